@@ -1,0 +1,156 @@
+//! The one table of `TERCET_*` settings.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// `on` or `off`, read as 1 or 0.
+    Switch,
+    /// A whole number.
+    Count,
+    /// A whole number that may end in `K`, `M` or `G`.
+    Bytes,
+    /// Free text, read with [`Setting::text`].
+    Text,
+}
+
+pub struct Setting {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: &'static str,
+    pub help: &'static str,
+    value: AtomicU64,
+}
+
+const UNREAD: u64 = u64::MAX;
+
+macro_rules! settings {
+    ($($name:ident: $kind:ident = $default:literal, $help:literal;)*) => {
+        $(#[doc = $help]
+        pub static $name: Setting = Setting {
+            name: concat!("TERCET_", stringify!($name)),
+            kind: Kind::$kind,
+            default: $default,
+            help: $help,
+            value: AtomicU64::new(UNREAD),
+        };)*
+        pub static ALL: &[&Setting] = &[$(&$name),*];
+    };
+}
+
+settings! {
+    EAGER_LIMIT: Bytes = "64K", "The largest message that is sent without waiting for its receive.";
+    UNEXPECTED_BUDGET: Bytes = "8M", "Memory for messages that came before their receives. Past it, senders wait.";
+    SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
+    SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
+    LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
+}
+
+impl Kind {
+    /// The number that `text` stands for, if it is well formed.
+    pub fn parse(self, text: &str) -> Option<u64> {
+        let text = text.trim().to_ascii_lowercase();
+        match self {
+            Kind::Text => Some(0),
+            Kind::Switch => match text.as_str() {
+                "1" | "on" | "yes" | "true" => Some(1),
+                "0" | "off" | "no" | "false" => Some(0),
+                _ => None,
+            },
+            Kind::Count => text.parse().ok(),
+            Kind::Bytes => {
+                let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+                let shift = match unit.trim_start() {
+                    "" | "b" => 0,
+                    "k" | "kb" | "kib" => 10,
+                    "m" | "mb" | "mib" => 20,
+                    "g" | "gb" | "gib" => 30,
+                    _ => return None,
+                };
+                digits.parse::<u64>().ok()?.checked_mul(1 << shift)
+            }
+        }
+    }
+
+    fn expectation(self) -> &'static str {
+        match self {
+            Kind::Switch => "on or off",
+            Kind::Count => "a whole number",
+            Kind::Bytes => "a size such as 4096, 64K or 8M",
+            Kind::Text => "text",
+        }
+    }
+}
+
+impl Setting {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        match self.value.load(Relaxed) {
+            UNREAD => self.read(),
+            value => value,
+        }
+    }
+
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        self.get() != 0
+    }
+
+    /// Overrides the environment.
+    pub fn set(&self, value: u64) {
+        self.value.store(value.min(UNREAD - 1), Relaxed);
+    }
+
+    /// The variable as the user typed it, or else the default.
+    pub fn text(&self) -> String {
+        std::env::var(self.name).unwrap_or_else(|_| self.default.into())
+    }
+
+    #[cold]
+    fn read(&self) -> u64 {
+        self.set(self.kind.parse(&self.text()).or_else(|| self.kind.parse(self.default)).unwrap_or_default());
+        self.value.load(Relaxed)
+    }
+}
+
+/// What is wrong with a variable that looks like a setting. `TERCET_JOB_*` ones are mpiexec's word to its ranks.
+pub fn complaint(name: &str, value: &str) -> Option<String> {
+    if !name.starts_with("TERCET_") || name.starts_with("TERCET_JOB_") {
+        return None;
+    }
+    let nearest = ALL.iter().min_by_key(|setting| strsim::levenshtein(setting.name, name))?;
+    if nearest.name != name {
+        return Some(format!("{name} is not a setting; did you mean {}?", nearest.name));
+    }
+    let (expected, default) = (nearest.kind.expectation(), nearest.default);
+    nearest.kind.parse(value).is_none().then(|| format!("{name} is \"{value}\", not {expected}; using {default}"))
+}
+
+/// The complaints about this process's environment.
+pub fn complaints() -> impl Iterator<Item = String> {
+    std::env::vars_os().filter_map(|(name, value)| complaint(name.to_str()?, &value.to_string_lossy()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_are_well_formed() {
+        assert!(ALL.iter().all(|setting| complaint(setting.name, setting.default).is_none()));
+    }
+
+    #[test]
+    fn sizes_take_units() {
+        assert_eq!(
+            ["12", "64K", " 8 MiB", "-1", "3x", "99999999999999G"].map(|text| Kind::Bytes.parse(text)),
+            [Some(12), Some(65536), Some(8 << 20), None, None, None]
+        );
+    }
+
+    #[test]
+    fn a_misspelt_name_gets_the_nearest() {
+        assert!(complaint("TERCET_SINGLECOPY", "0").unwrap().contains("did you mean TERCET_SINGLE_COPY"));
+        assert!(complaint("TERCET_SINGLE_COPY", "maybe").unwrap().contains("not on or off"));
+    }
+}

@@ -1,0 +1,6 @@
+//! Tercet's engine: MPI's semantics, with no ABI and no C type. `docs/architecture.md` is the map.
+
+pub mod config;
+pub mod error;
+pub mod os;
+pub mod sync;

@@ -1,0 +1,1 @@
+//! Every system call, behind safe types.

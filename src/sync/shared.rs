@@ -1,0 +1,85 @@
+use std::fmt;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use super::Counter;
+
+/// A counted reference, like `Arc`.
+pub struct Shared<T>(NonNull<Counted<T>>);
+
+struct Counted<T> {
+    owners: Counter,
+    value: T,
+}
+
+// SAFETY: as for `Arc`; the count is atomic whenever threads may overlap.
+unsafe impl<T: Send + Sync> Send for Shared<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    #[inline]
+    pub fn new(value: T) -> Self {
+        Self(NonNull::from(Box::leak(Box::new(Counted { owners: Counter::new(1), value }))))
+    }
+
+    #[inline(always)]
+    fn counted(&self) -> &Counted<T> {
+        // SAFETY: the allocation lives while any owner does.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub fn same(a: &Self, b: &Self) -> bool {
+        a.0 == b.0
+    }
+
+    #[inline]
+    pub fn owners(this: &Self) -> u64 {
+        this.counted().owners.get()
+    }
+
+    #[inline(never)]
+    fn destroy(&mut self) {
+        // SAFETY: the pointer came from a box, and its last owner is leaving.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        self.counted().owners.add(1);
+        Self(self.0)
+    }
+}
+
+impl<T> Drop for Shared<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.counted().owners.subtract(1) == 1 {
+            self.destroy();
+        }
+    }
+}
+
+impl<T> Deref for Shared<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.counted().value
+    }
+}
+
+impl<T: Default> Default for Shared<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, formatter)
+    }
+}
