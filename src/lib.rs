@@ -2,5 +2,7 @@
 
 pub mod config;
 pub mod error;
+pub mod group;
+pub mod object;
 pub mod os;
 pub mod sync;

@@ -1,1 +1,10 @@
 //! Every system call, behind safe types.
+
+pub mod cross_memory;
+pub mod futex;
+pub mod memory_file;
+
+/// Turns a system call's -1 into `errno`.
+fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
+    if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}
