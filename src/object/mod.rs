@@ -1,7 +1,13 @@
 //! What all kinds of object have in common.
 
+mod attributes;
+mod error_handler;
 mod handle;
+mod info;
 mod table;
 
+pub use attributes::{AttributeValue, Attributes, CopyAttribute, DeleteAttribute, Keyval};
+pub use error_handler::{ErrorHandler, UserHandler};
 pub use handle::{Handle, Kind};
+pub use info::Info;
 pub use table::Table;

@@ -1,0 +1,21 @@
+//! What an object does when a call on it fails.
+
+use crate::sync::{Lock, Shared};
+
+#[derive(Clone, Default)]
+pub enum ErrorHandler {
+    #[default]
+    Fatal,
+    Abort,
+    Return,
+    User(Shared<UserHandler>),
+}
+
+pub struct UserHandler {
+    /// The kind of object that it was made for, in words.
+    pub serves: &'static str,
+    /// Takes the object, as the program names it, and the error code.
+    pub call: Box<dyn Fn(usize, i32) + Send + Sync>,
+    /// The program's handle as an integer, and how often it has yet to free it.
+    pub held: Lock<Option<(i32, usize)>>,
+}
