@@ -1,0 +1,95 @@
+# make run                 build everything and run an example on 4 ranks
+# make test [ONLY=NAME]    the Rust tests, then the MPI programs of c-tests/ on every ABI
+# make lint                formatters and linters
+# make install PREFIX=DIR  a tree that still works after it is moved
+#
+# PROFILE=dev builds without optimisation, ABIS names the libraries to build, and FORTRAN=no
+# leaves out everything Fortran. The module files are built when the compiler FC is found.
+
+PREFIX ?= /usr/local
+PROFILE ?= release
+ABIS ?= standard mpich openmpi
+FORTRAN ?= yes
+CARGO ?= cargo
+CFLAGS ?= -O2
+ifeq ($(origin FC),default)
+FC := gfortran
+endif
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+.PHONY: all install run test c-tests lint clean cargo
+
+# Make cannot name a path with a space, so everything is built under relative paths and
+# PREFIX reaches the shell through the environment.
+export DESTINATION = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+OUT := build/$(PROFILE)$(if $(filter no,$(FORTRAN)),-no-fortran)
+CARGO_OUT := target/$(patsubst dev,debug,$(PROFILE))
+TRIAL := $(OUT)/prefix
+COMPILE_C = $(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -fPIC -fexceptions -c
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+
+library_standard := libmpi_abi.so.1
+library_mpich := libtercet-mpich.so
+library_openmpi := libtercet-openmpi.so
+sonames_mpich := libmpi.so.12 libmpifort.so.12 libmpicxx.so.12 libmpich.so.12 libmpichfort.so.12 libmpichcxx.so.12
+sonames_openmpi := libmpi.so.40 libmpi_mpifh.so.40 libmpi_usempi_ignore_tkr.so.40 libmpi_usempif08.so.40 libmpi_cxx.so.40
+shims = $(wildcard capi/shim/*.c capi/shim/$1/*.c)
+objects = $(patsubst capi/shim/%.c,build/shim/$1/%.o,$(call shims,$1)) $(call fortran_objects,$1)
+stand_ins = $(addprefix build/stand-ins/,$(sonames_$1))
+
+all: cargo $(foreach abi,$(ABIS),$(OUT)/$(library_$(abi)) $(call stand_ins,$(abi)))
+
+ifneq ($(FORTRAN),no)
+-include fortran/rules.mk
+endif
+
+cargo:
+	+$(CARGO) build --target-dir target --profile $(PROFILE) -p tercet $(ABIS:%=-p tercet-%)
+
+# The empty recipe has make look at the archive's time again, so it links only after a change.
+$(CARGO_OUT)/libtercet_%.a: cargo ;
+
+define abi_rules
+build/shim/$1/%.o: capi/shim/%.c $(wildcard include/*.h capi/shim/*.h)
+	@mkdir -p $$(@D)
+	$$(COMPILE_C) -Iinclude -DTERCET_ABI_$1 $$< -o $$@
+
+$(OUT)/$(library_$1): $(CARGO_OUT)/libtercet_$1.a $$$$(call objects,$1) packaging/link packaging/exports.map
+	CC='$(CC)' packaging/link $(PROFILE) $$@ $$(filter %.a %.o,$$^)
+
+$(call stand_ins,$1): library := $(library_$1)
+endef
+$(foreach abi,standard mpich openmpi,$(eval $(call abi_rules,$(abi))))
+
+# An empty library with a family's soname that depends on ours. It needs only our soname to link.
+build/stand-ins/%:
+	@mkdir -p $(@D)
+	@$(CC) -shared -nostdlib -x c /dev/null -Wl,-soname,$(library) -o $@.ours
+	@$(CC) -shared -nostdlib -Wl,-soname,$*,-rpath,'$$ORIGIN/..',--no-as-needed $@.ours -o $@
+	@rm $@.ours
+
+install: all
+	@packaging/install "$$DESTINATION" $(VERSION) $(CARGO_OUT) \
+	    $(foreach abi,$(ABIS),$(OUT)/$(library_$(abi)) $(call stand_ins,$(abi))) $(fortran_files)
+
+run:
+	@packaging/need cc:gcc objcopy:binutils /usr/include/stdio.h:libc6-dev
+	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
+	$(TRIAL)/bin/mpicc -O2 docs/examples/heat.c -o $(OUT)/heat -lm
+	$(TRIAL)/bin/mpiexec -n 4 $(OUT)/heat
+
+test:
+	@packaging/need $$(cat packaging/test-packages)
+	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
+	TERCET_TEST_PREFIX="$$PWD/$(TRIAL)" $(CARGO) test --target-dir target --workspace $(ONLY)
+	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
+
+c-tests:
+	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
+	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
+
+clean:
+	rm -rf build target

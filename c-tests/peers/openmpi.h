@@ -1,0 +1,27 @@
+/* Open MPI 4.1's mpi.h, brought up to the types and constants of Open MPI 5. */
+#include <mpi.h>
+
+#if OMPI_MAJOR_VERSION < 5
+typedef struct ompi_instance_t *MPI_Session;
+typedef void MPI_Session_errhandler_function(MPI_Session *, int *, ...);
+extern char ompi_mpi_instance_null[512], ompi_mpi_errors_abort[1024];
+#define MPI_SESSION_NULL ((MPI_Session)ompi_mpi_instance_null)
+#define MPI_ERRORS_ABORT ((MPI_Errhandler)ompi_mpi_errors_abort)
+#define MPI_COMM_TYPE_HW_UNGUIDED 12
+#define MPI_COMM_TYPE_HW_GUIDED 13
+#define MPI_ERR_PROC_ABORTED 74
+#define MPI_ERR_SESSION 78
+#define MPI_ERR_VALUE_TOO_LARGE 79
+#define MPI_F_STATUS_SIZE 6
+#define MPI_F_SOURCE 0
+#define MPI_F_TAG 1
+#define MPI_F_ERROR 2
+#define MPI_MAX_PSET_NAME_LEN 512
+#define MPI_MAX_STRINGTAG_LEN 1024
+#endif
+
+#if MPI_VERSION < 4
+typedef void MPI_User_function_c(void *, void *, MPI_Count *, MPI_Datatype *);
+typedef int MPI_Datarep_conversion_function_c(void *, MPI_Datatype, MPI_Count, void *, MPI_Offset, void *);
+#define MPI_CONVERSION_FN_NULL_C ((MPI_Datarep_conversion_function_c *)0)
+#endif
