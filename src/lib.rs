@@ -3,6 +3,7 @@
 pub mod config;
 pub mod error;
 pub mod group;
+pub mod heap;
 pub mod object;
 pub mod os;
 pub mod sync;

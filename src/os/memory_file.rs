@@ -78,3 +78,14 @@ impl AsRawFd for MemoryFile {
         self.0.as_raw_fd()
     }
 }
+
+/// Memory and swap together. A sparse file may be made larger, but not filled.
+pub fn machine_bytes() -> u64 {
+    // SAFETY: the structure holds only integers.
+    let mut facts: libc::sysinfo = unsafe { std::mem::zeroed() };
+    // SAFETY: `facts` is writable.
+    if unsafe { libc::sysinfo(&mut facts) } != 0 {
+        return u64::MAX;
+    }
+    (facts.totalram + facts.totalswap).saturating_mul(facts.mem_unit.into())
+}

@@ -1,6 +1,7 @@
 //! Every system call, behind safe types.
 
 pub mod cross_memory;
+pub mod fork;
 pub mod futex;
 pub mod memory_file;
 

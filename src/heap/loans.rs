@@ -1,0 +1,37 @@
+//! Blocks that the program holds by their addresses.
+
+use std::collections::BTreeMap;
+
+use super::Block;
+use crate::error;
+use crate::error::Result;
+use crate::sync::Lock;
+
+/// May outlive the heaps that the blocks came from.
+#[derive(Default)]
+pub struct Loans(Lock<BTreeMap<usize, Block>>);
+
+impl Loans {
+    pub const fn new() -> Self {
+        Self(Lock::new(BTreeMap::new()))
+    }
+
+    pub fn lend(&self, block: Block) -> usize {
+        let address = block.address();
+        self.0.lock().insert(address, block);
+        address
+    }
+
+    pub fn take_back(&self, address: usize) -> Result<()> {
+        let block = self.0.lock().remove(&address);
+        block
+            .map(drop)
+            .ok_or_else(|| error!(Base, "base is {address:#x}, which is not from MPI_Alloc_mem or was freed"))
+    }
+
+    /// Leaves the program what it never gave back.
+    pub fn write_off(&self) {
+        let blocks = std::mem::take(&mut *self.0.lock());
+        blocks.into_values().for_each(Block::abandon);
+    }
+}

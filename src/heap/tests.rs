@@ -1,0 +1,70 @@
+use std::os::unix::fs::MetadataExt;
+
+use super::*;
+use crate::error::Class;
+
+fn me() -> Owner {
+    Owner { number: 0, pid: std::process::id() }
+}
+
+fn memory<'a>(address: usize, bytes: usize) -> &'a mut [u8] {
+    // SAFETY: the tests pass live blocks and views, and hold one slice at a time.
+    unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) }
+}
+
+fn file_facts(place: Place) -> std::fs::Metadata {
+    std::fs::metadata(format!("/proc/self/fd/{}", place.arena.descriptor)).unwrap()
+}
+
+#[test]
+fn random_blocks_are_aligned_disjoint_and_visible() {
+    let (heap, mut random) = (Heap::default(), fastrand::Rng::with_seed(7));
+    let mut live: Vec<(Block, usize, u8)> = Vec::new();
+    for _ in 0..2000 {
+        if live.len() < 40 && random.bool() {
+            let (scale, alignment) = (1 << random.u32(..21), 1 << random.u32(..16));
+            let (bytes, mark) = (random.usize(..scale), random.u8(..));
+            let block = heap.allocate(bytes, alignment).unwrap();
+            assert_eq!(block.address() % alignment.max(64), 0);
+            memory(block.address(), bytes).fill(mark);
+            live.push((block, bytes, mark));
+        } else if !live.is_empty() {
+            let (block, bytes, mark) = live.swap_remove(random.usize(..live.len()));
+            let view = heap.view(me(), heap.place_of(block.address(), bytes).unwrap()).unwrap();
+            assert!(*memory(view.address(), bytes) == *vec![mark; bytes]);
+        }
+    }
+    assert!(heap.place_of(&raw const live as usize, 1).is_none());
+}
+
+#[test]
+fn bursts_are_given_back_and_reuse_the_file() {
+    let heap = Heap::default();
+    let burst = || {
+        let blocks: Vec<_> = (0..400).map(|_| heap.allocate(64 << 10, 1).unwrap()).collect();
+        blocks.iter().for_each(|block| memory(block.address(), 64 << 10).fill(1));
+        blocks[0].place()
+    };
+    let first = file_facts(burst());
+    assert!(first.blocks() * 512 <= IDLE_BUDGET as u64);
+    assert_eq!(file_facts(burst()).len(), first.len());
+}
+
+#[test]
+fn too_much_is_an_error() {
+    for bytes in [1 << 50, usize::MAX] {
+        assert_eq!(Heap::default().allocate(bytes, 1 << 20).err().unwrap().class(), Class::NoMem);
+    }
+}
+
+#[test]
+fn loans_outlive_their_heap() {
+    let (heap, loans) = (Heap::default(), Loans::new());
+    let [returned, kept] = [100, 5000].map(|bytes| loans.lend(heap.allocate(bytes, 1).unwrap()));
+    memory(kept, 5000).fill(9);
+    drop(heap);
+    loans.take_back(returned).unwrap();
+    assert_eq!(loans.take_back(returned).unwrap_err().class(), Class::Base);
+    loans.write_off();
+    assert_eq!(memory(kept, 5000), [9; 5000]);
+}
