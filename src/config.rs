@@ -43,6 +43,8 @@ settings! {
     UNEXPECTED_BUDGET: Bytes = "8M", "Memory for messages that came before their receives. Past it, senders wait.";
     SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
+    ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
+    PMIX_LIBRARY: Text = "", "The libpmix to load under a PMIx launcher, instead of the launcher's own or the system's.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
 }
 

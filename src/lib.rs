@@ -1,5 +1,6 @@
 //! Tercet's engine: MPI's semantics, with no ABI and no C type. `docs/architecture.md` is the map.
 
+pub mod boot;
 pub mod config;
 pub mod error;
 pub mod group;

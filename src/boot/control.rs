@@ -1,0 +1,255 @@
+//! What a rank and mpiexec say to each other.
+//!
+//! mpiexec listens on an abstract Unix socket, and both ends check that the other is the same user. A message is a
+//! 32-bit length and then fields that each end in a zero byte; the first field names the message.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// The variable that names mpiexec's socket.
+pub const SOCKET_VARIABLE: &str = "TERCET_JOB_SOCKET";
+/// The variable that tells mpiexec which of the processes it started is calling.
+pub const SEAT_VARIABLE: &str = "TERCET_JOB_SEAT";
+/// Starts an mpiexec with no ranks, which spawns for the process at the other end of its standard input.
+pub const SERVE_FLAG: &str = "--serve-spawns";
+/// The name of a job's memory file.
+pub const SEGMENT_NAME: &std::ffi::CStr = c"tercet-job";
+
+/// Some copies of one program.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    pub path: OsString,
+    pub args: Vec<OsString>,
+    pub count: u32,
+    pub wdir: Option<PathBuf>,
+    /// Folders, separated by colons, that are searched before PATH.
+    pub search_path: Option<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+}
+
+/// A process's place in its job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Place {
+    pub id: u64,
+    pub rank: u32,
+    pub size: u32,
+    pub app_number: Option<u32>,
+    pub universe_size: u32,
+    pub crowded: bool,
+    pub segment_holder: Option<(u32, i32)>,
+    pub parent_port: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Message {
+    /// Asks for the rank that belongs to a seat. The answer is `Welcome`, with the job's memory attached, or `Taken`.
+    Join {
+        seat: u32,
+    },
+    Welcome(Place),
+    /// A living process has the seat, so the caller is one of its children.
+    Taken,
+    Active(bool),
+    Abort {
+        status: u8,
+    },
+    /// The answer is `Spawned`.
+    Spawn {
+        programs: Vec<Program>,
+        parent_port: String,
+        directory: PathBuf,
+    },
+    Spawned {
+        failure: Option<String>,
+    },
+    /// The process is exiting, though children that it forked may keep the connection open.
+    Leave,
+}
+
+/// The bytes are no message of this version.
+#[derive(Debug, PartialEq)]
+pub struct Malformed;
+
+const HEADER: usize = size_of::<u32>();
+
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn text(&mut self, field: impl AsRef<OsStr>) -> &mut Self {
+        self.0.extend(field.as_ref().as_bytes().iter().take_while(|&&byte| byte != 0));
+        self.0.push(0);
+        self
+    }
+
+    fn value(&mut self, field: impl ToString) -> &mut Self {
+        self.text(field.to_string())
+    }
+
+    fn optional(&mut self, field: Option<impl AsRef<OsStr>>) -> &mut Self {
+        match field {
+            Some(field) => self.value(true).text(field),
+            None => self.value(false),
+        }
+    }
+
+    fn list<T>(&mut self, items: &[T], mut write: impl FnMut(&mut Self, &T)) -> &mut Self {
+        self.value(items.len());
+        items.iter().for_each(|item| write(self, item));
+        self
+    }
+
+    fn program(&mut self, program: &Program) {
+        self.text(&program.path).list(&program.args, |out, arg| _ = out.text(arg)).value(program.count);
+        self.optional(program.wdir.as_ref()).optional(program.search_path.as_ref());
+        self.list(&program.env, |out, (name, value)| _ = out.text(name).text(value));
+    }
+
+    fn place(&mut self, place: &Place) -> &mut Self {
+        self.value(place.id).value(place.rank).value(place.size);
+        self.optional(place.app_number.map(|number| number.to_string()));
+        self.value(place.universe_size).value(place.crowded);
+        self.list(place.segment_holder.as_slice(), |out, (pid, fd)| _ = out.value(pid).value(fd));
+        self.optional(place.parent_port.as_ref())
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn text(&mut self) -> Option<OsString> {
+        let (field, rest) = self.0.split_at(self.0.iter().position(|&byte| byte == 0)?);
+        self.0 = &rest[1..];
+        Some(OsStr::from_bytes(field).into())
+    }
+
+    fn value<T: FromStr>(&mut self) -> Option<T> {
+        self.text()?.to_str()?.parse().ok()
+    }
+
+    fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
+        if self.value()? { read(self).map(Some) } else { Some(None) }
+    }
+
+    fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        (0..self.value::<usize>()?).map(|_| read(self)).collect()
+    }
+
+    fn program(&mut self) -> Option<Program> {
+        Some(Program {
+            path: self.text()?,
+            args: self.list(Self::text)?,
+            count: self.value()?,
+            wdir: self.optional(Self::text)?.map(PathBuf::from),
+            search_path: self.optional(Self::text)?,
+            env: self.list(|fields| Some((fields.text()?, fields.text()?)))?,
+        })
+    }
+
+    fn place(&mut self) -> Option<Place> {
+        Some(Place {
+            id: self.value()?,
+            rank: self.value()?,
+            size: self.value()?,
+            app_number: self.optional(Self::value)?,
+            universe_size: self.value()?,
+            crowded: self.value()?,
+            segment_holder: self.list(|fields| Some((fields.value()?, fields.value()?)))?.pop(),
+            parent_port: self.optional(Self::value)?,
+        })
+    }
+
+    fn message(&mut self) -> Option<Message> {
+        Some(match self.text()?.to_str()? {
+            "join" => Message::Join { seat: self.value()? },
+            "welcome" => Message::Welcome(self.place()?),
+            "taken" => Message::Taken,
+            "active" => Message::Active(self.value()?),
+            "abort" => Message::Abort { status: self.value()? },
+            "spawn" => Message::Spawn {
+                programs: self.list(Self::program)?,
+                parent_port: self.value()?,
+                directory: self.text()?.into(),
+            },
+            "spawned" => Message::Spawned { failure: self.optional(Self::value)? },
+            "leave" => Message::Leave,
+            _ => return None,
+        })
+    }
+}
+
+impl Message {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Writer(vec![0; HEADER]);
+        match self {
+            Message::Join { seat } => out.text("join").value(seat),
+            Message::Welcome(place) => out.text("welcome").place(place),
+            Message::Taken => out.text("taken"),
+            Message::Active(active) => out.text("active").value(active),
+            Message::Abort { status } => out.text("abort").value(status),
+            Message::Spawn { programs, parent_port, directory } => {
+                out.text("spawn").list(programs, Writer::program).text(parent_port).text(directory)
+            }
+            Message::Spawned { failure } => out.text("spawned").optional(failure.as_ref()),
+            Message::Leave => out.text("leave"),
+        };
+        let length = (out.0.len() - HEADER) as u32;
+        out.0[..HEADER].copy_from_slice(&length.to_le_bytes());
+        out.0
+    }
+
+    /// Removes the first message from `received`, if all of it has come.
+    pub fn take(received: &mut Vec<u8>) -> Result<Option<Message>, Malformed> {
+        let Some((length, rest)) = received.split_first_chunk() else { return Ok(None) };
+        let Some(fields) = rest.get(..u32::from_le_bytes(*length) as usize) else { return Ok(None) };
+        let message = Reader(fields).message().ok_or(Malformed)?;
+        received.drain(..HEADER + fields.len());
+        Ok(Some(message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn samples() -> Vec<Message> {
+        let program = Program {
+            path: OsStr::from_bytes(b"a \xff").into(),
+            args: vec!["".into(), "two\nlines".into()],
+            count: 3,
+            wdir: Some("/".into()),
+            search_path: None,
+            env: vec![("K".into(), "a=b".into())],
+        };
+        let place = Place { id: u64::MAX, app_number: Some(1), segment_holder: Some((7, 8)), ..Place::default() };
+        vec![
+            Message::Join { seat: 9 },
+            Message::Welcome(place),
+            Message::Taken,
+            Message::Active(true),
+            Message::Abort { status: 3 },
+            Message::Spawn { programs: vec![program; 2], parent_port: "p".into(), directory: "/d".into() },
+            Message::Spawned { failure: Some(String::new()) },
+            Message::Leave,
+        ]
+    }
+
+    #[test]
+    fn messages_survive_arriving_byte_by_byte() {
+        let (mut received, mut messages) = (Vec::new(), Vec::new());
+        for byte in samples().iter().flat_map(Message::encode) {
+            received.push(byte);
+            messages.extend(Message::take(&mut received).unwrap());
+        }
+        assert_eq!(messages, samples());
+    }
+
+    #[test]
+    fn a_message_that_lacks_its_end_is_malformed() {
+        for mut bytes in samples().iter().map(Message::encode) {
+            *bytes.last_mut().unwrap() = b'x';
+            assert_eq!(Message::take(&mut bytes), Err(Malformed));
+        }
+    }
+}

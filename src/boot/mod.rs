@@ -1,0 +1,169 @@
+//! Finding the other ranks: alone, under Tercet's mpiexec, by PMI-1 or by PMIx.
+
+pub mod abi;
+pub mod control;
+mod foreign;
+mod mpiexec;
+mod pmi;
+mod pmix;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use control::Program;
+use control::{Message, Place};
+use mpiexec::Mpiexec;
+use once_cell::sync::OnceCell;
+pub use pmix::is_available as has_pmix;
+
+use crate::config;
+use crate::error::{Error, Result};
+use crate::os::{cpus, loader, process};
+
+/// This process's membership of a job. There is one per process, and it outlives every engine.
+pub struct Job {
+    place: Place,
+    segment: Option<File>,
+    /// The mpiexec that started this process, or the one that it started at its first spawn.
+    mpiexec: OnceCell<Mpiexec>,
+    foreign: Option<Box<dyn foreign::Launcher>>,
+    active: AtomicBool,
+    /// A forked child has a copy of this value, but is no rank.
+    pid: u32,
+}
+
+/// The empty memory file that a job's ranks share.
+pub fn new_segment() -> Result<File> {
+    process::private_memory_file(control::SEGMENT_NAME).map_err(|cause| Error::from_os("make shared memory", &cause))
+}
+
+impl Job {
+    /// Under Tercet's mpiexec this waits for no other rank; under other launchers it waits for all.
+    pub fn connect() -> Result<Job> {
+        abi::require_one(&loader::loaded_libraries())?;
+        if config::ALONE.is_on() {
+            return Ok(Self::alone());
+        }
+        let job = match std::env::var(control::SOCKET_VARIABLE) {
+            Ok(socket) if !foreign::is_offered() => {
+                let Some((mpiexec, place, segment)) = Mpiexec::join(&socket)? else { return Ok(Self::alone()) };
+                let mut job = Self::new(place, Some(segment));
+                job.mpiexec = mpiexec.into();
+                job
+            }
+            _ => {
+                let Some(launcher) = foreign::find()? else { return Ok(Self::alone()) };
+                let (place, segment) = foreign::meet(&*launcher)?;
+                let mut job = Self::new(place, Some(segment));
+                job.foreign = Some(launcher);
+                job
+            }
+        };
+        process::flush_piped_output_by_line();
+        Ok(job)
+    }
+
+    /// A job of one rank, whatever started the process.
+    pub fn alone() -> Job {
+        let universe_size = cpus::usable(cpus::allowed(0).len()) as u32;
+        Self::new(Place { id: process::random(), size: 1, universe_size, ..Place::default() }, None)
+    }
+
+    fn new(place: Place, segment: Option<File>) -> Job {
+        Job { place, segment, mpiexec: OnceCell::new(), foreign: None, active: false.into(), pid: std::process::id() }
+    }
+
+    /// Random, and the same on all ranks.
+    pub fn id(&self) -> u64 {
+        self.place.id
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.place.rank
+    }
+
+    pub fn size(&self) -> u32 {
+        self.place.size
+    }
+
+    pub fn app_number(&self) -> Option<u32> {
+        self.place.app_number
+    }
+
+    pub fn universe_size(&self) -> u32 {
+        self.place.universe_size
+    }
+
+    /// Whether the node's ranks outnumber its usable cores.
+    pub fn crowded(&self) -> bool {
+        self.place.crowded
+    }
+
+    /// The memory file that all ranks share, empty at first. A process that no launcher started has none.
+    pub fn segment(&self) -> Option<BorrowedFd<'_>> {
+        self.segment.as_ref().map(File::as_fd)
+    }
+
+    /// A process and its descriptor, by which the user's other jobs can open the segment in /proc.
+    pub fn segment_holder(&self) -> Option<(u32, i32)> {
+        self.place.segment_holder
+    }
+
+    /// The port of the job that spawned this one.
+    pub fn parent_port(&self) -> Option<&str> {
+        self.place.parent_port.as_deref()
+    }
+
+    /// False in a child that the rank forked.
+    pub fn is_this_process(&self) -> bool {
+        self.pid == std::process::id()
+    }
+
+    /// Says that an engine has started or stopped. To exit in between is a fault, which ends the job.
+    pub fn mark_active(&self, active: bool) {
+        self.active.store(active, Relaxed);
+        if let Some(mpiexec) = self.mpiexec.get().filter(|_| self.is_this_process()) {
+            mpiexec.tell(&Message::Active(active));
+        }
+    }
+
+    /// Ends every rank. Unless `why` is empty, prints it as `tercet: rank N: why`.
+    pub fn abort(&self, status: i32, why: &str) -> ! {
+        // A failure must not look like success because only eight bits are kept.
+        let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
+        process::flush_output();
+        if !why.is_empty() {
+            _ = std::io::stderr().write_all(format!("tercet: rank {}: {why}\n", self.rank()).as_bytes());
+        }
+        if self.is_this_process() {
+            self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Abort { status }));
+            self.foreign.as_ref().inspect(|launcher| launcher.abort(status));
+        }
+        process::exit_at_once(status)
+    }
+
+    /// Starts the programs as one new job, whose ranks find `parent_port` in [`Job::parent_port`].
+    /// Returns once all are running; on an error none is.
+    pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<()> {
+        let mpiexec = self.mpiexec.get_or_try_init(|| {
+            let mpiexec = Mpiexec::start_for_spawns()?;
+            mpiexec.tell(&Message::Active(self.active.load(Relaxed)));
+            Ok::<_, Error>(mpiexec)
+        })?;
+        mpiexec.spawn(programs, parent_port)
+    }
+}
+
+impl Drop for Job {
+    /// An active rank leaves without a goodbye, which every launcher takes as a fault.
+    fn drop(&mut self) {
+        if self.is_this_process() && !self.active.load(Relaxed) {
+            if let Some(mpiexec) = self.mpiexec.get_mut() {
+                mpiexec.leave();
+            }
+            self.foreign.as_ref().inspect(|launcher| launcher.finalize());
+        }
+    }
+}

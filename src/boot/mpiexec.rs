@@ -1,0 +1,105 @@
+//! A process's connection to Tercet's mpiexec.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::process::{Child, Command};
+use std::sync::{Mutex, PoisonError};
+
+use super::control::{Message, Place, Program, SEAT_VARIABLE, SERVE_FLAG};
+use crate::error::{Error, Result};
+use crate::os::{loader, local_socket, process};
+use crate::{ensure, error};
+
+pub struct Mpiexec {
+    socket: UnixStream,
+    /// Held from a question to its answer.
+    turn: Mutex<()>,
+    /// An mpiexec that this process started for its spawns.
+    child: Option<Child>,
+}
+
+impl Mpiexec {
+    /// Claims the rank that the environment names. Gives `None` to a child of the process that has it.
+    pub fn join(socket_name: &str) -> Result<Option<(Self, Place, File)>> {
+        let seat = std::env::var(SEAT_VARIABLE).ok().and_then(|seat| seat.parse().ok());
+        let seat =
+            seat.ok_or_else(|| error!(Other, "{SEAT_VARIABLE} was lost; pass mpiexec's variables on to the program"))?;
+        let socket = SocketAddr::from_abstract_name(socket_name).and_then(|address| UnixStream::connect_addr(&address));
+        let socket = socket.map_err(|cause| match cause.kind() {
+            io::ErrorKind::ConnectionRefused => error!(
+                Other,
+                "the mpiexec that started this process has ended, or is in another network namespace; \
+                 to run as a job of one rank, set TERCET_ALONE=on"
+            ),
+            _ => Error::from_os("connect to mpiexec", &cause),
+        })?;
+        let peer = local_socket::peer(&socket).map_err(|cause| Error::from_os("identify mpiexec", &cause))?;
+        ensure!(peer.is_this_user(), Other, "mpiexec belongs to another user; run it as the user who runs the ranks");
+        let mpiexec = Self { socket, turn: Mutex::new(()), child: None };
+        match mpiexec.ask(&Message::Join { seat })? {
+            (Message::Welcome(place), Some(segment)) => {
+                process::admit_descendants_of(peer.pid);
+                Ok(Some((mpiexec, place, segment.into())))
+            }
+            (Message::Taken, _) => Ok(None),
+            _ => Err(not_understood()),
+        }
+    }
+
+    /// Starts the mpiexec that is installed beside this library, to run spawned jobs.
+    pub fn start_for_spawns() -> Result<Self> {
+        let library = loader::own_file().unwrap_or_default();
+        let program =
+            library.ancestors().skip(2).take(2).map(|prefix| prefix.join("bin/mpiexec")).find(|path| path.exists());
+        let program = program.ok_or_else(|| error!(Spawn, "there is no bin/mpiexec beside {}", library.display()))?;
+        let failed = |cause| error!(Spawn, "cannot start {}: {cause}", program.display());
+        let (socket, theirs) = UnixStream::pair().map_err(failed)?;
+        let child = Command::new(&program).arg(SERVE_FLAG).stdin(OwnedFd::from(theirs)).spawn().map_err(failed)?;
+        Ok(Self { socket, turn: Mutex::new(()), child: Some(child) })
+    }
+
+    /// If mpiexec is gone, this process is about to be killed, so a failure needs no handling.
+    pub fn tell(&self, message: &Message) {
+        _ = local_socket::send(&self.socket, &message.encode(), None);
+    }
+
+    fn ask(&self, question: &Message) -> Result<(Message, Option<OwnedFd>)> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let failed = |cause| Error::from_os("talk to mpiexec", &cause);
+        local_socket::send(&self.socket, &question.encode(), None).map_err(failed)?;
+        let (mut received, mut attached, mut piece) = (Vec::new(), None, [0; 1024]);
+        loop {
+            let (length, descriptor) = local_socket::receive(&self.socket, &mut piece).map_err(failed)?;
+            ensure!(length > 0, Other, "mpiexec closed the connection");
+            received.extend(&piece[..length]);
+            attached = attached.or(descriptor);
+            if let Some(answer) = Message::take(&mut received).map_err(|_| not_understood())? {
+                return Ok((answer, attached));
+            }
+        }
+    }
+
+    pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<()> {
+        let directory = std::env::current_dir().map_err(|cause| error!(Spawn, "no working directory: {cause}"))?;
+        match self.ask(&Message::Spawn { programs: programs.into(), parent_port: parent_port.into(), directory })?.0 {
+            Message::Spawned { failure: None } => Ok(()),
+            Message::Spawned { failure: Some(why) } => Err(error!(Spawn, "{why}")),
+            _ => Err(not_understood()),
+        }
+    }
+
+    /// Waits for the jobs that this process spawned by itself, as mpiexec would have.
+    pub fn leave(&mut self) {
+        self.tell(&Message::Leave);
+        if let Some(child) = &mut self.child {
+            _ = child.wait();
+        }
+    }
+}
+
+fn not_understood() -> Error {
+    error!(Other, "mpiexec is of another version of Tercet; use the one installed with this library")
+}

@@ -1,0 +1,101 @@
+//! This process as a member of a job, and what /proc says about others.
+
+use std::ffi::CStr;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::PermissionsExt;
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+    fn __fbufsize(stream: *mut libc::FILE) -> usize;
+}
+
+pub fn user() -> u32 {
+    // SAFETY: takes no argument and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+pub fn random() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    // The keys come from the kernel, but a forked child shares them.
+    RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
+}
+
+pub fn host_name() -> String {
+    fs::read_to_string("/proc/sys/kernel/hostname").map_or_else(|_| "localhost".into(), |name| name.trim().into())
+}
+
+/// An empty file in memory that only this user can open.
+pub fn private_memory_file(name: &CStr) -> io::Result<File> {
+    // SAFETY: `name` is a C string.
+    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new.
+    let file = unsafe { File::from_raw_fd(fd) };
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    Ok(file)
+}
+
+/// Under Yama, lets `ancestor` and its descendants use cross-memory attach on this process.
+pub fn admit_descendants_of(ancestor: u32) {
+    // SAFETY: takes only numbers. Without Yama it fails and is not needed.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(ancestor), 0, 0, 0) };
+}
+
+/// Makes C's `stdout` write each line at once if it is a pipe, so that a crash loses none.
+pub fn flush_piped_output_by_line() {
+    // SAFETY: `stat` is plain data; `setvbuf` without a buffer only sets a flag of the C library's own stream.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        let is_pipe = libc::fstat(1, &mut status) == 0 && status.st_mode & libc::S_IFMT == libc::S_IFIFO;
+        let is_unbuffered = __fbufsize(stdout) == 1;
+        if is_pipe && !is_unbuffered {
+            libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
+            libc::fflush(stdout);
+        }
+    }
+}
+
+pub fn flush_output() {
+    // SAFETY: the C library's own stream.
+    unsafe { libc::fflush(stdout) };
+}
+
+/// Ends the process without running exit handlers, which may call MPI.
+pub fn exit_at_once(status: u8) -> ! {
+    // SAFETY: takes only a number.
+    unsafe { libc::_exit(status.into()) }
+}
+
+pub struct Lineage {
+    pub parent: u32,
+    /// Clock ticks from boot to the process's start.
+    pub started: u64,
+    pub has_ended: bool,
+}
+
+pub fn lineage(pid: u32) -> Option<Lineage> {
+    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = status.rsplit(|&byte| byte == b')').next()?;
+    let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
+    Some(Lineage {
+        parent: fields.get(1)?.parse().ok()?,
+        started: fields.get(19)?.parse().ok()?,
+        has_ended: matches!(fields[0], "Z" | "X"),
+    })
+}
+
+/// Whether the process was started with this `NAME=value` in its environment.
+pub fn was_started_with(pid: u32, assignment: &str) -> bool {
+    fs::read(format!("/proc/{pid}/environ"))
+        .is_ok_and(|all| all.split(|&byte| byte == 0).any(|entry| entry == assignment.as_bytes()))
+}
+
+pub fn holds_memory_file(pid: u32, name: &CStr) -> bool {
+    let target = format!("/memfd:{} (deleted)", name.to_string_lossy());
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).any(|link| link.as_os_str() == target.as_str())
+}
