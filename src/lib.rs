@@ -2,9 +2,11 @@
 
 pub mod boot;
 pub mod config;
+pub mod datatype;
 pub mod error;
 pub mod group;
 pub mod heap;
 pub mod object;
+pub mod op;
 pub mod os;
 pub mod sync;

@@ -1,0 +1,191 @@
+//! From a constructor's arguments to the type's shape and layout.
+
+use super::Datatype;
+use super::layout::{Joiner, Layout};
+use super::recipe::{Distributed, Distribution, Lengths, Order, Recipe, Slice, Unit};
+use super::shape::Shape;
+use crate::error::Result;
+use crate::{ensure, error};
+
+/// A type map under construction.
+#[derive(Clone)]
+struct Map {
+    shape: Shape,
+    layout: Layout,
+}
+
+#[inline]
+fn fits<T>(value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| error!(Arg, "the datatype's size or bounds do not fit in 63 bits"))
+}
+
+#[inline]
+fn times(count: usize, bytes: isize) -> Result<isize> {
+    fits(isize::try_from(count).ok().and_then(|count| count.checked_mul(bytes)))
+}
+
+impl Map {
+    #[inline]
+    fn of(datatype: &Datatype) -> Self {
+        Self { shape: *datatype.shape(), layout: datatype.layout(1) }
+    }
+
+    #[inline]
+    fn repeat(&mut self, count: usize, stride: isize) -> Result<&mut Self> {
+        fits(self.shape.repeat(count, stride))?;
+        self.layout.repeat(count, stride);
+        Ok(self)
+    }
+
+    #[inline]
+    fn shift(&mut self, bytes: isize) -> Result<&mut Self> {
+        fits(self.shape.shift(bytes))?;
+        self.layout.shift(bytes);
+        Ok(self)
+    }
+
+    #[inline]
+    fn resize(&mut self, lower: isize, extent: isize) -> Result<()> {
+        fits(self.shape.resize(lower, extent))
+    }
+
+    fn block(of: &Datatype, length: usize, displacement: isize) -> Result<Self> {
+        let mut map = Self::of(of);
+        map.repeat(length, of.extent())?.shift(displacement)?;
+        Ok(map)
+    }
+
+    fn joined(parts: impl Iterator<Item = Result<Self>>) -> Result<Self> {
+        let (mut shape, mut joiner) = (Shape::EMPTY, Joiner::default());
+        for part in parts {
+            let part = part?;
+            fits(shape.append(&part.shape))?;
+            joiner.push(part.layout)?;
+        }
+        Ok(Self { shape, layout: joiner.finish() })
+    }
+
+    #[inline]
+    fn select_slice(&mut self, dimensions: &[Slice], order: Order, mut stride: isize) -> Result<()> {
+        for index in fastest_first(dimensions.len(), order) {
+            let Slice { size, subsize, start } = dimensions[index];
+            ensure!(
+                subsize <= size && start <= size - subsize,
+                Arg,
+                "dimension {index} has size {size}, too small for subsize {subsize} from start {start}"
+            );
+            self.repeat(subsize, stride)?.shift(times(start, stride)?)?;
+            stride = times(size, stride)?;
+        }
+        self.resize(0, stride)
+    }
+
+    fn select_share(&mut self, rank: usize, dimensions: &[Distributed], order: Order, mut stride: isize) -> Result<()> {
+        for index in fastest_first(dimensions.len(), order) {
+            let Distributed { size, processes, .. } = dimensions[index];
+            // The process grid is in C order whatever the array's order is.
+            let later: usize = dimensions[index + 1..].iter().map(|dimension| dimension.processes).product();
+            let block = block_size(index, &dimensions[index])?;
+            let cycle = block.saturating_mul(processes);
+            let first = block.saturating_mul(rank / later % processes).min(size);
+            let (mut whole_blocks, mut rest) = ((size - first) / cycle, (size - first) % cycle);
+            if rest >= block {
+                (whole_blocks, rest) = (whole_blocks + 1, 0);
+            }
+            let (mut body, mut tail) = (self.clone(), self.clone());
+            let step = times(cycle.min(size), stride)?;
+            body.repeat(block.min(size), stride)?.repeat(whole_blocks, step)?;
+            tail.repeat(rest, stride)?.shift(times(whole_blocks, step)?)?;
+            *self = Self::joined([Ok(body), Ok(tail)].into_iter())?;
+            self.shift(times(first, stride)?)?;
+            stride = times(size, stride)?;
+        }
+        self.resize(0, stride)
+    }
+}
+
+#[inline]
+fn fastest_first(dimensions: usize, order: Order) -> impl Iterator<Item = usize> {
+    (0..dimensions).map(move |index| if order == Order::C { dimensions - 1 - index } else { index })
+}
+
+fn block_size(index: usize, dimension: &Distributed) -> Result<usize> {
+    let &Distributed { size, distribution, argument, processes } = dimension;
+    let block = match (distribution, argument) {
+        (Distribution::None, _) => size,
+        (Distribution::Block, None) => size.div_ceil(processes),
+        (Distribution::Cyclic, None) => 1,
+        (_, Some(argument)) => {
+            ensure!(argument > 0, Arg, "array_of_dargs[{index}] is {argument}, but must be positive");
+            argument as usize
+        }
+    };
+    ensure!(
+        distribution != Distribution::Block || block.saturating_mul(processes) >= size,
+        Arg,
+        "array_of_dargs[{index}] is {block}, but {processes} such blocks do not cover {size} elements"
+    );
+    Ok(block.max(1))
+}
+
+fn check_grid(size: usize, rank: usize, dimensions: &[Distributed]) -> Result<()> {
+    ensure!(rank < size, Arg, "rank is {rank}, but size is {size}");
+    let grid = dimensions.iter().fold(1usize, |grid, dimension| grid.saturating_mul(dimension.processes));
+    ensure!(grid == size, Arg, "array_of_psizes makes a grid of {grid} processes, but size is {size}");
+    Ok(())
+}
+
+#[inline]
+pub(super) fn compile(recipe: &Recipe) -> Result<(Shape, Layout)> {
+    let in_bytes = |distance: isize, unit: Unit, of: &Datatype| match unit {
+        Unit::Bytes => Ok(distance),
+        Unit::Extents => fits(distance.checked_mul(of.extent())),
+    };
+    let mut map;
+    match recipe {
+        Recipe::Dup(of) => map = Map::of(of),
+        Recipe::Contiguous { count, of } => {
+            map = Map::of(of);
+            map.repeat(*count, of.extent())?;
+        }
+        Recipe::Vector { count, length, stride, unit, of } => {
+            map = Map::of(of);
+            map.repeat(*length, of.extent())?.repeat(*count, in_bytes(*stride, *unit, of)?)?;
+        }
+        Recipe::Indexed { lengths, displacements, unit, of } => {
+            map = Map::joined(displacements.iter().enumerate().map(|(index, &displacement)| {
+                let length = match lengths {
+                    Lengths::Same(length) => *length,
+                    Lengths::Each(lengths) => lengths[index],
+                };
+                Map::block(of, length, in_bytes(displacement, *unit, of)?)
+            }))?;
+        }
+        Recipe::Struct { lengths, displacements, of } => {
+            let fields = of.iter().zip(lengths).zip(displacements);
+            map = Map::joined(fields.map(|((of, &length), &displacement)| Map::block(of, length, displacement)))?;
+        }
+        Recipe::Subarray { dimensions, order, of } => {
+            map = Map::of(of);
+            map.select_slice(dimensions, *order, of.extent())?;
+        }
+        Recipe::Darray { size, rank, dimensions, order, of } => {
+            check_grid(*size, *rank, dimensions)?;
+            map = Map::of(of);
+            map.select_share(*rank, dimensions, *order, of.extent())?;
+        }
+        Recipe::Resized { lower_bound, extent, of } => {
+            map = Map::of(of);
+            map.resize(*lower_bound, *extent)?;
+        }
+        Recipe::Fortran(kind) => {
+            let selected = kind.selected().ok_or_else(|| error!(Arg, "Fortran has no kind for {kind:?}"))?;
+            map = Map::of(&selected.into());
+        }
+        Recipe::ValueIndex([value, index]) => {
+            let index_at = value.size().next_multiple_of(index.shape().alignment.into());
+            map = Map::joined([Map::block(value, 1, 0), Map::block(index, 1, index_at as isize)].into_iter())?;
+        }
+    }
+    Ok((fits(map.shape.finished(map.layout.contiguous().is_some()))?, map.layout))
+}

@@ -1,0 +1,198 @@
+//! Datatypes: each keeps its constructor call, and is compiled at once to bounds and a strided layout.
+
+mod buffer;
+mod compile;
+mod copy;
+mod cursor;
+mod external;
+mod float;
+mod layout;
+mod predefined;
+mod recipe;
+mod shape;
+mod signature;
+mod wire;
+
+use std::ops::Range;
+
+pub use buffer::{Buffer, Scratch};
+pub use cursor::Cursor;
+pub use float::Format;
+pub use layout::Layout;
+pub use predefined::{Kind, Number, Predefined};
+pub use recipe::{Distributed, Distribution, FortranKind, Lengths, Order, Recipe, Slice, Unit};
+use shape::Shape;
+
+use crate::error;
+use crate::error::Result;
+use crate::sync::Shared;
+
+/// An immutable type map. A predefined one owns no memory, and cloning it counts nothing.
+#[derive(Clone, Debug)]
+pub struct Datatype(Repr);
+
+#[derive(Clone, Debug)]
+enum Repr {
+    Named(Predefined),
+    Derived(Shared<Derived>),
+}
+
+#[derive(Debug)]
+struct Derived {
+    shape: Shape,
+    layout: Layout,
+    /// A type that came from another process has none.
+    recipe: Option<Recipe>,
+    large_counts: bool,
+}
+
+impl From<Predefined> for Datatype {
+    #[inline(always)]
+    fn from(predefined: Predefined) -> Self {
+        Self(Repr::Named(predefined))
+    }
+}
+
+impl Datatype {
+    pub fn new(recipe: Recipe) -> Result<Self> {
+        Self::with_count_width(recipe, false)
+    }
+
+    /// `large_counts` records that a `_c` constructor made it, which changes how its contents are reported.
+    pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
+        let (shape, layout) = compile::compile(&recipe)?;
+        Ok(Self(Repr::Derived(Shared::new(Derived { shape, layout, recipe: Some(recipe), large_counts }))))
+    }
+
+    /// `count` of this type, one after another.
+    pub fn repeated(&self, count: usize) -> Result<Self> {
+        Self::new(Recipe::Contiguous { count, of: self.clone() })
+    }
+
+    #[inline(always)]
+    fn shape(&self) -> &Shape {
+        match &self.0 {
+            Repr::Named(predefined) => Shape::of(*predefined),
+            Repr::Derived(derived) => &derived.shape,
+        }
+    }
+
+    #[inline(always)]
+    pub fn predefined(&self) -> Option<Predefined> {
+        match self.0 {
+            Repr::Named(predefined) => Some(predefined),
+            Repr::Derived(_) => None,
+        }
+    }
+
+    /// The one predefined type (perhaps a pair) that all the data has. `None` if it is mixed or there is none.
+    #[inline(always)]
+    pub fn basic(&self) -> Option<Predefined> {
+        self.shape().basic
+    }
+
+    pub fn recipe(&self) -> Option<&Recipe> {
+        match &self.0 {
+            Repr::Named(_) => None,
+            Repr::Derived(derived) => derived.recipe.as_ref(),
+        }
+    }
+
+    pub fn has_large_counts(&self) -> bool {
+        matches!(&self.0, Repr::Derived(derived) if derived.large_counts)
+    }
+
+    /// Whether both are the very same type, not just equal maps.
+    #[inline]
+    pub fn same(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Repr::Named(own), Repr::Named(other)) => own == other,
+            (Repr::Derived(own), Repr::Derived(other)) => Shared::same(own, other),
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.shape().size
+    }
+
+    #[inline(always)]
+    pub fn extent(&self) -> isize {
+        self.shape().extent
+    }
+
+    #[inline]
+    pub fn lower_bound(&self) -> isize {
+        self.shape().lower
+    }
+
+    #[inline]
+    pub fn upper_bound(&self) -> isize {
+        self.shape().upper
+    }
+
+    #[inline]
+    pub fn true_lower_bound(&self) -> isize {
+        self.shape().true_lower
+    }
+
+    #[inline]
+    pub fn true_extent(&self) -> isize {
+        self.shape().true_upper - self.shape().true_lower
+    }
+
+    /// The packed size of `count` elements.
+    #[inline(always)]
+    pub fn bytes_of(&self, count: usize) -> Result<usize> {
+        let size = self.size();
+        let bytes = size.checked_mul(count).filter(|&bytes| bytes <= isize::MAX as usize);
+        bytes.ok_or_else(|| error!(Count, "count is {count}: so many elements of {size} bytes overflow 63 bits"))
+    }
+
+    /// The offset of the data of `count` elements, if it is one run.
+    #[inline(always)]
+    pub fn contiguous(&self, count: usize) -> Option<isize> {
+        let shape = self.shape();
+        (count <= shape.contiguous_up_to).then_some(shape.true_lower)
+    }
+
+    /// The offsets that enclose the data of `count` elements (`0..0` without data), unless they overflow.
+    #[inline]
+    pub fn span(&self, count: usize) -> Option<Range<isize>> {
+        let shape = self.shape();
+        if count == 0 || shape.size == 0 {
+            return Some(0..0);
+        }
+        let last = isize::try_from(count - 1).ok()?.checked_mul(shape.extent)?;
+        Some(shape.true_lower.checked_add(last.min(0))?..shape.true_upper.checked_add(last.max(0))?)
+    }
+
+    /// The places of the data of `count` elements, whose size must not overflow.
+    #[inline]
+    pub fn layout(&self, count: usize) -> Layout {
+        if let Some(offset) = self.contiguous(count) {
+            return Layout::run(offset, count * self.size());
+        }
+        let mut layout = match &self.0 {
+            Repr::Named(pair) => Layout::of_padded_pair(*pair),
+            Repr::Derived(derived) => derived.layout.clone(),
+        };
+        layout.repeat(count, self.extent());
+        layout
+    }
+
+    /// The type that the same constructor calls make when each basic type is exchanged for another.
+    pub fn with_basic_types(&self, exchange: &mut impl FnMut(Predefined) -> Result<Self>) -> Result<Self> {
+        let mut recipe = match (self.predefined().map(Predefined::kind), self.recipe(), self.basic()) {
+            (Some(Kind::Pair(value, index)), ..) => Recipe::ValueIndex([value.into(), index.into()]),
+            (_, None | Some(Recipe::Fortran(_)), Some(basic)) => return exchange(basic),
+            (_, None, None) => return Ok(self.clone()),
+            (_, Some(recipe), _) => recipe.clone(),
+        };
+        for ingredient in recipe.ingredients_mut() {
+            *ingredient = ingredient.with_basic_types(exchange)?;
+        }
+        Self::new(recipe)
+    }
+}

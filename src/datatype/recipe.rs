@@ -1,0 +1,161 @@
+//! A constructor call, kept as it was made.
+
+use smallvec::SmallVec;
+
+use super::{Datatype, Predefined};
+
+#[derive(Clone, Debug)]
+pub enum Recipe {
+    Dup(Datatype),
+    Contiguous {
+        count: usize,
+        of: Datatype,
+    },
+    Vector {
+        count: usize,
+        length: usize,
+        stride: isize,
+        unit: Unit,
+        of: Datatype,
+    },
+    Indexed {
+        lengths: Lengths,
+        displacements: Vec<isize>,
+        unit: Unit,
+        of: Datatype,
+    },
+    Struct {
+        lengths: Vec<usize>,
+        displacements: Vec<isize>,
+        of: Vec<Datatype>,
+    },
+    Subarray {
+        dimensions: SmallVec<[Slice; 3]>,
+        order: Order,
+        of: Datatype,
+    },
+    Darray {
+        size: usize,
+        rank: usize,
+        dimensions: Vec<Distributed>,
+        order: Order,
+        of: Datatype,
+    },
+    Resized {
+        lower_bound: isize,
+        extent: isize,
+        of: Datatype,
+    },
+    Fortran(FortranKind),
+    /// An unnamed pair for MPI_MINLOC and MPI_MAXLOC: the value's type, then the index's.
+    ValueIndex([Datatype; 2]),
+}
+
+/// What a stride or a displacement counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Extents,
+    Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub enum Lengths {
+    Same(usize),
+    Each(Vec<usize>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    C,
+    Fortran,
+}
+
+/// One dimension of a subarray.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub size: usize,
+    pub subsize: usize,
+    pub start: usize,
+}
+
+/// One dimension of a distributed array.
+#[derive(Clone, Copy, Debug)]
+pub struct Distributed {
+    pub size: usize,
+    pub distribution: Distribution,
+    /// The block size, unless it is the default. It means nothing in a dimension that is not distributed.
+    pub argument: Option<isize>,
+    pub processes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Distribution {
+    None,
+    Block,
+    Cyclic,
+}
+
+/// The arguments of Fortran's `selected_real_kind` or `selected_int_kind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FortranKind {
+    Integer { range: i32 },
+    Real { precision: Option<i32>, range: Option<i32> },
+    Complex { precision: Option<i32>, range: Option<i32> },
+}
+
+impl FortranKind {
+    /// The type that gfortran selects.
+    pub fn selected(self) -> Option<Predefined> {
+        use Predefined::*;
+        const INTEGERS: [(i32, Predefined); 5] =
+            [(2, Integer1), (4, Integer2), (9, Integer4), (18, Integer8), (38, Integer16)];
+        const FLOATS: [(i32, i32, Predefined, Predefined); 4] = [
+            (6, 37, Real4, Complex8),
+            (15, 307, Real8, Complex16),
+            (18, 4931, LongDouble, CLongDoubleComplex),
+            (33, 4931, Real16, Complex32),
+        ];
+        let float = |precision: Option<i32>, range: Option<i32>| {
+            precision.or(range)?;
+            FLOATS.into_iter().find(|kind| precision <= Some(kind.0) && range <= Some(kind.1))
+        };
+        match self {
+            Self::Integer { range } => INTEGERS.into_iter().find(|kind| range <= kind.0).map(|kind| kind.1),
+            Self::Real { precision, range } => float(precision, range).map(|kind| kind.2),
+            Self::Complex { precision, range } => float(precision, range).map(|kind| kind.3),
+        }
+    }
+}
+
+impl Recipe {
+    /// The datatypes among the arguments.
+    pub fn ingredients(&self) -> &[Datatype] {
+        match self {
+            Self::Dup(of)
+            | Self::Contiguous { of, .. }
+            | Self::Vector { of, .. }
+            | Self::Indexed { of, .. }
+            | Self::Subarray { of, .. }
+            | Self::Darray { of, .. }
+            | Self::Resized { of, .. } => std::slice::from_ref(of),
+            Self::Struct { of, .. } => of,
+            Self::ValueIndex(pair) => pair,
+            Self::Fortran(_) => &[],
+        }
+    }
+
+    pub(super) fn ingredients_mut(&mut self) -> &mut [Datatype] {
+        match self {
+            Self::Dup(of)
+            | Self::Contiguous { of, .. }
+            | Self::Vector { of, .. }
+            | Self::Indexed { of, .. }
+            | Self::Subarray { of, .. }
+            | Self::Darray { of, .. }
+            | Self::Resized { of, .. } => std::slice::from_mut(of),
+            Self::Struct { of, .. } => of,
+            Self::ValueIndex(pair) => pair,
+            Self::Fortran(_) => &mut [],
+        }
+    }
+}

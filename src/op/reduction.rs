@@ -1,0 +1,169 @@
+//! An operation bound to a datatype, applied to whole buffers.
+
+use super::located::UnnamedPair;
+use super::{Builtin, Kernel, kernel, packed_kernel};
+use crate::datatype::{Buffer, Datatype, Predefined, Recipe, Scratch};
+use crate::error;
+use crate::error::Result;
+use crate::sync::Shared;
+
+type UserFunction = Box<dyn Fn(&Buffer, &Buffer) + Send + Sync>;
+
+/// All the buffers of one call hold the same number of basic elements. For a user's operation they also have the
+/// same datatype; for a predefined one their layouts may differ.
+#[derive(Clone)]
+pub struct Reduction(How);
+
+#[derive(Clone)]
+enum How {
+    Kernel {
+        op: Builtin,
+        basic: Predefined,
+        packed: Kernel,
+    },
+    UnnamedPair(UnnamedPair),
+    /// A predefined operation on a type without data.
+    Nothing,
+    User {
+        function: Shared<UserFunction>,
+        commutes: bool,
+    },
+}
+
+impl Reduction {
+    /// The datatype may be derived, if all its data is of one predefined type.
+    #[inline]
+    pub fn builtin(op: Builtin, datatype: &Datatype) -> Result<Self> {
+        match datatype.basic().and_then(|basic| Some((basic, packed_kernel(op, basic)?))) {
+            Some((basic, packed)) => Ok(Self(How::Kernel { op, basic, packed })),
+            None => Self::without_kernel(op, datatype),
+        }
+    }
+
+    #[cold]
+    fn without_kernel(op: Builtin, datatype: &Datatype) -> Result<Self> {
+        let number = |part: &Datatype| part.basic().and_then(Predefined::number);
+        match (op, datatype.recipe()) {
+            (_, Some(_)) if datatype.size() == 0 => return Ok(Self(How::Nothing)),
+            (Builtin::Minloc | Builtin::Maxloc, Some(Recipe::ValueIndex([value, index]))) => {
+                if let (Some(value), Some(index)) = (number(value), number(index)) {
+                    return Ok(Self(How::UnnamedPair(UnnamedPair { maximum: op == Builtin::Maxloc, value, index })));
+                }
+            }
+            (_, Some(recipe)) if let [only] = recipe.ingredients() => return Self::without_kernel(op, only),
+            _ => {}
+        }
+        let what = datatype.predefined().or(datatype.basic()).map_or("a datatype of mixed types", Predefined::name);
+        Err(error!(Op, "op is {}, which does not apply to {what}", op.name()))
+    }
+
+    /// `function(input, inout)` does `inout = input op inout`.
+    pub fn user(function: impl Fn(&Buffer, &Buffer) + Send + Sync + 'static, commutes: bool) -> Self {
+        Self(How::User { function: Shared::new(Box::new(function)), commutes })
+    }
+
+    #[inline]
+    pub fn commutes(&self) -> bool {
+        match self.0 {
+            How::Kernel { op, .. } => op.commutes(),
+            How::UnnamedPair(_) | How::Nothing => true,
+            How::User { commutes, .. } => commutes,
+        }
+    }
+
+    #[inline]
+    pub fn is_builtin(&self) -> bool {
+        !matches!(self.0, How::User { .. })
+    }
+
+    /// The kernel for the packed form, and the size of the elements that it counts.
+    #[inline]
+    pub fn packed_kernel(&self) -> Option<(Kernel, usize)> {
+        match self.0 {
+            How::Kernel { basic, packed, .. } => Some((packed, basic.size())),
+            _ => None,
+        }
+    }
+
+    /// `inout = input op inout`
+    #[inline]
+    pub fn apply(&self, input: &Buffer, inout: &Buffer) {
+        self.combine(input, inout, inout);
+    }
+
+    /// `out = left op right`, where `out` may be either of the two.
+    #[inline]
+    pub fn combine(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
+        if let How::Kernel { basic, packed, .. } = self.0
+            && let (Some(a), Some(b), Some(to)) = (left.contiguous(), right.contiguous(), out.contiguous())
+        {
+            let count =
+                if out.datatype().predefined() == Some(basic) { out.count() } else { out.bytes() / basic.size() };
+            debug_assert!(left.bytes() >= out.bytes() && right.bytes() >= out.bytes());
+            // SAFETY: each buffer is a run of `count` packed elements.
+            return unsafe { packed(a, b, to, count) };
+        }
+        self.combine_in_general(left, right, out);
+    }
+
+    fn combine_in_general(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
+        match &self.0 {
+            &How::Kernel { op, basic, packed } => {
+                let arrays = [left, right, out].iter().all(|buffer| buffer.datatype().predefined() == Some(basic));
+                match kernel(op, basic).filter(|_| arrays) {
+                    // SAFETY: each buffer is an array of the kernel's type.
+                    Some(padded) => unsafe { padded(left.address(), right.address(), out.address(), out.count()) },
+                    None => through_packed_blocks(left, right, out, basic.size(), |input, inout| {
+                        let (count, inout) = (inout.len() / basic.size(), inout.as_mut_ptr());
+                        // SAFETY: both blocks hold `count` packed elements.
+                        unsafe { packed(input.as_ptr(), inout, inout, count) }
+                    }),
+                }
+            }
+            How::UnnamedPair(pair) => {
+                through_packed_blocks(left, right, out, pair.size(), |input, inout| pair.apply(input, inout));
+            }
+            How::Nothing => {}
+            How::User { function, commutes } => combine_by_user(function, *commutes, left, right, out),
+        }
+    }
+}
+
+fn through_packed_blocks(left: &Buffer, right: &Buffer, out: &Buffer, size: usize, apply: impl Fn(&[u8], &mut [u8])) {
+    const BLOCK: usize = 4096;
+    let (mut input, mut inout) = ([0; BLOCK], [0; BLOCK]);
+    let step = BLOCK / size * size;
+    for offset in (0..out.bytes()).step_by(step) {
+        let bytes = step.min(out.bytes() - offset);
+        left.pack_into(offset, &mut input[..bytes]);
+        right.pack_into(offset, &mut inout[..bytes]);
+        apply(&input[..bytes], &mut inout[..bytes]);
+        out.unpack_from(offset, &inout[..bytes]);
+    }
+}
+
+fn combine_by_user(function: &UserFunction, commutes: bool, left: &Buffer, right: &Buffer, out: &Buffer) {
+    if out.count() == 0 {
+        return;
+    }
+    if out.address() == right.address() {
+        function(left, out);
+    } else if out.address() != left.address() {
+        out.copy_from(right);
+        function(left, out);
+    } else if commutes {
+        function(right, out);
+    } else {
+        // The function overwrites its right operand, so that goes through a copy, a small piece at a time.
+        const PIECE_BYTES: usize = 32 * 1024;
+        let step = (PIECE_BYTES / out.datatype().extent().unsigned_abs().max(1)).clamp(1, out.count());
+        let scratch = Scratch::new(step, out.datatype()).expect("memory for one piece of a reduction");
+        for first in (0..out.count()).step_by(step) {
+            let count = step.min(out.count() - first);
+            let (piece, result) = (scratch.buffer().elements(0, count), out.elements(first, count));
+            piece.copy_from(&right.elements(first, count));
+            function(&result, &piece);
+            result.copy_from(&piece);
+        }
+    }
+}
