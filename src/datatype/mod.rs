@@ -196,3 +196,6 @@ impl Datatype {
         Self::new(recipe)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -56,6 +56,12 @@ macro_rules! software_float {
             }
         }
 
+        impl From<bool> for $name {
+            fn from(truth: bool) -> Self {
+                Self(Format::Single.convert(f32::from(truth).to_bits().into(), $format) as $bits)
+            }
+        }
+
         impl PartialEq for $name {
             fn eq(&self, other: &Self) -> bool {
                 self.partial_cmp(other) == Some(Ordering::Equal)
@@ -100,17 +106,19 @@ pub(super) trait Operator<T> {
     fn apply(left: T, right: T) -> T;
 }
 
-/// What the logical and bitwise operations need.
-pub(super) trait Bits:
-    Copy + PartialEq + From<bool> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
-{
+pub(super) trait Bits: BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> + Sized {}
+
+impl<T: BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T>> Bits for T {}
+
+/// Anything but zero is true.
+pub(super) trait Truth: Copy + PartialEq + From<bool> {
     #[inline(always)]
     fn is_true(self) -> bool {
         self != false.into()
     }
 }
 
-impl<T: Copy + PartialEq + From<bool> + BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T>> Bits for T {}
+impl<T: Copy + PartialEq + From<bool>> Truth for T {}
 
 macro_rules! operators {
     ($($name:ident: $bound:ident, |$left:ident, $right:ident| $result:expr;)*) => {$(
@@ -133,7 +141,7 @@ operators! {
     Band: Bits, |a, b| a & b;
     Bor: Bits, |a, b| a | b;
     Bxor: Bits, |a, b| a ^ b;
-    Land: Bits, |a, b| (a.is_true() & b.is_true()).into();
-    Lor: Bits, |a, b| (a | b).is_true().into();
-    Lxor: Bits, |a, b| (a.is_true() ^ b.is_true()).into();
+    Land: Truth, |a, b| (a.is_true() & b.is_true()).into();
+    Lor: Truth, |a, b| (a.is_true() | b.is_true()).into();
+    Lxor: Truth, |a, b| (a.is_true() ^ b.is_true()).into();
 }

@@ -1,6 +1,6 @@
 //! Which kernel serves which operation on which type.
 
-use super::element::{self, Arithmetic, Bits, Complex, Extended, Half, Quad};
+use super::element::{self, Arithmetic, Bits, Complex, Extended, Half, Quad, Truth};
 use super::loops::Instructions;
 use super::{Builtin, located};
 use crate::datatype::{Format, Kind, Number, Predefined};
@@ -24,7 +24,8 @@ pub fn packed_kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
 pub(super) fn select(op: Builtin, basic: Predefined, packed: bool, set: Instructions) -> Option<Kernel> {
     use Builtin::*;
     match (op, basic.kind()) {
-        (Sum | Prod | Min | Max, Kind::Real(format)) => match format {
+        // Programs written for MPICH may apply the logical operations to reals.
+        (Sum | Prod | Min | Max | Land | Lor | Lxor, Kind::Real(format)) => match format {
             Format::Half => real::<Half>(op, set),
             Format::Single => real::<f32>(op, set),
             Format::Double => real::<f64>(op, set),
@@ -78,18 +79,21 @@ fn ordered<T: Copy + PartialOrd>(op: Builtin, set: Instructions) -> Option<Kerne
     }
 }
 
-fn real<T: Arithmetic + PartialOrd>(op: Builtin, set: Instructions) -> Option<Kernel> {
-    arithmetic::<T>(op, set).or_else(|| ordered::<T>(op, set))
+fn real<T: Arithmetic + PartialOrd + Truth>(op: Builtin, set: Instructions) -> Option<Kernel> {
+    match op {
+        Builtin::Land => Some(set.kernel::<T, element::Land>()),
+        Builtin::Lor => Some(set.kernel::<T, element::Lor>()),
+        Builtin::Lxor => Some(set.kernel::<T, element::Lxor>()),
+        Builtin::Min | Builtin::Max => ordered::<T>(op, set),
+        _ => arithmetic::<T>(op, set),
+    }
 }
 
-fn unsigned<T: Arithmetic + PartialOrd + Bits>(op: Builtin, set: Instructions) -> Option<Kernel> {
+fn unsigned<T: Arithmetic + PartialOrd + Truth + Bits>(op: Builtin, set: Instructions) -> Option<Kernel> {
     match op {
         Builtin::Band => Some(set.kernel::<T, element::Band>()),
         Builtin::Bor => Some(set.kernel::<T, element::Bor>()),
         Builtin::Bxor => Some(set.kernel::<T, element::Bxor>()),
-        Builtin::Land => Some(set.kernel::<T, element::Land>()),
-        Builtin::Lor => Some(set.kernel::<T, element::Lor>()),
-        Builtin::Lxor => Some(set.kernel::<T, element::Lxor>()),
         _ => real::<T>(op, set),
     }
 }

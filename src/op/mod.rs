@@ -50,3 +50,6 @@ impl Builtin {
         !matches!(self, Self::Replace | Self::NoOp)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,288 @@
+//! Random nested datatypes against a type map that lists every entry.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::error::Class;
+
+/// The standard's type map, with the bound markers as entries.
+#[derive(Clone, Default)]
+struct TypeMap(Vec<(Predefined, isize)>);
+
+impl TypeMap {
+    fn data(&self) -> impl Iterator<Item = (Predefined, isize)> {
+        self.0.iter().copied().filter(|(basic, _)| basic.size() > 0)
+    }
+
+    fn marks(&self, marker: Predefined) -> impl Iterator<Item = isize> {
+        self.0.iter().filter(move |entry| entry.0 == marker).map(|entry| entry.1)
+    }
+
+    fn true_bounds(&self) -> (isize, isize) {
+        let end = self.data().map(|(basic, at)| at + basic.size() as isize).max();
+        (self.data().map(|entry| entry.1).min().unwrap_or(0), end.unwrap_or(0))
+    }
+
+    fn bounds(&self) -> (isize, isize) {
+        let (start, end) = self.true_bounds();
+        let alignment = self.data().map(|(basic, _)| basic.size() as isize).max().unwrap_or(1);
+        let padded_end = start + (end - start + alignment - 1) / alignment * alignment;
+        (self.marks(Predefined::Lb).min().unwrap_or(start), self.marks(Predefined::Ub).max().unwrap_or(padded_end))
+    }
+
+    fn extent(&self) -> isize {
+        self.bounds().1 - self.bounds().0
+    }
+
+    fn add_block(&mut self, of: &Self, length: usize, displacement: isize) {
+        let extent = of.extent();
+        for copy in 0..length as isize {
+            self.0.extend(of.0.iter().map(|&(basic, at)| (basic, at + displacement + copy * extent)));
+        }
+    }
+
+    fn resized(&self, lower: isize, extent: isize) -> Self {
+        Self(self.data().chain([(Predefined::Lb, lower), (Predefined::Ub, lower + extent)]).collect())
+    }
+
+    /// The cells of an array for which `owned(dimension, index)` holds in every dimension.
+    fn cells(&self, mut sizes: Vec<(usize, usize)>, order: Order, owned: impl Fn(usize, usize) -> bool) -> Self {
+        if order == Order::C {
+            sizes.reverse();
+        }
+        let cells: usize = sizes.iter().map(|size| size.1).product();
+        let mut map = Self::default();
+        for cell in 0..cells {
+            let mut rest = cell;
+            let next_index_is_owned = |&(dimension, size): &(usize, usize)| {
+                let index = rest % size;
+                rest /= size;
+                owned(dimension, index)
+            };
+            if sizes.iter().all(next_index_is_owned) {
+                map.add_block(self, 1, cell as isize * self.extent());
+            }
+        }
+        map.resized(0, cells as isize * self.extent())
+    }
+
+    /// The offset of every byte of `count` elements.
+    fn places(&self, count: usize) -> Vec<isize> {
+        let mut all = Self::default();
+        all.add_block(self, count, 0);
+        all.data().flat_map(|(basic, at)| at..at + basic.size() as isize).collect()
+    }
+}
+
+fn random_leaf(random: &mut Rng) -> (Datatype, TypeMap) {
+    use Predefined::*;
+    let basic = [Char, Short, Int, Int, Double, Long, ShortInt, DoubleInt][random.usize(..8)];
+    let entries = match basic {
+        ShortInt => vec![(Short, 0), (Int, 4)],
+        DoubleInt => vec![(Double, 0), (Int, 8)],
+        _ => vec![(basic, 0)],
+    };
+    (basic.into(), TypeMap(entries))
+}
+
+fn random_subarray(random: &mut Rng, order: Order, of: Datatype, inner: &TypeMap) -> (Recipe, TypeMap) {
+    let slice = |_| {
+        let (subsize, start) = (random.usize(..4), random.usize(..2));
+        Slice { size: (subsize + start + random.usize(..2)).max(1), subsize, start }
+    };
+    let slices: Vec<_> = (0..2).map(slice).collect();
+    let sizes = slices.iter().map(|slice| slice.size).enumerate().collect();
+    let map = inner.cells(sizes, order, |at, index| index.wrapping_sub(slices[at].start) < slices[at].subsize);
+    (Recipe::Subarray { dimensions: slices.into(), order, of }, map)
+}
+
+fn random_darray(random: &mut Rng, order: Order, of: Datatype, inner: &TypeMap) -> (Recipe, TypeMap) {
+    let mut dimension = || {
+        let (size, processes, block) = (random.usize(1..8), random.usize(1..4), random.usize(1..4));
+        let (distribution, argument, processes, block) = match random.u8(..4) {
+            0 => (Distribution::None, None, 1, size),
+            1 => (Distribution::Block, None, processes, size.div_ceil(processes)),
+            2 => (Distribution::Cyclic, None, processes, 1),
+            _ => (Distribution::Cyclic, Some(block as isize), processes, block),
+        };
+        (Distributed { size, distribution, argument, processes }, block)
+    };
+    let [(rows, row_block), (columns, column_block)] = [dimension(), dimension()];
+    let size = rows.processes * columns.processes;
+    let rank = random.usize(..size);
+    let map = inner.cells(vec![(0, rows.size), (1, columns.size)], order, |at, index| match at {
+        0 => index / row_block % rows.processes == rank / columns.processes,
+        _ => index / column_block % columns.processes == rank % columns.processes,
+    });
+    (Recipe::Darray { size, rank, dimensions: vec![rows, columns], order, of }, map)
+}
+
+fn random_type(random: &mut Rng, depth: u32) -> (Datatype, TypeMap) {
+    if depth == 0 {
+        return random_leaf(random);
+    }
+    let (of, inner) = random_type(random, depth - 1);
+    let (unit, scale) = if random.bool() { (Unit::Bytes, 1) } else { (Unit::Extents, inner.extent()) };
+    let order = if random.bool() { Order::C } else { Order::Fortran };
+    let (count, length) = (random.usize(..6), random.usize(..4));
+    let lengths: Vec<_> = (0..count).map(|_| random.usize(..4)).collect();
+    let displacements: Vec<_> = (0..count).map(|_| random.isize(-8..16)).collect();
+    let mut map = TypeMap::default();
+    let recipe;
+    match random.u8(..9) {
+        0 => {
+            map.add_block(&inner, count, 0);
+            recipe = Recipe::Contiguous { count, of };
+        }
+        1 => {
+            let stride = random.isize(-4..8);
+            (0..count as isize).for_each(|block| map.add_block(&inner, length, block * stride * scale));
+            recipe = Recipe::Vector { count, length, stride, unit, of };
+        }
+        2 => {
+            lengths.iter().zip(&displacements).for_each(|(&length, at)| map.add_block(&inner, length, at * scale));
+            recipe = Recipe::Indexed { lengths: Lengths::Each(lengths), displacements, unit, of };
+        }
+        3 => {
+            displacements.iter().for_each(|at| map.add_block(&inner, length, at * scale));
+            recipe = Recipe::Indexed { lengths: Lengths::Same(length), displacements, unit, of };
+        }
+        4 => {
+            let field = |(&length, &at)| {
+                let depth = random.u32(..depth);
+                let (field, field_map) = random_type(random, depth);
+                map.add_block(&field_map, length, at);
+                field
+            };
+            let of = lengths.iter().zip(&displacements).map(field).collect();
+            recipe = Recipe::Struct { lengths, displacements, of };
+        }
+        5 => {
+            let (lower_bound, extent) = (random.isize(-8..8), random.isize(-8..40));
+            (recipe, map) = (Recipe::Resized { lower_bound, extent, of }, inner.resized(lower_bound, extent));
+        }
+        6 => (recipe, map) = random_subarray(random, order, of, &inner),
+        7 => (recipe, map) = random_darray(random, order, of, &inner),
+        _ => (recipe, map) = (Recipe::Dup(of), inner),
+    }
+    (Datatype::new(recipe).unwrap(), map)
+}
+
+fn for_random_types(mut check: impl FnMut(&mut Rng, Datatype, TypeMap)) {
+    for seed in 0..1500 {
+        let mut random = Rng::with_seed(seed);
+        let (datatype, map) = random_type(&mut random, seed as u32 % 4);
+        check(&mut random, datatype, map);
+    }
+}
+
+/// Scratch space of random bytes, with nothing left uninitialised between the runs.
+fn random_memory(random: &mut Rng, count: usize, datatype: &Datatype) -> Scratch {
+    let memory = Scratch::new(count, datatype).unwrap();
+    for offset in datatype.span(count).unwrap() {
+        // SAFETY: the span is what was allocated.
+        unsafe { memory.buffer().address().wrapping_offset(offset).write(random.u8(..)) };
+    }
+    memory
+}
+
+fn bytes_at(memory: &Scratch, places: impl IntoIterator<Item = isize>) -> Vec<u8> {
+    // SAFETY: the tests name only places inside the span.
+    places.into_iter().map(|offset| unsafe { memory.buffer().address().wrapping_offset(offset).read() }).collect()
+}
+
+#[test]
+fn bounds_and_element_counts_follow_the_type_map() {
+    for_random_types(|_, datatype, map| {
+        let (start, end) = map.true_bounds();
+        assert_eq!((datatype.lower_bound(), datatype.upper_bound()), map.bounds(), "{datatype:?}");
+        assert_eq!((datatype.true_lower_bound(), datatype.true_extent()), (start, end - start));
+        assert_eq!(datatype.size(), map.places(1).len());
+        let mut bytes = 0;
+        for (elements, (basic, _)) in map.data().chain(map.data()).enumerate() {
+            assert_eq!(datatype.elements_in(bytes), Some(elements));
+            assert_eq!(datatype.bytes_of_elements(elements), Some(bytes));
+            assert_eq!(datatype.elements_in(bytes + 1).is_some(), basic.size() == 1);
+            bytes += basic.size();
+        }
+    });
+}
+
+#[test]
+fn cursors_give_any_range_also_after_encoding() {
+    for_random_types(|random, datatype, map| {
+        let count = random.usize(..4);
+        let places = map.places(count);
+        let mut encoded = Vec::new();
+        datatype.encode(&mut encoded);
+        for datatype in [Datatype::decode(&mut &encoded[..]).unwrap(), datatype] {
+            let mut cursor = Cursor::new(datatype.layout(count));
+            assert_eq!(cursor.clone().count(), datatype.layout(count).run_count());
+            let start = random.usize(..=places.len());
+            for range in [0..places.len(), start..random.usize(start..=places.len())] {
+                cursor.seek(range.clone());
+                let walked: Vec<_> = cursor.by_ref().flat_map(|(at, bytes)| at..at + bytes as isize).collect();
+                assert_eq!(walked, places[range], "{datatype:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn packing_and_copying_touch_exactly_the_mapped_bytes() {
+    for_random_types(|random, datatype, map| {
+        let count = random.usize(1..4);
+        let (places, span) = (map.places(count), datatype.span(count).unwrap());
+        let memory = random_memory(random, count, &datatype);
+        let offset = random.usize(..=places.len());
+        let mut packed = vec![0; random.usize(..=places.len() - offset)];
+        memory.buffer().pack_into(offset, &mut packed);
+        assert_eq!(packed, bytes_at(&memory, places.iter().copied().skip(offset).take(packed.len())));
+
+        let (other, other_map) = random_type(random, 2);
+        let source = random_memory(random, 3, &other);
+        let mut expected = bytes_at(&memory, span.clone());
+        for (place, byte) in places.iter().zip(bytes_at(&source, other_map.places(3))) {
+            expected[(place - span.start) as usize] = byte;
+        }
+        assert_eq!(memory.buffer().copy_from(source.buffer()), places.len().min(3 * other.size()));
+        assert_eq!(bytes_at(&memory, span), expected);
+    });
+}
+
+#[test]
+fn runs_of_every_length_are_copied() {
+    let mut random = Rng::with_seed(1);
+    let strided = |count, length: usize| {
+        let (stride, of) = (length as isize + 3, Predefined::Byte.into());
+        Datatype::new(Recipe::Vector { count, length, stride, unit: Unit::Bytes, of }).unwrap()
+    };
+    for length in 1..200 {
+        let from = random_memory(&mut random, 1, &strided(3, 2 * length));
+        let to = random_memory(&mut random, 1, &strided(2, 3 * length));
+        to.buffer().copy_from(from.buffer());
+        let runs = (0..3).flat_map(|run| (0..2 * length).map(move |at| (run * (2 * length + 3) + at) as isize));
+        assert_eq!(to.buffer().to_vec(), bytes_at(&from, runs));
+    }
+}
+
+#[test]
+fn external32_is_each_element_big_endian() {
+    for_random_types(|random, datatype, map| {
+        let memory = random_memory(random, 1, &datatype);
+        let element = |(basic, at): (Predefined, isize)| (at..at + basic.external_size() as isize).rev();
+        let mut external = vec![0; datatype.external_size()];
+        assert_eq!(memory.buffer().pack_external(&mut external), datatype.size());
+        assert_eq!(external, bytes_at(&memory, map.data().flat_map(element)));
+    });
+}
+
+#[test]
+fn a_huge_regular_type_stays_small_and_overflow_is_an_error() {
+    let slices = [Slice { size: 1 << 18, subsize: 1 << 17, start: 1 }; 3];
+    let cube = Recipe::Subarray { dimensions: slices.into(), order: Order::C, of: Predefined::Double.into() };
+    let cube = Datatype::new(cube).unwrap();
+    assert_eq!((cube.size(), cube.layout(1).loops.len()), (1 << 54, 2));
+    assert_eq!(cube.repeated(1 << 10).unwrap_err().class(), Class::Arg);
+    assert_eq!(cube.bytes_of(1 << 9).unwrap_err().class(), Class::Count);
+}
