@@ -3,10 +3,15 @@
 pub mod boot;
 pub mod config;
 pub mod datatype;
+pub mod engine;
 pub mod error;
 pub mod group;
 pub mod heap;
+pub mod link;
 pub mod object;
 pub mod op;
 pub mod os;
+pub mod p2p;
+pub mod progress;
+pub mod request;
 pub mod sync;

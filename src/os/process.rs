@@ -99,3 +99,9 @@ pub fn holds_memory_file(pid: u32, name: &CStr) -> bool {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).any(|link| link.as_os_str() == target.as_str())
 }
+
+/// Whether a process of this id exists.
+pub fn is_alive(pid: u32) -> bool {
+    // SAFETY: signal 0 is only a question.
+    unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
+}

@@ -1,0 +1,100 @@
+//! The table of each kind of object. Listing a kind here is the only way to give it handles, and also sweeps it.
+
+use crate::object::{Handle, Kind, Table};
+use crate::p2p::Message;
+use crate::request::Request;
+use crate::sync::Shared;
+
+/// What the sweep has to know about an object.
+pub trait Swept {
+    /// The session that it was derived from; `None` for the world model.
+    fn scope(&self) -> Option<Handle>;
+
+    /// Objects such as datatypes belong to no session, and last as long as the engine.
+    fn is_scoped(&self) -> bool {
+        true
+    }
+}
+
+impl<T: Swept> Swept for Shared<T> {
+    fn scope(&self) -> Option<Handle> {
+        T::scope(self)
+    }
+
+    fn is_scoped(&self) -> bool {
+        T::is_scoped(self)
+    }
+}
+
+macro_rules! objects {
+    ($($table:ident: $object:ty = $kind:ident,)*) => {
+        pub struct Objects {
+            $(pub $table: Table<$object>,)*
+        }
+
+        impl Default for Objects {
+            fn default() -> Self {
+                Self { $($table: Table::new(Kind::$kind),)* }
+            }
+        }
+
+        impl Objects {
+            /// How many objects of each kind are alive.
+            pub fn counts(&self) -> Vec<(&'static str, usize)> {
+                vec![$((stringify!($table), self.$table.len()),)*]
+            }
+
+            pub(super) fn release(&self, scope: Option<Handle>) {
+                $(self.$table.remove_where(|object| object.is_scoped() && Swept::scope(object) == scope);)*
+            }
+
+            pub(super) fn release_all(&self) {
+                $(self.$table.drain();)*
+            }
+        }
+    };
+}
+
+// In the order of their release.
+objects! {
+    requests: TrackedRequest = Request,
+    messages: TrackedMessage = Message,
+}
+
+/// The communicator, window, file or session whose error handler hears of a failure, by its Fortran value.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub kind: Kind,
+    pub handle: i32,
+}
+
+#[derive(Clone)]
+pub struct TrackedRequest {
+    pub request: Request,
+    pub origin: Origin,
+    /// Known for persistent requests; the others must be complete before their session ends.
+    pub session: Option<Handle>,
+}
+
+impl Swept for TrackedRequest {
+    fn scope(&self) -> Option<Handle> {
+        self.session
+    }
+
+    fn is_scoped(&self) -> bool {
+        self.request.is_persistent()
+    }
+}
+
+/// A message that a matched probe took.
+pub struct TrackedMessage {
+    pub message: Message,
+    pub origin: Origin,
+    pub session: Option<Handle>,
+}
+
+impl Swept for TrackedMessage {
+    fn scope(&self) -> Option<Handle> {
+        self.session
+    }
+}

@@ -1,0 +1,37 @@
+//! Moves packets between the processes of a node through shared memory. It matches nothing.
+//!
+//! A job shares one sparse file. Each rank has a [`Door`] there, and a row of rings, of which a sender
+//! claims one when it first has something to say.
+
+mod address;
+mod bell;
+mod door;
+mod mailbox;
+mod ring;
+mod single_copy;
+
+pub use address::Address;
+pub use door::Door;
+pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
+pub use ring::{INLINE_BYTES, Label, Packet};
+pub use single_copy::SharedCopy;
+
+/// What `ring` and `bell` are made of; the model checker swaps in its own.
+mod primitives {
+    pub use std::sync::atomic::{AtomicU32, AtomicU64};
+
+    #[repr(transparent)]
+    pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+    impl<T> UnsafeCell<T> {
+        #[inline(always)]
+        pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+            read(self.0.get())
+        }
+
+        #[inline(always)]
+        pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+            write(self.0.get())
+        }
+    }
+}

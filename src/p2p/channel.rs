@@ -1,0 +1,228 @@
+//! Sending and receiving by rank, within one context.
+
+use smallvec::SmallVec;
+
+use super::context::Context;
+use super::message::{Body, Envelope};
+use super::outbound::WHOLE_LIMIT;
+use super::transfer::{Receive, State};
+use super::wire::{Kind, Lane};
+use super::{ContextId, Endpoint, Message, Outcome, Pattern, Status, Transfer};
+use crate::config;
+use crate::datatype::Buffer;
+use crate::error::Result;
+use crate::group::{Group, Peer, Rank};
+use crate::link::Label;
+use crate::progress::{self, Completion};
+use crate::sync::Shared;
+
+/// A few microseconds in which a blocking receive watches the rings itself before it is posted.
+const DIRECT_TURNS: u32 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standard,
+    /// Not done until a receive has matched.
+    Synchronous,
+}
+
+/// The user's messages and Tercet's internal ones share a channel, but never match each other.
+pub struct Channel {
+    endpoint: Shared<Endpoint>,
+    context: Shared<Context>,
+    id: ContextId,
+    rank: Rank,
+    addressed: Group,
+}
+
+impl Channel {
+    /// Messages will say that they come from `rank`, and ranks in calls are those of `addressed`.
+    pub fn open(endpoint: &Shared<Endpoint>, id: ContextId, rank: Rank, addressed: Group) -> Self {
+        Self { endpoint: endpoint.clone(), context: endpoint.contexts.open(id.0), id, rank, addressed }
+    }
+
+    #[inline(always)]
+    pub fn endpoint(&self) -> &Shared<Endpoint> {
+        &self.endpoint
+    }
+
+    #[inline(always)]
+    pub fn id(&self) -> ContextId {
+        self.id
+    }
+
+    #[inline(always)]
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    #[inline(always)]
+    pub fn addressed(&self) -> &Group {
+        &self.addressed
+    }
+
+    #[inline(always)]
+    pub fn send(&self, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Result<()> {
+        let transfer = self.start_send(data, to, tag, mode);
+        if transfer.is_sent() { Ok(()) } else { self.finish(transfer).into_result().map(drop) }
+    }
+
+    #[inline(always)]
+    pub fn start_send(&self, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
+        self.send_on(Lane::User, data, to, tag, mode)
+    }
+
+    #[inline]
+    pub fn send_internal(&self, data: &Buffer, to: Rank, tag: i32) -> Transfer {
+        self.send_on(Lane::Internal, data, to, tag, Mode::Standard)
+    }
+
+    #[inline(always)]
+    pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
+        match self.receive_directly(Lane::User, buffer, pattern, DIRECT_TURNS) {
+            Some(outcome) => outcome,
+            None => self.finish(self.start_receive(buffer, pattern)),
+        }
+    }
+
+    #[inline]
+    pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Transfer {
+        self.receive_on(Lane::User, buffer, pattern)
+    }
+
+    #[inline]
+    pub fn receive_internal(&self, buffer: &Buffer, from: Option<Rank>, tag: i32) -> Transfer {
+        self.receive_on(Lane::Internal, buffer, Pattern::new(from, Some(tag)))
+    }
+
+    #[inline(never)]
+    fn finish(&self, transfer: Transfer) -> Outcome {
+        self.endpoint.wait(&transfer)
+    }
+
+    /// The one process that a receive of `pattern` waits for.
+    #[inline(always)]
+    pub fn awaited(&self, pattern: Pattern) -> Option<Peer> {
+        pattern.source().map(|rank| self.addressed.peer(rank))
+    }
+
+    /// Describes the message that a receive would get now.
+    #[inline]
+    pub fn peek(&self, pattern: Pattern) -> Option<Status> {
+        let mut matching = self.context.matching.lock();
+        let unexpected = &mut matching.lane(Lane::User).unexpected;
+        unexpected.find_message(pattern).and_then(|place| unexpected.get(place)).map(Message::status)
+    }
+
+    /// Takes that message out of every other receive's reach.
+    pub fn claim(&self, pattern: Pattern) -> Option<Message> {
+        self.claim_on(Lane::User, pattern)
+    }
+
+    pub async fn send_bytes(&self, bytes: &[u8], to: Rank, tag: i32) -> Result<()> {
+        // SAFETY: a send only reads, and is awaited while `bytes` is borrowed.
+        let data = unsafe { Buffer::of_bytes(bytes.as_ptr().cast_mut(), bytes.len()) };
+        self.send_internal(&data, to, tag).await.map(drop)
+    }
+
+    /// Receives an internal message of any length.
+    pub async fn receive_bytes(&self, from: Option<Rank>, tag: i32) -> Result<(Vec<u8>, Status)> {
+        let message = progress::until(|| self.claim_on(Lane::Internal, Pattern::new(from, Some(tag)))).await;
+        let mut bytes = vec![0; message.status().bytes];
+        // SAFETY: the vector is left alone until the receive is done.
+        let buffer = unsafe { Buffer::of_bytes(bytes.as_mut_ptr(), bytes.len()) };
+        let status = message.receive(&self.endpoint, &buffer).await?;
+        Ok((bytes, status))
+    }
+
+    /// A channel for one partitioned operation; the n-th send with a tag pairs with the n-th receive.
+    pub fn partitioned(&self, is_send: bool, other: Rank, tag: i32) -> Self {
+        let mut matching = self.context.matching.lock();
+        let made = matching.partitioned.entry((is_send, other, tag)).or_default();
+        *made += 1;
+        let id = self.id.child(("partitioned", tag, *made));
+        drop(matching);
+        Self::open(&self.endpoint, id, self.rank, self.addressed.clone())
+    }
+
+    fn claim_on(&self, lane: Lane, pattern: Pattern) -> Option<Message> {
+        let mut matching = self.context.matching.lock();
+        let unexpected = &mut matching.lane(lane).unexpected;
+        unexpected.find_message(pattern).and_then(|place| unexpected.take(place))
+    }
+
+    #[inline(always)]
+    fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
+        let label = Label { kind: Kind::Whole.code(lane), context: self.id.0, source: self.rank, tag };
+        let to = self.addressed.peer(to);
+        // No ring leads from a process to itself, so those sends fall through too.
+        if mode == Mode::Standard && data.bytes() <= WHOLE_LIMIT && self.endpoint.try_send_whole(to, label, data) {
+            return Transfer::SENT;
+        }
+        self.send_slowly(to, label, data, mode)
+    }
+
+    #[inline(never)]
+    fn send_slowly(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> Transfer {
+        if to != self.endpoint.me() {
+            return self.endpoint.start_send(to, label, data, mode);
+        }
+        let (envelope, pattern) = (Envelope::new(&label, data.bytes()), Pattern::exact(label.source, label.tag));
+        let mut matching = self.context.matching.lock();
+        let queues = matching.lane(Lane::of(&label));
+        let mut transfer = Transfer::SENT;
+        if let Some(receive) = queues.posted.find_receive(pattern).and_then(|place| queues.posted.take(place)) {
+            drop(matching);
+            receive.buffer.copy_from(data);
+            receive.completion.finish(envelope.outcome(&receive.buffer));
+        } else {
+            let (ticket, body) = if mode == Mode::Standard && data.bytes() as u64 <= config::EAGER_LIMIT.get() {
+                (0, Body::Packed(SmallVec::from_vec(data.to_vec())))
+            } else {
+                let send = self.endpoint.new_send(to, label, data, true);
+                transfer = Transfer(State::Sending(send.clone()));
+                (send.ticket, Body::Local(send))
+            };
+            queues.unexpected.push(pattern, Message { envelope, sender: to, ticket, body, _charge: None });
+            drop(matching);
+        }
+        self.endpoint.wake_threads();
+        transfer
+    }
+
+    #[inline(always)]
+    fn receive_directly(&self, lane: Lane, buffer: &Buffer, pattern: Pattern, turns: u32) -> Option<Outcome> {
+        let endpoint = &*self.endpoint;
+        if endpoint.has_background_work() || self.awaited(pattern) == Some(endpoint.me()) {
+            return None;
+        }
+        let mut inbound = endpoint.inbound.try_lock()?;
+        let mut matching = self.context.matching.lock();
+        let queues = matching.lane(lane);
+        if !queues.posted.is_empty() || !queues.unexpected.is_empty() {
+            return None;
+        }
+        drop(matching);
+        inbound.receive_directly(endpoint, self.id.0, lane, pattern, buffer, if endpoint.crowded { 0 } else { turns })
+    }
+
+    #[inline(always)]
+    fn receive_on(&self, lane: Lane, buffer: &Buffer, pattern: Pattern) -> Transfer {
+        let mut matching = self.context.matching.lock();
+        let queues = matching.lane(lane);
+        if let Some(message) = queues.unexpected.find_message(pattern).and_then(|place| queues.unexpected.take(place)) {
+            drop(matching);
+            return message.receive(&self.endpoint, buffer);
+        }
+        let (completion, posted) = (Completion::default(), Some((self.context.clone(), lane)));
+        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from: self.awaited(pattern), posted });
+        queues.posted.push(pattern, receive.clone());
+        Transfer(State::Receiving(receive))
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.endpoint.contexts.close(&self.context);
+    }
+}

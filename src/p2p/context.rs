@@ -1,0 +1,131 @@
+//! The matching state of each communicator, found by an id that its members work out without talking.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use rustc_hash::FxHashMap;
+
+use super::message::Message;
+use super::queue::Queue;
+use super::transfer::Receive;
+use super::wire::Lane;
+use crate::sync::{Lock, Shared};
+
+/// A 64-bit hash of how a communicator came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ContextId(pub u64);
+
+impl ContextId {
+    pub fn of(origin: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        origin.hash(&mut hasher);
+        Self(hasher.finish())
+    }
+
+    pub fn child(self, origin: impl Hash) -> Self {
+        Self::of((self.0, origin))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Queues {
+    pub posted: Queue<Shared<Receive>>,
+    pub unexpected: Queue<Message>,
+}
+
+#[derive(Default)]
+pub(super) struct Matching {
+    lanes: [Queues; 2],
+    channels: u32,
+    /// It has left the directory, where a later message with its id makes a new one.
+    pub is_retired: bool,
+    /// How many partitioned operations were made for each direction, peer and tag.
+    pub partitioned: FxHashMap<(bool, u32, i32), u64>,
+}
+
+impl Matching {
+    #[inline(always)]
+    pub fn lane(&mut self, lane: Lane) -> &mut Queues {
+        &mut self.lanes[lane as usize]
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.channels > 0
+    }
+}
+
+pub(super) struct Context {
+    pub id: u64,
+    pub matching: Lock<Matching>,
+}
+
+/// Every context that is open, or has receives pending, or has messages that came before it was opened.
+#[derive(Default)]
+pub(super) struct Contexts(Lock<FxHashMap<u64, Shared<Context>>>);
+
+impl Contexts {
+    fn entry(&self, id: u64, channels: u32) -> Shared<Context> {
+        let mut all = self.0.lock();
+        let context = all.entry(id).or_insert_with(|| Shared::new(Context { id, matching: Lock::default() }));
+        context.matching.lock().channels += channels;
+        context.clone()
+    }
+
+    pub fn find(&self, id: u64) -> Shared<Context> {
+        self.entry(id, 0)
+    }
+
+    pub fn open(&self, id: u64) -> Shared<Context> {
+        self.entry(id, 1)
+    }
+
+    pub fn close(&self, context: &Context) {
+        let mut matching = context.matching.lock();
+        matching.channels -= 1;
+        if !matching.is_open() && !matching.lane(Lane::User).unexpected.is_empty() {
+            // Nobody can receive these any more, but their senders may still cancel some.
+            matching.lane(Lane::User).unexpected.retain(Message::is_awaited);
+        }
+        drop(matching);
+        self.retire_if_unused(context);
+    }
+
+    pub fn retire_if_unused(&self, context: &Context) {
+        let mut all = self.0.lock();
+        let mut matching = context.matching.lock();
+        let is_empty = matching.lanes.iter().all(|lane| lane.posted.is_empty() && lane.unexpected.is_empty());
+        if is_empty && !matching.is_open() && !matching.is_retired {
+            matching.is_retired = true;
+            all.remove(&context.id);
+            if all.capacity() > 1024 && all.capacity() > 8 * all.len() {
+                all.shrink_to_fit();
+            }
+        }
+    }
+
+    /// How many receives are posted, and how many messages wait for one.
+    pub fn lengths(&self) -> (usize, usize) {
+        let mut sums = (0, 0);
+        for context in self.0.lock().values() {
+            for lane in &context.matching.lock().lanes {
+                sums = (sums.0 + lane.posted.len(), sums.1 + lane.unexpected.len());
+            }
+        }
+        sums
+    }
+
+    /// Empties the directory. The result holds the messages that `keep` accepts, and no receive.
+    pub fn salvage(&self, keep: impl Fn(&Message) -> bool) -> Self {
+        let mut all = std::mem::take(&mut *self.0.lock());
+        all.retain(|_, context| {
+            let mut matching = context.matching.lock();
+            for lane in &mut matching.lanes {
+                lane.posted = Queue::default();
+                lane.unexpected.retain(&keep);
+            }
+            matching.lanes.iter().any(|lane| !lane.unexpected.is_empty())
+        });
+        all.shrink_to_fit();
+        Self(Lock::new(all))
+    }
+}

@@ -1,0 +1,182 @@
+//! One process's end of all its conversations.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use rustc_hash::FxHashMap;
+
+use super::context::Contexts;
+use super::inbound::Inbound;
+use super::peers::Peers;
+use super::{Carried, ContextId, Outcome, Task};
+use crate::config;
+use crate::error::Result;
+use crate::group::{Group, Peer};
+use crate::link::{Address, Bookmark, Door, Mailbox};
+use crate::os::memory_file::MemoryFile;
+use crate::progress::{Service, Tasks};
+use crate::sync::{Counter, Lock, Shared};
+
+/// Locks are taken in this order: `inbound`, `backlog`, the contexts, a context, a peer's outbound side.
+pub struct Endpoint {
+    pub(super) mailbox: Mailbox,
+    pub(super) peers: Peers,
+    pub(super) contexts: Contexts,
+    pub(super) inbound: crossbeam_utils::CachePadded<Lock<Inbound>>,
+    /// The peers whose rings were too full for everything.
+    pub(super) backlog: Lock<Vec<Peer>>,
+    pub(super) backlog_length: Counter,
+    pub(super) tasks: Tasks,
+    pub(super) services: Lock<Vec<Arc<dyn Service>>>,
+    pub(super) service_count: Counter,
+    pub(super) bookmarks: Lock<FxHashMap<Address, Bookmark>>,
+    /// Numbers sends and contexts; never zero, and never repeated by this process.
+    pub(super) tickets: Counter,
+    pub(super) idle_polls: AtomicU32,
+    pub(super) crowded: bool,
+    /// Whether senders are invited to write into this process.
+    pub(super) takes_help: bool,
+}
+
+/// How much is waiting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gauges {
+    pub posted_receives: usize,
+    pub unexpected_messages: usize,
+    pub unexpected_bytes: u64,
+    pub pending_sends: usize,
+    pub tasks: usize,
+}
+
+impl Endpoint {
+    /// `file` is the job's shared file, and `carried` what this process's last endpoint left.
+    pub fn start(address: Address, file: MemoryFile, crowded: bool, carried: Carried) -> Result<Shared<Self>> {
+        let Carried { contexts, flow, streams, bookmarks, tickets } = carried;
+        // Valgrind cannot see another process's writes, and would call the data uninitialised.
+        let is_watched =
+            std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("vgpreload"));
+        let endpoint = Shared::new(Self {
+            mailbox: Mailbox::open(address, file, crowded)?,
+            peers: Peers::new(address),
+            contexts,
+            inbound: Default::default(),
+            backlog: Lock::default(),
+            backlog_length: Counter::default(),
+            tasks: Tasks::default(),
+            services: Lock::default(),
+            service_count: Counter::default(),
+            bookmarks: Lock::new(bookmarks),
+            tickets: Counter::new(tickets + 1),
+            idle_polls: AtomicU32::new(0),
+            crowded,
+            takes_help: !crowded && !is_watched,
+        });
+        let mut inbound = endpoint.inbound.lock();
+        inbound.matcher.flow = flow;
+        streams.into_iter().for_each(|(ring, stream)| inbound.admit(&endpoint, ring, Some(stream)));
+        drop(inbound);
+        Ok(endpoint)
+    }
+
+    #[inline(always)]
+    pub fn me(&self) -> Peer {
+        Peer(self.mailbox.address().rank)
+    }
+
+    pub fn world(&self) -> Group {
+        Group::consecutive(Peer(0), self.mailbox.address().job_size)
+    }
+
+    /// Whether the job's ranks outnumber their cores.
+    #[inline(always)]
+    pub fn crowded(&self) -> bool {
+        self.crowded
+    }
+
+    pub fn address_of(&self, peer: Peer) -> Address {
+        if self.peers.is_stranger(peer) {
+            self.peers.get(peer).address
+        } else {
+            Address { rank: peer.0, ..self.mailbox.address() }
+        }
+    }
+
+    pub fn peer_at(&self, address: &Address) -> Result<Peer> {
+        let (peer, is_new) = self.peers.at(address)?;
+        if is_new {
+            self.forget_the_dead();
+        }
+        Ok(peer)
+    }
+
+    /// `None` for a process of another job that has ended.
+    pub(super) fn door_of(&self, peer: Peer) -> Option<Door> {
+        if self.peers.is_stranger(peer) {
+            self.approach(peer).ok().map(|(_, door)| door)
+        } else {
+            Some(self.mailbox.neighbour(peer.0))
+        }
+    }
+
+    /// Zero if the peer has not started, or cannot be reached.
+    pub fn pid_of(&self, peer: Peer) -> u32 {
+        self.door_of(peer).map_or(0, |door| door.pid())
+    }
+
+    /// Whether this process can read the peer's memory.
+    #[inline]
+    pub fn single_copy_with(&self, peer: Peer) -> bool {
+        let state = self.peers.get(peer);
+        config::SINGLE_COPY.is_on()
+            && state.allows_single_copy(|| self.door_of(peer)?.allows_single_copy(state.address.job))
+    }
+
+    /// Call after changing shared memory that the peer may be waiting on.
+    #[inline(never)]
+    pub fn wake(&self, peer: Peer) {
+        if let Some(door) = self.door_of(peer) {
+            door.wake();
+        }
+    }
+
+    /// Call after ending something that another thread, or a task that was already polled, may wait for.
+    #[inline(always)]
+    pub fn wake_threads(&self) {
+        if crate::sync::concurrent() || self.mailbox.door.is_asleep() {
+            self.mailbox.door.wake();
+        }
+    }
+
+    /// An id that no other call, in any process, returns.
+    pub fn fresh_context(&self) -> ContextId {
+        ContextId::of((self.mailbox.address(), self.tickets.add(1)))
+    }
+
+    /// Starts `future`; what it cannot do at once goes on inside later MPI calls.
+    pub fn spawn(&self, future: impl Future<Output: Into<Outcome>> + Send + 'static) -> Task {
+        let task = self.tasks.spawn(future);
+        self.wake_threads();
+        task
+    }
+
+    pub fn add_service(&self, service: Arc<dyn Service>) {
+        self.services.lock().push(service);
+        self.service_count.add(1);
+    }
+
+    pub fn remove_service(&self, service: &Arc<dyn Service>) {
+        let mut services = self.services.lock();
+        if let Some(place) = services.iter().position(|other| Arc::ptr_eq(other, service)) {
+            services.remove(place);
+            self.service_count.subtract(1);
+        }
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        let (posted_receives, unexpected_messages) = self.contexts.lengths();
+        let pending_sends =
+            self.peers.known().iter().map(|&peer| self.peers.get(peer).outbound.lock().sends().count()).sum();
+        let unexpected_bytes = self.inbound.lock().matcher.flow.unexpected_bytes();
+        Gauges { posted_receives, unexpected_messages, unexpected_bytes, pending_sends, tasks: self.tasks.len() }
+    }
+}

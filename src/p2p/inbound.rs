@@ -1,0 +1,299 @@
+//! The receiving side: reads the rings and acts on each packet.
+
+use rustc_hash::FxHashMap;
+
+use super::context::Context;
+use super::flow::{Account, Charge, Flow};
+use super::message::{Assembly, Body, Envelope, Filling, store};
+use super::transfer::Receive;
+use super::wire::{Kind, Lane};
+use super::{Endpoint, Message, Outcome, Pattern, Status};
+use crate::datatype::Buffer;
+use crate::group::Peer;
+use crate::link::{Inlet, POLLED_RINGS, Packet, SharedCopy};
+use crate::progress::Activity;
+use crate::sync::{Lock, Shared};
+
+/// One busy sender must not keep a turn from ending.
+const PACKETS_PER_TURN: usize = 64;
+
+pub(super) struct Sender {
+    pub ring: usize,
+    pub inlet: Inlet,
+    pub peer: Peer,
+    pub stream: Stream,
+}
+
+/// What has to be remembered between a sender's packets.
+pub(super) struct Stream {
+    account: Shared<Account>,
+    /// Where its `More` packets go.
+    pub sink: Option<Sink>,
+}
+
+pub(super) enum Sink {
+    Receive(Filling),
+    Assembly(Envelope, Shared<Lock<Assembly>>),
+}
+
+#[derive(Default)]
+pub(super) struct Inbound {
+    pub polled: Vec<Sender>,
+    /// The rest, by ring, and those of them that have knocked.
+    pub others: FxHashMap<usize, Sender>,
+    knocked: Vec<usize>,
+    /// Where the next direct receive starts looking.
+    turn: usize,
+    pub matcher: Matcher,
+}
+
+#[derive(Default)]
+pub(super) struct Matcher {
+    pub flow: Flow,
+    last_context: Option<Shared<Context>>,
+}
+
+enum Handled {
+    /// It stays in the ring for now.
+    Left,
+    Consumed,
+    /// It was consumed, and has ended a receive.
+    Completed,
+}
+
+impl Inbound {
+    pub fn admit(&mut self, endpoint: &Endpoint, ring: usize, stream: Option<Stream>) {
+        if !self.others.contains_key(&ring) && !self.polled.iter().any(|sender| sender.ring == ring) {
+            let (inlet, address) = endpoint.mailbox.inlet(ring);
+            let Ok((peer, _)) = endpoint.peers.at(&address) else {
+                return log::error!("ignoring messages from {address:?}");
+            };
+            let stream = stream.unwrap_or_else(|| Stream { account: self.matcher.flow.account(), sink: None });
+            let sender = Sender { ring, inlet, peer, stream };
+            if ring < POLLED_RINGS { self.polled.push(sender) } else { drop(self.others.insert(ring, sender)) }
+        }
+        if ring >= POLLED_RINGS && !self.knocked.contains(&ring) {
+            self.knocked.push(ring);
+        }
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self, endpoint: &Endpoint) -> Activity {
+        let mut moved = false;
+        self.matcher.flow.begin_turn();
+        if endpoint.mailbox.door.has_news() || !self.knocked.is_empty() {
+            moved = self.answer_knocks(endpoint);
+        }
+        for sender in &mut self.polled {
+            if sender.inlet.peek().is_some() {
+                moved |= sender.drain(endpoint, &mut self.matcher);
+            }
+        }
+        if moved { Activity::Moved } else { Activity::Idle }
+    }
+
+    fn answer_knocks(&mut self, endpoint: &Endpoint) -> bool {
+        endpoint.mailbox.door.take_news(|ring| self.admit(endpoint, ring, None));
+        let mut moved = false;
+        self.knocked.retain(|ring| {
+            self.others.get_mut(ring).is_some_and(|sender| {
+                moved |= sender.drain(endpoint, &mut self.matcher);
+                sender.inlet.peek().is_some()
+            })
+        });
+        moved
+    }
+
+    /// Watches the rings for `turns`, and takes the next packet if it is a whole message that `pattern`
+    /// accepts. The caller has found the lane's queues empty, so no other receive has a claim on it.
+    #[inline(always)]
+    pub fn receive_directly(
+        &mut self, endpoint: &Endpoint, context: u64, lane: Lane, pattern: Pattern, buffer: &Buffer, turns: u32,
+    ) -> Option<Outcome> {
+        if self.polled.is_empty() || !self.knocked.is_empty() || endpoint.mailbox.door.has_news() {
+            return None;
+        }
+        for _ in 0..turns.max(self.polled.len() as u32) {
+            self.turn = if self.turn + 1 < self.polled.len() { self.turn + 1 } else { 0 };
+            let sender = &mut self.polled[self.turn];
+            let Some(packet) = sender.inlet.peek() else { continue };
+            let label = packet.label;
+            if label.kind != Kind::Whole.code(lane)
+                || label.context != context
+                || !pattern.accepts(Pattern::exact(label.source, label.tag))
+            {
+                return None;
+            }
+            store(buffer, 0, packet.bytes());
+            let outcome = Envelope::new(&label, packet.length).outcome(buffer);
+            sender.consume(endpoint, packet);
+            return Some(outcome);
+        }
+        None
+    }
+}
+
+impl Sender {
+    #[inline(always)]
+    fn consume(&mut self, endpoint: &Endpoint, packet: Packet) {
+        if self.inlet.consume(packet) {
+            endpoint.wake(self.peer);
+        }
+    }
+
+    /// Returns whether it consumed anything.
+    #[inline(never)]
+    fn drain(&mut self, endpoint: &Endpoint, matcher: &mut Matcher) -> bool {
+        let mut has_completed = false;
+        for handled in 0..PACKETS_PER_TURN {
+            let Some(packet) = self.inlet.peek() else { return handled > 0 };
+            match self.handle(endpoint, matcher, &packet, has_completed) {
+                Handled::Left => return handled > 0,
+                Handled::Consumed => {}
+                Handled::Completed => has_completed = true,
+            }
+            self.consume(endpoint, packet);
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn handle(&mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &Packet, has_completed: bool) -> Handled {
+        match Kind::of(&packet.label) {
+            Kind::Whole | Kind::Start | Kind::Offer => {
+                return self.match_message(endpoint, matcher, packet, has_completed);
+            }
+            Kind::More => return self.stream.append(packet.bytes()),
+            Kind::Data => return self.append_cleared(endpoint, packet.bytes()),
+            Kind::Clear => {
+                let [ticket, bytes] = packet.words();
+                endpoint.on_clear(self.peer, ticket, bytes as usize);
+            }
+            Kind::Invite => {
+                let [serial, from, to, bytes] = packet.words();
+                if let Some(door) = endpoint.door_of(self.peer) {
+                    door.push(SharedCopy { serial, from: from as usize, to: to as usize, bytes: bytes as usize });
+                }
+            }
+            Kind::Done => endpoint.on_answer(self.peer, packet.words::<1>()[0], Status::EMPTY),
+            Kind::Cancelled => endpoint.on_answer(self.peer, packet.words::<1>()[0], Status::CANCELLED),
+            Kind::Cancel => {
+                let ticket = packet.words::<1>();
+                if endpoint.withdraw_message(self.peer, &packet.label, ticket[0])
+                    && let Err(error) = endpoint.answer(self.peer, Kind::Cancelled.label(), &ticket)
+                {
+                    log::error!("cannot confirm a cancelled send: {error}");
+                }
+            }
+        }
+        Handled::Consumed
+    }
+
+    /// After a completion, an unexpected message is left where it is: its receive is probably next.
+    #[inline(always)]
+    fn match_message(
+        &mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &Packet, has_completed: bool,
+    ) -> Handled {
+        let (label, Matcher { flow, last_context }) = (&packet.label, matcher);
+        let pattern = Pattern::exact(label.source, label.tag);
+        loop {
+            let context = match last_context {
+                Some(context) if context.id == label.context => context,
+                _ => last_context.insert(endpoint.contexts.find(label.context)),
+            };
+            let mut matching = context.matching.lock();
+            if matching.is_retired {
+                drop(matching);
+                *last_context = None;
+                continue;
+            }
+            let queues = matching.lane(Lane::of(label));
+            if let Some(receive) = queues.posted.find_receive(pattern).and_then(|place| queues.posted.take(place)) {
+                let is_open = matching.is_open();
+                drop(matching);
+                if !is_open {
+                    endpoint.contexts.retire_if_unused(context);
+                }
+                return self.deliver(endpoint, packet, receive);
+            }
+            if has_completed {
+                return Handled::Left;
+            }
+            let kept = if Kind::of(label) == Kind::Start { packet.words::<1>()[0] as usize } else { packet.length };
+            let Some(charge) = flow.admit(self.peer, &self.stream.account, kept) else { return Handled::Left };
+            queues.unexpected.push(pattern, self.keep(packet, Some(charge)));
+            return Handled::Consumed;
+        }
+    }
+
+    #[inline(always)]
+    fn deliver(&mut self, endpoint: &Endpoint, packet: &Packet, receive: Shared<Receive>) -> Handled {
+        match (Kind::of(&packet.label), packet.words()) {
+            (Kind::Whole, _) => {
+                store(&receive.buffer, 0, packet.bytes());
+                receive.completion.finish(Envelope::new(&packet.label, packet.length).outcome(&receive.buffer));
+            }
+            (Kind::Start, [bytes, 0]) => {
+                let envelope = Envelope::new(&packet.label, bytes as usize);
+                self.stream.sink = Some(Sink::Receive(Filling { receive, envelope, offset: 0, end: envelope.bytes }));
+                return self.stream.append(packet.bytes());
+            }
+            _ => self.keep(packet, None).deliver(endpoint, receive),
+        }
+        Handled::Completed
+    }
+
+    /// The message that `packet` opens, apart from the ring.
+    fn keep(&mut self, packet: &Packet, charge: Option<Charge>) -> Message {
+        let kind = Kind::of(&packet.label);
+        let [bytes, ticket, address] = if kind == Kind::Whole { [packet.length as u64, 0, 0] } else { packet.words() };
+        let envelope = Envelope::new(&packet.label, bytes as usize);
+        let body = if kind == Kind::Offer {
+            Body::Offered(address as usize)
+        } else if packet.length == envelope.bytes {
+            Body::Packed(smallvec::SmallVec::from_slice(packet.bytes()))
+        } else {
+            let mut packed = Vec::with_capacity(envelope.bytes);
+            packed.extend_from_slice(packet.bytes());
+            let assembly = Shared::new(Lock::new(Assembly { packed, claimant: None }));
+            self.stream.sink = Some(Sink::Assembly(envelope, assembly.clone()));
+            Body::Arriving(assembly)
+        };
+        Message { envelope, sender: self.peer, ticket, body, _charge: charge }
+    }
+
+    fn append_cleared(&mut self, endpoint: &Endpoint, part: &[u8]) -> Handled {
+        let mut outbound = endpoint.peers.get(self.peer).outbound.lock();
+        if outbound.cleared.pop_front_if(|filling| filling.append(part)).is_some() {
+            Handled::Completed
+        } else {
+            Handled::Consumed
+        }
+    }
+}
+
+impl Stream {
+    fn append(&mut self, part: &[u8]) -> Handled {
+        let is_last = match &mut self.sink {
+            None => false,
+            Some(Sink::Receive(filling)) => filling.append(part),
+            Some(Sink::Assembly(envelope, assembly)) => {
+                let mut assembly = assembly.lock();
+                if let Some(receive) = assembly.claimant.take() {
+                    let mut filling = Filling { receive, envelope: *envelope, offset: 0, end: envelope.bytes };
+                    filling.append(&assembly.packed);
+                    drop(assembly);
+                    self.sink = Some(Sink::Receive(filling));
+                    return self.append(part);
+                }
+                assembly.packed.extend_from_slice(part);
+                assembly.packed.len() == envelope.bytes
+            }
+        };
+        if !is_last {
+            return Handled::Consumed;
+        }
+        self.sink = None;
+        Handled::Completed
+    }
+}

@@ -1,0 +1,30 @@
+//! Point-to-point messages: matching, the protocols, flow control and waiting.
+
+mod channel;
+mod context;
+mod endpoint;
+mod flow;
+mod inbound;
+mod message;
+mod outbound;
+mod peers;
+mod queue;
+mod restart;
+mod send_buffer;
+pub mod simulated;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod waiting;
+mod wire;
+
+pub use channel::{Channel, Mode};
+pub use context::ContextId;
+pub use endpoint::{Endpoint, Gauges};
+pub use message::Message;
+pub use queue::Pattern;
+pub use restart::Carried;
+pub use send_buffer::{Attachment, SendBuffer};
+pub use transfer::Transfer;
+
+pub use crate::progress::{Outcome, Source, Status, Task};

@@ -1,0 +1,274 @@
+//! The sending side: what waits for room in a peer's ring, or for its answer.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::message::{Filling, copy_bytes};
+use super::transfer::{Send, State};
+use super::wire::{Kind, Lane, Ticket};
+use super::{Endpoint, Mode, Status, Transfer};
+use crate::config;
+use crate::datatype::Buffer;
+use crate::error::Result;
+use crate::group::Peer;
+use crate::link::{Door, Label, Outlet};
+use crate::progress::Activity;
+use crate::sync::{Guard, Shared};
+
+/// A message up to this size is one packet; every ring takes that.
+pub(super) const WHOLE_LIMIT: usize = 4096;
+const KEPT_ENTRIES: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Outbound {
+    pub door: Option<Door>,
+    pub outlet: Option<Outlet>,
+    /// They overtake `messages`, so that a long stream one way does not hold up the other.
+    answers: VecDeque<(Label, SmallVec<[u64; 4]>)>,
+    messages: VecDeque<Outgoing>,
+    unanswered: FxHashMap<Ticket, Shared<Send>>,
+    /// Receives that were cleared, in the order in which their `Data` will come.
+    pub cleared: VecDeque<Filling>,
+    /// Whether the peer is in the endpoint's backlog.
+    is_listed: bool,
+}
+
+struct Outgoing {
+    send: Shared<Send>,
+    /// The kind of its next packet.
+    kind: Kind,
+    offset: usize,
+    end: usize,
+}
+
+/// Small enough that the receiver copies one part out while the sender copies the next in.
+fn part_bytes(total: usize) -> usize {
+    (total / 8).next_multiple_of(1024).clamp(2 << 10, 32 << 10)
+}
+
+#[inline(always)]
+fn send_part(outlet: &mut Outlet, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize) -> bool {
+    // SAFETY: the range lies within `data`, and the ring has room for `length` at `to`.
+    outlet.try_send(label, words, length, |to| unsafe {
+        match data.contiguous() {
+            Some(start) => copy_bytes(start.wrapping_add(offset), to, length),
+            None => data.pack(offset, to, length),
+        }
+    })
+}
+
+impl Outgoing {
+    /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all.
+    fn advance(&mut self, outlet: &mut Outlet) -> (bool, bool) {
+        let Send { data, ticket, label, .. } = &*self.send;
+        let part =
+            if self.end <= WHOLE_LIMIT { WHOLE_LIMIT } else { part_bytes(self.end).min(outlet.largest_payload()) };
+        let mut wrote = false;
+        loop {
+            let opening = [data.bytes() as u64, *ticket, data.contiguous().map_or(0, |start| start as u64)];
+            let words = match self.kind {
+                Kind::Start => &opening[..2],
+                Kind::Offer => &opening[..],
+                _ => &[],
+            };
+            let length = part.min(self.end - self.offset);
+            if !send_part(outlet, self.kind.with(*label), words, data, self.offset, length) {
+                return (wrote, false);
+            }
+            (wrote, self.offset) = (true, self.offset + length);
+            if self.offset == self.end {
+                return (true, true);
+            }
+            if self.kind == Kind::Start {
+                self.kind = Kind::More;
+            }
+        }
+    }
+}
+
+impl Outbound {
+    #[inline(always)]
+    pub fn is_flushed(&self) -> bool {
+        self.answers.is_empty() && self.messages.is_empty()
+    }
+
+    pub fn sends(&self) -> impl Iterator<Item = &Shared<Send>> {
+        self.messages.iter().map(|outgoing| &outgoing.send).chain(self.unanswered.values())
+    }
+
+    /// Returns whether anything was written.
+    fn flush(&mut self) -> bool {
+        let Some(outlet) = &mut self.outlet else { return false };
+        let mut moved = false;
+        while self.answers.pop_front_if(|(label, words)| outlet.try_send(*label, words, 0, |_| ())).is_some() {
+            moved = true;
+        }
+        while let Some(outgoing) = self.messages.front_mut() {
+            let (wrote, is_out) = outgoing.advance(outlet);
+            moved |= wrote;
+            let Some(Outgoing { send, kind, .. }) = self.messages.pop_front_if(|_| is_out) else { return moved };
+            if send.ticket == 0 || kind == Kind::Data {
+                send.completion.finish(Status::EMPTY.into());
+            } else {
+                self.unanswered.insert(send.ticket, send);
+            }
+        }
+        self.messages.shrink_to(KEPT_ENTRIES);
+        self.answers.shrink_to(KEPT_ENTRIES);
+        moved
+    }
+
+    fn answered(&mut self, ticket: Ticket) -> Option<Shared<Send>> {
+        let send = self.unanswered.remove(&ticket);
+        if self.unanswered.is_empty() {
+            self.unanswered.shrink_to(KEPT_ENTRIES);
+        }
+        send
+    }
+}
+
+impl Endpoint {
+    /// The path of most messages: no request, no allocation.
+    #[inline(always)]
+    pub(super) fn try_send_whole(&self, to: Peer, label: Label, data: &Buffer) -> bool {
+        let mut outbound = self.peers.get(to).outbound.lock();
+        let Outbound { outlet: Some(outlet), is_listed: false, .. } = &mut *outbound else { return false };
+        send_part(outlet, label, &[], data, 0, data.bytes())
+    }
+
+    pub(super) fn new_send(&self, to: Peer, label: Label, data: &Buffer, is_answered: bool) -> Shared<Send> {
+        let ticket = if is_answered { self.tickets.add(1) } else { 0 };
+        let (completion, custody) = Default::default();
+        Shared::new(Send { completion, data: data.clone(), to, label, ticket, custody })
+    }
+
+    pub(super) fn start_send(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> Transfer {
+        let bytes = data.bytes();
+        let (kind, is_answered) = match mode {
+            _ if bytes as u64 > config::EAGER_LIMIT.get() => (Kind::Offer, true),
+            Mode::Synchronous => (if bytes <= WHOLE_LIMIT { Kind::Start } else { Kind::Offer }, true),
+            Mode::Standard => (if bytes <= WHOLE_LIMIT { Kind::Whole } else { Kind::Start }, false),
+        };
+        let send = self.new_send(to, label, data, is_answered);
+        let outgoing =
+            Outgoing { send: send.clone(), kind, offset: 0, end: if kind == Kind::Offer { 0 } else { bytes } };
+        match self.enqueue(to, |outbound| outbound.messages.push_back(outgoing)) {
+            Ok(()) if send.completion.is_done() => Transfer::SENT,
+            Ok(()) => Transfer(State::Sending(send)),
+            Err(error) => Transfer::done(error),
+        }
+    }
+
+    /// The peer's sending side, with its door mapped.
+    pub(super) fn approach(&self, peer: Peer) -> Result<(Guard<'_, Outbound>, Door)> {
+        let state = self.peers.get(peer);
+        let mut outbound = state.outbound.lock();
+        let door = match &outbound.door {
+            Some(door) => door.clone(),
+            None => outbound.door.insert(self.mailbox.door_of(&state.address)?).clone(),
+        };
+        Ok((outbound, door))
+    }
+
+    /// Lets `add` queue something, opening the ring first if need be, and sends what fits.
+    fn enqueue(&self, to: Peer, add: impl FnOnce(&mut Outbound)) -> Result<()> {
+        let (mut outbound, door) = self.approach(to)?;
+        if outbound.outlet.is_none() {
+            let address = &self.peers.get(to).address;
+            let bookmark = self.bookmarks.lock().get(address).copied();
+            outbound.outlet = Some(self.mailbox.outlet(address, door, bookmark)?);
+        }
+        add(&mut outbound);
+        let was_listed = outbound.is_listed;
+        let moved = outbound.flush();
+        outbound.is_listed |= !outbound.is_flushed();
+        let is_new_backlog = outbound.is_listed && !was_listed;
+        drop(outbound);
+        if is_new_backlog {
+            self.backlog.lock().push(to);
+            self.backlog_length.add(1);
+        }
+        // Another thread may sleep on what has just left, or be the only one that stays to send the rest.
+        if is_new_backlog || (was_listed && moved) {
+            self.wake_threads();
+        }
+        Ok(())
+    }
+
+    pub(super) fn answer(&self, to: Peer, label: Label, words: &[u64]) -> Result<()> {
+        self.enqueue(to, |outbound| outbound.answers.push_back((label, words.into())))
+    }
+
+    /// Asks for an offered message to be sent through the ring.
+    pub(super) fn clear(&self, sender: Peer, ticket: Ticket, filling: Filling) {
+        let receive = filling.receive.clone();
+        let asked = self.enqueue(sender, |outbound| {
+            outbound.answers.push_back((Kind::Clear.label(), [ticket, filling.end as u64][..].into()));
+            outbound.cleared.push_back(filling);
+        });
+        if let Err(error) = asked {
+            receive.completion.finish(error.into());
+        }
+    }
+
+    pub(super) fn on_clear(&self, receiver: Peer, ticket: Ticket, end: usize) {
+        // The ring that carried the offer is open, so this cannot fail.
+        let _ = self.enqueue(receiver, |outbound| {
+            if let Some(send) = outbound.answered(ticket) {
+                outbound.messages.push_back(Outgoing { send, kind: Kind::Data, offset: 0, end });
+            }
+        });
+    }
+
+    pub(super) fn on_answer(&self, receiver: Peer, ticket: Ticket, status: Status) {
+        if let Some(send) = self.peers.get(receiver).outbound.lock().answered(ticket) {
+            send.completion.finish(status.into());
+        }
+    }
+
+    pub(super) fn cancel_send(&self, send: &Shared<Send>) {
+        if send.to == self.me() {
+            if self.withdraw_message(send.to, &send.label, send.ticket) {
+                send.completion.finish(Status::CANCELLED.into());
+            }
+            return;
+        }
+        // As in `on_clear`.
+        let _ = self.enqueue(send.to, |outbound| {
+            let is_unstarted =
+                |other: &Outgoing| Shared::same(&other.send, send) && !matches!(other.kind, Kind::More | Kind::Data);
+            if let Some(place) = outbound.messages.iter().position(is_unstarted) {
+                outbound.messages.remove(place);
+                send.completion.finish(Status::CANCELLED.into());
+            } else if outbound.unanswered.contains_key(&send.ticket) {
+                outbound.answers.push_back((Kind::Cancel.with(send.label), [send.ticket][..].into()));
+            }
+        });
+    }
+
+    /// Takes a message that its sender cancelled out of the unexpected ones, if it is still there.
+    pub(super) fn withdraw_message(&self, sender: Peer, label: &Label, ticket: Ticket) -> bool {
+        let context = self.contexts.find(label.context);
+        let is_it = |message: &super::Message| message.sender == sender && message.ticket == ticket;
+        let withdrawn = context.matching.lock().lane(Lane::of(label)).unexpected.withdraw(is_it);
+        self.contexts.retire_if_unused(&context);
+        withdrawn.is_some()
+    }
+
+    pub(super) fn flush_backlog(&self) -> Activity {
+        let Some(mut backlog) = self.backlog.try_lock() else { return Activity::Contended };
+        let mut moved = false;
+        backlog.retain(|&peer| {
+            let mut outbound = self.peers.get(peer).outbound.lock();
+            moved |= outbound.flush();
+            outbound.is_listed = !outbound.is_flushed();
+            if !outbound.is_listed {
+                self.backlog_length.subtract(1);
+            }
+            outbound.is_listed
+        });
+        if moved { Activity::Moved } else { Activity::Idle }
+    }
+}

@@ -1,0 +1,104 @@
+//! Buffered sends.
+//!
+//! The attached buffer sets how much may be in transit. The copies themselves live on the heap, where they
+//! cannot fragment it, and only for messages that do not leave at once.
+
+use super::{Channel, Endpoint, Mode, Transfer};
+use crate::datatype::{Buffer, Scratch};
+use crate::error::Result;
+use crate::group::Rank;
+use crate::sync::Lock;
+use crate::{ensure, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attachment {
+    Automatic,
+    Memory { address: usize, bytes: usize },
+}
+
+#[derive(Default)]
+pub struct SendBuffer(Lock<Option<Box<Attached>>>);
+
+struct Attached {
+    attachment: Attachment,
+    in_transit: Vec<(Transfer, usize)>,
+    used: usize,
+}
+
+impl Attached {
+    /// Counts `bytes` as used, if they fit.
+    fn reserve(&mut self, bytes: usize) -> Result<()> {
+        let room = if let Attachment::Memory { bytes, .. } = self.attachment { bytes } else { usize::MAX };
+        if bytes > room - self.used || self.in_transit.len() == self.in_transit.capacity() {
+            self.used -= self
+                .in_transit
+                .extract_if(.., |(transfer, _)| transfer.is_done())
+                .map(|(_, bytes)| bytes)
+                .sum::<usize>();
+            self.in_transit.shrink_to(4 * self.in_transit.len() + 4);
+            self.in_transit.reserve(self.in_transit.len() + 1);
+        }
+        let free = room - self.used;
+        ensure!(
+            bytes <= free,
+            Buffer,
+            "the message has {bytes} bytes, but the attached buffer of {room} has {free} free"
+        );
+        self.used += bytes;
+        Ok(())
+    }
+}
+
+impl SendBuffer {
+    pub fn attach(&self, attachment: Attachment) -> Result<()> {
+        let mut attached = self.0.lock();
+        ensure!(attached.is_none(), Buffer, "a buffer is already attached");
+        *attached = Some(Box::new(Attached { attachment, in_transit: Vec::new(), used: 0 }));
+        Ok(())
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
+    /// Waits for the messages in it first.
+    pub fn detach(&self, endpoint: &Endpoint) -> Option<Attachment> {
+        endpoint.block_on(self.flush());
+        self.0.lock().take().map(|attached| attached.attachment)
+    }
+
+    /// Ends when the messages that are in it now have left.
+    pub fn flush(&self) -> impl Future<Output = ()> + Send + use<> {
+        let transfers: Vec<_> =
+            self.0.lock().iter().flat_map(|attached| &attached.in_transit).map(|sent| sent.0.clone()).collect();
+        async {
+            for transfer in transfers {
+                // A failure to start was reported by the send itself.
+                let _ = transfer.await;
+            }
+        }
+    }
+
+    /// `scope` is the session that `channel` belongs to.
+    pub fn send(&self, channel: &Channel, data: &Buffer, to: Rank, tag: i32, scope: Option<u32>) -> Result<()> {
+        let bytes = data.bytes();
+        let reserve = || match &mut *self.0.lock() {
+            Some(attached) => attached.reserve(bytes),
+            None => Err(error!(Buffer, "no buffer is attached for a message of {bytes} bytes; see MPI_Buffer_attach")),
+        };
+        let copy = Scratch::of_bytes(bytes)?;
+        while let Err(full) = reserve() {
+            if !channel.endpoint().progress() {
+                return Err(full);
+            }
+        }
+        copy.buffer().copy_from(data);
+        let transfer = channel.start_send(copy.buffer(), to, tag, Mode::Standard).owning(copy);
+        transfer.entrust(scope);
+        let failure = transfer.outcome().and_then(|outcome| outcome.error);
+        if let Some(attached) = &mut *self.0.lock() {
+            attached.in_transit.push((transfer, bytes));
+        }
+        failure.map_or(Ok(()), Err)
+    }
+}

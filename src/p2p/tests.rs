@@ -1,0 +1,73 @@
+//! The protocols, over simulated jobs.
+
+use super::*;
+use crate::datatype::Buffer;
+use crate::progress::until;
+use crate::sync::Shared;
+
+fn world(endpoint: &Shared<Endpoint>) -> Channel {
+    Channel::open(endpoint, ContextId::of("test"), endpoint.me().0, endpoint.world())
+}
+
+fn buffer(bytes: &mut [u8]) -> Buffer {
+    // SAFETY: every test awaits its transfers before it drops their memory.
+    unsafe { Buffer::of_bytes(bytes.as_mut_ptr(), bytes.len()) }
+}
+
+fn contents(from: u32, number: usize, length: usize) -> Vec<u8> {
+    let block: Vec<u8> = (0..251).map(|at| (at + 7 * number + 13 * from as usize) as u8).collect();
+    block.repeat(length / 251 + 1)[..length].to_vec()
+}
+
+/// Lengths around every change of protocol, between all pairs, on rings of every size.
+#[test]
+fn messages_arrive_whole_and_in_order() {
+    const LENGTHS: [usize; 12] = [0, 1, 8, 40, 41, 1000, 4096, 4097, 30_000, 65_536, 65_537, 300_000];
+    for (ranks, messages, seed) in [(1, 40, 0), (2, 300, 2), (2, 300, 3), (5, 20, 4), (40, 1, 5)] {
+        let length = |from: u32, to: u32, number: usize| {
+            LENGTHS[ContextId::of((from, to, number, seed)).0 as usize % LENGTHS.len()]
+        };
+        simulated::run(ranks, seed, |endpoint| async move {
+            let (channel, me) = (world(&endpoint), endpoint.me().0);
+            let all = || (0..ranks).flat_map(|other| (0..messages).map(move |number| (other, number)));
+            let mut sends = Vec::new();
+            for (to, number) in all() {
+                let mut data = contents(me, number, length(me, to, number));
+                let mode = if number % 5 == 4 { Mode::Synchronous } else { Mode::Standard };
+                sends.push((channel.start_send(&buffer(&mut data), to, number as i32, mode), data));
+            }
+            for (from, number) in all() {
+                let mut data = vec![0; length(from, me, number)];
+                let status = channel.start_receive(&buffer(&mut data), Pattern::new(Some(from), None)).await.unwrap();
+                assert_eq!((status.tag, status.bytes), (Some(number as i32), data.len()));
+                assert!(data == contents(from, number, data.len()));
+            }
+            for (transfer, _data) in sends {
+                transfer.await.unwrap();
+            }
+            assert_eq!(endpoint.gauges(), Gauges::default());
+        });
+    }
+}
+
+#[test]
+fn an_unmatched_flood_stays_within_the_budget() {
+    const MESSAGES: usize = 5000;
+    simulated::run(2, 0, |endpoint| async move {
+        let (channel, mut data) = (world(&endpoint), vec![0; 4000]);
+        if endpoint.me().0 == 0 {
+            for _ in 0..MESSAGES {
+                channel.start_send(&buffer(&mut data), 1, 0, Mode::Standard).await.unwrap();
+            }
+            return;
+        }
+        let mut turns = 0..1000;
+        until(|| turns.next().is_none().then_some(())).await;
+        let budget = crate::config::UNEXPECTED_BUDGET.get();
+        assert!((budget..budget + 5000).contains(&endpoint.gauges().unexpected_bytes));
+        for _ in 0..MESSAGES {
+            channel.start_receive(&buffer(&mut data), Pattern::exact(0, 0)).await.unwrap();
+        }
+        assert_eq!(endpoint.gauges().unexpected_bytes, 0);
+    });
+}

@@ -1,0 +1,138 @@
+//! Sends and receives that are under way.
+
+use std::pin::Pin;
+use std::task::{Context as TaskContext, Poll};
+
+use super::context::Context;
+use super::wire::{Lane, Ticket};
+use super::{Endpoint, Outcome, Status};
+use crate::datatype::{Buffer, Scratch};
+use crate::error::Result;
+use crate::group::Peer;
+use crate::link::Label;
+use crate::progress::Completion;
+use crate::sync::{Lock, Shared};
+
+pub(super) struct Send {
+    pub completion: Completion,
+    pub data: Buffer,
+    pub to: Peer,
+    pub label: Label,
+    /// Zero for an eager send, which is done once its bytes have left.
+    pub ticket: Ticket,
+    pub custody: Lock<Custody>,
+}
+
+/// What a send needs when nobody is going to wait for it.
+#[derive(Default)]
+pub(super) struct Custody {
+    /// The session whose end has to wait for it.
+    pub scope: Option<u32>,
+    /// The memory that `data` points into.
+    pub copy: Option<Scratch>,
+}
+
+pub(super) struct Receive {
+    pub completion: Completion,
+    pub buffer: Buffer,
+    pub from: Option<Peer>,
+    /// Where it was posted, unless it matched at once.
+    pub posted: Option<(Shared<Context>, Lane)>,
+}
+
+/// A send or receive that has begun. Its buffer must stay until it is done, even if this is dropped.
+#[derive(Clone)]
+pub struct Transfer(pub(super) State);
+
+#[derive(Clone)]
+pub(super) enum State {
+    Sent,
+    Done(Outcome),
+    Sending(Shared<Send>),
+    Receiving(Shared<Receive>),
+}
+
+impl Transfer {
+    pub const SENT: Self = Self(State::Sent);
+
+    #[inline(always)]
+    pub fn done(outcome: impl Into<Outcome>) -> Self {
+        Self(State::Done(outcome.into()))
+    }
+
+    /// Whether it is a send that was over as soon as it began.
+    #[inline(always)]
+    pub fn is_sent(&self) -> bool {
+        matches!(self.0, State::Sent)
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        match &self.0 {
+            State::Sent | State::Done(_) => true,
+            State::Sending(send) => send.completion.is_done(),
+            State::Receiving(receive) => receive.completion.is_done(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn outcome(&self) -> Option<Outcome> {
+        match &self.0 {
+            State::Sent => Some(Status::EMPTY.into()),
+            State::Done(outcome) => Some(outcome.clone()),
+            State::Sending(send) => send.completion.outcome(),
+            State::Receiving(receive) => receive.completion.outcome(),
+        }
+    }
+
+    /// The one process that can end it, if that is known.
+    pub fn awaited(&self) -> Option<Peer> {
+        match &self.0 {
+            State::Sent | State::Done(_) => None,
+            State::Sending(send) => Some(send.to),
+            State::Receiving(receive) => receive.from,
+        }
+    }
+
+    /// Leaves a send to be delivered before session `scope` ends.
+    pub fn entrust(&self, scope: Option<u32>) {
+        if let State::Sending(send) = &self.0 {
+            send.custody.lock().scope = scope;
+        }
+    }
+
+    /// Keeps the memory that a send reads for as long as the send needs it.
+    pub fn owning(self, copy: Scratch) -> Self {
+        if let State::Sending(send) = &self.0 {
+            send.custody.lock().copy = Some(copy);
+        }
+        self
+    }
+
+    /// Ends it as cancelled, unless it has matched or its bytes have left.
+    pub fn cancel(&self, endpoint: &Endpoint) {
+        match &self.0 {
+            State::Sent | State::Done(_) => {}
+            State::Sending(send) => endpoint.cancel_send(send),
+            State::Receiving(receive) => {
+                let Some((context, lane)) = &receive.posted else { return };
+                let withdrawn =
+                    context.matching.lock().lane(*lane).posted.withdraw(|other| Shared::same(other, receive));
+                if withdrawn.is_some() {
+                    receive.completion.finish(Status::CANCELLED.into());
+                    endpoint.contexts.retire_if_unused(context);
+                }
+            }
+        }
+        endpoint.wake_threads();
+    }
+}
+
+impl Future for Transfer {
+    type Output = Result<Status>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, _: &mut TaskContext<'_>) -> Poll<Self::Output> {
+        self.outcome().map_or(Poll::Pending, |outcome| Poll::Ready(outcome.into_result()))
+    }
+}

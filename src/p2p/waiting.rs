@@ -1,0 +1,154 @@
+//! Making progress, and waiting for it.
+
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::{Endpoint, Outcome, Transfer};
+use crate::group::Peer;
+use crate::progress::{Activity, Pace, poll_once};
+
+/// Nothing rings when a process of another job dies.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// Nor when the last other rank falls asleep, which flow control wants to know.
+const SLEEP_WHILE_HOLDING: Duration = Duration::from_millis(5);
+/// A program that polls in vain offers its core this often, or every time where ranks are crowded.
+const IDLE_POLLS_PER_YIELD: u32 = 1024;
+const IDLE_POLLS_PER_CROWDED_YIELD: u32 = 4;
+
+impl Endpoint {
+    #[inline(always)]
+    pub(super) fn has_background_work(&self) -> bool {
+        self.backlog_length.get() != 0 || !self.tasks.is_empty()
+    }
+
+    #[inline(always)]
+    fn turn(&self) -> Activity {
+        let mut activity = self.inbound.try_lock().map_or(Activity::Contended, |mut inbound| inbound.poll(self));
+        if self.has_background_work() || self.service_count.get() != 0 {
+            activity = activity.max(self.background_turn());
+        }
+        if activity == Activity::Moved {
+            self.wake_threads();
+        }
+        activity
+    }
+
+    #[inline(never)]
+    fn background_turn(&self) -> Activity {
+        let mut activity = Activity::Idle;
+        if self.backlog_length.get() != 0 {
+            activity = self.flush_backlog();
+        }
+        if !self.tasks.is_empty() {
+            activity = activity.max(self.tasks.poll());
+        }
+        if self.service_count.get() != 0 {
+            activity = activity.max(match self.services.try_lock() {
+                None => Activity::Contended,
+                Some(services) if services.iter().fold(false, |moved, service| moved | service.poll()) => {
+                    Activity::Moved
+                }
+                Some(_) => Activity::Idle,
+            });
+        }
+        activity
+    }
+
+    /// One turn, without waiting. Returns whether anything moved.
+    #[inline(never)]
+    pub fn progress(&self) -> bool {
+        self.turn() == Activity::Moved
+    }
+
+    /// For calls such as MPI_Test: tries `ready`, after a turn if need be.
+    #[inline]
+    pub fn poll<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+        ready().or_else(|| if self.progress() || crate::sync::concurrent() { ready() } else { None }).or_else(|| {
+            let polls = self.idle_polls.load(Relaxed).wrapping_add(1);
+            self.idle_polls.store(polls, Relaxed);
+            if polls.is_multiple_of(if self.crowded { IDLE_POLLS_PER_CROWDED_YIELD } else { IDLE_POLLS_PER_YIELD }) {
+                std::thread::yield_now();
+            }
+            None
+        })
+    }
+
+    /// Makes progress until `ready` gives a value. Whoever makes it so from outside must [`Endpoint::wake`] this process.
+    #[inline]
+    pub fn wait_until<T>(&self, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_for(None, ready)
+    }
+
+    /// The same, knowing that only `awaited` can end the wait.
+    #[inline(always)]
+    pub fn wait_for<T>(&self, awaited: Option<Peer>, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_sleeping(awaited, LONGEST_SLEEP, ready)
+    }
+
+    /// The same, for a condition that wakes nobody: it is tried at least once every `period`.
+    pub fn wait_polling<T>(&self, period: Duration, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_sleeping(None, period, ready)
+    }
+
+    #[inline(always)]
+    fn wait_sleeping<T>(&self, awaited: Option<Peer>, longest: Duration, mut ready: impl FnMut() -> Option<T>) -> T {
+        let mut pace = Pace::new(self.crowded);
+        let mut armed = None;
+        loop {
+            if let Some(value) = ready() {
+                if armed.is_some() {
+                    self.mailbox.door.disarm();
+                }
+                return value;
+            }
+            self.step(&mut pace, &mut armed, awaited, longest);
+        }
+    }
+
+    /// Sleeps only if the bell was armed, and then a turn and the caller's look both found nothing.
+    #[inline(never)]
+    fn step(&self, pace: &mut Pace, armed: &mut Option<u32>, awaited: Option<Peer>, longest: Duration) {
+        if let Some(value) = armed.take() {
+            self.sleep(value, awaited, longest);
+        } else {
+            match self.turn() {
+                Activity::Moved => return pace.restart(),
+                _ if pace.idle() => return,
+                _ => {}
+            }
+        }
+        let value = self.mailbox.door.arm();
+        match self.turn() {
+            Activity::Idle => *armed = Some(value),
+            Activity::Contended => std::thread::yield_now(),
+            Activity::Moved => pace.restart(),
+        }
+    }
+
+    #[cold]
+    fn sleep(&self, armed: u32, awaited: Option<Peer>, longest: Duration) {
+        let everyone_waits = || {
+            let mut doors = self.world().iter().filter_map(|peer| self.door_of(peer)).collect::<Vec<_>>().into_iter();
+            doors.all(|door| door.is_asleep() || (door.pid() != 0 && !door.is_present()))
+        };
+        let mut inbound = self.inbound.lock();
+        let flow = &mut inbound.matcher.flow;
+        if !flow.relent(awaited, everyone_waits) {
+            let limit = if flow.is_holding() { SLEEP_WHILE_HOLDING.min(longest) } else { longest };
+            drop(inbound);
+            self.mailbox.door.sleep(armed, limit);
+        }
+    }
+
+    #[inline]
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        self.wait_until(|| poll_once(future.as_mut()))
+    }
+
+    #[inline]
+    pub fn wait(&self, transfer: &Transfer) -> Outcome {
+        self.wait_for(transfer.awaited(), || transfer.outcome())
+    }
+}

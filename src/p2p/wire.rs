@@ -1,0 +1,70 @@
+//! The packets that endpoints exchange.
+//!
+//! A short message is one `Whole`. One up to the eager limit is a `Start` and then `More`s. A longer one is
+//! an `Offer`: its receiver copies it across and says `Done`, or says `Clear` and is sent `Data`.
+
+use crate::link::Label;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Kind {
+    Whole,
+    /// Words: the total length, and a ticket if the sender wants a `Done`.
+    Start,
+    /// Words: the total length, a ticket, and the data's address if it is contiguous.
+    Offer,
+    More,
+    Data,
+    /// Words: the ticket, and how many bytes to send.
+    Clear,
+    /// Words: a `SharedCopy`.
+    Invite,
+    /// Word: the ticket.
+    Done,
+    /// Word: the ticket. The label is the message's.
+    Cancel,
+    /// Word: the ticket.
+    Cancelled,
+}
+
+/// Each context has two streams of messages that never match each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Lane {
+    User,
+    Internal,
+}
+
+impl Kind {
+    #[inline(always)]
+    pub fn of(label: &Label) -> Self {
+        use Kind::*;
+        [Whole, Start, Offer, More, Data, Clear, Invite, Done, Cancel, Cancelled][usize::from(label.kind >> 1)]
+    }
+
+    #[inline(always)]
+    pub fn code(self, lane: Lane) -> u8 {
+        (self as u8) << 1 | lane as u8
+    }
+
+    /// `label` as this kind of packet.
+    #[inline(always)]
+    pub fn with(self, label: Label) -> Label {
+        Label { kind: self.code(Lane::of(&label)), ..label }
+    }
+
+    /// For packets that belong to no context.
+    pub fn label(self) -> Label {
+        self.with(Label::default())
+    }
+}
+
+impl Lane {
+    #[inline(always)]
+    pub fn of(label: &Label) -> Self {
+        if label.kind & 1 == 0 { Lane::User } else { Lane::Internal }
+    }
+}
+
+/// Names a send to its receiver. Zero means that the sender wants no answer.
+pub(super) type Ticket = u64;

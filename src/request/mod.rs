@@ -1,0 +1,151 @@
+//! What an MPI_Request stands for.
+
+mod generalized;
+mod partitioned;
+
+pub use generalized::{Callbacks, Generalized};
+pub use partitioned::Partitions;
+
+use crate::error::Result;
+use crate::group::Peer;
+use crate::p2p::{Endpoint, Outcome, Status, Task, Transfer};
+use crate::sync::{Lock, Shared};
+use crate::{ensure, error};
+
+#[derive(Clone)]
+pub enum Request {
+    Transfer(Transfer),
+    Task(Task),
+    Persistent(Shared<Persistent>),
+    Generalized(Shared<Generalized>),
+}
+
+/// Makes a new request each time it is started.
+pub struct Persistent {
+    start: Box<dyn Fn() -> Result<Request> + Send + Sync>,
+    active: Lock<Option<Request>>,
+    partitions: Option<Shared<Partitions>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Persistent, and not started.
+    Inactive,
+    /// With the one process that can end it, if that is known.
+    Pending(Option<Peer>),
+    Done,
+}
+
+impl Request {
+    pub fn done(status: Status) -> Self {
+        Self::Transfer(Transfer::done(status))
+    }
+
+    pub fn task(task: Task) -> Self {
+        Self::Task(task)
+    }
+
+    pub fn persistent(start: impl Fn() -> Result<Request> + Send + Sync + 'static) -> Self {
+        Self::restartable(Box::new(start), None)
+    }
+
+    fn restartable(
+        start: Box<dyn Fn() -> Result<Request> + Send + Sync>, partitions: Option<Shared<Partitions>>,
+    ) -> Self {
+        Self::Persistent(Shared::new(Persistent { start, active: Lock::default(), partitions }))
+    }
+
+    pub fn persistent_task<F>(endpoint: &Shared<Endpoint>, future: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Status>> + Send + 'static,
+    {
+        let endpoint = endpoint.clone();
+        Self::persistent(move || Ok(Self::Task(endpoint.spawn(future()))))
+    }
+
+    #[inline]
+    pub fn is_persistent(&self) -> bool {
+        matches!(self, Self::Persistent(_))
+    }
+
+    /// Runs no callback, so it may be asked under a lock.
+    #[inline(always)]
+    pub fn state(&self) -> State {
+        match self {
+            Self::Transfer(transfer) if transfer.is_done() => State::Done,
+            Self::Transfer(transfer) => State::Pending(transfer.awaited()),
+            _ => self.rarer_state(),
+        }
+    }
+
+    fn rarer_state(&self) -> State {
+        match self {
+            Self::Persistent(persistent) => persistent.active.lock().as_ref().map_or(State::Inactive, Self::state),
+            Self::Task(task) if task.is_done() => State::Done,
+            Self::Generalized(generalized) if generalized.is_done() => State::Done,
+            _ => State::Pending(None),
+        }
+    }
+
+    /// How a request that is done or inactive ended. It stays as it is.
+    #[inline]
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Transfer(transfer) => transfer.outcome(),
+            Self::Task(task) => task.outcome(),
+            Self::Persistent(persistent) => persistent.active.lock().as_ref().map(Self::outcome),
+            Self::Generalized(generalized) => Some(generalized.query()),
+        }
+        .unwrap_or_default()
+    }
+
+    /// The same, after which a persistent request is inactive and any other is spent.
+    #[inline]
+    pub fn conclude(&self) -> Outcome {
+        let mut outcome = self.outcome();
+        match self {
+            Self::Transfer(_) | Self::Task(_) => {}
+            Self::Persistent(persistent) => *persistent.active.lock() = None,
+            Self::Generalized(generalized) => outcome.error = generalized.release().err().or(outcome.error),
+        }
+        outcome
+    }
+
+    pub fn start(&self) -> Result<()> {
+        let Self::Persistent(persistent) = self else { return Err(error!(Request, "the request is not persistent")) };
+        ensure!(persistent.active.lock().is_none(), Request, "the request is already active");
+        let started = (persistent.start)()?;
+        *persistent.active.lock() = Some(started);
+        Ok(())
+    }
+
+    pub fn cancel(&self, endpoint: &Endpoint) -> Result<()> {
+        match self {
+            Self::Transfer(transfer) => transfer.cancel(endpoint),
+            Self::Task(_) => return Err(error!(Request, "only plain sends and receives can be cancelled")),
+            Self::Generalized(generalized) => return generalized.cancel(),
+            Self::Persistent(persistent) => {
+                let active = persistent.active.lock().clone();
+                return active.ok_or_else(|| error!(Request, "the persistent request is not active"))?.cancel(endpoint);
+            }
+        }
+        Ok(())
+    }
+
+    /// The program has freed it. A send is still delivered before session `scope` ends.
+    pub fn abandon(&self, scope: Option<u32>) {
+        match self {
+            Self::Transfer(transfer) => transfer.entrust(scope),
+            Self::Persistent(persistent) => persistent.active.lock().iter().for_each(|active| active.abandon(scope)),
+            Self::Task(_) | Self::Generalized(_) => {}
+        }
+    }
+
+    pub fn partitions(&self) -> Result<&Partitions> {
+        match self {
+            Self::Persistent(persistent) => persistent.partitions.as_deref(),
+            _ => None,
+        }
+        .ok_or_else(|| error!(Request, "the request is not partitioned"))
+    }
+}
