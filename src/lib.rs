@@ -1,6 +1,7 @@
 //! Tercet's engine: MPI's semantics, with no ABI and no C type. `docs/architecture.md` is the map.
 
 pub mod boot;
+pub mod coll;
 pub mod config;
 pub mod datatype;
 pub mod engine;

@@ -124,7 +124,7 @@ impl Reduction {
                 through_packed_blocks(left, right, out, pair.size(), |input, inout| pair.apply(input, inout));
             }
             How::Nothing => {}
-            How::User { function, commutes } => combine_by_user(function, *commutes, left, right, out),
+            How::User { function, .. } => combine_by_user(function, left, right, out),
         }
     }
 }
@@ -142,7 +142,7 @@ fn through_packed_blocks(left: &Buffer, right: &Buffer, out: &Buffer, size: usiz
     }
 }
 
-fn combine_by_user(function: &UserFunction, commutes: bool, left: &Buffer, right: &Buffer, out: &Buffer) {
+fn combine_by_user(function: &UserFunction, left: &Buffer, right: &Buffer, out: &Buffer) {
     if out.count() == 0 {
         return;
     }
@@ -151,10 +151,9 @@ fn combine_by_user(function: &UserFunction, commutes: bool, left: &Buffer, right
     } else if out.address() != left.address() {
         out.copy_from(right);
         function(left, out);
-    } else if commutes {
-        function(right, out);
     } else {
         // The function overwrites its right operand, so that goes through a copy, a small piece at a time.
+        // Swapping is no way out: ranks would disagree where an operation that commutes breaks ties by position.
         const PIECE_BYTES: usize = 32 * 1024;
         let step = (PIECE_BYTES / out.datatype().extent().unsigned_abs().max(1)).clamp(1, out.count());
         let scratch = Scratch::new(step, out.datatype()).expect("memory for one piece of a reduction");

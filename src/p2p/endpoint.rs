@@ -10,6 +10,7 @@ use super::inbound::Inbound;
 use super::peers::Peers;
 use super::{Carried, ContextId, Outcome, Task};
 use crate::config;
+use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::{Group, Peer};
 use crate::link::{Address, Bookmark, Door, Mailbox};
@@ -36,6 +37,8 @@ pub struct Endpoint {
     pub(super) crowded: bool,
     /// Whether senders are invited to write into this process.
     pub(super) takes_help: bool,
+    /// The memory that the last collective worked in, kept for the next.
+    pub(crate) spare_scratch: Lock<Option<Scratch>>,
 }
 
 /// How much is waiting.
@@ -70,6 +73,7 @@ impl Endpoint {
             idle_polls: AtomicU32::new(0),
             crowded,
             takes_help: !crowded && !is_watched,
+            spare_scratch: Lock::default(),
         });
         let mut inbound = endpoint.inbound.lock();
         inbound.matcher.flow = flow;

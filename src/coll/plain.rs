@@ -1,0 +1,121 @@
+//! Collectives on the engine's own data, within one group. A `T` travels as its bytes, so it must hold no pointer.
+//!
+//! As with any collective, a future that has been polled must be polled to its end.
+
+use super::blocks::Blocks;
+use super::fold::Operands;
+use super::team::{Root, Round};
+use super::{Allgather, Allreduce, Alltoall, Broadcast, Scan};
+use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::error;
+use crate::error::Result;
+use crate::group::Rank;
+use crate::op::{Builtin, Reduction};
+
+/// The bytes of `values`, which each function here keeps in place and untouched until its collective has ended.
+fn view<T: Copy>(values: &mut [T]) -> Buffer {
+    // SAFETY: see above.
+    unsafe { Buffer::of_bytes(values.as_mut_ptr().cast(), size_of_val(values)) }
+}
+
+fn integers(values: &mut [i64]) -> Operands {
+    // SAFETY: as for `view`.
+    Operands::in_place(unsafe { Buffer::new(values.as_mut_ptr().cast(), values.len(), Predefined::Int64T.into()) })
+}
+
+fn one_each<T: Copy>(values: &mut [T]) -> Blocks {
+    Blocks::Even { all: view(values), count: size_of::<T>() }
+}
+
+fn listed(messages: &mut [Vec<u8>]) -> Blocks {
+    Blocks::Listed(messages.iter_mut().map(|message| view(message)).collect())
+}
+
+fn zeroed(length: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length).map_err(|_| error!(NoMem, "cannot allocate {length} bytes"))?;
+    bytes.resize(length, 0);
+    Ok(bytes)
+}
+
+async fn broadcast_over<T: Copy>(round: &Round, values: &mut [T], root: Rank) -> Result<()> {
+    let root = if root == round.team().rank() { Root::Here } else { Root::At(root) };
+    round.run(&Broadcast { data: view(values), root }).await
+}
+
+/// The root's value.
+pub async fn broadcast<T: Copy>(round: Round, value: T, root: Rank) -> Result<T> {
+    let mut value = [value];
+    broadcast_over(&round, &mut value, root).await?;
+    Ok(value[0])
+}
+
+/// The root's bytes, of any length.
+pub async fn broadcast_bytes(round: Round, mut bytes: Vec<u8>, root: Rank) -> Result<Vec<u8>> {
+    // Messages between two ranks keep their order, so one round can serve one step after another.
+    let length = broadcast(round.clone(), bytes.len(), root).await?;
+    if length != bytes.len() {
+        bytes = zeroed(length)?;
+    }
+    broadcast_over(&round, &mut bytes, root).await?;
+    Ok(bytes)
+}
+
+/// Every rank's value.
+pub async fn allgather<T: Copy>(round: Round, value: T) -> Result<Vec<T>> {
+    let mut all = vec![value; round.team().size() as usize];
+    round.run(&Allgather { send: None, receive: one_each(&mut all) }).await?;
+    Ok(all)
+}
+
+/// Every rank's bytes, of any lengths.
+pub async fn allgather_bytes(round: Round, mut bytes: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+    let lengths = allgather(round.clone(), bytes.len()).await?;
+    let mut all = lengths.into_iter().map(zeroed).collect::<Result<Vec<_>>>()?;
+    round.run(&Allgather { send: Some(view(&mut bytes)), receive: listed(&mut all) }).await?;
+    Ok(all)
+}
+
+/// Takes a value for each rank, and returns one from each.
+pub async fn alltoall<T: Copy>(round: Round, mut values: Vec<T>) -> Result<Vec<T>> {
+    assert_eq!(values.len(), round.team().size() as usize);
+    let mut received = values.clone();
+    round.run(&Alltoall { send: Some(one_each(&mut values)), receive: one_each(&mut received) }).await?;
+    Ok(received)
+}
+
+/// Takes bytes of any length for each rank, and returns those from each.
+pub async fn alltoall_bytes(round: Round, mut messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+    let lengths = alltoall(round.clone(), messages.iter().map(Vec::len).collect()).await?;
+    let mut received = lengths.into_iter().map(zeroed).collect::<Result<Vec<_>>>()?;
+    round.run(&Alltoall { send: Some(listed(&mut messages)), receive: listed(&mut received) }).await?;
+    Ok(received)
+}
+
+fn on_integers(op: Builtin) -> Result<Reduction> {
+    Reduction::builtin(op, &Datatype::from(Predefined::Int64T))
+}
+
+async fn allreduce<const N: usize>(round: Round, op: Builtin, mut values: [i64; N]) -> Result<[i64; N]> {
+    round.run(&Allreduce { op: on_integers(op)?, operands: integers(&mut values) }).await?;
+    Ok(values)
+}
+
+pub async fn max<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64; N]> {
+    allreduce(round, Builtin::Max, values).await
+}
+
+pub async fn min<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64; N]> {
+    allreduce(round, Builtin::Min, values).await
+}
+
+pub async fn sum<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64; N]> {
+    allreduce(round, Builtin::Sum, values).await
+}
+
+/// The sum of the lower ranks' values.
+pub async fn exclusive_sum(round: Round, value: i64) -> Result<i64> {
+    let mut value = [value];
+    round.run(&Scan { op: on_integers(Builtin::Sum)?, operands: integers(&mut value), exclusive: true }).await?;
+    Ok(if round.team().rank() == 0 { 0 } else { value[0] })
+}

@@ -1,0 +1,180 @@
+use super::wire::{Failure, Wire};
+use crate::error::Result;
+use crate::group::Rank;
+use crate::p2p::{Channel, Endpoint, Status, Task};
+use crate::sync::{Counter, Shared};
+
+/// Internal tags below these are free for other modules.
+const FIRST_STANDING_TAG: u64 = 1 << 16;
+const FIRST_PASSING_TAG: u64 = 1 << 30;
+
+/// One rank's arguments to a collective operation, which can be run any number of times.
+pub trait Collective: Send + Sync + 'static {
+    /// Plays this rank's part. A failed transfer is noted on the wire and stops nothing; an error is returned
+    /// only for lack of memory, and only while no transfer is under way.
+    fn run(&self, wire: &Wire) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// The root of an operation, as one rank sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// This rank.
+    Here,
+    /// Another rank: of the remote group, if there is one.
+    At(Rank),
+    /// Another rank of the local group of an intercommunicator: this rank has no part.
+    Beside,
+}
+
+/// The ranks that take part in collectives together, and the order of those collectives.
+#[derive(Clone)]
+pub struct Team(Shared<Members>);
+
+struct Members {
+    channel: Channel,
+    local: Option<Team>,
+    crowded: bool,
+    passing_rounds: Counter,
+    standing_rounds: Counter,
+}
+
+/// One collective's place in its team's order.
+#[derive(Clone)]
+pub struct Round {
+    team: Team,
+    tags: Tags,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tags {
+    pub own: i32,
+    /// For the steps that an operation between two groups takes within the local one.
+    pub local: i32,
+}
+
+impl Team {
+    pub fn new(channel: Channel) -> Self {
+        // Another job may be of another opinion, and all members have to choose the same algorithms.
+        let endpoint = channel.endpoint();
+        let crowded = endpoint.crowded() && {
+            let job = endpoint.world();
+            channel.addressed().iter().all(|peer| job.rank_of(peer).is_some())
+        };
+        Self::of(channel, None, crowded)
+    }
+
+    /// Two groups; `channel` addresses the remote one.
+    pub fn between(channel: Channel, local: Team) -> Self {
+        Self::of(channel, Some(local), false)
+    }
+
+    pub(super) fn of(channel: Channel, local: Option<Team>, crowded: bool) -> Self {
+        let (passing_rounds, standing_rounds) = Default::default();
+        Self(Shared::new(Members { channel, local, crowded, passing_rounds, standing_rounds }))
+    }
+
+    #[inline]
+    pub fn channel(&self) -> &Channel {
+        &self.0.channel
+    }
+
+    #[inline]
+    pub fn endpoint(&self) -> &Shared<Endpoint> {
+        self.channel().endpoint()
+    }
+
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.channel().rank()
+    }
+
+    /// Of the local group.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.local().addressed_size()
+    }
+
+    /// Of the remote group if there is one, and else of the local group.
+    #[inline]
+    pub fn addressed_size(&self) -> u32 {
+        self.channel().addressed().size()
+    }
+
+    #[inline]
+    pub fn remote_size(&self) -> Option<u32> {
+        self.is_inter().then(|| self.addressed_size())
+    }
+
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.0.local.is_some()
+    }
+
+    /// The local group's own team.
+    #[inline]
+    pub fn local(&self) -> &Team {
+        self.0.local.as_ref().unwrap_or(self)
+    }
+
+    #[inline]
+    pub(super) fn crowded(&self) -> bool {
+        self.0.crowded
+    }
+
+    /// Takes the next place in the order, for one run of one collective.
+    #[inline]
+    pub fn begin(&self) -> Round {
+        Round { team: self.clone(), tags: self.take_tags(Members::passing_tag) }
+    }
+
+    /// A place for a persistent collective. Ranks may start these in any order, and for as long as they like,
+    /// so each keeps a tag that other collectives never come round to.
+    pub fn reserve(&self) -> Round {
+        Round { team: self.clone(), tags: self.take_tags(Members::standing_tag) }
+    }
+
+    /// Runs the next collective to its end.
+    #[inline]
+    pub fn run(&self, collective: &impl Collective) -> Result<()> {
+        let failure = Failure::default();
+        let wire = Wire::new(self, self.take_tags(Members::passing_tag), &failure);
+        self.endpoint().block_on(collective.run(&wire))?;
+        failure.into_result()
+    }
+
+    /// Starts the next collective as a task.
+    pub fn start(&self, collective: impl Collective) -> Task {
+        let round = self.begin();
+        self.endpoint().spawn(async move { round.run(&collective).await.map(|()| Status::EMPTY) })
+    }
+
+    #[inline]
+    fn take_tags(&self, take: fn(&Members) -> i32) -> Tags {
+        let own = take(&self.0);
+        Tags { own, local: self.0.local.as_ref().map_or(own, |local| take(&local.0)) }
+    }
+}
+
+impl Members {
+    #[inline]
+    fn passing_tag(&self) -> i32 {
+        (FIRST_PASSING_TAG + self.passing_rounds.add(1) % FIRST_PASSING_TAG) as i32
+    }
+
+    fn standing_tag(&self) -> i32 {
+        (FIRST_STANDING_TAG + self.standing_rounds.add(1) % (FIRST_PASSING_TAG - FIRST_STANDING_TAG)) as i32
+    }
+}
+
+impl Round {
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// Runs `collective` to its end, and returns the first error on the way.
+    pub async fn run(&self, collective: &impl Collective) -> Result<()> {
+        let failure = Failure::default();
+        collective.run(&Wire::new(&self.team, self.tags, &failure)).await?;
+        failure.into_result()
+    }
+}

@@ -1,0 +1,33 @@
+//! Where one algorithm gives way to another. Only values that are equal on all ranks may be compared with these.
+
+/// Unit tests shrink the scale, to reach every algorithm with little data.
+const KIB: usize = if cfg!(test) { 16 } else { 1024 };
+
+/// Children per level of a tree, plus one.
+pub const RADIX: u32 = 4;
+/// The same when ranks outnumber cores, where each level costs a context switch.
+pub const CROWDED_RADIX: u32 = 64;
+
+/// Up to this many ranks, talking to everyone directly beats forwarding.
+pub const FEW_RANKS: u32 = 8;
+/// Transfers that a rank keeps under way where it could start one with every other rank.
+pub const WINDOW: usize = KIB / 8;
+
+/// Long data moves in segments of this size, so that it is still in the cache for its next step.
+pub const SEGMENT: usize = 512 * KIB;
+/// The segment of a scan, whose pipeline is as deep as the team is large.
+pub const CHAIN_SEGMENT: usize = 32 * KIB;
+/// The least data for which a message of its own to each rank is worth its latency.
+pub const SLICE: usize = 4 * KIB;
+/// Up to here a vector is reduced whole; a longer one is shared out among the ranks.
+pub const SHORT_VECTOR: usize = 8 * KIB;
+/// The same when ranks outnumber cores.
+pub const CROWDED_SHORT_VECTOR: usize = 64 * KIB;
+
+/// The largest average block that an allgather forwards in Bruck's way.
+pub const ALLGATHER_BRUCK_BLOCK: usize = KIB;
+/// The largest block that an all-to-all forwards in Bruck's way, and the fewest ranks.
+pub const ALLTOALL_BRUCK_BLOCK: usize = 128;
+pub const ALLTOALL_BRUCK_RANKS: u32 = 24;
+/// From this many ranks, long blocks of an allgather go round a ring, which keeps two links busy instead of all.
+pub const RING_RANKS: u32 = 32;
