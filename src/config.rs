@@ -45,6 +45,7 @@ settings! {
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
     ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
     PMIX_LIBRARY: Text = "", "The libpmix to load under a PMIx launcher, instead of the launcher's own or the system's.";
+    CONNECT_TIMEOUT: Count = "120", "Seconds that a connect or a spawn waits for the other side; 0 is for ever.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
 }
 

@@ -2,6 +2,7 @@
 
 pub mod boot;
 pub mod coll;
+pub mod comm;
 pub mod config;
 pub mod datatype;
 pub mod engine;

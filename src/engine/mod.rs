@@ -8,17 +8,25 @@ use std::sync::Arc;
 pub use objects::{Objects, Origin, Swept, TrackedMessage, TrackedRequest};
 
 use crate::boot::Job;
+use crate::comm::Communicator;
+use crate::comm::dynamic::{Names, Ports};
 use crate::error::{Error, Result};
 use crate::link::Address;
 use crate::object::Handle;
 use crate::os::memory_file::MemoryFile;
 pub use crate::p2p::Carried;
-use crate::p2p::{Endpoint, SendBuffer};
-use crate::sync::Shared;
+use crate::p2p::{ContextId, Endpoint, SendBuffer};
+use crate::sync::{Lock, Shared};
 
 /// Fields drop in order, so whatever uses the endpoint comes before it.
 pub struct Engine {
     pub objects: Objects,
+    pub world: Shared<Communicator>,
+    pub own: Shared<Communicator>,
+    pub ports: Ports,
+    pub names: Names,
+    /// With its context, since the handle may be freed and, much later, given out again.
+    parent: Lock<Option<(Handle, ContextId)>>,
     /// MPI_Buffer_attach's.
     pub send_buffer: SendBuffer,
     pub endpoint: Shared<Endpoint>,
@@ -35,7 +43,33 @@ impl Engine {
         let carried = if job.segment().is_some() { carried } else { Carried::default() };
         let endpoint = Endpoint::start(address, file, job.crowded(), carried)?;
         job.mark_active(true);
-        Ok(Self { objects: Objects::default(), send_buffer: SendBuffer::default(), endpoint, job })
+        Ok(Self {
+            objects: Objects::default(),
+            world: Shared::new(Communicator::world(&endpoint)),
+            own: Shared::new(Communicator::own(&endpoint)),
+            ports: Ports::default(),
+            names: Names::default(),
+            parent: Lock::default(),
+            send_buffer: SendBuffer::default(),
+            endpoint,
+            job,
+        })
+    }
+
+    /// Connects a spawned job's world to the processes that spawned it. Collective over the world.
+    pub fn meet_parent(&self) -> Result<()> {
+        if let Some(port) = self.job.parent_port() {
+            let parent = self.endpoint.block_on(self.world.connect_to_parent(port))?;
+            let context = parent.channel().id();
+            *self.parent.lock() = Some((self.objects.communicators.insert(Shared::new(parent))?, context));
+        }
+        Ok(())
+    }
+
+    /// The communicator that [`Engine::meet_parent`] made, until it is freed.
+    pub fn parent(&self) -> Option<Handle> {
+        let (handle, context) = (*self.parent.lock())?;
+        (self.objects.communicators.get(handle)?.channel().id() == context).then_some(handle)
     }
 
     /// Ends a session, or with `None` the world model: delivers what it still owes and releases its objects.

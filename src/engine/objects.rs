@@ -1,5 +1,6 @@
 //! The table of each kind of object. Listing a kind here is the only way to give it handles, and also sweeps it.
 
+use crate::comm::{Communicator, ScopedGroup, Session};
 use crate::object::{Handle, Kind, Table};
 use crate::p2p::Message;
 use crate::request::Request;
@@ -59,6 +60,31 @@ macro_rules! objects {
 objects! {
     requests: TrackedRequest = Request,
     messages: TrackedMessage = Message,
+    communicators: Shared<Communicator> = Communicator,
+    groups: ScopedGroup = Group,
+    sessions: Shared<Session> = Session,
+}
+
+impl Swept for Communicator {
+    fn scope(&self) -> Option<Handle> {
+        self.session()
+    }
+}
+
+impl Swept for ScopedGroup {
+    fn scope(&self) -> Option<Handle> {
+        self.session
+    }
+}
+
+impl Swept for Session {
+    fn scope(&self) -> Option<Handle> {
+        None
+    }
+
+    fn is_scoped(&self) -> bool {
+        false
+    }
 }
 
 /// The communicator, window, file or session whose error handler hears of a failure, by its Fortran value.

@@ -12,4 +12,6 @@ fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
 pub mod cpus;
 pub mod loader;
 pub mod local_socket;
+pub mod notice;
 pub mod process;
+pub mod socket;

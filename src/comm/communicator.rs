@@ -1,0 +1,219 @@
+//! The communicator object and what it answers without talking to anyone.
+
+use std::fmt;
+use std::hash::Hash;
+
+use super::groups::{Likeness, ScopedGroup};
+use super::hints::Hints;
+use super::topology::Topology;
+use crate::coll::{Neighbours, Team};
+use crate::error::Result;
+use crate::group::{Group, Rank};
+use crate::object::{Attributes, ErrorHandler, Handle, Info};
+use crate::p2p::{Channel, ContextId, Endpoint, SendBuffer};
+use crate::sync::{Counter, Lock, Shared};
+use crate::{ensure, error};
+
+pub struct Communicator {
+    team: Team,
+    /// How many contexts were derived from this one: equal on all members, since deriving is collective.
+    derived: Counter,
+    session: Option<Handle>,
+    name: Lock<Box<str>>,
+    pub(super) hints: Lock<Hints>,
+    pub(super) topology: Option<Shared<Topology>>,
+    pub attributes: Attributes,
+    pub error_handler: Lock<ErrorHandler>,
+    pub send_buffer: SendBuffer,
+}
+
+/// A context for `group` alone, among the disjoint groups that derive theirs from `shared`.
+fn context_for(endpoint: &Endpoint, shared: ContextId, group: &Group) -> ContextId {
+    shared.child(endpoint.address_of(group.peer(0)))
+}
+
+/// This process's team in `group`, if it is a member. Other groups may use the same `shared` context.
+pub(super) fn team_in(endpoint: &Shared<Endpoint>, shared: ContextId, group: Group) -> Option<Team> {
+    let rank = group.rank_of(endpoint.me())?;
+    Some(Team::new(Channel::open(endpoint, context_for(endpoint, shared, &group), rank, group)))
+}
+
+/// This process's team between its own group and a remote one, whose members give the same `context`.
+pub(super) fn team_between(endpoint: &Shared<Endpoint>, context: ContextId, local: Group, remote: Group) -> Team {
+    let local = team_in(endpoint, context.child("local"), local).expect("a process is in its local group");
+    Team::between(Channel::open(endpoint, context, local.rank(), remote), local)
+}
+
+fn copy_of(channel: &Channel, serial: u64) -> Channel {
+    Channel::open(channel.endpoint(), channel.id().child(serial), channel.rank(), channel.addressed().clone())
+}
+
+impl Communicator {
+    pub(super) fn new(team: Team, session: Option<Handle>, error_handler: ErrorHandler) -> Self {
+        Self {
+            team,
+            derived: Counter::new(0),
+            session,
+            name: Lock::default(),
+            hints: Lock::default(),
+            topology: None,
+            attributes: Attributes::default(),
+            error_handler: Lock::new(error_handler),
+            send_buffer: SendBuffer::default(),
+        }
+    }
+
+    /// A communicator of `team` that inherits this one's session and error handler.
+    pub(super) fn child(&self, team: Team) -> Self {
+        Self::new(team, self.session, self.error_handler.lock().clone())
+    }
+
+    fn predefined(endpoint: &Shared<Endpoint>, name: &str, group: Group) -> Self {
+        let team = team_in(endpoint, ContextId::of(name), group).expect("a process is in its own job");
+        let communicator = Self::new(team, None, ErrorHandler::Fatal);
+        communicator.set_name(name);
+        communicator
+    }
+
+    pub fn world(endpoint: &Shared<Endpoint>) -> Self {
+        Self::predefined(endpoint, "MPI_COMM_WORLD", endpoint.world())
+    }
+
+    pub fn own(endpoint: &Shared<Endpoint>) -> Self {
+        Self::predefined(endpoint, "MPI_COMM_SELF", Group::consecutive(endpoint.me(), 1))
+    }
+
+    #[inline(always)]
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// Addresses the remote group, if there is one.
+    #[inline(always)]
+    pub fn channel(&self) -> &Channel {
+        self.team.channel()
+    }
+
+    #[inline(always)]
+    pub fn endpoint(&self) -> &Shared<Endpoint> {
+        self.team.endpoint()
+    }
+
+    #[inline(always)]
+    pub fn rank(&self) -> Rank {
+        self.team.rank()
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> u32 {
+        self.team.size()
+    }
+
+    #[inline(always)]
+    pub fn is_inter(&self) -> bool {
+        self.team.is_inter()
+    }
+
+    pub fn group(&self) -> &Group {
+        self.team.local().channel().addressed()
+    }
+
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.is_inter().then(|| self.channel().addressed())
+    }
+
+    pub fn session(&self) -> Option<Handle> {
+        self.session
+    }
+
+    /// `members` as a group of this communicator's session.
+    pub fn scoped(&self, members: &Group) -> ScopedGroup {
+        ScopedGroup { members: members.clone(), session: self.session }
+    }
+
+    pub fn require_intra(&self) -> Result<()> {
+        ensure!(!self.is_inter(), Comm, "{self} is an intercommunicator");
+        Ok(())
+    }
+
+    /// The remote group, which has to exist.
+    pub fn require_inter(&self) -> Result<&Group> {
+        self.remote_group().ok_or_else(|| error!(Comm, "{self} is not an intercommunicator"))
+    }
+
+    /// `rank`, if the group that messages go to has it.
+    #[inline(always)]
+    pub fn member(&self, argument: &str, rank: i32) -> Result<Rank> {
+        let size = self.channel().addressed().size();
+        ensure!((rank as Rank) < size, Rank, "{argument} is {rank}, but {self} has ranks 0 to {}", size - 1);
+        Ok(rank as Rank)
+    }
+
+    /// A context that all members get alike. Collective, but sends nothing.
+    pub(super) fn next_context(&self, distinction: impl Hash) -> ContextId {
+        self.channel().id().child((self.derived.add(1), distinction))
+    }
+
+    /// The same members on a context of their own. Collective, but sends nothing.
+    pub fn private_team(&self) -> Team {
+        let serial = self.derived.add(1);
+        let channel = copy_of(self.channel(), serial);
+        if self.is_inter() {
+            Team::between(channel, Team::new(copy_of(self.team.local().channel(), serial)))
+        } else {
+            Team::new(channel)
+        }
+    }
+
+    /// Everything but the attributes, whose callbacks the caller runs. Collective, but sends nothing.
+    pub fn duplicate(&self) -> Self {
+        let mut copy = self.child(self.private_team());
+        copy.topology = self.topology.clone();
+        copy
+    }
+
+    pub fn compare(&self, other: &Self) -> Likeness {
+        if std::ptr::eq(self, other) {
+            return Likeness::Identical;
+        }
+        let remote = match (self.remote_group(), other.remote_group()) {
+            (None, None) => Likeness::Identical,
+            (Some(ours), Some(theirs)) => Likeness::of(ours, theirs),
+            _ => Likeness::Unequal,
+        };
+        Likeness::of(self.group(), other.group()).max(remote).max(Likeness::Congruent)
+    }
+
+    pub fn name(&self) -> String {
+        self.name.lock().to_string()
+    }
+
+    pub fn set_name(&self, name: &str) {
+        *self.name.lock() = name.into();
+    }
+
+    pub fn info(&self) -> Info {
+        self.hints.lock().to_info()
+    }
+
+    pub fn set_info(&self, info: &Info) {
+        self.hints.lock().update(info);
+    }
+
+    pub fn topology(&self) -> Option<&Topology> {
+        self.topology.as_deref()
+    }
+
+    pub fn neighbours(&self) -> Result<&Shared<Neighbours>> {
+        Ok(&self.topology().ok_or_else(|| error!(Topology, "{self} has no topology"))?.neighbours)
+    }
+}
+
+impl fmt::Display for Communicator {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name().as_str() {
+            "" => formatter.write_str("the communicator"),
+            name => write!(formatter, "communicator \"{name}\""),
+        }
+    }
+}

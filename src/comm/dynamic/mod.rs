@@ -1,0 +1,55 @@
+//! Connections between jobs. Sockets carry only the leaders' introductions; messages go through shared memory.
+
+mod conversation;
+mod names;
+mod port;
+mod spawn;
+
+use std::os::fd::RawFd;
+
+pub use names::Names;
+pub use port::Ports;
+pub use spawn::program;
+
+use super::Communicator;
+use crate::coll;
+use crate::error::{Error, Result};
+use crate::group::Rank;
+use crate::object::Info;
+use crate::os::socket::Socket;
+use conversation::Conversation;
+
+impl Communicator {
+    /// Waits for a group that connects to a port of `root`, who alone asks for its name.
+    pub async fn accept(&self, root: i32, ports: &Ports, name: impl FnOnce() -> Result<String>) -> Result<Self> {
+        self.link(self.root(root)?, async |ours| ports.find(&name()?)?.accept(self.endpoint(), None, ours)).await
+    }
+
+    /// Only `root` asks for the port's name and the info, whose key `timeout` is in seconds.
+    pub async fn connect(&self, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<Self> {
+        self.link(self.root(root)?, async |ours| {
+            let (name, info) = port()?;
+            port::connect(self.endpoint(), &name, port::patience(&info), ours)
+        })
+        .await
+    }
+
+    /// Connects this one process to that at the other end of a socket, and reads no more than that one writes.
+    pub async fn join(&self, socket: RawFd) -> Result<Self> {
+        self.link(0, async |ours| {
+            let swapped = Conversation::new(self.endpoint(), Socket::lent(socket)).speak_first(ours);
+            swapped.map_err(|cause| Error::from_os(format_args!("talk through fd {socket}"), &cause))
+        })
+        .await
+    }
+
+    /// Returns once all members have come here, and nothing more travels between them on this communicator.
+    pub async fn disconnect(&self) -> Result<()> {
+        coll::barrier(self.team().begin()).await
+    }
+
+    fn root(&self, root: i32) -> Result<Rank> {
+        self.require_intra()?;
+        self.member("root", root).map_err(|error| crate::error!(Root, "{}", error.message()))
+    }
+}

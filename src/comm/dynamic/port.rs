@@ -1,0 +1,111 @@
+//! Ports are abstract Unix sockets, which leave no file. Both ends refuse any other user.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::{Duration, Instant};
+
+use super::conversation::Conversation;
+use crate::error::{Error, Result};
+use crate::object::Info;
+use crate::os::local_socket;
+use crate::p2p::Endpoint;
+use crate::sync::{Lock, Shared};
+use crate::{config, ensure, error};
+
+const PREFIX: &str = "tercet-port-";
+
+pub(super) struct Port {
+    pub name: String,
+    listener: UnixListener,
+}
+
+fn is_own_user(stream: &UnixStream) -> bool {
+    local_socket::peer(stream).is_ok_and(|other| other.is_this_user())
+}
+
+/// How long to wait for the other side; `None` is for ever.
+pub(super) fn patience(info: &Info) -> Option<Duration> {
+    let given = info.get("timeout").and_then(|seconds| seconds.trim().parse().ok());
+    let seconds = given.unwrap_or(config::CONNECT_TIMEOUT.get() as f64);
+    Duration::try_from_secs_f64(seconds).ok().filter(|patience| !patience.is_zero())
+}
+
+fn deadline(patience: Option<Duration>) -> Option<Instant> {
+    Instant::now().checked_add(patience?)
+}
+
+fn failure(doing: std::fmt::Arguments, cause: &io::Error) -> Error {
+    match cause.kind() {
+        ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => error!(Port, "cannot {doing}: it is not open"),
+        ErrorKind::TimedOut => error!(Port, "cannot {doing}: nobody came in time; see TERCET_CONNECT_TIMEOUT"),
+        _ => error!(Port, "{}", Error::from_os(doing, cause).message()),
+    }
+}
+
+impl Port {
+    pub fn open(endpoint: &Endpoint) -> Result<Self> {
+        let name = format!("{PREFIX}{:016x}", endpoint.fresh_context().0);
+        let listen = || {
+            let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+            listener.set_nonblocking(true).map(|()| listener)
+        };
+        let listener = listen().map_err(|cause| Error::from_os("open a port", &cause))?;
+        Ok(Self { name, listener })
+    }
+
+    /// Swaps introductions with the next client of this user that is still waiting.
+    pub fn accept(&self, endpoint: &Endpoint, patience: Option<Duration>, ours: &[u8]) -> Result<Vec<u8>> {
+        let deadline = deadline(patience);
+        let door = Conversation::new(endpoint, self.listener.as_fd().into());
+        loop {
+            let arrival = door.retry(deadline, || self.listener.accept());
+            let (client, _) = arrival.map_err(|cause| failure(format_args!("accept a connection"), &cause))?;
+            if is_own_user(&client)
+                && let Ok(theirs) = Conversation::new(endpoint, client.as_fd().into()).speak_first(ours)
+            {
+                return Ok(theirs);
+            }
+        }
+    }
+}
+
+/// Swaps introductions with the server. It speaks first, so a client that gives up has promised nothing.
+pub(super) fn connect(endpoint: &Endpoint, name: &str, patience: Option<Duration>, ours: &[u8]) -> Result<Vec<u8>> {
+    ensure!(name.starts_with(PREFIX), Port, "port_name is \"{name}\", which MPI_Open_port did not make");
+    let swap = || {
+        let server = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
+        if !is_own_user(&server) {
+            return Err(io::Error::other("it belongs to another user"));
+        }
+        let conversation = Conversation::new(endpoint, server.as_fd().into());
+        let theirs = conversation.listen(deadline(patience))?;
+        conversation.say(ours).map(|()| theirs)
+    };
+    swap().map_err(|cause| failure(format_args!("connect to port \"{name}\""), &cause))
+}
+
+/// The ports that this process has open.
+#[derive(Default)]
+pub struct Ports(Lock<Vec<Shared<Port>>>);
+
+impl Ports {
+    /// Returns the new port's name.
+    pub fn open(&self, endpoint: &Endpoint) -> Result<String> {
+        let port = Shared::new(Port::open(endpoint)?);
+        self.0.lock().push(port.clone());
+        Ok(port.name.clone())
+    }
+
+    pub fn close(&self, name: &str) -> Result<()> {
+        let port = self.find(name)?;
+        self.0.lock().retain(|other| !Shared::same(other, &port));
+        Ok(())
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<Shared<Port>> {
+        let port = self.0.lock().iter().find(|port| port.name == name).cloned();
+        port.ok_or_else(|| error!(Port, "port_name is \"{name}\", but this process has no such port open"))
+    }
+}

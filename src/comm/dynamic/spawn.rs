@@ -1,0 +1,46 @@
+//! Spawning is accepting, on a private port, a job that connects to it as soon as it starts MPI.
+
+use std::ffi::OsString;
+
+use super::port::{self, Port};
+use crate::boot::{Job, Program};
+use crate::comm::Communicator;
+use crate::error::Result;
+use crate::object::Info;
+use crate::{ensure, error};
+
+/// What to start, with the info keys `wdir`, `path` and `env`, whose value has a `NAME=value` on each line.
+pub fn program(path: OsString, args: Vec<OsString>, count: i32, info: &Info) -> Result<Program> {
+    let settings = info.get("env").unwrap_or_default().lines().filter_map(|line| line.split_once('='));
+    Ok(Program {
+        path,
+        args,
+        count: u32::try_from(count).map_err(|_| error!(Arg, "maxprocs is {count}, but must be at least 0"))?,
+        wdir: info.get("wdir").map(Into::into),
+        search_path: info.get("path").map(Into::into),
+        env: settings.map(|(name, value)| (name.into(), value.into())).collect(),
+    })
+}
+
+impl Communicator {
+    /// Only `root` asks for the programs.
+    pub async fn spawn(&self, root: i32, job: &Job, programs: impl FnOnce() -> Result<Vec<Program>>) -> Result<Self> {
+        self.link(self.root(root)?, async |ours| {
+            let programs = programs()?;
+            ensure!(programs.iter().any(|program| program.count > 0), Arg, "maxprocs asks for no process");
+            let (port, patience) = (Port::open(self.endpoint())?, port::patience(&Info::new()));
+            job.spawn(&programs, &port.name)?;
+            port.accept(self.endpoint(), patience, ours).map_err(|cause| {
+                error!(Spawn, "{} started, but did not call MPI_Init: {}", programs[0].path.display(), cause.message())
+            })
+        })
+        .await
+    }
+
+    /// The spawned side's half of [`Self::spawn`], on its MPI_COMM_WORLD.
+    pub async fn connect_to_parent(&self, port: &str) -> Result<Self> {
+        let parent = self.connect(0, || Ok((port.into(), Info::new()))).await?;
+        parent.set_name("MPI_COMM_PARENT");
+        Ok(parent)
+    }
+}

@@ -1,0 +1,90 @@
+//! Joining two groups into an intercommunicator, and merging one.
+
+use std::hash::Hash;
+
+use super::communicator::{Communicator, team_between, team_in};
+use super::groups::{ScopedGroup, rank_in};
+use super::{meeting, wire};
+use crate::coll::plain;
+use crate::ensure;
+use crate::error::Result;
+use crate::group::{Group, Peer, Rank};
+use crate::object::ErrorHandler;
+use crate::p2p::{ContextId, Endpoint};
+use crate::sync::Shared;
+
+impl Communicator {
+    /// Joins this group to another. `swap` runs on the leader alone: by whatever means, it gives the other leader the
+    /// bytes that introduce this group, and returns that leader's. If it fails, all members get its error.
+    pub(super) async fn link(&self, leader: Rank, swap: impl AsyncFnOnce(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
+        let endpoint = self.endpoint();
+        let lead = async {
+            let ours = endpoint.fresh_context();
+            let answer = swap(&wire::with_context(ours, &wire::group_to_bytes(endpoint, self.group()))).await?;
+            let (theirs, remote) = wire::split_context(&answer)?;
+            Ok(wire::with_context(ContextId::of((ours.0.min(theirs.0), ours.0.max(theirs.0))), remote))
+        };
+        let outcome = if self.rank() == leader { lead.await } else { Ok(Vec::new()) };
+        let introduction = meeting::announce(self.team(), leader, outcome).await?;
+        let (context, remote) = wire::split_context(&introduction)?;
+        let remote = wire::group_from_bytes(endpoint, remote)?;
+        ensure!(remote.iter().all(|peer| self.group().rank_of(peer).is_none()), Comm, "the two groups overlap");
+        Ok(self.child(team_between(endpoint, context, self.group().clone(), remote)))
+    }
+
+    /// Links through `partner`, the other group's leader, which only `leader` needs to know.
+    async fn link_through<Key: Hash>(
+        &self, leader: i32, partner: impl FnOnce() -> Result<(Peer, Key)>,
+    ) -> Result<Self> {
+        self.link(self.member("local_leader", leader)?, async |ours| {
+            let (partner, key) = partner()?;
+            ensure!(self.group().rank_of(partner).is_none(), Rank, "remote_leader is in the local group");
+            meeting::swap_with_peer(self.endpoint(), key, partner, ours).await
+        })
+        .await
+    }
+
+    /// Only the leader asks for `bridge`, the communicator that has the remote leader.
+    pub async fn create_inter(
+        &self, leader: i32, bridge: impl FnOnce() -> Result<Shared<Self>>, remote_leader: i32, tag: i32,
+    ) -> Result<Self> {
+        self.require_intra()?;
+        self.link_through(leader, || {
+            let bridge = bridge()?;
+            ensure!(tag >= 0, Tag, "tag is {tag}, but must be at least 0");
+            let partner = bridge.channel().addressed().peer(bridge.member("remote_leader", remote_leader)?);
+            Ok((partner, (bridge.channel().id().0, tag)))
+        })
+        .await
+    }
+
+    /// Each side is a group and the rank of its leader. `None` if either group is empty.
+    pub async fn inter_from_groups(
+        endpoint: &Shared<Endpoint>, (local, leader): (&ScopedGroup, i32),
+        (remote, remote_leader): (Option<&Group>, i32), tag: &[u8], error_handler: ErrorHandler,
+    ) -> Result<Option<Self>> {
+        if remote.is_some_and(|remote| remote.size() == 0) {
+            return Ok(None);
+        }
+        let Some(side) = Self::from_group(endpoint, local, tag, error_handler).await? else { return Ok(None) };
+        let partner = || {
+            let remote = remote.ok_or_else(|| crate::error!(Group, "remote_group is not a group"))?;
+            Ok((remote.peer(rank_in(remote.size(), "remote_leader", remote_leader)?), tag))
+        };
+        side.link_through(leader, partner).await.map(Some)
+    }
+
+    /// Both groups as one, that with `high` last.
+    pub async fn merge(&self, high: bool) -> Result<Self> {
+        let (endpoint, local, remote) = (self.endpoint(), self.group(), self.require_inter()?);
+        let context = self.next_context(());
+        // The first member speaks for its group, so that all agree even if they gave different values.
+        let ours = plain::broadcast(self.team().local().begin(), u8::from(high), 0).await?;
+        let theirs = meeting::swap_between_groups(self.team(), &[ours]).await?;
+        let local_first =
+            if theirs == [ours] { meeting::precedes(endpoint, local.peer(0), remote.peer(0)) } else { ours == 0 };
+        let (first, second) = if local_first { (local, remote) } else { (remote, local) };
+        let team = team_in(endpoint, context, first.iter().chain(second.iter()).collect());
+        Ok(self.child(team.expect("a process is in its local group")))
+    }
+}
