@@ -16,4 +16,5 @@ pub mod os;
 pub mod p2p;
 pub mod progress;
 pub mod request;
+pub mod rma;
 pub mod sync;

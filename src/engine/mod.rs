@@ -16,6 +16,7 @@ use crate::object::Handle;
 use crate::os::memory_file::MemoryFile;
 pub use crate::p2p::Carried;
 use crate::p2p::{ContextId, Endpoint, SendBuffer};
+use crate::rma;
 use crate::sync::{Lock, Shared};
 
 /// Fields drop in order, so whatever uses the endpoint comes before it.
@@ -23,6 +24,7 @@ pub struct Engine {
     pub objects: Objects,
     pub world: Shared<Communicator>,
     pub own: Shared<Communicator>,
+    pub one_sided: Shared<rma::Host>,
     pub ports: Ports,
     pub names: Names,
     /// With its context, since the handle may be freed and, much later, given out again.
@@ -47,6 +49,7 @@ impl Engine {
             objects: Objects::default(),
             world: Shared::new(Communicator::world(&endpoint)),
             own: Shared::new(Communicator::own(&endpoint)),
+            one_sided: rma::Host::new(&endpoint),
             ports: Ports::default(),
             names: Names::default(),
             parent: Lock::default(),

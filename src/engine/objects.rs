@@ -4,6 +4,7 @@ use crate::comm::{Communicator, ScopedGroup, Session};
 use crate::object::{Handle, Kind, Table};
 use crate::p2p::Message;
 use crate::request::Request;
+use crate::rma::Window;
 use crate::sync::Shared;
 
 /// What the sweep has to know about an object.
@@ -60,9 +61,16 @@ macro_rules! objects {
 objects! {
     requests: TrackedRequest = Request,
     messages: TrackedMessage = Message,
+    windows: Shared<Window> = Window,
     communicators: Shared<Communicator> = Communicator,
     groups: ScopedGroup = Group,
     sessions: Shared<Session> = Session,
+}
+
+impl Swept for Window {
+    fn scope(&self) -> Option<Handle> {
+        self.session()
+    }
 }
 
 impl Swept for Communicator {

@@ -88,6 +88,11 @@ impl Heap {
         self.pool.lock().place_of(address, bytes)
     }
 
+    /// The address of a place in a live block of this heap.
+    pub fn address_of(&self, place: Place) -> usize {
+        self.pool.lock().address_of(place)
+    }
+
     /// Maps a place in the heap of a process that is still running.
     pub fn view(&self, owner: Owner, place: Place) -> Result<View> {
         let attempt = || self.views.lock().view(owner, place);

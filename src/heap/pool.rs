@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use memmap2::MmapRaw;
+use rustc_hash::FxHashMap;
 
 use super::{ArenaName, GRANULE, IDLE_BUDGET, Place};
 use crate::error::{Error, Result};
@@ -84,6 +85,7 @@ impl Backing {
 #[derive(Default)]
 pub(super) struct Pool {
     arenas: BTreeMap<usize, Arena>,
+    addresses: FxHashMap<ArenaName, usize>,
     /// By slot size, the arenas that have a free slot.
     with_room: BTreeMap<usize, Vec<usize>>,
     /// The arenas with no block, longest idle first, and the memory that they hold.
@@ -125,6 +127,7 @@ impl Pool {
             error!(NoMem, "{}", error.message())
         })?;
         let address = arena.mapping.as_ptr() as usize;
+        self.addresses.insert(arena.name, address);
         self.arenas.insert(address, arena);
         self.with_room.entry(slot_bytes).or_default().push(address);
         Ok(address)
@@ -162,6 +165,7 @@ impl Pool {
         while self.idle_bytes > budget {
             let address = self.idle.remove(0);
             let arena = self.arenas.remove(&address).expect("an idle arena exists");
+            self.addresses.remove(&arena.name);
             self.idle_bytes -= arena.touched_bytes();
             self.with_room.entry(arena.slot_bytes).or_default().retain(|&other| other != address);
             if let Some(backing) = &mut self.backing {
@@ -176,6 +180,10 @@ impl Pool {
         let (start, arena) = self.arenas.range(..=address).next_back()?;
         let offset = address - start;
         (offset.checked_add(bytes)? <= arena.mapping.len()).then_some(Place { arena: arena.name, offset })
+    }
+
+    pub(super) fn address_of(&self, place: Place) -> usize {
+        self.addresses[&place.arena] + place.offset
     }
 
     /// Closes the file. Blocks that are still out live on as private memory.

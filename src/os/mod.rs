@@ -15,3 +15,4 @@ pub mod local_socket;
 pub mod notice;
 pub mod process;
 pub mod socket;
+pub mod thread;

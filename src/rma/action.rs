@@ -1,0 +1,92 @@
+//! What an operation does to the bytes at its target.
+
+use crate::datatype::{Buffer, Cursor, Predefined};
+use crate::op::{self, Builtin, Kernel};
+
+/// Plain data, since another process may be asked to carry it out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Action {
+    Keep,
+    Replace,
+    /// The element has no padding, and the operation applies to it.
+    Combine(Builtin, Predefined),
+    /// The operand is the new value followed by the expected one.
+    ReplaceIfEqual,
+}
+
+/// Combines whole elements that are counted in bytes.
+#[derive(Clone, Copy)]
+struct Combiner {
+    kernel: Kernel,
+    element_bytes: usize,
+}
+
+impl Combiner {
+    #[inline]
+    fn new(op: Builtin, element: Predefined) -> Self {
+        let kernel = op::packed_kernel(op, element).expect("the origin checked the operation");
+        Self { kernel, element_bytes: element.size() }
+    }
+
+    #[inline]
+    unsafe fn apply(self, operand: *const u8, target: *mut u8, bytes: usize) {
+        // An element without padding has a power of two as its size.
+        let count = bytes >> self.element_bytes.trailing_zeros();
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { (self.kernel)(operand, target, target, count) }
+    }
+}
+
+impl Action {
+    /// How many bytes of operand go with each byte of the target.
+    pub fn operand_ratio(self) -> usize {
+        match self {
+            Action::Keep => 0,
+            Action::Replace | Action::Combine(..) => 1,
+            Action::ReplaceIfEqual => 2,
+        }
+    }
+
+    /// # Safety
+    /// `target` has `bytes` of whole elements, and `operand` as many as the action takes for them.
+    #[inline]
+    pub unsafe fn apply(self, operand: *const u8, target: *mut u8, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Action::Keep => {}
+                Action::Replace => target.copy_from(operand, bytes),
+                Action::Combine(op, element) => Combiner::new(op, element).apply(operand, target, bytes),
+                Action::ReplaceIfEqual => {
+                    if (0..bytes).all(|index| *target.add(index) == *operand.add(bytes + index)) {
+                        target.copy_from(operand, bytes);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Applies the action to as much of a mapped target as the operand covers.
+    #[inline]
+    pub fn apply_to_buffer(self, operand: &Buffer, target: &Buffer) {
+        match (self, operand.contiguous(), target.contiguous()) {
+            (Action::Keep, ..) => {}
+            (Action::Replace, ..) => _ = target.copy_from(operand),
+            (_, Some(from), Some(to)) => {
+                let bytes = target.bytes().min(operand.bytes());
+                // SAFETY: both buffers hold that much, and compare-and-swap's operand twice its target.
+                unsafe { self.apply(from, to, bytes) }
+            }
+            (Action::Combine(op, element), ..) => combine_runs(Combiner::new(op, element), operand, target),
+            (Action::ReplaceIfEqual, ..) => unreachable!("one integer is contiguous"),
+        }
+    }
+}
+
+fn combine_runs(combiner: Combiner, operand: &Buffer, target: &Buffer) {
+    for (from, to, bytes) in Cursor::new(operand.layout()).paired(Cursor::new(target.layout())) {
+        // SAFETY: the runs lie in their buffers, and are whole elements.
+        unsafe { combiner.apply(operand.address().wrapping_offset(from), target.address().wrapping_offset(to), bytes) };
+    }
+}

@@ -1,0 +1,170 @@
+//! What each member of a window keeps in shared memory for the others.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use super::regions::Directory;
+use super::spin::{Apart, SpinLock};
+use super::ticket_lock::{LockKind, Ticket, TicketLock};
+use crate::error::Result;
+use crate::group::Rank;
+use crate::heap::{Block, Heap, Place, View};
+
+/// A member's memory, and the ways to it.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Exposure {
+    /// In the member's own address space.
+    pub base: usize,
+    pub bytes: usize,
+    pub disp_unit: usize,
+    /// Nowhere if the memory is private.
+    pub memory: Place,
+    /// The member whose heap holds the memory, if it is not this one.
+    pub holder: Option<Rank>,
+    /// Nowhere unless others may have to reach private memory.
+    pub desk: Place,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Header {
+    exposure: Exposure,
+    /// Held during every atomic operation on the member's memory.
+    atomic: Apart<SpinLock>,
+    epochs: Apart<Epochs>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Epochs {
+    lock: TicketLock,
+    lock_waiters: AtomicU32,
+    /// How many origins have called `MPI_Win_complete` since the last exposure epoch ended.
+    completions: AtomicU32,
+    directory: Directory,
+}
+
+/// Written by one other member each; zeroed memory is an empty one.
+#[repr(C)]
+struct Pigeonhole {
+    ticket: AtomicU64,
+    awaits: AtomicU8,
+    has_posted: AtomicBool,
+}
+
+const AWAITS_NOTHING: u8 = 0;
+const AWAITS_SHARED: u8 = 1;
+const AWAITS_EXCLUSIVE: u8 = 2;
+
+/// A member's control block: a header, then a pigeonhole for each member.
+#[derive(Clone)]
+pub struct Control {
+    address: usize,
+    members: usize,
+    _view: Option<View>,
+}
+
+impl Control {
+    pub fn allocate(heap: &Heap, members: u32, exposure: Exposure) -> Result<Block> {
+        let pigeonholes = members as usize * size_of::<Pigeonhole>();
+        let block = heap.allocate(size_of::<Header>() + pigeonholes, align_of::<Header>())?;
+        let header = block.address() as *mut Header;
+        // SAFETY: the block is that large and aligned, and nobody else knows it yet.
+        unsafe {
+            header.write(Header { exposure, ..Header::default() });
+            header.add(1).cast::<u8>().write_bytes(0, pigeonholes);
+        }
+        Ok(block)
+    }
+
+    /// # Safety
+    /// `address` shows a block from [`Control::allocate`] for `members`, for as long as the result is used.
+    pub unsafe fn at(address: usize, members: u32, view: Option<View>) -> Self {
+        Self { address, members: members as usize, _view: view }
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: the promise made to `at`.
+        unsafe { &*(self.address as *const Header) }
+    }
+
+    fn pigeonholes(&self) -> &[Pigeonhole] {
+        // SAFETY: the promise made to `at`.
+        unsafe { std::slice::from_raw_parts((self.address + size_of::<Header>()) as *const Pigeonhole, self.members) }
+    }
+
+    #[inline]
+    pub fn exposure(&self) -> &Exposure {
+        &self.header().exposure
+    }
+
+    #[inline]
+    pub fn atomic(&self) -> &SpinLock {
+        &self.header().atomic
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.header().epochs.directory
+    }
+
+    /// Takes the lock for `origin`, leaving any waiting to `wait_until`.
+    pub fn lock(&self, kind: LockKind, origin: Rank, wait_until: impl FnOnce(&dyn Fn() -> bool)) {
+        let epochs = &self.header().epochs;
+        let ticket = epochs.lock.request(kind);
+        if epochs.lock.admits(ticket) {
+            return;
+        }
+        let own = &self.pigeonholes()[origin as usize];
+        own.ticket.store(ticket.ahead, Relaxed);
+        own.awaits.store(if kind == LockKind::Shared { AWAITS_SHARED } else { AWAITS_EXCLUSIVE }, Release);
+        // Either `unlock` sees this count, or the wait sees its release.
+        epochs.lock_waiters.fetch_add(1, SeqCst);
+        wait_until(&|| epochs.lock.admits(ticket));
+        own.awaits.store(AWAITS_NOTHING, Relaxed);
+        epochs.lock_waiters.fetch_sub(1, SeqCst);
+    }
+
+    /// Calls `wake` for those whose turn has come.
+    pub fn unlock(&self, kind: LockKind, wake: impl Fn(Rank)) {
+        let epochs = &self.header().epochs;
+        epochs.lock.release(kind);
+        if epochs.lock_waiters.load(SeqCst) == 0 {
+            return;
+        }
+        for (rank, other) in (0..).zip(self.pigeonholes()) {
+            let kind = match other.awaits.load(Acquire) {
+                AWAITS_NOTHING => continue,
+                AWAITS_SHARED => LockKind::Shared,
+                _ => LockKind::Exclusive,
+            };
+            if epochs.lock.admits(Ticket { kind, ahead: other.ticket.load(Relaxed) }) {
+                wake(rank);
+            }
+        }
+    }
+
+    pub fn announce_post(&self, target: Rank) {
+        self.pigeonholes()[target as usize].has_posted.store(true, SeqCst);
+    }
+
+    /// A target cannot post again before this origin completes, so no announcement is lost.
+    pub fn take_post(&self, target: Rank) -> bool {
+        let has_posted = &self.pigeonholes()[target as usize].has_posted;
+        has_posted.load(Relaxed) && has_posted.swap(false, Acquire)
+    }
+
+    pub fn announce_completion(&self) {
+        self.header().epochs.completions.fetch_add(1, SeqCst);
+    }
+
+    pub fn take_completions(&self, origins: u32) -> bool {
+        let completions = &self.header().epochs.completions;
+        let all_came = completions.load(Acquire) >= origins;
+        if all_came {
+            completions.fetch_sub(origins, Relaxed);
+        }
+        all_came
+    }
+}

@@ -1,0 +1,72 @@
+//! What all windows of a process share.
+
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+
+use super::private::Office;
+use crate::error::Result;
+use crate::group::Peer;
+use crate::heap::{Heap, Owner, Place, View};
+use crate::p2p::Endpoint;
+use crate::progress::Service;
+use crate::sync::{Lock, Shared};
+
+pub struct Host {
+    /// Opened with the first window over private memory.
+    office: OnceCell<Arc<Office>>,
+    opening: Lock<()>,
+    pub heap: Heap,
+    endpoint: Shared<Endpoint>,
+}
+
+impl Host {
+    pub fn new(endpoint: &Shared<Endpoint>) -> Shared<Self> {
+        Shared::new(Self {
+            office: OnceCell::new(),
+            opening: Lock::new(()),
+            heap: Heap::default(),
+            endpoint: endpoint.clone(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn endpoint(&self) -> &Shared<Endpoint> {
+        &self.endpoint
+    }
+
+    pub(super) fn office(&self) -> Result<&Arc<Office>> {
+        let _guard = self.opening.lock();
+        self.office
+            .get_or_try_init(|| Office::open(&self.heap).inspect(|office| self.endpoint.add_service(office.clone())))
+    }
+
+    /// Serves other processes' orders, and makes no other progress.
+    #[inline]
+    pub(super) fn serve(&self) {
+        if let Some(office) = self.office.get() {
+            office.poll();
+        }
+    }
+
+    pub(super) fn view(&self, peer: Peer, place: Place) -> Result<View> {
+        self.heap.view(Owner { number: peer.0, pid: self.endpoint.pid_of(peer) }, place)
+    }
+
+    /// The address here of a place in any process's heap, and what keeps it mapped.
+    pub(super) fn map(&self, peer: Peer, place: Place) -> Result<(usize, Option<View>)> {
+        if peer == self.endpoint.me() {
+            return Ok((self.heap.address_of(place), None));
+        }
+        self.view(peer, place).map(|view| (view.address(), Some(view)))
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if let Some(office) = self.office.take() {
+            office.dismiss_helper();
+            self.endpoint.remove_service(&(office as Arc<dyn Service>));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Locks and flushes.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+
+use super::epoch::Epoch;
+use super::{LockKind, Window};
+use crate::error::Result;
+use crate::group::Rank;
+use crate::{ensure, sync};
+
+/// How many calls that a program may poll with go by between turns of progress, and between offers of the core.
+const CALLS_PER_PROGRESS: u32 = 64;
+const CALLS_PER_YIELD: u32 = 512;
+
+impl Window {
+    /// With no `kind`, the caller promises that no conflicting lock is held or asked for.
+    pub fn lock(&self, rank: Rank, kind: Option<LockKind>) -> Result<()> {
+        self.require_no_access_to_many()?;
+        ensure!(self.hold(rank).get() == Epoch::Closed, RmaSync, "rank {rank} of {self} is already locked");
+        if let Some(kind) = kind {
+            self.acquire(rank, kind)?;
+        }
+        self.everyone.set(Epoch::Closed);
+        self.hold(rank).set(Epoch::locked(kind));
+        self.locks.add(1);
+        Ok(())
+    }
+
+    pub fn unlock(&self, rank: Rank) -> Result<()> {
+        let epoch = self.hold(rank).get();
+        ensure!(epoch.is_passive(), RmaSync, "rank {rank} of {self} was not locked with MPI_Win_lock");
+        self.hold(rank).set(Epoch::Closed);
+        self.locks.subtract(1);
+        self.release(rank..rank + 1, epoch)
+    }
+
+    pub fn lock_all(&self, no_check: bool) -> Result<()> {
+        self.require_no_access()?;
+        if !no_check {
+            // Mapping comes first because it can fail, and then no lock may be left behind.
+            (0..self.members()).try_for_each(|rank| self.reach(rank).map(drop))?;
+            (0..self.members()).try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
+        }
+        self.everyone.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
+        Ok(())
+    }
+
+    pub fn unlock_all(&self) -> Result<()> {
+        let epoch = self.everyone.get();
+        ensure!(epoch.is_passive(), RmaSync, "{self} was not locked with MPI_Win_lock_all");
+        self.everyone.set(Epoch::Closed);
+        self.release(0..self.members(), epoch)
+    }
+
+    fn acquire(&self, rank: Rank, kind: LockKind) -> Result<()> {
+        let wait_until = |admitted: &dyn Fn() -> bool| self.host.endpoint().wait_until(|| admitted().then_some(()));
+        self.reach(rank)?.control.lock(kind, self.rank(), wait_until);
+        Ok(())
+    }
+
+    fn release(&self, ranks: std::ops::Range<Rank>, epoch: Epoch) -> Result<()> {
+        if let Some(kind) = epoch.lock_taken() {
+            for rank in ranks {
+                self.reach(rank)?.control.unlock(kind, |waiter| self.wake(waiter));
+            }
+        } else {
+            self.publish_writes();
+        }
+        self.note_poll();
+        Ok(())
+    }
+
+    /// With no `rank`, for all targets.
+    #[inline]
+    pub fn flush(&self, rank: Option<Rank>) -> Result<()> {
+        self.flush_local(rank).map(|()| self.publish_writes())
+    }
+
+    #[inline]
+    pub fn flush_local(&self, rank: Option<Rank>) -> Result<()> {
+        match rank {
+            Some(rank) => self.require_lock_on(rank)?,
+            None => ensure!(self.everyone.get().is_passive() || self.locks.get() > 0, RmaSync, "{self} is not locked"),
+        }
+        self.note_poll();
+        Ok(())
+    }
+
+    #[inline]
+    pub fn sync(&self) {
+        self.note_poll();
+        fence(SeqCst);
+    }
+
+    /// Keeps later reads from overtaking the writes of earlier operations.
+    #[inline]
+    fn publish_writes(&self) {
+        // Another thread may have cleared the mark, and its fence does nothing for this one.
+        if self.has_written.load(Relaxed) || sync::concurrent() {
+            self.has_written.store(false, Relaxed);
+            fence(SeqCst);
+        }
+    }
+
+    /// The program may be spinning on memory that changes only once this process, or one that lacks a core, moves on.
+    #[inline]
+    pub(super) fn note_poll(&self) {
+        let polls = self.polls.load(Relaxed).wrapping_add(1);
+        self.polls.store(polls, Relaxed);
+        if polls.is_multiple_of(CALLS_PER_PROGRESS) {
+            self.let_others_move(polls);
+        }
+    }
+
+    #[cold]
+    fn let_others_move(&self, polls: u32) {
+        let endpoint = self.host.endpoint();
+        endpoint.progress();
+        if polls.is_multiple_of(CALLS_PER_YIELD) && endpoint.crowded() {
+            std::thread::yield_now();
+        }
+    }
+}
