@@ -44,9 +44,13 @@ settings! {
     SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
     ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
+    KILL_SECONDS: Count = "2", "How long mpiexec lets ranks handle a signal that ends the job, before it kills them.";
     PMIX_LIBRARY: Text = "", "The libpmix to load under a PMIx launcher, instead of the launcher's own or the system's.";
     CONNECT_TIMEOUT: Count = "120", "Seconds that a connect or a spawn waits for the other side; 0 is for ever.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
+    CC: Text = "", "The compiler that mpicc runs.";
+    CXX: Text = "", "The compiler that mpicxx runs.";
+    FC: Text = "", "The compiler that mpifort runs.";
 }
 
 impl Kind {

@@ -63,6 +63,19 @@ impl Abi {
     }
 }
 
+impl std::str::FromStr for Abi {
+    type Err = String;
+
+    fn from_str(name: &str) -> std::result::Result<Self, String> {
+        match name.to_ascii_lowercase().as_str() {
+            "standard" => Ok(Abi::Standard),
+            "mpich" | "intel" | "impi" => Ok(Abi::Mpich),
+            "openmpi" | "ompi" => Ok(Abi::OpenMpi),
+            _ => Err(format!("\"{name}\" is none of standard, mpich, openmpi")),
+        }
+    }
+}
+
 /// Refuses a process in which MPI libraries of two ABIs are loaded: one of them would get the other's handles.
 pub fn require_one(loaded: &[PathBuf]) -> Result<()> {
     let mut libraries = loaded.iter().filter_map(|path| Some((path, Abi::of_library(path.file_name()?)?)));

@@ -1,6 +1,6 @@
 //! Starting under another MPI's launcher, or a resource manager's.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::parent_id;
@@ -8,6 +8,7 @@ use std::os::unix::process::parent_id;
 use super::control::{Place, SEGMENT_NAME};
 use super::{pmi::Pmi, pmix::Pmix};
 use crate::error::{Error, Result};
+use crate::os::memory_file::MemoryFile;
 use crate::os::{cpus, local_socket, process};
 use crate::{ensure, error};
 
@@ -82,8 +83,14 @@ fn node() -> String {
     format!("{}/{pids}/{}", boot.trim(), process::host_name().replace([' ', '='], "_"))
 }
 
+/// The job's id, rank 0's process and descriptor, and its node.
+fn read_card(card: &str) -> Option<(u64, u32, i32, &str)> {
+    let mut fields = card.splitn(4, ',');
+    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?))
+}
+
 /// Agrees on the job's id and memory, which rank 0 makes and the others open through /proc.
-pub fn meet(launcher: &dyn Launcher) -> Result<(Place, File)> {
+pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
     const KEY: &str = "tercet-job";
     let mut place = launcher.place()?;
     let segment = if place.rank == 0 {
@@ -95,8 +102,7 @@ pub fn meet(launcher: &dyn Launcher) -> Result<(Place, File)> {
     } else {
         launcher.fence()?;
         let card = launcher.get(0, KEY)?;
-        let fields: Vec<&str> = card.splitn(4, ',').collect();
-        let (Some(Ok(id)), &[_, pid, fd, first_node]) = (fields.first().map(|id| id.parse()), &fields[..]) else {
+        let Some((id, pid, fd, first_node)) = read_card(&card) else {
             return Err(error!(Other, "rank 0 does not run on Tercet; give every rank the same LD_PRELOAD"));
         };
         ensure!(
@@ -109,8 +115,7 @@ pub fn meet(launcher: &dyn Launcher) -> Result<(Place, File)> {
             process::host_name()
         );
         place.id = id;
-        let segment = File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{fd}"));
-        segment.map_err(|cause| Error::from_os("open rank 0's shared memory", &cause))?
+        MemoryFile::open(pid, fd).map_err(|cause| Error::from_os("open rank 0's shared memory", &cause))?
     };
     // Rank 0 must not exit before all have opened its memory.
     launcher.fence()?;

@@ -3,11 +3,11 @@
 pub mod abi;
 pub mod control;
 mod foreign;
+pub mod install;
 mod mpiexec;
 mod pmi;
 mod pmix;
 
-use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -20,12 +20,13 @@ pub use pmix::is_available as has_pmix;
 
 use crate::config;
 use crate::error::{Error, Result};
+use crate::os::memory_file::MemoryFile;
 use crate::os::{cpus, loader, process};
 
 /// This process's membership of a job. There is one per process, and it outlives every engine.
 pub struct Job {
     place: Place,
-    segment: Option<File>,
+    segment: Option<MemoryFile>,
     /// The mpiexec that started this process, or the one that it started at its first spawn.
     mpiexec: OnceCell<Mpiexec>,
     foreign: Option<Box<dyn foreign::Launcher>>,
@@ -35,8 +36,8 @@ pub struct Job {
 }
 
 /// The empty memory file that a job's ranks share.
-pub fn new_segment() -> Result<File> {
-    process::private_memory_file(control::SEGMENT_NAME).map_err(|cause| Error::from_os("make shared memory", &cause))
+pub fn new_segment() -> Result<MemoryFile> {
+    MemoryFile::create(control::SEGMENT_NAME).map_err(|cause| Error::from_os("make shared memory", &cause))
 }
 
 impl Job {
@@ -71,7 +72,7 @@ impl Job {
         Self::new(Place { id: process::random(), size: 1, universe_size, ..Place::default() }, None)
     }
 
-    fn new(place: Place, segment: Option<File>) -> Job {
+    fn new(place: Place, segment: Option<MemoryFile>) -> Job {
         Job { place, segment, mpiexec: OnceCell::new(), foreign: None, active: false.into(), pid: std::process::id() }
     }
 
@@ -103,7 +104,7 @@ impl Job {
 
     /// The memory file that all ranks share, empty at first. A process that no launcher started has none.
     pub fn segment(&self) -> Option<BorrowedFd<'_>> {
-        self.segment.as_ref().map(File::as_fd)
+        self.segment.as_ref().map(AsFd::as_fd)
     }
 
     /// A process and its descriptor, by which the user's other jobs can open the segment in /proc.
@@ -148,6 +149,9 @@ impl Job {
     /// Returns once all are running; on an error none is.
     pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<()> {
         let mpiexec = self.mpiexec.get_or_try_init(|| {
+            if self.foreign.is_none() {
+                process::admit_descendants_of(self.pid);
+            }
             let mpiexec = Mpiexec::start_for_spawns()?;
             mpiexec.tell(&Message::Active(self.active.load(Relaxed)));
             Ok::<_, Error>(mpiexec)

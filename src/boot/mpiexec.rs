@@ -1,6 +1,5 @@
 //! A process's connection to Tercet's mpiexec.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
@@ -10,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::control::{Message, Place, Program, SEAT_VARIABLE, SERVE_FLAG};
 use crate::error::{Error, Result};
+use crate::os::memory_file::MemoryFile;
 use crate::os::{loader, local_socket, process};
 use crate::{ensure, error};
 
@@ -23,7 +23,7 @@ pub struct Mpiexec {
 
 impl Mpiexec {
     /// Claims the rank that the environment names. Gives `None` to a child of the process that has it.
-    pub fn join(socket_name: &str) -> Result<Option<(Self, Place, File)>> {
+    pub fn join(socket_name: &str) -> Result<Option<(Self, Place, MemoryFile)>> {
         let seat = std::env::var(SEAT_VARIABLE).ok().and_then(|seat| seat.parse().ok());
         let seat =
             seat.ok_or_else(|| error!(Other, "{SEAT_VARIABLE} was lost; pass mpiexec's variables on to the program"))?;

@@ -67,6 +67,12 @@ impl MemoryFile {
     }
 }
 
+impl From<std::os::fd::OwnedFd> for MemoryFile {
+    fn from(descriptor: std::os::fd::OwnedFd) -> Self {
+        Self(descriptor.into())
+    }
+}
+
 impl AsFd for MemoryFile {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()

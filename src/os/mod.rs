@@ -9,10 +9,14 @@ pub mod memory_file;
 fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
     if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
 }
+pub mod children;
 pub mod cpus;
 pub mod loader;
 pub mod local_socket;
+pub mod network;
 pub mod notice;
+pub mod poll;
 pub mod process;
+pub mod signals;
 pub mod socket;
 pub mod thread;

@@ -1,10 +1,7 @@
 //! This process as a member of a job, and what /proc says about others.
 
 use std::ffi::CStr;
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::fd::FromRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -24,19 +21,6 @@ pub fn random() -> u64 {
 
 pub fn host_name() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").map_or_else(|_| "localhost".into(), |name| name.trim().into())
-}
-
-/// An empty file in memory that only this user can open.
-pub fn private_memory_file(name: &CStr) -> io::Result<File> {
-    // SAFETY: `name` is a C string.
-    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
-    if fd < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new.
-    let file = unsafe { File::from_raw_fd(fd) };
-    file.set_permissions(Permissions::from_mode(0o600))?;
-    Ok(file)
 }
 
 /// Under Yama, lets `ancestor` and its descendants use cross-memory attach on this process.
@@ -72,8 +56,6 @@ pub fn exit_at_once(status: u8) -> ! {
 
 pub struct Lineage {
     pub parent: u32,
-    /// Clock ticks from boot to the process's start.
-    pub started: u64,
     pub has_ended: bool,
 }
 
@@ -81,11 +63,7 @@ pub fn lineage(pid: u32) -> Option<Lineage> {
     let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let after_name = status.rsplit(|&byte| byte == b')').next()?;
     let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
-    Some(Lineage {
-        parent: fields.get(1)?.parse().ok()?,
-        started: fields.get(19)?.parse().ok()?,
-        has_ended: matches!(fields[0], "Z" | "X"),
-    })
+    Some(Lineage { parent: fields.get(1)?.parse().ok()?, has_ended: matches!(fields[0], "Z" | "X") })
 }
 
 /// Whether the process was started with this `NAME=value` in its environment.
@@ -104,4 +82,15 @@ pub fn holds_memory_file(pid: u32, name: &CStr) -> bool {
 pub fn is_alive(pid: u32) -> bool {
     // SAFETY: signal 0 is only a question.
     unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
+}
+
+/// Whether ranks could read each other's memory: no filter forbids the call, and Yama heeds `admit_descendants_of`.
+pub fn can_attach_to_siblings() -> bool {
+    let (source, mut copy) = (1u8, 0u8);
+    let from = libc::iovec { iov_base: (&raw const source).cast_mut().cast(), iov_len: 1 };
+    let to = libc::iovec { iov_base: (&raw mut copy).cast(), iov_len: 1 };
+    // SAFETY: copies one local byte to another.
+    let copied = unsafe { libc::process_vm_readv(std::process::id() as i32, &to, 1, &from, 1, 0) };
+    let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    copied == 1 && !matches!((yama.trim(), user()), ("3", _) | ("2", 1..))
 }

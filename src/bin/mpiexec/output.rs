@@ -1,0 +1,264 @@
+//! Carries the ranks' output to its targets in whole lines, without ever blocking on a slow reader.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use tercet::error::Error;
+use tercet::os::poll::{self, Watch};
+
+use crate::routes::{Route, Target};
+
+/// An unfinished line is shown after this long: it may be a prompt.
+const PROMPT_DELAY: Duration = Duration::from_millis(50);
+/// Other ranks' lines wait this long for it to be finished; then it is broken.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_AT_A_TERMINAL: Duration = Duration::from_secs(1);
+const READ_BYTES: usize = 64 << 10;
+/// With this much waiting, a rank is no longer read, so that it waits instead.
+const BACKLOG_BYTES: usize = 1 << 20;
+
+struct OpenLine {
+    seat: usize,
+    may_go_on: bool,
+}
+
+struct Sink {
+    file: File,
+    identity: (u64, u64),
+    is_regular: bool,
+    patience: Duration,
+    queue: VecDeque<u8>,
+    open_line: Option<OpenLine>,
+    failure: Option<io::Error>,
+}
+
+impl Sink {
+    fn new(file: File) -> io::Result<Self> {
+        let facts = file.metadata()?;
+        let patience = if file.is_terminal() { PATIENCE_AT_A_TERMINAL } else { PATIENCE };
+        let (identity, is_regular) = ((facts.dev(), facts.ino()), facts.is_file());
+        Ok(Self { file, identity, is_regular, patience, queue: VecDeque::new(), open_line: None, failure: None })
+    }
+
+    fn put(&mut self, seat: usize, label: &str, text: &[u8]) {
+        if self.open_line.take_if(|line| line.seat != seat).is_some() {
+            self.queue.push_back(b'\n');
+        }
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            if self.open_line.is_none() {
+                self.queue.extend(label.as_bytes());
+            }
+            self.queue.extend(line);
+            self.open_line = (!line.ends_with(b"\n")).then_some(OpenLine { seat, may_go_on: true });
+        }
+    }
+
+    /// A pipe that is ready takes PIPE_BUF bytes without blocking.
+    fn write_what_fits(&mut self) {
+        while self.failure.is_none() && !self.queue.is_empty() && (self.is_regular || poll::is_writable(&self.file)) {
+            let ready = self.queue.as_slices().0;
+            let mut piece = &ready[..if self.is_regular { ready.len() } else { ready.len().min(libc::PIPE_BUF) }];
+            if let Some(last) = piece.iter().rposition(|&byte| byte == b'\n') {
+                piece = &piece[..=last];
+            }
+            match self.file.write(piece) {
+                Ok(written) => drop(self.queue.drain(..written)),
+                Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return,
+                Err(cause) => self.failure = Some(cause),
+            }
+        }
+        if self.failure.is_some() {
+            self.queue.clear();
+        }
+    }
+}
+
+struct Stream {
+    pipe: Option<PipeReader>,
+    seat: usize,
+    label: String,
+    /// Only the first may be shared with other ranks.
+    sinks: Vec<usize>,
+    pending: Vec<u8>,
+    pending_since: Instant,
+}
+
+impl Stream {
+    /// When the pending bytes go out even if they are no whole line, or break another rank's.
+    fn due(&self, sink: &Sink) -> Instant {
+        self.pending_since + if self.must_yield(sink) { sink.patience } else { PROMPT_DELAY }
+    }
+
+    fn must_yield(&self, sink: &Sink) -> bool {
+        sink.open_line.as_ref().is_some_and(|line| line.may_go_on && line.seat != self.seat)
+    }
+
+    /// Returns whether anything moved.
+    fn advance(&mut self, sinks: &mut [Sink], now: Instant) -> bool {
+        let sink = &sinks[self.sinks[0]];
+        let is_due = now >= self.due(sink);
+        if self.must_yield(sink) && !is_due {
+            return false;
+        }
+        let length = match self.pending.iter().rposition(|&byte| byte == b'\n') {
+            Some(last) if self.pipe.is_some() => last + 1,
+            None if self.pipe.is_some() && !is_due && self.pending.len() < READ_BYTES => 0,
+            _ => self.pending.len(),
+        };
+        if length > 0 {
+            self.sinks.iter().for_each(|&sink| sinks[sink].put(self.seat, &self.label, &self.pending[..length]));
+            self.pending.drain(..length);
+            self.pending_since = now;
+        }
+        let own_line = sinks[self.sinks[0]].open_line.as_mut().filter(|line| line.seat == self.seat);
+        let was_released = own_line.is_some_and(|line| self.pipe.is_none() && std::mem::take(&mut line.may_go_on));
+        length > 0 || was_released
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Ready {
+    Stream(usize),
+    Sink,
+}
+
+pub struct Output {
+    sinks: Vec<Sink>,
+    own: [usize; 2],
+    files: HashMap<PathBuf, usize>,
+    streams: Vec<Stream>,
+}
+
+/// mpiexec's own messages come from this seat.
+const LAUNCHER: usize = usize::MAX;
+
+impl Output {
+    pub fn new() -> io::Result<Self> {
+        let mut output = Self { sinks: Vec::new(), own: [0; 2], files: HashMap::new(), streams: Vec::new() };
+        output.own[0] = output.add_sink(io::stdout().as_fd().try_clone_to_owned()?.into())?;
+        output.own[1] = output.add_sink(io::stderr().as_fd().try_clone_to_owned()?.into())?;
+        Ok(output)
+    }
+
+    /// Two ways to one file share a sink, or their lines would mix.
+    fn add_sink(&mut self, file: File) -> io::Result<usize> {
+        let sink = Sink::new(file)?;
+        Ok(self.sinks.iter().position(|other| other.identity == sink.identity).unwrap_or_else(|| {
+            self.sinks.push(sink);
+            self.sinks.len() - 1
+        }))
+    }
+
+    fn sink_for(&mut self, target: Target) -> Result<usize, Error> {
+        let path = match target {
+            Target::Own(stream) => return Ok(self.own[stream]),
+            Target::File(path) => path,
+        };
+        if let Some(&sink) = self.files.get(&path) {
+            return Ok(sink);
+        }
+        let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
+        let sink = file.and_then(|file| self.add_sink(file));
+        let sink = sink.map_err(|cause| Error::from_os(format_args!("write {}", path.display()), &cause))?;
+        self.files.insert(path, sink);
+        Ok(sink)
+    }
+
+    /// The end of a pipe for a rank to write to.
+    pub fn open(&mut self, seat: usize, route: Route) -> Result<PipeWriter, Error> {
+        let sinks = route.targets.into_iter().map(|target| self.sink_for(target)).collect::<Result<_, _>>()?;
+        let (reader, writer) = io::pipe().map_err(|cause| Error::from_os("make a pipe", &cause))?;
+        let (pipe, label) = (Some(reader), route.label);
+        self.streams.push(Stream { pipe, seat, label, sinks, pending: Vec::new(), pending_since: Instant::now() });
+        Ok(writer)
+    }
+
+    pub fn say(&mut self, message: &str) {
+        self.sinks[self.own[1]].put(LAUNCHER, "mpiexec: ", format!("{message}\n").as_bytes());
+    }
+
+    pub fn watch<T>(&self, watch: &mut Watch<T>, event: impl Fn(Ready) -> T) {
+        for (index, stream) in self.streams.iter().enumerate() {
+            let has_room = stream.pending.len().max(self.sinks[stream.sinks[0]].queue.len()) < BACKLOG_BYTES;
+            if let Some(pipe) = stream.pipe.as_ref().filter(|_| has_room) {
+                watch.readable(pipe, event(Ready::Stream(index)));
+            }
+        }
+        for sink in self.sinks.iter().filter(|sink| !sink.queue.is_empty()) {
+            watch.writable(&sink.file, event(Ready::Sink));
+        }
+    }
+
+    pub fn serve(&mut self, ready: Ready) {
+        let Ready::Stream(index) = ready else { return };
+        let stream = &mut self.streams[index];
+        let Some(pipe) = &mut stream.pipe else { return };
+        if stream.pending.is_empty() {
+            stream.pending_since = Instant::now();
+        }
+        let mut piece = [0; READ_BYTES];
+        match pipe.read(&mut piece) {
+            Ok(length @ 1..) => stream.pending.extend_from_slice(&piece[..length]),
+            _ => stream.pipe = None,
+        }
+    }
+
+    /// Moves on all that may go. Indices in [`Ready`] are valid until this is called.
+    pub fn advance(&mut self) {
+        let now = Instant::now();
+        while self.streams.iter_mut().fold(false, |moved, stream| stream.advance(&mut self.sinks, now) | moved) {}
+        self.sinks.iter_mut().for_each(Sink::write_what_fits);
+        // When the reader is gone, closing the pipe tells the rank, as in any pipeline.
+        let is_cut = |sink: &Sink| sink.failure.as_ref().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
+        self.streams.retain(|stream| {
+            (stream.pipe.is_some() || !stream.pending.is_empty()) && !is_cut(&self.sinks[stream.sinks[0]])
+        });
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let waiting = self.streams.iter().filter(|stream| !stream.pending.is_empty());
+        waiting.map(|stream| stream.due(&self.sinks[stream.sinks[0]])).min()
+    }
+
+    /// Takes what the pipes of these seats hold now.
+    pub fn catch_up(&mut self, wanted: impl Fn(usize) -> bool) {
+        for index in 0..self.streams.len() {
+            for _ in 0..BACKLOG_BYTES / READ_BYTES {
+                let stream = &self.streams[index];
+                if !wanted(stream.seat) || !stream.pipe.as_ref().is_some_and(poll::is_readable) {
+                    break;
+                }
+                self.serve(Ready::Stream(index));
+            }
+        }
+        self.advance();
+    }
+
+    pub fn has_writers(&self) -> bool {
+        self.streams.iter().any(|stream| stream.pipe.is_some())
+    }
+
+    /// Stops listening to processes that outlive their ranks.
+    pub fn close(&mut self) {
+        self.catch_up(|_| true);
+        self.streams.iter_mut().for_each(|stream| stream.pipe = None);
+        self.advance();
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.sinks.iter().all(|sink| sink.queue.is_empty())
+    }
+
+    /// Why output was lost, unless its reader simply left.
+    pub fn failure(&self) -> Option<&io::Error> {
+        self.sinks
+            .iter()
+            .filter_map(|sink| sink.failure.as_ref())
+            .find(|cause| cause.kind() != io::ErrorKind::BrokenPipe)
+    }
+}

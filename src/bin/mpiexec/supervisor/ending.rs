@@ -1,0 +1,156 @@
+//! Ending a job: a moment for last words, then a signal that can be handled, then SIGKILL.
+
+use std::time::{Duration, Instant};
+
+use tercet::config;
+use tercet::os::children;
+use tercet::os::signals::{self, Signal};
+
+use super::Supervisor;
+use crate::Failure;
+
+/// Ranks often fail together, and the one that explains why may not be the first.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+/// For output from processes that outlive their ranks, such as a `tee`.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub enum Reason {
+    /// The roster has it.
+    Fault,
+    Signal(Signal),
+    Failure(Failure),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Terminate(Instant),
+    Kill(Instant),
+    Done,
+}
+
+pub struct Ending {
+    reason: Reason,
+    step: Step,
+}
+
+impl Ending {
+    pub fn next_step(&self) -> Option<Instant> {
+        match self.step {
+            Step::Terminate(time) | Step::Kill(time) => Some(time),
+            Step::Done => None,
+        }
+    }
+
+    fn signal(&self) -> Option<i32> {
+        if let Reason::Signal(signal) = &self.reason { Some(signal.number) } else { None }
+    }
+
+    pub fn admits_ranks(&self) -> bool {
+        matches!(self.reason, Reason::Fault)
+    }
+}
+
+impl Supervisor {
+    pub(super) fn fail(&mut self, failure: Failure) {
+        self.end(Reason::Failure(failure));
+    }
+
+    pub(super) fn end(&mut self, reason: Reason) {
+        let now = Instant::now();
+        match (&mut self.ending, reason) {
+            (None, reason) => {
+                let delay = if matches!(reason, Reason::Fault) { LAST_WORDS } else { Duration::ZERO };
+                self.ending = Some(Ending { reason, step: Step::Terminate(now + delay) });
+            }
+            (Some(Ending { step: step @ Step::Kill(_), .. }), Reason::Signal(signal)) if signal.from_keyboard => {
+                *step = Step::Kill(now);
+            }
+            _ => {}
+        }
+    }
+
+    /// The exit status and what to say.
+    fn verdict(&self) -> Option<(u8, String)> {
+        match self.ending.as_ref().map(|ending| &ending.reason) {
+            None | Some(Reason::Fault) => self.roster.verdict(),
+            Some(Reason::Failure(failure)) => Some((failure.status, failure.message.clone())),
+            Some(Reason::Signal(signal)) => {
+                Some((128 + signal.number as u8, format!("the job was ended by {}", signals::describe(signal.number))))
+            }
+        }
+    }
+
+    /// Every process of the job. One that spawned it is left alone once it is done with MPI.
+    fn signal_all(&self, number: i32) {
+        let mut pids = self.family.members();
+        pids.extend(
+            self.roster.seats.iter().flat_map(|seat| [seat.child, seat.member.filter(|_| seat.active)]).flatten(),
+        );
+        pids.into_iter().for_each(|pid| signals::send(pid, number));
+    }
+
+    pub(super) fn step_towards_end(&mut self, now: Instant) {
+        let is_due = |ending: &&Ending| ending.next_step().is_some_and(|time| now >= time);
+        let Some(Ending { reason, step }) = self.ending.as_ref().filter(is_due) else { return };
+        let (signal, step) = match (step, reason) {
+            (Step::Kill(_), _) => (Some(libc::SIGKILL), Step::Done),
+            (_, reason) => {
+                let signal = match reason {
+                    Reason::Signal(signal) => (!signal.from_keyboard).then_some(signal.number),
+                    _ => Some(libc::SIGTERM),
+                };
+                (signal, Step::Kill(now + Duration::from_secs(config::KILL_SECONDS.get().min(1 << 30))))
+            }
+        };
+        // The verdict is fixed before these signals give the culprit's wrapper a status of their own.
+        if step != Step::Done && matches!(reason, Reason::Fault) {
+            let (status, message) = self.verdict().unwrap_or_default();
+            self.ending = Some(Ending { reason: Reason::Failure(Failure { status, message }), step });
+        }
+        self.ending.iter_mut().for_each(|ending| ending.step = step);
+        signal.inspect(|&number| self.signal_all(number));
+        if step == Step::Done {
+            self.switchboard.lines.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.hang_up(id));
+        }
+    }
+
+    /// After the last rank: clears up, says what went wrong, and returns the exit status.
+    pub(super) fn finish(mut self) -> u8 {
+        let give_up = Instant::now() + LINGER;
+        while self.output.has_writers() && Instant::now() < give_up {
+            self.serve(Some(give_up));
+        }
+        if self.ending.is_some() {
+            self.family.kill();
+            while children::reap().is_some() {}
+        }
+        if let Some(mut watchdog) = self.watchdog.take() {
+            _ = watchdog.kill().and_then(|()| watchdog.wait());
+        }
+        self.output.close();
+        let verdict = self.verdict();
+        verdict.iter().for_each(|(_, message)| self.output.say(message));
+
+        // A stalled reader is waited for, but not once somebody wants mpiexec to end.
+        let mut give_up = None;
+        self.decoy = None;
+        let interruption = self.ending.take().and_then(|ending| ending.signal());
+        while !self.output.is_written() && give_up.is_none_or(|time| Instant::now() < time) {
+            if interruption.is_some() || self.ending.as_ref().and_then(Ending::signal).is_some() {
+                give_up.get_or_insert(Instant::now() + LINGER);
+            }
+            self.serve(give_up);
+        }
+        if let Some(cause) = self.output.failure() {
+            crate::complain(&format!("some output was lost: {cause}"));
+        }
+        // A shell stops its loop only if its child died of the Ctrl-C.
+        if interruption == Some(libc::SIGINT) {
+            signals::unblock_all();
+            signals::send(std::process::id(), libc::SIGINT);
+        }
+        let ran_elsewhere = self.saw_other_mpi && self.roster.seats.iter().any(|seat| seat.joins == 0);
+        let is_incomplete = self.output.failure().is_some() || !self.output.is_written();
+        verdict.map_or((ran_elsewhere || is_incomplete).into(), |(status, _)| status)
+    }
+}

@@ -1,0 +1,70 @@
+//! Signals as events that are read from a descriptor.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::mem::zeroed;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+
+pub struct Signals(File);
+
+pub struct Signal {
+    pub number: i32,
+    /// A terminal's keys signal the whole process group.
+    pub from_keyboard: bool,
+}
+
+impl Signals {
+    /// Takes over SIGCHLD, and those of `wanted` that this process was not told to ignore.
+    pub fn catch(wanted: &[i32]) -> io::Result<Self> {
+        // SAFETY: all zeros is an empty set and an empty action; every pointer is to a local; the descriptor is new.
+        unsafe {
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            let mut set: libc::sigset_t = zeroed();
+            for &number in wanted.iter().chain(&[libc::SIGCHLD]) {
+                let mut action: libc::sigaction = zeroed();
+                libc::sigaction(number, std::ptr::null(), &mut action);
+                if action.sa_sigaction != libc::SIG_IGN {
+                    libc::sigaddset(&mut set, number);
+                }
+            }
+            libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+            let fd = super::checked(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+            Ok(Self(File::from_raw_fd(fd)))
+        }
+    }
+
+    pub fn take(&self) -> Option<Signal> {
+        let mut bytes = [0; size_of::<libc::signalfd_siginfo>()];
+        (&self.0).read_exact(&mut bytes).ok()?;
+        // SAFETY: the record holds only integers.
+        let record: libc::signalfd_siginfo = unsafe { std::mem::transmute(bytes) };
+        let number = record.ssi_signo as i32;
+        Some(Signal { number, from_keyboard: record.ssi_code == libc::SI_KERNEL && number != libc::SIGHUP })
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub fn unblock_all() {
+    // SAFETY: all zeros is the empty set.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &zeroed(), std::ptr::null_mut()) };
+}
+
+/// Signals one process, never a group.
+pub fn send(pid: u32, number: i32) {
+    if let Ok(pid @ 1..) = i32::try_from(pid) {
+        // SAFETY: takes only numbers.
+        unsafe { libc::kill(pid, number) };
+    }
+}
+
+/// Such as `signal 11 (Segmentation fault)`.
+pub fn describe(number: i32) -> String {
+    // SAFETY: glibc returns a C string for any number, valid until this thread's next call.
+    let meaning = unsafe { std::ffi::CStr::from_ptr(libc::strsignal(number)) };
+    format!("signal {number} ({})", meaning.to_string_lossy())
+}
