@@ -73,6 +73,12 @@ impl From<std::os::fd::OwnedFd> for MemoryFile {
     }
 }
 
+impl From<MemoryFile> for File {
+    fn from(file: MemoryFile) -> Self {
+        file.0
+    }
+}
+
 impl AsFd for MemoryFile {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()

@@ -9,13 +9,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use super::memory_file::MemoryFile;
 use super::process;
 
 pub struct Notice(File);
 
 impl Notice {
     pub fn post(title: &str, text: &[u8]) -> io::Result<Self> {
-        let mut file = process::private_memory_file(&CString::new(title)?)?;
+        let mut file = File::from(MemoryFile::create(&CString::new(title)?)?);
         file.write_all(text)?;
         Ok(Self(file))
     }
