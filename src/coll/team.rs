@@ -1,4 +1,4 @@
-use super::wire::{Failure, Wire};
+use super::wire::{Failure, Waiting, Wire};
 use crate::error::Result;
 use crate::group::Rank;
 use crate::p2p::{Channel, Endpoint, Status, Task};
@@ -137,7 +137,7 @@ impl Team {
     #[inline]
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
         let failure = Failure::default();
-        let wire = Wire::new(self, self.take_tags(Members::passing_tag), &failure);
+        let wire = Wire::new(self, self.take_tags(Members::passing_tag), Waiting::Blocks, &failure);
         self.endpoint().block_on(collective.run(&wire))?;
         failure.into_result()
     }
@@ -174,7 +174,7 @@ impl Round {
     /// Runs `collective` to its end, and returns the first error on the way.
     pub async fn run(&self, collective: &impl Collective) -> Result<()> {
         let failure = Failure::default();
-        collective.run(&Wire::new(&self.team, self.tags, &failure)).await?;
+        collective.run(&Wire::new(&self.team, self.tags, Waiting::Suspends, &failure)).await?;
         failure.into_result()
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! A failure is noted and the algorithm goes on, so that no rank is left waiting and no buffer stays in use.
 
+use std::future::poll_fn;
 use std::sync::OnceLock;
+use std::task::Poll;
 
 use smallvec::SmallVec;
 
@@ -11,7 +13,7 @@ use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::group::Rank;
-use crate::p2p::Transfer;
+use crate::p2p::{Outcome, Transfer};
 
 /// The first error of a collective.
 #[derive(Default)]
@@ -30,18 +32,26 @@ pub struct Wire<'a> {
     /// How many ranks it addresses.
     pub(super) size: u32,
     tags: Tags,
+    waiting: Waiting,
     failure: &'a Failure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Waiting {
+    /// The thread has nothing else to do, so it waits where it stands, and knows for whom.
+    Blocks,
+    Suspends,
 }
 
 impl<'a> Wire<'a> {
     #[inline]
-    pub(super) fn new(team: &'a Team, tags: Tags, failure: &'a Failure) -> Self {
-        Self { team, rank: team.rank(), size: team.addressed_size(), tags, failure }
+    pub(super) fn new(team: &'a Team, tags: Tags, waiting: Waiting, failure: &'a Failure) -> Self {
+        Self { team, rank: team.rank(), size: team.addressed_size(), tags, waiting, failure }
     }
 
     /// The same collective within the local group.
     pub(super) fn local(&self) -> Self {
-        Self::new(self.team.local(), Tags { own: self.tags.local, ..self.tags }, self.failure)
+        Self::new(self.team.local(), Tags { own: self.tags.local, ..self.tags }, self.waiting, self.failure)
     }
 
     /// Whether a chain of dependent steps costs more than any number of messages. Two ranks have no choice to make.
@@ -62,7 +72,7 @@ impl<'a> Wire<'a> {
         self.ahead(self.size - distance)
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn send(&self, data: &Buffer, to: Rank) -> Transfer {
         self.team.channel().send_internal(data, to, self.tags.own)
     }
@@ -74,31 +84,48 @@ impl<'a> Wire<'a> {
         if self.failure.0.get().is_some() { self.send(&Buffer::empty(), to) } else { self.send(data, to) }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn receive(&self, into: &Buffer, from: Rank) -> Transfer {
         self.team.channel().receive_internal(into, Some(from), self.tags.own)
     }
 
     #[inline]
-    pub(super) async fn finish(&self, transfer: Transfer) {
-        if let Err(error) = transfer.await {
-            self.note(error);
-        }
+    pub(super) fn finish(&self, transfer: Transfer) -> impl Future<Output = ()> {
+        poll_fn(move |_| if transfer.is_sent() { Poll::Ready(()) } else { self.settle(&transfer, None) })
     }
 
     /// Finishes a receive that has to bring exactly `bytes`.
     #[inline]
-    pub(super) async fn finish_whole(&self, receive: Transfer, bytes: usize) {
-        match receive.await {
-            Ok(status) if status.bytes == bytes => {}
-            Ok(status) => self.note_short(status.bytes, bytes),
-            Err(error) => self.note(error),
+    pub(super) fn finish_whole(&self, receive: Transfer, bytes: usize) -> impl Future<Output = ()> {
+        poll_fn(move |_| self.settle(&receive, Some(bytes)))
+    }
+
+    #[inline(always)]
+    pub(super) async fn receive_whole(&self, into: &Buffer, from: Rank) {
+        match self.waiting {
+            Waiting::Blocks => {
+                self.judge(self.team.channel().await_internal(into, from, self.tags.own), Some(into.bytes()))
+            }
+            Waiting::Suspends => self.finish_whole(self.receive(into, from), into.bytes()).await,
         }
     }
 
-    #[inline]
-    pub(super) fn receive_whole(&self, into: &Buffer, from: Rank) -> impl Future<Output = ()> {
-        self.finish_whole(self.receive(into, from), into.bytes())
+    #[inline(never)]
+    fn settle(&self, transfer: &Transfer, expected: Option<usize>) -> Poll<()> {
+        let outcome = match self.waiting {
+            Waiting::Blocks => Some(self.team.endpoint().wait(transfer)),
+            Waiting::Suspends => transfer.outcome(),
+        };
+        outcome.map_or(Poll::Pending, Poll::Ready).map(|outcome| self.judge(outcome, expected))
+    }
+
+    #[inline(always)]
+    fn judge(&self, outcome: Outcome, expected: Option<usize>) {
+        match (outcome.into_result(), expected) {
+            (Ok(status), Some(bytes)) if status.bytes != bytes => self.note_short(status.bytes, bytes),
+            (Ok(_), _) => {}
+            (Err(error), _) => self.note(error),
+        }
     }
 
     /// Forwards `data` and fills `into`. The send goes first, since the other side is waiting for it.

@@ -85,6 +85,12 @@ impl Channel {
         }
     }
 
+    /// For a caller that has nothing else to do: a short message need not be posted for.
+    pub fn await_internal(&self, buffer: &Buffer, from: Rank, tag: i32) -> Outcome {
+        self.receive_directly(Lane::Internal, buffer, Pattern::exact(from, tag), DIRECT_TURNS)
+            .unwrap_or_else(|| self.finish(self.receive_internal(buffer, Some(from), tag)))
+    }
+
     #[inline]
     pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Transfer {
         self.receive_on(Lane::User, buffer, pattern)

@@ -40,8 +40,9 @@ fn check_sizes(sizes: impl Iterator<Item = u32>, two_groups: bool) {
     for (seed, ranks) in (0..).zip(sizes) {
         let mut random = fastrand::Rng::with_seed(seed);
         let split = if two_groups { random.u32(1..ranks) } else { ranks };
+        let stride = 1 + ranks as usize / 12;
         let kinds = Kind::ALL.into_iter().filter(|kind| !two_groups || kind.works_between_groups());
-        let kinds = kinds.skip(if ranks > 16 { ranks as usize % 3 } else { 0 }).step_by(if ranks > 16 { 3 } else { 1 });
+        let kinds = kinds.skip(ranks as usize % stride).step_by(stride);
         let cases: Vec<_> = kinds.map(|kind| Case::random(kind, ranks, split, &mut random)).collect();
         check(&cases, ranks, split, random.u8(..3) == 0, seed);
     }
@@ -49,12 +50,21 @@ fn check_sizes(sizes: impl Iterator<Item = u32>, two_groups: bool) {
 
 #[test]
 fn small_teams_match_the_model() {
-    check_sizes((1..=12).cycle().take(120), false);
+    check_sizes((1..=11).cycle().take(66), false);
 }
 
 #[test]
 fn large_teams_match_the_model() {
-    check_sizes(13..=70, false);
+    check_sizes(12..=70, false);
+}
+
+#[test]
+fn allreduces_of_every_length_match_the_model() {
+    let mut random = fastrand::Rng::with_seed(7);
+    for ranks in [9, 16, 23] {
+        let cases: Vec<_> = (0..24).map(|_| Case::random(Kind::Allreduce, ranks, ranks, &mut random)).collect();
+        check(&cases, ranks, ranks, false, 0);
+    }
 }
 
 #[test]

@@ -52,13 +52,14 @@ impl Case {
     pub fn random(kind: Kind, ranks: u32, split: u32, random: &mut fastrand::Rng) -> Self {
         let whole_vector = matches!(kind, Kind::Broadcast | Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan);
         let longest = 3 * SEGMENT / 8 / if whole_vector { 1 } else { (ranks as usize / 2).max(1) };
-        let limit = [3, 20, longest / 8, longest][random.usize(..4)];
+        // Every order of magnitude is as likely as another.
+        let limit = longest >> random.u32(..longest.ilog2());
         Self {
             kind,
             ranks,
             split,
             root: random.u32(..ranks),
-            count: random.usize(..=limit),
+            count: random.usize(limit / 3..=limit),
             varying: random.bool(),
             in_place: split == ranks && random.bool(),
             op: if random.bool() { Operation::Sum } else { Operation::Compose },
