@@ -58,11 +58,12 @@ fn large_teams_match_the_model() {
     check_sizes(12..=70, false);
 }
 
+/// These have algorithms that only a narrow range of lengths and sizes reaches.
 #[test]
-fn allreduces_of_every_length_match_the_model() {
+fn many_lengths_match_the_model() {
     let mut random = fastrand::Rng::with_seed(7);
-    for ranks in [9, 16, 23] {
-        let cases: Vec<_> = (0..24).map(|_| Case::random(Kind::Allreduce, ranks, ranks, &mut random)).collect();
+    for (kind, ranks, calls) in [(Kind::Allreduce, 13, 40), (Kind::Alltoall, 2, 200), (Kind::Allgather, 32, 8)] {
+        let cases: Vec<_> = (0..calls).map(|_| Case::random(kind, ranks, ranks, &mut random)).collect();
         check(&cases, ranks, ranks, false, 0);
     }
 }

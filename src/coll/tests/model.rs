@@ -1,5 +1,6 @@
 //! A random call of a collective, and what each rank should hold afterwards. Ranks here are those of the job.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::vectors::{Operation, Spacing, UNTOUCHED, Vector};
@@ -34,7 +35,6 @@ impl Kind {
     }
 }
 
-#[derive(Debug)]
 pub struct Case {
     kind: Kind,
     ranks: u32,
@@ -46,6 +46,7 @@ pub struct Case {
     in_place: bool,
     op: Operation,
     seed: u64,
+    prefixes: OnceCell<Vec<Vec<u64>>>,
 }
 
 impl Case {
@@ -64,6 +65,7 @@ impl Case {
             in_place: split == ranks && random.bool(),
             op: if random.bool() { Operation::Sum } else { Operation::Compose },
             seed: random.u64(..),
+            prefixes: OnceCell::new(),
         }
     }
 
@@ -90,9 +92,17 @@ impl Case {
         (0..length as u64).map(|index| first.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15))).collect()
     }
 
-    fn reduced(&self, ranks: Range<u32>, length: usize) -> Option<Vec<u64>> {
-        let join = |left: Vec<u64>, right| left.into_iter().zip(right).map(|(a, b)| self.op.apply(a, b)).collect();
-        ranks.map(|rank| self.values(rank, 0, length)).reduce(join)
+    /// The result of `ranks`, which start where a group does. All ranks share the work, which is most of a test's.
+    fn reduced(&self, mut ranks: Range<u32>, length: usize) -> Option<&[u64]> {
+        let prefixes = self.prefixes.get_or_init(|| {
+            let mut prefixes: Vec<_> = (0..self.ranks).map(|rank| self.values(rank, 0, length)).collect();
+            for rank in (1..self.ranks as usize).filter(|&rank| rank != self.split as usize) {
+                prefixes[rank] =
+                    prefixes[rank - 1].iter().zip(&prefixes[rank]).map(|(&a, &b)| self.op.apply(a, b)).collect();
+            }
+            prefixes
+        });
+        ranks.next_back().map(|last| &prefixes[last as usize][..])
     }
 
     fn blocks(&self, vector: &Vector, blocks: &[Vec<u64>]) -> Blocks {
@@ -119,7 +129,8 @@ impl Case {
             Kind::Neighbours => self.check_neighbours(team, me).await,
             _ => self.check_reduction(team, me, root).await,
         };
-        assert!(right, "wrong data at rank {me} in {self:?}");
+        let Self { kind, ranks, count, in_place, seed, .. } = self;
+        assert!(right, "{kind:?} of {count} is wrong at rank {me} of {ranks} (in place: {in_place}, seed {seed})");
     }
 
     async fn check_broadcast(&self, team: &Team, me: u32, root: Root) -> bool {
