@@ -91,5 +91,8 @@ c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
 
+lint:
+	+packaging/lint
+
 clean:
 	rm -rf build target
