@@ -1,0 +1,9 @@
+//! Tercet's C interface in Open MPI's ABI.
+#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::too_many_arguments)]
+
+mod abi;
+#[path = "../../src/chapters.rs"]
+mod chapters;
+mod objects;
+
+pub use chapters::*;

@@ -1,0 +1,46 @@
+//! The attributes that the library itself provides.
+
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+use super::{Caching, Reading};
+use crate::foundation::codes;
+use crate::prelude::*;
+
+/// C reads an integer attribute through a pointer, so it needs a place that lasts.
+fn integer(place: &c_int) -> Reading {
+    Reading { in_c: &raw const *place as usize, in_fortran: *place as isize }
+}
+
+fn variable(place: &'static AtomicI32) -> Reading {
+    Reading { in_c: place.as_ptr() as usize, in_fortran: place.load(Relaxed) as isize }
+}
+
+fn stored(place: &'static AtomicI32, value: u32) -> Reading {
+    place.store(value as c_int, Relaxed);
+    variable(place)
+}
+
+/// Every communicator has the world's, since one of a session has nowhere else to ask.
+impl Caching for MPI_Comm {
+    const KEYS: &[c_int] =
+        &[MPI_TAG_UB, MPI_HOST, MPI_IO, MPI_WTIME_IS_GLOBAL, MPI_APPNUM, MPI_UNIVERSE_SIZE, MPI_LASTUSEDCODE];
+
+    fn guard(self, call: &str, body: impl FnOnce(&Engine, &Self::Object) -> Result<()>) -> c_int {
+        on(call, self, body)
+    }
+
+    fn predefined_attribute(mpi: &Engine, _: &Self::Object, key: c_int) -> Option<Reading> {
+        static APP_NUMBER: AtomicI32 = AtomicI32::new(0);
+        static UNIVERSE_SIZE: AtomicI32 = AtomicI32::new(0);
+        Some(match key {
+            MPI_TAG_UB => integer(&TAG_UPPER_BOUND),
+            MPI_HOST => integer(&MPI_PROC_NULL),
+            MPI_IO => integer(&MPI_ANY_SOURCE),
+            // The ranks of a node read one clock.
+            MPI_WTIME_IS_GLOBAL => integer(&1),
+            MPI_APPNUM => stored(&APP_NUMBER, mpi.job.app_number()?),
+            MPI_UNIVERSE_SIZE => stored(&UNIVERSE_SIZE, mpi.job.universe_size()),
+            _ => variable(&codes::LAST_USED),
+        })
+    }
+}

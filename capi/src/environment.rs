@@ -1,0 +1,106 @@
+//! Starting and ending the world model, and what a process can ask about itself.
+
+use tercet::os::process;
+
+use crate::foundation::lifecycle::{Stage, World};
+use crate::prelude::*;
+
+fn initialize(required: c_int) -> Result<c_int> {
+    let level = thread_level(required)?;
+    lifecycle::begin_world(level)?;
+    Ok(level)
+}
+
+fn world() -> Result<World> {
+    lifecycle::world().ok_or_else(lifecycle::not_running)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Init(_argc: Out<c_int>, _argv: Out<Out<Out<c_char>>>) -> c_int {
+    anytime("MPI_Init", || initialize(MPI_THREAD_SINGLE).map(drop))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Init_thread(
+    _argc: Out<c_int>, _argv: Out<Out<Out<c_char>>>, required: c_int, provided: Out<c_int>,
+) -> c_int {
+    anytime("MPI_Init_thread", || initialize(required).map(|level| provided.set_if_wanted(level)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Finalize() -> c_int {
+    const CALL: &str = "MPI_Finalize";
+    let mpi = match world().and_then(|_| engine()) {
+        Ok(mpi) => mpi,
+        Err(error) => return raise(CALL, error),
+    };
+    // The other ranks wait for this one's goodbye, so an error does not stop the rest.
+    let deletions = [MPI_COMM_SELF, MPI_COMM_WORLD]
+        .map(|handle| on(CALL, handle, |_, comm| comm.attributes.delete_all(handle.address())));
+    let ending = anytime(CALL, || mpi.end_scope(None));
+    lifecycle::end_world();
+    deletions.into_iter().find(|&code| code != MPI_SUCCESS).unwrap_or(ending)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Initialized(flag: Out<c_int>) -> c_int {
+    anytime("MPI_Initialized", || flag.set_flag("flag", !matches!(lifecycle::stage(), Stage::Before)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Finalized(flag: Out<c_int>) -> c_int {
+    anytime("MPI_Finalized", || flag.set_flag("flag", matches!(lifecycle::stage(), Stage::Finalized)))
+}
+
+/// Ends the whole job, as the standard allows, whatever `comm` is.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Abort(_comm: MPI_Comm, errorcode: c_int) -> c_int {
+    lifecycle::abort(errorcode, &format!("MPI_Abort was called with error code {errorcode}"))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Query_thread(provided: Out<c_int>) -> c_int {
+    let level = || lifecycle::world().map_or(MPI_THREAD_MULTIPLE, |world| world.thread_level);
+    on_engine("MPI_Query_thread", |_| provided.set("provided", level()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Is_thread_main(flag: Out<c_int>) -> c_int {
+    anytime("MPI_Is_thread_main", || flag.set_flag("flag", world()?.main_thread == process::thread_id()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Get_version(version: Out<c_int>, subversion: Out<c_int>) -> c_int {
+    anytime("MPI_Get_version", || version.set("version", MPI_VERSION).and(subversion.set("subversion", MPI_SUBVERSION)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Get_library_version(version: Out<c_char>, resultlen: Out<c_int>) -> c_int {
+    anytime("MPI_Get_library_version", || {
+        let text = format!("Tercet {}, MPI {MPI_VERSION}.{MPI_SUBVERSION}, {ABI}", env!("CARGO_PKG_VERSION"));
+        resultlen.set("resultlen", version.set_text("version", &text, MPI_MAX_LIBRARY_VERSION_STRING)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Get_processor_name(name: Out<c_char>, resultlen: Out<c_int>) -> c_int {
+    anytime("MPI_Get_processor_name", || {
+        resultlen.set("resultlen", name.set_text("name", &process::host_name(), MPI_MAX_PROCESSOR_NAME)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Wtime() -> c_double {
+    tercet::os::clock::now().as_secs_f64()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Wtick() -> c_double {
+    tercet::os::clock::resolution().as_secs_f64()
+}
+
+/// Only a profiler gives this a meaning. Further arguments are the caller's to pop, so they need no declaring.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Pcontrol(_level: c_int) -> c_int {
+    MPI_SUCCESS
+}

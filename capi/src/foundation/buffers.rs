@@ -1,0 +1,51 @@
+//! From an address, a count and a datatype to the engine's buffer.
+
+use tercet::datatype::{Buffer, Datatype};
+use tercet::engine::Engine;
+use tercet::error::Result;
+use tercet::ensure;
+
+use super::handles::{MPI_Datatype, Named};
+use super::numbers::{Integer, count_of};
+use super::pointers::Pointer;
+use crate::abi::constants::{MPI_BOTTOM, MPI_IN_PLACE};
+
+pub trait Buffers {
+    /// A datatype that is fit for communication.
+    fn datatype(&self, handle: MPI_Datatype) -> Result<Datatype>;
+
+    #[inline(always)]
+    fn buffer(&self, name: &str, address: impl Pointer, count: impl Integer, datatype: MPI_Datatype) -> Result<Buffer> {
+        buffer_of(name, address, count_of("count", count)?, self.datatype(datatype)?)
+    }
+}
+
+impl Buffers for Engine {
+    #[inline(always)]
+    fn datatype(&self, handle: MPI_Datatype) -> Result<Datatype> {
+        match handle.as_predefined() {
+            Some(predefined) => Ok(predefined.into()),
+            None => Err(handle.invalid()),
+        }
+    }
+}
+
+#[inline(always)]
+pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Datatype) -> Result<Buffer> {
+    let (address, bytes) = (address.address(), datatype.bytes_of(count)?);
+    if (address == MPI_BOTTOM || address == MPI_IN_PLACE) && bytes > 0 {
+        check_sentinel(name, address, count, &datatype)?;
+    }
+    // SAFETY: the caller's word (see `pointers`), and the size does not overflow.
+    Ok(unsafe { Buffer::new(address as *mut u8, count, datatype) })
+}
+
+/// `MPI_BOTTOM` is null, and goes with a datatype of absolute addresses, none of which is in the first page.
+#[cold]
+fn check_sentinel(name: &str, address: usize, count: usize, datatype: &Datatype) -> Result<()> {
+    const FIRST_PAGE: usize = 4096;
+    ensure!(address != MPI_IN_PLACE, Buffer, "{name} is MPI_IN_PLACE, which is not allowed here");
+    let first = datatype.true_lower_bound().unsigned_abs();
+    ensure!(first >= FIRST_PAGE, Buffer, "{name} is a null pointer, but count is {count}");
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! The process's one engine. Its users are the world model and each session: the first starts it, the last stops it.
+
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use tercet::boot::Job;
+use tercet::engine::{Carried, Engine};
+use tercet::error::{Error, Result};
+use tercet::os::process;
+use tercet::sync::{self, ProcessLock};
+use tercet::{config, ensure, error, logger};
+
+use crate::abi::constants::{MPI_THREAD_FUNNELED, MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, MPI_THREAD_SINGLE};
+
+static ENGINE: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
+/// Held while the engine starts or stops.
+static USERS: ProcessLock<Users> = ProcessLock::new(Users { count: 0, carried: None });
+static JOB: ProcessLock<Option<Arc<Job>>> = ProcessLock::new(None);
+static STAGE: ProcessLock<Stage> = ProcessLock::new(Stage::Before);
+
+struct Users {
+    count: usize,
+    carried: Option<Carried>,
+}
+
+/// How far the world model has come.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Before,
+    Running(World),
+    Finalized,
+}
+
+#[derive(Clone, Copy)]
+pub struct World {
+    pub thread_level: c_int,
+    pub main_thread: u32,
+    /// Whether the program has set `MPI_COMM_SELF`'s error handler.
+    pub self_has_handler: bool,
+}
+
+#[inline(always)]
+pub fn engine() -> Result<&'static Engine> {
+    // SAFETY: the engine goes only when its last user ends, which the standard forbids while another call uses it.
+    unsafe { ENGINE.load(Acquire).as_ref() }.ok_or_else(not_running)
+}
+
+#[cold]
+pub fn not_running() -> Error {
+    match stage() {
+        Stage::Finalized => error!(Other, "called after MPI_Finalize"),
+        _ => error!(Other, "called before MPI_Init"),
+    }
+}
+
+pub fn stage() -> Stage {
+    *STAGE.lock()
+}
+
+pub fn world() -> Option<World> {
+    if let Stage::Running(world) = stage() { Some(world) } else { None }
+}
+
+pub fn note_handler_of_self() {
+    if let Stage::Running(world) = &mut *STAGE.lock() {
+        world.self_has_handler = true;
+    }
+}
+
+/// The job, once an engine has started.
+pub fn job() -> Option<Arc<Job>> {
+    JOB.lock().clone()
+}
+
+pub const THREAD_LEVELS: [(c_int, &str); 4] = [
+    (MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"),
+    (MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
+    (MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
+    (MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
+];
+
+/// The lowest level that is at least `required`, or else the highest.
+pub fn thread_level(required: c_int) -> Result<c_int> {
+    ensure!(required >= MPI_THREAD_SINGLE, Arg, "required is {required}, which is no thread level");
+    Ok(THREAD_LEVELS.iter().map(|&(level, _)| level).find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE))
+}
+
+pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
+    let users = &mut *USERS.lock();
+    match stage() {
+        Stage::Before => {}
+        Stage::Running(_) => return Err(error!(Other, "MPI is already initialised")),
+        Stage::Finalized => return Err(error!(Other, "the world cannot start again after MPI_Finalize; a session can")),
+    }
+    let mpi = users.enter()?;
+    if users.count == 1 && thread_level != MPI_THREAD_MULTIPLE {
+        // SAFETY: the program has promised to call from one thread at a time, and a session ends that promise.
+        unsafe { sync::assume_one_thread() };
+    }
+    *STAGE.lock() = Stage::Running(World { thread_level, main_thread: process::thread_id(), self_has_handler: false });
+    Ok(mpi)
+}
+
+pub fn end_world() {
+    *STAGE.lock() = Stage::Finalized;
+    sync::allow_threads();
+    USERS.lock().leave();
+}
+
+/// Threads may each have a session of their own, whatever its thread level.
+pub fn begin_session() -> Result<&'static Engine> {
+    let mut users = USERS.lock();
+    sync::allow_threads();
+    users.enter()
+}
+
+pub fn end_session() {
+    USERS.lock().leave();
+}
+
+impl Users {
+    fn enter(&mut self) -> Result<&'static Engine> {
+        if self.count == 0 {
+            let engine = Engine::start(connected_job()?, self.carried.take().unwrap_or_default())?;
+            ENGINE.store(Box::into_raw(Box::new(engine)), Release);
+        }
+        self.count += 1;
+        engine()
+    }
+
+    fn leave(&mut self) {
+        self.count -= 1;
+        if self.count == 0 {
+            // SAFETY: `enter` made the pointer from a box, and its last user has left.
+            let engine = unsafe { Box::from_raw(ENGINE.swap(ptr::null_mut(), Acquire)) };
+            self.carried = Some(engine.stop());
+            crate::attributes::release_keyvals();
+        }
+    }
+}
+
+fn connected_job() -> Result<Arc<Job>> {
+    if let Some(job) = job() {
+        return Ok(job);
+    }
+    std::panic::set_hook(Box::new(|panic| abort(1, &format!("a bug in Tercet: {panic}"))));
+    let job = Arc::new(Job::connect()?);
+    logger::start(job.rank());
+    if job.rank() == 0 {
+        config::complaints().for_each(|complaint| eprintln!("tercet: warning: {complaint}"));
+    }
+    Ok(JOB.lock().insert(job).clone())
+}
+
+/// Ends the whole job, or this process if it has not joined one.
+pub fn abort(status: c_int, why: &str) -> ! {
+    match job() {
+        Some(job) => job.abort(status, why),
+        None => Job::alone().abort(status, why),
+    }
+}
+
+/// Frees what outlives engines. With one still running, other threads may yet use all of it.
+extern "C" fn unload() {
+    let Some(mut users) = USERS.try_lock().filter(|users| users.count == 0) else { return };
+    users.carried = None;
+    crate::errors::handlers::release();
+    crate::info::release();
+    super::codes::release();
+    JOB.lock().take();
+    logger::stop();
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static UNLOAD: extern "C" fn() = unload;

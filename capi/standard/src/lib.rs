@@ -1,0 +1,8 @@
+//! Tercet's C interface in the MPI 5.0 standard ABI.
+#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::too_many_arguments)]
+
+mod abi;
+#[path = "../../src/chapters.rs"]
+mod chapters;
+
+pub use chapters::*;
