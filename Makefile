@@ -1,6 +1,7 @@
 # make run                 build everything and run an example on 4 ranks
 # make test [ONLY=NAME]    the Rust tests, then the MPI programs of c-tests/ on every ABI
 # make lint                formatters and linters
+# make header              rewrite include/mpi.h after a change to capi/
 # make install PREFIX=DIR  a tree that still works after it is moved
 #
 # PROFILE=dev builds without optimisation, ABIS names the libraries to build, and FORTRAN=no
@@ -20,7 +21,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: all install run test c-tests lint clean cargo
+.PHONY: all install run test c-tests lint header clean cargo
 
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
@@ -93,6 +94,9 @@ c-tests:
 
 lint:
 	+packaging/lint
+
+header:
+	$(CARGO) run --target-dir target -p tercet-header
 
 clean:
 	rm -rf build target

@@ -33,8 +33,25 @@ pub extern "C-unwind" fn PMPI_Abi_get_info(info: Out<MPI_Info>) -> c_int {
 pub extern "C-unwind" fn PMPI_Abi_get_fortran_info(info: Out<MPI_Info>) -> c_int {
     use Predefined::*;
     let optional = [
-        Logical1, Logical2, Logical4, Logical8, Logical16, Integer1, Integer2, Integer4, Integer8, Integer16, Real2,
-        Real4, Real8, Real16, Complex4, Complex8, Complex16, Complex32, DoubleComplex,
+        Logical1,
+        Logical2,
+        Logical4,
+        Logical8,
+        Logical16,
+        Integer1,
+        Integer2,
+        Integer4,
+        Integer8,
+        Integer16,
+        Real2,
+        Real4,
+        Real8,
+        Real16,
+        Complex4,
+        Complex8,
+        Complex16,
+        Complex32,
+        DoubleComplex,
     ];
     let key = |datatype: Predefined, fact| format!("{}_{fact}", datatype.name().to_lowercase());
     let sizes = [Logical, Integer, Real, DoublePrecision].map(|basic| (key(basic, "size"), basic.size().to_string()));

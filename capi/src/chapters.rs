@@ -9,3 +9,4 @@ pub mod conversions;
 pub mod environment;
 pub mod errors;
 pub mod info;
+pub mod tool;

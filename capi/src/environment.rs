@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 fn initialize(required: c_int) -> Result<c_int> {
     let level = thread_level(required)?;
-    lifecycle::begin_world(level)?;
+    lifecycle::begin_world(level)?.meet_parent()?;
     Ok(level)
 }
 
@@ -77,7 +77,8 @@ pub extern "C-unwind" fn PMPI_Get_version(version: Out<c_int>, subversion: Out<c
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Get_library_version(version: Out<c_char>, resultlen: Out<c_int>) -> c_int {
     anytime("MPI_Get_library_version", || {
-        let text = format!("Tercet {}, MPI {MPI_VERSION}.{MPI_SUBVERSION}, {ABI}", env!("CARGO_PKG_VERSION"));
+        let (release, abi) = (env!("CARGO_PKG_VERSION"), ABI.name());
+        let text = format!("Tercet {release}, MPI {MPI_VERSION}.{MPI_SUBVERSION}, {abi} ABI");
         resultlen.set("resultlen", version.set_text("version", &text, MPI_MAX_LIBRARY_VERSION_STRING)?)
     })
 }

@@ -15,10 +15,6 @@ pub fn release() {
     INFOS.lock().drain();
 }
 
-pub fn live_count() -> usize {
-    INFOS.lock().len()
-}
-
 fn change<R>(handle: MPI_Info, change: impl FnOnce(&mut Info) -> R) -> Result<R> {
     ensure!(handle != MPI_INFO_ENV, Info, "MPI_INFO_ENV cannot be changed");
     handle.dynamic().and_then(|place| INFOS.lock().with(place, change)).ok_or_else(|| handle.invalid())

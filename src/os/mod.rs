@@ -1,5 +1,6 @@
 //! Every system call, behind safe types.
 
+pub mod clock;
 pub mod cross_memory;
 pub mod fork;
 pub mod futex;

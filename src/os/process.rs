@@ -13,6 +13,12 @@ pub fn user() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+/// Tells live threads apart. Unlike the standard library's, it allocates nothing.
+pub fn thread_id() -> usize {
+    // SAFETY: no precondition.
+    unsafe { libc::pthread_self() as usize }
+}
+
 pub fn random() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     // The keys come from the kernel, but a forked child shares them.

@@ -5,12 +5,14 @@
 
 mod counter;
 mod lock;
+mod process_lock;
 mod shared;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use counter::Counter;
 pub use lock::{Guard, Lock};
+pub use process_lock::ProcessLock;
 pub use shared::Shared;
 
 static CONCURRENT: AtomicBool = AtomicBool::new(true);

@@ -7,12 +7,7 @@ pub mod classes;
 pub mod constants;
 pub mod handles;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Abi {
-    Standard,
-    Mpich,
-    OpenMpi,
-}
+pub use tercet::boot::abi::Abi;
 
 /// One number per ABI.
 #[derive(Clone, Copy, Debug)]

@@ -15,10 +15,6 @@ pub fn release_keyvals() {
     KEYVALS.drain();
 }
 
-pub fn live_keyvals() -> usize {
-    KEYVALS.len()
-}
-
 pub trait Attributed: Stored<Object: Clone> {
     fn attributes(object: &Self::Object) -> &Attributes;
 }

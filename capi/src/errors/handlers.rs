@@ -15,10 +15,6 @@ pub fn release() {
     HELD.lock().drain();
 }
 
-pub fn live_count() -> usize {
-    HELD.lock().len()
-}
-
 /// The handler of `MPI_FILE_NULL`, which a new file starts with.
 pub fn default_file_handler() -> ErrorHandler {
     OF_FILE_NULL.lock().clone()
@@ -134,7 +130,9 @@ fn invoke<H: Guarded>(call: &str, handle: H, code: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Comm_create_errhandler(comm_errhandler_fn: MPI_Comm_errhandler_function, errhandler: Out<MPI_Errhandler>) -> c_int {
+pub extern "C-unwind" fn PMPI_Comm_create_errhandler(
+    comm_errhandler_fn: MPI_Comm_errhandler_function, errhandler: Out<MPI_Errhandler>,
+) -> c_int {
     create("MPI_Comm_create_errhandler", comm_errhandler_fn, errhandler)
 }
 
@@ -154,7 +152,9 @@ pub extern "C-unwind" fn PMPI_Comm_call_errhandler(comm: MPI_Comm, errorcode: c_
 }
 
 #[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Errhandler_create(function: MPI_Handler_function, errhandler: Out<MPI_Errhandler>) -> c_int {
+pub extern "C-unwind" fn PMPI_Errhandler_create(
+    function: MPI_Handler_function, errhandler: Out<MPI_Errhandler>,
+) -> c_int {
     create("MPI_Errhandler_create", function, errhandler)
 }
 

@@ -2,8 +2,8 @@
 
 use tercet::datatype::{Buffer, Datatype};
 use tercet::engine::Engine;
-use tercet::error::Result;
 use tercet::ensure;
+use tercet::error::Result;
 
 use super::handles::{MPI_Datatype, Named};
 use super::numbers::{Integer, count_of};

@@ -16,6 +16,9 @@ use crate::abi::constants::{MPI_ERR_LASTCODE, MPI_MAX_ERROR_STRING, MPI_SUCCESS}
 const CLASS_SPAN: c_int = 128;
 const FIRST_DETAILED: c_int = 1024;
 const RECENT_KEPT: usize = 120;
+const LAST_DETAILED: c_int = FIRST_DETAILED + CLASS_SPAN * RECENT_KEPT as c_int - 1;
+/// Programs built for Open MPI compare a code with a class.
+const DETAILED_CODES: bool = !matches!(ABI, Abi::OpenMpi);
 
 /// The attribute `MPI_LASTUSEDCODE`.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE);
@@ -66,8 +69,7 @@ pub const fn number_of(class: Class) -> c_int {
     tercet_abi::classes::numbers(class).of(ABI)
 }
 
-/// The code that a call returns for `error`. Open MPI's programs compare it with a class, and so may all
-/// programs with the two classes that the standard names as codes.
+/// The code that a call returns for `error`. The standard names two classes as codes, so those stay bare.
 #[cold]
 pub fn error_code(call: &str, error: &Error) -> c_int {
     let class = error.class();
@@ -87,11 +89,12 @@ pub fn error_code(call: &str, error: &Error) -> c_int {
         Some(oldest) => *oldest = (class, message),
         None => codes.recent.push((class, message)),
     }
-    number_of(class) + if ABI == Abi::OpenMpi { 0 } else { FIRST_DETAILED + CLASS_SPAN * place as c_int }
+    number_of(class) + if DETAILED_CODES { FIRST_DETAILED + CLASS_SPAN * place as c_int } else { 0 }
 }
 
 fn predefined_class(code: c_int) -> Option<Class> {
-    let number = if (FIRST_DETAILED..=MPI_ERR_LASTCODE).contains(&code) { code % CLASS_SPAN } else { code };
+    let number =
+        if (FIRST_DETAILED..=LAST_DETAILED).contains(&code) && DETAILED_CODES { code % CLASS_SPAN } else { code };
     Class::ALL.iter().copied().find(|&class| number_of(class) == number)
 }
 
@@ -125,8 +128,8 @@ pub fn text_of(code: c_int) -> Result<String> {
         return Ok(codes.added.get(&code).ok_or_else(|| unknown(code))?.text.clone().unwrap_or_default());
     };
     let meaning = format!("{} ({})", class.meaning(), class.name());
-    Ok(match (ABI, codes.latest_message(class)) {
-        (Abi::OpenMpi, Some(latest)) => format!("{}; most recently {latest}", class.meaning()),
+    Ok(match codes.latest_message(class) {
+        Some(latest) if !DETAILED_CODES => format!("{}; most recently {latest}", class.meaning()),
         _ => codes.message(code, class).map_or(meaning, String::from),
     })
 }

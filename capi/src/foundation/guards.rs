@@ -6,7 +6,9 @@ use tercet::engine::Engine;
 use tercet::error::{Error, Result};
 use tercet::object::ErrorHandler;
 use tercet::sync::Lock;
+use tercet::tool::Event;
 
+use super::announcements::announce;
 use super::codes::{self, error_code};
 use super::handles::{MPI_COMM_SELF, MPI_COMM_WORLD, MPI_Comm, Named};
 use super::lifecycle::{self, engine};
@@ -104,6 +106,7 @@ pub fn raise_through(call: &str, handler: &ErrorHandler, handle: impl Named, err
 
 fn invoke(call: &str, handler: &ErrorHandler, object: usize, error: Error) -> c_int {
     let code = error_code(call, &error);
+    announce(Event::ErrorRaised, [codes::number_of(error.class()), code]);
     call_handler(handler, object, code, move || format!("{call}: {error}"));
     code
 }

@@ -37,7 +37,7 @@ pub enum Stage {
 #[derive(Clone, Copy)]
 pub struct World {
     pub thread_level: c_int,
-    pub main_thread: u32,
+    pub main_thread: usize,
     /// Whether the program has set `MPI_COMM_SELF`'s error handler.
     pub self_has_handler: bool,
 }
@@ -93,7 +93,9 @@ pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
     match stage() {
         Stage::Before => {}
         Stage::Running(_) => return Err(error!(Other, "MPI is already initialised")),
-        Stage::Finalized => return Err(error!(Other, "the world cannot start again after MPI_Finalize; a session can")),
+        Stage::Finalized => {
+            return Err(error!(Other, "the world cannot start again after MPI_Finalize; a session can"));
+        }
     }
     let mpi = users.enter()?;
     if users.count == 1 && thread_level != MPI_THREAD_MULTIPLE {
@@ -157,10 +159,9 @@ fn connected_job() -> Result<Arc<Job>> {
 
 /// Ends the whole job, or this process if it has not joined one.
 pub fn abort(status: c_int, why: &str) -> ! {
-    match job() {
-        Some(job) => job.abort(status, why),
-        None => Job::alone().abort(status, why),
-    }
+    job().inspect(|job| job.abort(status, why));
+    eprintln!("tercet: {why}");
+    Job::alone().abort(status, "")
 }
 
 /// Frees what outlives engines. With one still running, other threads may yet use all of it.
@@ -169,6 +170,7 @@ extern "C" fn unload() {
     users.carried = None;
     crate::errors::handlers::release();
     crate::info::release();
+    crate::tool::release();
     super::codes::release();
     JOB.lock().take();
     logger::stop();

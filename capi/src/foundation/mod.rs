@@ -1,5 +1,6 @@
 //! What entry points are made of: C's types and pointers, the process's engine, and the raising of errors.
 
+pub mod announcements;
 pub mod buffers;
 pub mod codes;
 pub mod guards;

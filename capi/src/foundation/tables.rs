@@ -7,7 +7,9 @@ use tercet::engine::Engine;
 use tercet::error::{Error, Result};
 use tercet::object::Table;
 use tercet::sync::Shared;
+use tercet::tool::Event;
 
+use super::announcements::announce_object;
 use super::handles::{MPI_COMM_SELF, MPI_COMM_WORLD, MPI_Comm, Named};
 use super::pointers::Out;
 
@@ -66,7 +68,10 @@ impl Tables for Engine {
 
     #[inline]
     fn register<H: Stored>(&self, object: H::Object) -> Result<H> {
-        H::table(self).insert(object).map(H::from_handle)
+        H::table(self)
+            .insert(object)
+            .map(H::from_handle)
+            .inspect(|&handle| announce_object(Event::ObjectCreated, handle))
     }
 
     #[inline]
@@ -78,6 +83,7 @@ impl Tables for Engine {
         };
         let object = handle.dynamic().and_then(|place| H::table(self).remove(place)).ok_or_else(refusal)?;
         out.set(name, H::NULL)?;
+        announce_object(Event::ObjectFreed, handle);
         Ok(object)
     }
 }
