@@ -1,9 +1,11 @@
 //! What an MPI_Request stands for.
 
 mod generalized;
+mod observed;
 mod partitioned;
 
 pub use generalized::{Callbacks, Generalized};
+pub use observed::{Observed, Observer};
 pub use partitioned::Partitions;
 
 use crate::error::Result;
@@ -18,6 +20,7 @@ pub enum Request {
     Task(Task),
     Persistent(Shared<Persistent>),
     Generalized(Shared<Generalized>),
+    Observed(Shared<Observed>),
 }
 
 /// Makes a new request each time it is started.
@@ -65,7 +68,10 @@ impl Request {
 
     #[inline]
     pub fn is_persistent(&self) -> bool {
-        matches!(self, Self::Persistent(_))
+        match self {
+            Self::Observed(observed) => matches!(observed.request, Self::Persistent(_)),
+            _ => matches!(self, Self::Persistent(_)),
+        }
     }
 
     /// Runs no callback, so it may be asked under a lock.
@@ -81,6 +87,7 @@ impl Request {
     fn rarer_state(&self) -> State {
         match self {
             Self::Persistent(persistent) => persistent.active.lock().as_ref().map_or(State::Inactive, Self::state),
+            Self::Observed(observed) => observed.request.state(),
             Self::Task(task) if task.is_done() => State::Done,
             Self::Generalized(generalized) if generalized.is_done() => State::Done,
             _ => State::Pending(None),
@@ -95,6 +102,7 @@ impl Request {
             Self::Task(task) => task.outcome(),
             Self::Persistent(persistent) => persistent.active.lock().as_ref().map(Self::outcome),
             Self::Generalized(generalized) => Some(generalized.query()),
+            Self::Observed(observed) => Some(observed.outcome()),
         }
         .unwrap_or_default()
     }
@@ -106,12 +114,16 @@ impl Request {
         match self {
             Self::Transfer(_) | Self::Task(_) => {}
             Self::Persistent(persistent) => *persistent.active.lock() = None,
+            Self::Observed(observed) => observed.conclude(),
             Self::Generalized(generalized) => outcome.error = generalized.release().err().or(outcome.error),
         }
         outcome
     }
 
     pub fn start(&self) -> Result<()> {
+        if let Self::Observed(observed) = self {
+            return observed.start();
+        }
         let Self::Persistent(persistent) = self else { return Err(error!(Request, "the request is not persistent")) };
         ensure!(persistent.active.lock().is_none(), Request, "the request is already active");
         let started = (persistent.start)()?;
@@ -124,6 +136,7 @@ impl Request {
             Self::Transfer(transfer) => transfer.cancel(endpoint),
             Self::Task(_) => return Err(error!(Request, "only plain sends and receives can be cancelled")),
             Self::Generalized(generalized) => return generalized.cancel(),
+            Self::Observed(observed) => return observed.request.cancel(endpoint),
             Self::Persistent(persistent) => {
                 let active = persistent.active.lock().clone();
                 return active.ok_or_else(|| error!(Request, "the persistent request is not active"))?.cancel(endpoint);
@@ -137,6 +150,7 @@ impl Request {
         match self {
             Self::Transfer(transfer) => transfer.entrust(scope),
             Self::Persistent(persistent) => persistent.active.lock().iter().for_each(|active| active.abandon(scope)),
+            Self::Observed(observed) => Observed::abandon(observed, scope),
             Self::Task(_) | Self::Generalized(_) => {}
         }
     }

@@ -1,5 +1,7 @@
 //! The compiler wrappers. One program is mpicc, mpicxx and mpifort, by the name it is called under.
 
+mod modules;
+
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -138,7 +140,16 @@ fn run(wrapper: &str, given: impl Iterator<Item = OsString>) -> Result<String, (
         .iter()
         .any(|word| word == "-" || !word.as_bytes().starts_with(b"-") || word.as_bytes().starts_with(b"-l"));
     let links = (has_input || query.is_some()) && !has(&["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"]);
-    let (compile, link) = (vec![joined("-I", &install.include())], link_flags(&install));
+    let mut include_folders = vec![install.include()];
+    if language.name == FORTRAN.name && (has_input || query.is_some()) {
+        match modules::for_compiler(&install, &compiler) {
+            Ok(folder) => _ = include_folders.splice(..0, folder),
+            // Programs that include mpif.h need no module.
+            Err(cause) => _ = writeln!(io::stderr(), "{wrapper}: cannot build the modules for this compiler: {cause}"),
+        }
+    }
+    let compile: Vec<OsString> = include_folders.iter().map(|folder| joined("-I", folder)).collect();
+    let link = link_flags(&install);
     let compile_command = [&compiler[..], &compile, &arguments].concat();
     let whole = [&compile_command[..], if links { &link } else { &[] }].concat();
     let version = format!("{wrapper}: Tercet {VERSION} (Language: {})", language.name);
@@ -148,7 +159,7 @@ fn run(wrapper: &str, given: impl Iterator<Item = OsString>) -> Result<String, (
         Some(Query::Compiler) => shown(&compiler),
         Some(Query::CompileFlags) => shown(&compile),
         Some(Query::LinkFlags) => shown(&link),
-        Some(Query::IncludeFolders) => shown(&[install.include().into()]),
+        Some(Query::IncludeFolders) => shown(&include_folders.into_iter().map(OsString::from).collect::<Vec<_>>()),
         Some(Query::LibraryFolders) => shown(&[install.lib().into()]),
         Some(Query::Libraries) => LIBRARY.into(),
         Some(Query::Version) => version,

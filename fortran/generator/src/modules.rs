@@ -1,0 +1,151 @@
+//! `mpif.h`, and the source of the modules. The modules hold no code, so a program links no object of theirs.
+
+use crate::constants::Constant;
+use crate::description::{HANDLES, Procedure};
+use crate::interfaces;
+
+/// Each sentinel's name, its type and shape, and those in `mpi_f08`. The library knows them by address.
+const SENTINELS: [(&str, [&str; 2], [&str; 2]); 10] = [
+    ("BOTTOM", ["integer", ""], ["integer(c_int)", ""]),
+    ("IN_PLACE", ["integer", ""], ["integer(c_int)", ""]),
+    ("BUFFER_AUTOMATIC", ["integer", ""], ["integer(c_int)", ""]),
+    ("STATUS_IGNORE", ["integer", "(MPI_STATUS_SIZE)"], ["type(MPI_Status)", ""]),
+    ("STATUSES_IGNORE", ["integer", "(MPI_STATUS_SIZE, 1)"], ["type(MPI_Status)", "(1)"]),
+    ("ERRCODES_IGNORE", ["integer", "(1)"], ["integer(c_int)", "(1)"]),
+    ("UNWEIGHTED", ["integer", "(1)"], ["integer(c_int)", "(1)"]),
+    ("WEIGHTS_EMPTY", ["integer", "(1)"], ["integer(c_int)", "(1)"]),
+    ("ARGV_NULL", ["character", "(1)"], ["character(kind=c_char)", "(1)"]),
+    ("ARGVS_NULL", ["character", "(1, 1)"], ["character(kind=c_char)", "(1, 1)"]),
+];
+
+/// The predefined callbacks with their interfaces.
+fn predefined_callbacks() -> Vec<(String, String)> {
+    let mut callbacks = vec![("CONVERSION_FN_NULL".to_string(), "Datarep_conversion_function".to_string())];
+    for kind in ["Comm", "Type", "Win"] {
+        for (name, role) in [("DUP", "copy"), ("NULL_COPY", "copy"), ("NULL_DELETE", "delete")] {
+            callbacks.push((format!("{}_{name}_FN", kind.to_uppercase()), format!("{kind}_{role}_attr_function")));
+        }
+    }
+    callbacks
+}
+
+/// What `mpif.h` and `use mpi` both declare, in lines that fit both fixed and free form.
+fn old_declarations<'a>(constants: impl Iterator<Item = &'a Constant>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for constant @ Constant { name, value, .. } in constants {
+        lines.extend([format!("{} {name}", constant.integer_type()), format!("parameter ({name} = {value})")]);
+    }
+    for name in ["MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"] {
+        lines.extend([format!("logical {name}"), format!("parameter ({name} = .false.)")]);
+    }
+    for (name, [type_name, shape], _) in SENTINELS {
+        lines.push(format!("{type_name} MPI_{name}{shape}"));
+        lines.push(format!("common /mpi_fortran_{}/ MPI_{name}", name.to_lowercase()));
+    }
+    let deprecated = ["DUP_FN", "NULL_COPY_FN", "NULL_DELETE_FN"].map(String::from);
+    let callbacks = predefined_callbacks().into_iter().map(|(name, _)| name).chain(deprecated);
+    lines.extend(callbacks.map(|name| format!("external MPI_{name}")));
+    lines
+}
+
+pub fn include_file(constants: &[Constant]) -> String {
+    let mut lines = old_declarations(constants.iter());
+    let address = "integer(kind=MPI_ADDRESS_KIND)";
+    for (name, result) in
+        [("WTIME", "real(kind=8)"), ("WTICK", "real(kind=8)"), ("AINT_ADD", address), ("AINT_DIFF", address)]
+    {
+        lines.extend([format!("{result} MPI_{name}, PMPI_{name}"), format!("external MPI_{name}, PMPI_{name}")]);
+    }
+    let body: String = lines.iter().map(|line| format!("      {line}\n")).collect();
+    format!("! Tercet's mpif.h, for fixed and free form. Generated from mpi.h.\n{body}")
+}
+
+pub fn source(procedures: &[Procedure], constants: &[Constant]) -> String {
+    let (handles, numbers): (Vec<_>, Vec<_>) = constants.iter().partition(|constant| constant.handle.is_some());
+    let old = old_declarations(handles.iter().copied()).join("\n");
+    format!(
+        "! Tercet's Fortran modules. Generated from mpi.h and procedures.txt.\n{}\n\
+         module mpi\nuse mpi_f08_types\n{PREAMBLE}{old}\n{}{OLD_SYNC_REG}end module\n\n\
+         module mpi_f08\nuse mpi_f08_types\n{PREAMBLE}{}{}{}{F08_SYNC_REG}end module\n",
+        shared_module(&numbers),
+        interfaces::of_mpi(procedures),
+        f08_declarations(&handles),
+        interfaces::of_mpi_f08(procedures),
+        f08_callbacks(),
+    )
+}
+
+/// What `mpi` and `mpi_f08` have in common: numbers, types and their operators, and `MPI_Sizeof`.
+fn shared_module(numbers: &[&Constant]) -> String {
+    let mut text = format!("module mpi_f08_types\n{PREAMBLE}");
+    for constant @ Constant { name, value, .. } in numbers {
+        text += &format!("{}, parameter :: {name} = {value}\n", constant.integer_type());
+    }
+    text += "type, bind(C) :: MPI_Status\n  integer(c_int) :: MPI_SOURCE, MPI_TAG, MPI_ERROR\n";
+    text += "  integer(c_int), private :: internal(MPI_STATUS_SIZE - 3)\nend type\n";
+    for handle in HANDLES {
+        text += &format!("type, bind(C) :: MPI_{handle}\n  integer(c_int) :: MPI_VAL\nend type\n");
+        for (operator, name) in [("==", "eq"), ("/=", "ne")] {
+            text += &format!(
+                "private :: MPI_{handle}_{name}\ninterface operator({operator})\n  \
+                 elemental logical function MPI_{handle}_{name}(left, right)\n    import\n    \
+                 type(MPI_{handle}), intent(in) :: left, right\n  end function\nend interface\n"
+            );
+        }
+    }
+    text + SIZEOF + "end module\n"
+}
+
+fn f08_declarations(handles: &[&Constant]) -> String {
+    let mut text = String::new();
+    for Constant { name, value, handle } in handles {
+        let handle = handle.unwrap_or_default();
+        text += &format!("type(MPI_{handle}), parameter :: {name} = MPI_{handle}({value})\n");
+    }
+    text += "logical, parameter :: MPI_SUBARRAYS_SUPPORTED = .true., MPI_ASYNC_PROTECTS_NONBLOCKING = .true.\n";
+    for (name, _, [type_name, shape]) in SENTINELS {
+        let symbol = format!("mpi_fortran_{}_", name.to_lowercase());
+        text += &format!("{type_name}, target, bind(C, name=\"{symbol}\") :: MPI_{name}{shape}\n");
+    }
+    text
+}
+
+fn f08_callbacks() -> String {
+    let large = ("CONVERSION_FN_NULL_C".to_string(), "Datarep_conversion_function_c".to_string());
+    let callbacks = predefined_callbacks().into_iter().chain([large]);
+    callbacks.map(|(name, interface)| format!("procedure(MPI_{interface}) :: MPI_{name}\n")).collect()
+}
+
+/// With `c_ptr` imported by each interface instead, gfortran 12 crashes on some programs that use `c_loc`.
+const PREAMBLE: &str = "\
+use, intrinsic :: iso_c_binding, only: c_char, c_int, c_ptr
+implicit none
+private :: c_char, c_int, c_ptr
+";
+
+const SIZEOF: &str = "\
+interface MPI_Sizeof
+  subroutine MPI_Sizeof_f08ts(x, size, ierror)
+    type(*), dimension(..) :: x
+    integer, intent(out) :: size
+    integer, optional, intent(out) :: ierror
+  end subroutine
+end interface
+";
+
+const OLD_SYNC_REG: &str = "\
+interface
+  subroutine MPI_F_sync_reg(buf)
+    !GCC$ ATTRIBUTES NO_ARG_CHECK :: buf
+    type(*), dimension(*) :: buf
+  end subroutine
+end interface
+";
+
+const F08_SYNC_REG: &str = "\
+interface MPI_F_sync_reg
+  subroutine MPI_F_sync_reg_f08ts(buf)
+    type(*), dimension(..), asynchronous :: buf
+  end subroutine
+end interface
+";
