@@ -9,6 +9,7 @@ pub mod engine;
 pub mod error;
 pub mod group;
 pub mod heap;
+pub mod io;
 pub mod link;
 pub mod logger;
 pub mod object;

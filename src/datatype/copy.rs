@@ -39,7 +39,7 @@ macro_rules! by_run_length {
     };
 }
 
-/// Made only by [`transfer`], whose caller vouches for the memory.
+/// Whoever makes one vouches for the memory of every strip that it is given.
 struct Mover<const PACK: bool> {
     scattered: *mut u8,
     packed: *mut u8,
@@ -89,4 +89,23 @@ pub(super) unsafe fn transfer<const PACK: bool>(
     layout: &Layout, scattered: *mut u8, skip: usize, packed: *mut u8, bytes: usize,
 ) {
     let _ = layout.walk(0, skip, bytes, &mut Mover::<PACK> { scattered, packed });
+}
+
+impl Strip {
+    fn assert_inside(&self, scattered: &[u8], packed: &[u8]) {
+        let span = self.span();
+        assert!(span.start >= 0 && span.end as usize <= scattered.len() && self.size() <= packed.len());
+    }
+
+    /// Copies its runs of `scattered` to the front of `packed`.
+    pub fn gather(self, scattered: &[u8], packed: &mut [u8]) {
+        self.assert_inside(scattered, packed);
+        let _ = Mover::<true> { scattered: scattered.as_ptr().cast_mut(), packed: packed.as_mut_ptr() }.strip(self);
+    }
+
+    /// Copies the front of `packed` to its runs of `scattered`.
+    pub fn scatter(self, packed: &[u8], scattered: &mut [u8]) {
+        self.assert_inside(scattered, packed);
+        let _ = Mover::<false> { scattered: scattered.as_mut_ptr(), packed: packed.as_ptr().cast_mut() }.strip(self);
+    }
 }

@@ -48,7 +48,7 @@ impl Cursor {
         self.current = 0;
         if !self.unfetched.is_empty() {
             let _ = self.layout.walk(0, self.unfetched.start, self.unfetched.len(), &mut self.batch);
-            self.unfetched.start += self.batch.iter().map(|strip| strip.bytes * strip.count).sum::<usize>();
+            self.unfetched.start += self.batch.iter().map(Strip::size).sum::<usize>();
         }
     }
 

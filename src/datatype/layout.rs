@@ -1,6 +1,6 @@
 //! Where a type's bytes lie: nested strided loops around a run or a list, and the one walk over them.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -63,6 +63,29 @@ pub(super) trait Visitor {
     }
 }
 
+impl<F: FnMut(Strip)> Visitor for F {
+    #[inline]
+    fn strip(&mut self, strip: Strip) -> ControlFlow<()> {
+        self(strip);
+        ControlFlow::Continue(())
+    }
+}
+
+impl Strip {
+    /// The packed size.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.bytes * self.count
+    }
+
+    /// The offsets that enclose the runs.
+    #[inline]
+    pub fn span(&self) -> Range<isize> {
+        let last = self.stride * (self.count as isize - 1);
+        self.offset + last.min(0)..self.offset + last.max(0) + self.bytes as isize
+    }
+}
+
 impl Layout {
     #[inline]
     pub fn run(offset: isize, bytes: usize) -> Self {
@@ -120,6 +143,18 @@ impl Layout {
             None if self.list.is_none() && stride == unit as isize => {}
             _ => self.loops.push(Loop { count, stride, unit }),
         }
+    }
+
+    /// Visits a range of the packed form in order.
+    pub fn each_strip(&self, packed: Range<usize>, mut visit: impl FnMut(Strip)) {
+        let _ = self.walk(0, packed.start, packed.len(), &mut visit);
+    }
+
+    /// The offset of one byte of the packed form.
+    pub fn offset_of(&self, position: usize) -> isize {
+        let mut offset = 0;
+        self.each_strip(position..position + 1, |strip| offset = strip.offset);
+        offset
     }
 
     /// Visits `bytes` of the packed form, from `skip` on.

@@ -18,9 +18,9 @@ use std::ops::Range;
 pub use buffer::{Buffer, Scratch};
 pub use cursor::Cursor;
 pub use float::Format;
-pub use layout::Layout;
+pub use layout::{Layout, Strip};
 pub use predefined::{Kind, Number, Predefined};
-pub use recipe::{Distributed, Distribution, FortranKind, Lengths, Order, Recipe, Slice, Unit};
+pub use recipe::{Distributed, Distribution, FortranKind, Lengths, Order, Recipe, Slice, Slices, Unit};
 use shape::Shape;
 
 use crate::error;

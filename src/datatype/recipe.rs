@@ -30,7 +30,7 @@ pub enum Recipe {
         of: Vec<Datatype>,
     },
     Subarray {
-        dimensions: SmallVec<[Slice; 3]>,
+        dimensions: Slices,
         order: Order,
         of: Datatype,
     },
@@ -70,6 +70,8 @@ pub enum Order {
     Fortran,
 }
 
+pub type Slices = SmallVec<[Slice; 3]>;
+
 /// One dimension of a subarray.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice {
@@ -96,7 +98,7 @@ pub enum Distribution {
 }
 
 /// The arguments of Fortran's `selected_real_kind` or `selected_int_kind`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FortranKind {
     Integer { range: i32 },
     Real { precision: Option<i32>, range: Option<i32> },

@@ -11,8 +11,9 @@ use crate::boot::Job;
 use crate::comm::Communicator;
 use crate::comm::dynamic::{Names, Ports};
 use crate::error::{Error, Result};
+use crate::io::Representations;
 use crate::link::Address;
-use crate::object::Handle;
+use crate::object::{Handle, PredefinedTypes};
 use crate::os::memory_file::MemoryFile;
 pub use crate::p2p::Carried;
 use crate::p2p::{ContextId, Endpoint, SendBuffer};
@@ -27,6 +28,8 @@ pub struct Engine {
     pub one_sided: Shared<rma::Host>,
     pub ports: Ports,
     pub names: Names,
+    pub predefined_types: PredefinedTypes,
+    pub representations: Representations,
     /// With its context, since the handle may be freed and, much later, given out again.
     parent: Lock<Option<(Handle, ContextId)>>,
     /// MPI_Buffer_attach's.
@@ -52,6 +55,8 @@ impl Engine {
             one_sided: rma::Host::new(&endpoint),
             ports: Ports::default(),
             names: Names::default(),
+            predefined_types: PredefinedTypes::default(),
+            representations: Representations::default(),
             parent: Lock::default(),
             send_buffer: SendBuffer::default(),
             endpoint,

@@ -1,7 +1,8 @@
 //! The table of each kind of object. Listing a kind here is the only way to give it handles, and also sweeps it.
 
 use crate::comm::{Communicator, ScopedGroup, Session};
-use crate::object::{Handle, Kind, Table};
+use crate::io::File;
+use crate::object::{DatatypeEntry, Handle, Kind, Table, UserOperation};
 use crate::p2p::Message;
 use crate::request::Request;
 use crate::rma::Window;
@@ -61,10 +62,39 @@ macro_rules! objects {
 objects! {
     requests: TrackedRequest = Request,
     messages: TrackedMessage = Message,
+    files: Shared<File> = File,
     windows: Shared<Window> = Window,
     communicators: Shared<Communicator> = Communicator,
     groups: ScopedGroup = Group,
     sessions: Shared<Session> = Session,
+    datatypes: DatatypeEntry = Datatype,
+    ops: Shared<UserOperation> = Op,
+}
+
+impl Swept for File {
+    fn scope(&self) -> Option<Handle> {
+        self.session
+    }
+}
+
+impl Swept for DatatypeEntry {
+    fn scope(&self) -> Option<Handle> {
+        None
+    }
+
+    fn is_scoped(&self) -> bool {
+        false
+    }
+}
+
+impl Swept for UserOperation {
+    fn scope(&self) -> Option<Handle> {
+        None
+    }
+
+    fn is_scoped(&self) -> bool {
+        false
+    }
 }
 
 impl Swept for Window {

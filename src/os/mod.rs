@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod cross_memory;
+pub mod disk_file;
 pub mod fork;
 pub mod futex;
 pub mod memory_file;

@@ -1,0 +1,100 @@
+//! One process's reads and writes, in as few system calls as is safe.
+
+use std::ops::Range;
+use std::slice;
+
+use super::view::Region;
+use super::zeroed;
+use crate::datatype::{Buffer, Cursor};
+use crate::error::Result;
+use crate::os::disk_file::DiskFile;
+
+/// Scattered memory goes through a buffer of this size, and so do runs that are read together.
+const STAGE: usize = 1 << 20;
+/// Reading a gap of this size costs about as much as another system call.
+const READABLE_GAP: usize = 2048;
+
+/// Takes the runs that follow one another with at most `gap` bytes between them. Returns their span and data bytes.
+fn next_group(runs: &mut Cursor, gap: usize) -> Option<(Range<usize>, usize)> {
+    let (start, mut bytes) = runs.next()?;
+    let mut span = start as usize..start as usize + bytes;
+    while let Some((offset, length)) = runs.peek() {
+        let end = offset as usize + length;
+        if (offset as usize).wrapping_sub(span.end) > gap || gap > 0 && end - span.start > STAGE {
+            break;
+        }
+        runs.advance(length);
+        (span.end, bytes) = (end, bytes + length);
+    }
+    Some((span, bytes))
+}
+
+/// Gaps are never written: they may be another process's to write at this moment.
+fn write_runs(disk: &DiskFile, mut runs: Cursor, mut data: &[u8]) -> Result<()> {
+    while let Some((span, bytes)) = next_group(&mut runs, 0) {
+        disk.write_at(span.start, &data[..bytes])?;
+        data = &data[bytes..];
+    }
+    Ok(())
+}
+
+/// Reads the region's bytes from `first` on, and returns how many came before the end of the file.
+fn read_runs(disk: &DiskFile, region: &Region, first: usize, into: &mut [u8]) -> Result<usize> {
+    let mut runs = region.runs(first..first + into.len());
+    let (mut done, mut sieve) = (0, Vec::new());
+    while let Some((span, bytes)) = next_group(&mut runs, READABLE_GAP) {
+        let end = done + bytes;
+        if bytes == span.len() {
+            done += disk.read_at(span.start, &mut into[done..end])?;
+        } else {
+            sieve.resize(span.len(), 0);
+            let found = disk.read_at(span.start, &mut sieve)?;
+            let from = region.packed.start + first + done;
+            let present = region.within(from..from + bytes, &(span.start..span.start + found));
+            region.layout.each_strip(present, |mut strip| {
+                strip.offset -= span.start as isize;
+                strip.gather(&sieve, &mut into[done..]);
+                done += strip.size();
+            });
+        }
+        if done < end {
+            break;
+        }
+    }
+    Ok(done)
+}
+
+pub(super) fn write(disk: &DiskFile, region: &Region, data: &Buffer) -> Result<usize> {
+    let bytes = region.packed.len();
+    if let Some(address) = data.contiguous().filter(|_| bytes > 0) {
+        // SAFETY: the data is one run of at least this size, which the program leaves alone during the access.
+        write_runs(disk, region.runs(0..bytes), unsafe { slice::from_raw_parts(address, bytes) })?;
+        return Ok(bytes);
+    }
+    let mut stage = zeroed(bytes.min(STAGE))?;
+    for first in (0..bytes).step_by(STAGE) {
+        stage.truncate(bytes - first);
+        data.pack_into(first, &mut stage);
+        write_runs(disk, region.runs(first..first + stage.len()), &stage)?;
+    }
+    Ok(bytes)
+}
+
+/// Returns how many bytes came before the end of the file. The rest of `data` stays as it was.
+pub(super) fn read(disk: &DiskFile, region: &Region, data: &Buffer) -> Result<usize> {
+    let bytes = region.packed.len();
+    if let Some(address) = data.contiguous().filter(|_| bytes > 0) {
+        // SAFETY: the data is one run of at least this size, which the program leaves alone during the access.
+        return read_runs(disk, region, 0, unsafe { slice::from_raw_parts_mut(address, bytes) });
+    }
+    let mut stage = zeroed(bytes.min(STAGE))?;
+    for first in (0..bytes).step_by(STAGE) {
+        stage.truncate(bytes - first);
+        let found = read_runs(disk, region, first, &mut stage)?;
+        data.unpack_from(first, &stage[..found]);
+        if found < stage.len() {
+            return Ok(first + found);
+        }
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,298 @@
+//! MPI-IO: open files, their views and pointers. `docs/io.md` describes the behaviour.
+
+mod access;
+mod coverage;
+mod independent;
+mod options;
+mod representation;
+mod together;
+mod two_phase;
+mod view;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use access::Split;
+pub use access::{Direction, Start};
+use options::Hints;
+pub use options::{Flag, Mode, path_of};
+pub use representation::{Conversion, Registered, Representation, Representations};
+use together::{Queue, SharedPointer, Ticket, agree};
+pub use view::View;
+
+use crate::coll::{Team, plain};
+use crate::datatype::Datatype;
+use crate::error::Result;
+use crate::heap::Heap;
+use crate::object::{ErrorHandler, Handle, Info};
+use crate::os::disk_file::{self, DiskFile};
+use crate::p2p::Status;
+use crate::sync::{Lock, Shared};
+use crate::{ensure, error};
+
+/// Of the shared pointer. Its cost is nothing beside a system call's.
+const ORDERING: Ordering = Ordering::SeqCst;
+
+pub struct File {
+    pub error_handler: Lock<ErrorHandler>,
+    pub session: Option<Handle>,
+    name: PathBuf,
+    mode: Mode,
+    disk: DiskFile,
+    team: Team,
+    queue: Shared<Queue>,
+    shared_pointer: SharedPointer,
+    state: Lock<State>,
+}
+
+struct State {
+    view: Shared<View>,
+    /// This process's own pointer.
+    position: usize,
+    atomic: bool,
+    hints: Hints,
+    split: Option<(Split, Status)>,
+    closed: bool,
+}
+
+/// What a seek's offset is added to.
+#[derive(Clone, Copy, Debug)]
+pub enum Whence {
+    Start,
+    Current,
+    End,
+}
+
+/// The arguments of MPI_File_set_view. Without a displacement, the view starts at the shared pointer.
+pub struct NewView {
+    pub displacement: Option<usize>,
+    pub etype: Datatype,
+    pub filetype: Datatype,
+    pub representation: Representation,
+}
+
+fn zeroed(bytes: usize) -> Result<Vec<u8>> {
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(bytes).map_err(|_| error!(NoMem, "no memory for a file buffer of {bytes} bytes"))?;
+    buffer.resize(bytes, 0);
+    Ok(buffer)
+}
+
+impl File {
+    /// Collective over `team`, which must be the file's own. A process whose arguments are wrong still takes part.
+    pub async fn open(team: Team, heap: &Heap, arguments: Result<(&Path, Mode, Info)>) -> Result<Self> {
+        let (path, mode, info) = agree(&team, arguments).await?;
+        let bits = i64::from(mode.0);
+        let [highest, negated_lowest] = plain::max(team.begin(), [bits, -bits]).await?;
+        ensure!(highest == -negated_lowest, NotSame, "amode differs between the processes");
+
+        let open = |first| DiskFile::open(path, &mode.open_options(first, &info));
+        let created = agree(&team, (team.rank() == 0).then(|| open(true)).transpose()).await?;
+        let opened = created.map_or_else(|| open(false), Ok);
+        let opened = opened.and_then(|disk| Ok((if mode.has(Flag::Append) { disk.size()? } else { 0 }, disk)));
+        let (position, disk) = agree(&team, opened).await?;
+        let shared_pointer = SharedPointer::new(&team, heap, position).await?;
+
+        let hints = Hints::new(team.size() as usize);
+        let state = State { view: Shared::default(), position, atomic: false, hints, split: None, closed: false };
+        let file = Self {
+            error_handler: Lock::default(),
+            session: None,
+            name: path.into(),
+            mode,
+            disk,
+            team,
+            queue: Shared::default(),
+            shared_pointer,
+            state: Lock::new(state),
+        };
+        file.set_hints(&info);
+        Ok(file)
+    }
+
+    /// Runs a collective call after those that were started before it.
+    async fn in_turn<T>(&self, call: impl Future<Output = T>) -> T {
+        Ticket::take(&self.queue).run(&self.team, call).await
+    }
+
+    /// Collective: rank 0 does `work` once all have arrived, and all leave after it.
+    async fn at_first_rank(&self, checks: Result<()>, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.in_turn(async {
+            agree(&self.team, checks).await?;
+            agree(&self.team, if self.team.rank() == 0 { work() } else { Ok(()) }).await
+        })
+        .await
+    }
+
+    /// Collective. The descriptor goes with the last reference.
+    pub async fn close(&self) -> Result<()> {
+        let flushed = self.sync().await;
+        self.state.lock().closed = true;
+        if !self.mode.has(Flag::DeleteOnClose) {
+            return flushed;
+        }
+        flushed.and(self.at_first_rank(Ok(()), || disk_file::delete(self.disk.path())).await)
+    }
+
+    /// Collective.
+    pub async fn sync(&self) -> Result<()> {
+        self.in_turn(async { agree(&self.team, self.disk.flush()).await }).await
+    }
+
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    fn require_writable(&self) -> Result<()> {
+        ensure!(!self.mode.has(Flag::ReadOnly), ReadOnly, "{self} is open for reading only");
+        Ok(())
+    }
+
+    fn require_random_access(&self) -> Result<()> {
+        ensure!(!self.mode.has(Flag::Sequential), UnsupportedOperation, "{self} is open with MPI_MODE_SEQUENTIAL");
+        Ok(())
+    }
+
+    pub fn size(&self) -> Result<usize> {
+        self.disk.size()
+    }
+
+    /// Collective.
+    pub async fn resize(&self, size: Result<usize>) -> Result<()> {
+        self.change_size(size, DiskFile::resize).await
+    }
+
+    /// Collective.
+    pub async fn preallocate(&self, size: Result<usize>) -> Result<()> {
+        self.change_size(size, DiskFile::allocate).await
+    }
+
+    async fn change_size(&self, size: Result<usize>, change: fn(&DiskFile, usize) -> Result<()>) -> Result<()> {
+        let checks = self.require_writable().and(self.require_random_access()).and(size.clone().map(drop));
+        self.at_first_rank(checks, || change(&self.disk, size?)).await
+    }
+
+    pub fn set_hints(&self, info: &Info) {
+        self.state.lock().hints.update(info, self.team.size() as usize);
+    }
+
+    pub fn hints(&self) -> Info {
+        let mut info = Info::default();
+        info.set("filename", self.name.to_string_lossy());
+        self.state.lock().hints.report(&mut info);
+        info
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        self.state.lock().atomic
+    }
+
+    /// Collective.
+    pub async fn set_atomic(&self, atomic: bool) -> Result<()> {
+        self.in_turn(async {
+            let on = i64::from(atomic);
+            let [any_on, any_off] = plain::max(self.team.begin(), [on, 1 - on]).await?;
+            ensure!(any_on != any_off, NotSame, "flag differs between the processes");
+            self.state.lock().atomic = atomic;
+            Ok(())
+        })
+        .await
+    }
+
+    pub fn view(&self) -> Shared<View> {
+        self.state.lock().view.clone()
+    }
+
+    /// Collective. Both pointers go back to the start.
+    pub async fn set_view(&self, new: Result<NewView>) -> Result<()> {
+        let checked = new.and_then(|NewView { displacement, etype, filetype, representation }| {
+            let allowed = displacement.is_some() || self.mode.has(Flag::Sequential);
+            ensure!(allowed, Arg, "disp is MPI_DISPLACEMENT_CURRENT, but {self} is not open with MPI_MODE_SEQUENTIAL");
+            Ok((displacement, View::new(etype, filetype, representation)?))
+        });
+        let (displacement, mut view) = self.in_turn(agree(&self.team, checked)).await?;
+        let current = || self.view().file_offset(self.shared_pointer.word().load(ORDERING));
+        let placed = displacement.map_or_else(current, Ok).map(|displacement| view.displacement = displacement);
+        let rewind = || {
+            self.shared_pointer.word().store(0, ORDERING);
+            Ok(())
+        };
+        self.at_first_rank(placed, rewind).await?;
+        let mut state = self.state.lock();
+        (state.view, state.position) = (Shared::new(view), 0);
+        Ok(())
+    }
+
+    fn sought(&self, current: usize, offset: i64, whence: Whence) -> Result<usize> {
+        self.require_random_access()?;
+        let view = self.view();
+        match whence {
+            Whence::Start => view.moved(0, offset),
+            Whence::Current => view.moved(current, offset),
+            Whence::End => view.moved(view.end(self.size()?), offset),
+        }
+    }
+
+    pub fn seek(&self, offset: i64, whence: Whence) -> Result<()> {
+        let current = self.state.lock().position;
+        self.state.lock().position = self.sought(current, offset, whence)?;
+        Ok(())
+    }
+
+    /// Collective.
+    pub async fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
+        let pointer = self.shared_pointer.word();
+        let seek =
+            || self.sought(pointer.load(ORDERING), offset, whence).map(|position| pointer.store(position, ORDERING));
+        self.at_first_rank(Ok(()), seek).await
+    }
+
+    /// In etypes.
+    pub fn position(&self) -> Result<usize> {
+        self.require_random_access()?;
+        let state = self.state.lock();
+        Ok(state.view.in_etypes(state.position))
+    }
+
+    /// In etypes.
+    pub fn shared_position(&self) -> usize {
+        self.view().in_etypes(self.shared_pointer.word().load(ORDERING))
+    }
+
+    /// Where in the file the etype at `offset` of the view starts.
+    pub fn byte_offset(&self, offset: i64) -> Result<usize> {
+        let view = self.view();
+        view.file_offset(view.moved(0, offset)?)
+    }
+}
+
+impl fmt::Display for File {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "file {:?}", self.name)
+    }
+}
+
+/// A file that the program left open. No call is left to return a failure from, so it is printed.
+impl Drop for File {
+    fn drop(&mut self) {
+        if self.state.get_mut().closed {
+            return;
+        }
+        let outcome = match self.mode.has(Flag::DeleteOnClose) {
+            true if self.team.rank() == 0 => disk_file::delete(self.disk.path()),
+            true => Ok(()),
+            false => self.disk.flush(),
+        };
+        if let Err(error) = outcome {
+            eprintln!("tercet: closing a file that was left open: {error}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

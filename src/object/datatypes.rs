@@ -1,0 +1,84 @@
+//! What a datatype's or an operation's handle stands for.
+
+use rustc_hash::FxHashMap;
+
+use super::{Attributes, Handle, Table};
+use crate::datatype::{Buffer, Datatype, FortranKind, Predefined, Recipe};
+use crate::error::Result;
+use crate::sync::{Lock, Shared};
+
+#[derive(Clone)]
+pub struct DatatypeEntry {
+    pub datatype: Datatype,
+    pub committed: bool,
+    /// Made at first use: most types never get a name or an attribute.
+    pub labels: Option<Shared<Labels>>,
+}
+
+#[derive(Default)]
+pub struct Labels {
+    pub name: Lock<String>,
+    pub attributes: Attributes,
+}
+
+impl DatatypeEntry {
+    #[inline]
+    pub fn new(datatype: Datatype, committed: bool) -> Self {
+        Self { datatype, committed, labels: None }
+    }
+}
+
+/// A type that the standard calls predefined although it has no name, by the arguments that ask for it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Unnamed {
+    Fortran(FortranKind),
+    ValueIndex(Predefined, Predefined),
+}
+
+impl Unnamed {
+    #[inline]
+    pub fn of(datatype: &Datatype) -> Option<Self> {
+        match datatype.recipe()? {
+            Recipe::Fortran(kind) => Some(Self::Fortran(*kind)),
+            Recipe::ValueIndex([value, index]) => Some(Self::ValueIndex(value.predefined()?, index.predefined()?)),
+            _ => None,
+        }
+    }
+}
+
+/// What an engine remembers about predefined types.
+#[derive(Default)]
+pub struct PredefinedTypes {
+    labels: Lock<FxHashMap<Predefined, Shared<Labels>>>,
+    unnamed: Lock<FxHashMap<Unnamed, Handle>>,
+}
+
+impl PredefinedTypes {
+    pub fn labels(&self, named: Predefined) -> Shared<Labels> {
+        let new = || Shared::new(Labels { name: Lock::new(named.name().into()), attributes: Attributes::new() });
+        self.labels.lock().entry(named).or_insert_with(new).clone()
+    }
+
+    /// Always the same handle for the same arguments, since the program cannot free it.
+    pub fn handle(&self, unnamed: Unnamed, table: &Table<DatatypeEntry>) -> Result<Handle> {
+        let mut known = self.unnamed.lock();
+        if let Some(&handle) = known.get(&unnamed) {
+            return Ok(handle);
+        }
+        let datatype = Datatype::new(match unnamed {
+            Unnamed::Fortran(kind) => Recipe::Fortran(kind),
+            Unnamed::ValueIndex(value, index) => Recipe::ValueIndex([value.into(), index.into()]),
+        })?;
+        let handle = table.insert(DatatypeEntry::new(datatype, true))?;
+        known.insert(unnamed, handle);
+        Ok(handle)
+    }
+}
+
+/// Takes the input, the input and output, and the datatype as the program names it.
+type UserFunction = Box<dyn Fn(&Buffer, &Buffer, usize) + Send + Sync>;
+
+pub struct UserOperation {
+    pub function: UserFunction,
+    pub commutes: bool,
+}
