@@ -9,4 +9,6 @@ pub mod conversions;
 pub mod environment;
 pub mod errors;
 pub mod info;
+pub mod p2p;
+pub mod request;
 pub mod tool;

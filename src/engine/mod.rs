@@ -1,6 +1,7 @@
 //! One life of MPI in a process: from its first user, the world model or a session, to its last.
 
 mod objects;
+mod sweep;
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::link::Address;
 use crate::object::{Handle, PredefinedTypes};
 use crate::os::memory_file::MemoryFile;
 pub use crate::p2p::Carried;
-use crate::p2p::{ContextId, Endpoint, SendBuffer};
+use crate::p2p::{ContextId, Endpoint, Outgoing, SendBuffer};
 use crate::rma;
 use crate::sync::{Lock, Shared};
 
@@ -80,18 +81,11 @@ impl Engine {
         (self.objects.communicators.get(handle)?.channel().id() == context).then_some(handle)
     }
 
-    /// Ends a session, or with `None` the world model: delivers what it still owes and releases its objects.
-    pub fn end_scope(&self, scope: Option<Handle>) -> Result<()> {
-        self.endpoint.finish_sends(scope.map(|session| session.0));
-        self.objects.release(scope);
-        Ok(())
-    }
-
-    /// Releases everything that is left.
-    pub fn stop(self) -> Carried {
-        self.objects.release_all();
-        let carried = self.endpoint.stop();
-        self.job.mark_active(false);
-        carried
+    /// Uses the communicator's buffer if it has one, else its session's, else the process's.
+    pub fn send_buffered(&self, comm: &Communicator, outgoing: &Outgoing) -> Result<()> {
+        let session = comm.session().and_then(|session| self.objects.sessions.get(session));
+        let nearer = [Some(&comm.send_buffer), session.as_ref().map(|session| &session.send_buffer)];
+        let buffer = nearer.into_iter().flatten().find(|buffer| buffer.is_attached()).unwrap_or(&self.send_buffer);
+        buffer.send(comm.channel(), outgoing, comm.session().map(|session| session.0))
     }
 }

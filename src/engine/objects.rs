@@ -1,5 +1,6 @@
 //! The table of each kind of object. Listing a kind here is the only way to give it handles, and also sweeps it.
 
+use crate::coll::Team;
 use crate::comm::{Communicator, ScopedGroup, Session};
 use crate::io::File;
 use crate::object::{DatatypeEntry, Handle, Kind, Table, UserOperation};
@@ -17,6 +18,11 @@ pub trait Swept {
     fn is_scoped(&self) -> bool {
         true
     }
+
+    /// The processes that may still reach into it when this one is done.
+    fn sharers(&self) -> Option<&Team> {
+        None
+    }
 }
 
 impl<T: Swept> Swept for Shared<T> {
@@ -26,6 +32,10 @@ impl<T: Swept> Swept for Shared<T> {
 
     fn is_scoped(&self) -> bool {
         T::is_scoped(self)
+    }
+
+    fn sharers(&self) -> Option<&Team> {
+        T::sharers(self)
     }
 }
 
@@ -45,6 +55,12 @@ macro_rules! objects {
             /// How many objects of each kind are alive.
             pub fn counts(&self) -> Vec<(&'static str, usize)> {
                 vec![$((stringify!($table), self.$table.len()),)*]
+            }
+
+            pub(super) fn sharers(&self, scope: Option<Handle>) -> Vec<Team> {
+                let mut teams = Vec::new();
+                $(self.$table.for_each(|_, object| teams.extend(object.sharers().filter(|_| Swept::scope(object) == scope).cloned()));)*
+                teams
             }
 
             pub(super) fn release(&self, scope: Option<Handle>) {
@@ -100,6 +116,10 @@ impl Swept for UserOperation {
 impl Swept for Window {
     fn scope(&self) -> Option<Handle> {
         self.session()
+    }
+
+    fn sharers(&self) -> Option<&Team> {
+        Some(self.team())
     }
 }
 

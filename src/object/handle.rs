@@ -38,6 +38,11 @@ impl Handle {
         Self(DYNAMIC | (kind as u32) << KIND_SHIFT | generation << GENERATION_SHIFT | index)
     }
 
+    /// A handle that no table hands out.
+    pub const fn reserved(kind: Kind) -> Self {
+        Self(DYNAMIC | (kind as u32) << KIND_SHIFT | (Self::INDICES - 1))
+    }
+
     /// Whether a table of `kind` could have made this handle.
     #[inline(always)]
     pub fn is(self, kind: Kind) -> bool {

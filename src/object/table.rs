@@ -8,7 +8,8 @@ use crate::sync::{Counter, Lock};
 
 /// Threads that use different objects mostly take different locks.
 const STRIPES: u32 = 16;
-const SLOTS_PER_STRIPE: usize = (Handle::INDICES / STRIPES) as usize;
+/// The last index is [`Handle::reserved`].
+const SLOTS_PER_STRIPE: usize = (Handle::INDICES / STRIPES) as usize - 1;
 /// A stripe never shrinks below this many slots.
 const KEPT_SLOTS: usize = 8192;
 
@@ -130,14 +131,31 @@ impl<T> Table<T> {
         self.stripe(handle.0).lock().vacate(handle)
     }
 
+    /// Removes the value if `keep` gives nothing; it runs under the table's lock.
+    #[inline(always)]
+    pub fn remove_unless<R>(
+        &self, handle: Handle, keep: impl FnOnce(&T) -> Option<R>,
+    ) -> Option<std::result::Result<T, R>> {
+        let mut stripe = self.stripe(handle.0).lock();
+        match keep(stripe.slot(handle)?.value.as_ref()?) {
+            Some(reason) => Some(Err(reason)),
+            None => stripe.vacate(handle).map(Ok),
+        }
+    }
+
+    /// Runs `visit` under the table's lock.
+    pub fn for_each(&self, mut visit: impl FnMut(Handle, &T)) {
+        for stripe in &self.stripes {
+            for slot in &stripe.lock().slots {
+                slot.value.iter().for_each(|value| visit(slot.handle, value));
+            }
+        }
+    }
+
     /// The handles whose values `wanted` accepts; it runs under the table's lock.
     pub fn handles_where(&self, mut wanted: impl FnMut(&T) -> bool) -> Vec<Handle> {
         let mut handles = Vec::new();
-        for stripe in &self.stripes {
-            let stripe = stripe.lock();
-            let chosen = stripe.slots.iter().filter(|slot| slot.value.as_ref().is_some_and(&mut wanted));
-            handles.extend(chosen.map(|slot| slot.handle));
-        }
+        self.for_each(|handle, value| handles.extend(wanted(value).then_some(handle)));
         handles
     }
 

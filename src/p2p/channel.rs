@@ -141,6 +141,11 @@ impl Channel {
         Ok((bytes, status))
     }
 
+    /// Waits until every send on this channel is done, those whose requests were freed too.
+    pub fn finish_sends(&self) {
+        self.endpoint.finish_sends_in(self.id.0);
+    }
+
     /// A channel for one partitioned operation; the n-th send with a tag pairs with the n-th receive.
     pub fn partitioned(&self, is_send: bool, other: Rank, tag: i32) -> Self {
         let mut matching = self.context.matching.lock();

@@ -27,7 +27,7 @@ pub(super) struct Outbound {
     pub outlet: Option<Outlet>,
     /// They overtake `messages`, so that a long stream one way does not hold up the other.
     answers: VecDeque<(Label, SmallVec<[u64; 4]>)>,
-    messages: VecDeque<Outgoing>,
+    messages: VecDeque<Queued>,
     unanswered: FxHashMap<Ticket, Shared<Send>>,
     /// Receives that were cleared, in the order in which their `Data` will come.
     pub cleared: VecDeque<Filling>,
@@ -35,7 +35,7 @@ pub(super) struct Outbound {
     is_listed: bool,
 }
 
-struct Outgoing {
+struct Queued {
     send: Shared<Send>,
     /// The kind of its next packet.
     kind: Kind,
@@ -59,7 +59,7 @@ fn send_part(outlet: &mut Outlet, label: Label, words: &[u64], data: &Buffer, of
     })
 }
 
-impl Outgoing {
+impl Queued {
     /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all.
     fn advance(&mut self, outlet: &mut Outlet) -> (bool, bool) {
         let Send { data, ticket, label, .. } = &*self.send;
@@ -95,7 +95,7 @@ impl Outbound {
     }
 
     pub fn sends(&self) -> impl Iterator<Item = &Shared<Send>> {
-        self.messages.iter().map(|outgoing| &outgoing.send).chain(self.unanswered.values())
+        self.messages.iter().map(|queued| &queued.send).chain(self.unanswered.values())
     }
 
     /// Returns whether anything was written.
@@ -105,10 +105,10 @@ impl Outbound {
         while self.answers.pop_front_if(|(label, words)| outlet.try_send(*label, words, 0, |_| ())).is_some() {
             moved = true;
         }
-        while let Some(outgoing) = self.messages.front_mut() {
-            let (wrote, is_out) = outgoing.advance(outlet);
+        while let Some(queued) = self.messages.front_mut() {
+            let (wrote, is_out) = queued.advance(outlet);
             moved |= wrote;
-            let Some(Outgoing { send, kind, .. }) = self.messages.pop_front_if(|_| is_out) else { return moved };
+            let Some(Queued { send, kind, .. }) = self.messages.pop_front_if(|_| is_out) else { return moved };
             if send.ticket == 0 || kind == Kind::Data {
                 send.completion.finish(Status::EMPTY.into());
             } else {
@@ -152,9 +152,8 @@ impl Endpoint {
             Mode::Standard => (if bytes <= WHOLE_LIMIT { Kind::Whole } else { Kind::Start }, false),
         };
         let send = self.new_send(to, label, data, is_answered);
-        let outgoing =
-            Outgoing { send: send.clone(), kind, offset: 0, end: if kind == Kind::Offer { 0 } else { bytes } };
-        match self.enqueue(to, |outbound| outbound.messages.push_back(outgoing)) {
+        let queued = Queued { send: send.clone(), kind, offset: 0, end: if kind == Kind::Offer { 0 } else { bytes } };
+        match self.enqueue(to, |outbound| outbound.messages.push_back(queued)) {
             Ok(()) if send.completion.is_done() => Transfer::SENT,
             Ok(()) => Transfer(State::Sending(send)),
             Err(error) => Transfer::done(error),
@@ -217,7 +216,7 @@ impl Endpoint {
         // The ring that carried the offer is open, so this cannot fail.
         let _ = self.enqueue(receiver, |outbound| {
             if let Some(send) = outbound.answered(ticket) {
-                outbound.messages.push_back(Outgoing { send, kind: Kind::Data, offset: 0, end });
+                outbound.messages.push_back(Queued { send, kind: Kind::Data, offset: 0, end });
             }
         });
     }
@@ -238,7 +237,7 @@ impl Endpoint {
         // As in `on_clear`.
         let _ = self.enqueue(send.to, |outbound| {
             let is_unstarted =
-                |other: &Outgoing| Shared::same(&other.send, send) && !matches!(other.kind, Kind::More | Kind::Data);
+                |other: &Queued| Shared::same(&other.send, send) && !matches!(other.kind, Kind::More | Kind::Data);
             if let Some(place) = outbound.messages.iter().position(is_unstarted) {
                 outbound.messages.remove(place);
                 send.completion.finish(Status::CANCELLED.into());

@@ -64,6 +64,14 @@ impl Endpoint {
         self.settle(is_settled, |peer| if scope.is_none() { self.has_left(peer) } else { self.is_dead(peer) });
     }
 
+    /// Waits for every send in one context.
+    pub(super) fn finish_sends_in(&self, context: u64) {
+        self.settle(
+            |_, outbound| outbound.sends().all(|send| send.label.context != context),
+            |peer| self.is_dead(peer),
+        );
+    }
+
     /// Sends the last answers, and lets go of everything that refers back to this endpoint.
     pub fn stop(&self) -> Carried {
         self.settle(|_, outbound| outbound.is_flushed(), |peer| self.has_left(peer));

@@ -3,10 +3,8 @@
 //! The attached buffer sets how much may be in transit. The copies themselves live on the heap, where they
 //! cannot fragment it, and only for messages that do not leave at once.
 
-use super::{Channel, Endpoint, Mode, Transfer};
-use crate::datatype::{Buffer, Scratch};
+use super::{Channel, Endpoint, Outgoing, Transfer};
 use crate::error::Result;
-use crate::group::Rank;
 use crate::sync::Lock;
 use crate::{ensure, error};
 
@@ -80,20 +78,21 @@ impl SendBuffer {
     }
 
     /// `scope` is the session that `channel` belongs to.
-    pub fn send(&self, channel: &Channel, data: &Buffer, to: Rank, tag: i32, scope: Option<u32>) -> Result<()> {
-        let bytes = data.bytes();
+    pub fn send(&self, channel: &Channel, outgoing: &Outgoing, scope: Option<u32>) -> Result<()> {
+        if outgoing.to.is_none() {
+            return Ok(());
+        }
+        let bytes = outgoing.data.bytes();
         let reserve = || match &mut *self.0.lock() {
             Some(attached) => attached.reserve(bytes),
             None => Err(error!(Buffer, "no buffer is attached for a message of {bytes} bytes; see MPI_Buffer_attach")),
         };
-        let copy = Scratch::of_bytes(bytes)?;
         while let Err(full) = reserve() {
             if !channel.endpoint().progress() {
                 return Err(full);
             }
         }
-        copy.buffer().copy_from(data);
-        let transfer = channel.start_send(copy.buffer(), to, tag, Mode::Standard).owning(copy);
+        let transfer = outgoing.start_copy(channel).unwrap_or_else(Transfer::done);
         transfer.entrust(scope);
         let failure = transfer.outcome().and_then(|outcome| outcome.error);
         if let Some(attached) = &mut *self.0.lock() {

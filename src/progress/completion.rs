@@ -42,6 +42,10 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn or_failure_of(self, other: Self) -> Self {
+        Self { error: self.error.or(other.error), ..self }
+    }
+
     #[inline(always)]
     pub fn into_result(self) -> Result<Status> {
         self.error.map_or(Ok(self.status), Err)

@@ -1,0 +1,59 @@
+/* ranks: 2 3. Unexpected messages stay within their budget, yet no program that needs more is deadlocked. */
+#include "gauges.h"
+
+enum { BURST = 8192, INTS = 64, BUDGET = 256 << 10, DATA = 1, MARKER = 2 };
+#define WORLD MPI_COMM_WORLD
+static int rank, size, values[BURST][INTS];
+static MPI_Request requests[BURST];
+
+static void receive_burst(int from) {
+    int in[INTS];
+    for (int i = 0; i < BURST; i++) MPI_Recv(in, INTS, MPI_INT, from, DATA, WORLD, MPI_STATUS_IGNORE), CHECK_EQ(in[0], i);
+}
+
+/* Rank 0 keeps MPI going without receiving, while rank 1 has eight budgets to say. */
+static void a_flood_waits_at_its_sender(int by_broadcast) {
+    long before = heap_bytes();
+    int found;
+    for (double end = MPI_Wtime() + 0.2; rank == 0 && MPI_Wtime() < end;)
+        MPI_Iprobe(1, MARKER, WORLD, &found, MPI_STATUS_IGNORE);
+    CHECK(heap_bytes() - before < 3 * BUDGET);
+    for (int i = 0; i < BURST; i++)
+        if (by_broadcast) MPI_Bcast(values[i], INTS, MPI_INT, 1, WORLD);
+        else if (rank == 1) MPI_Send(values[i], INTS, MPI_INT, 0, DATA, WORLD);
+    if (rank == 0 && !by_broadcast) receive_burst(1);
+    MPI_Barrier(WORLD);
+}
+
+static void the_marker_behind_a_burst_arrives(int source) {
+    if (rank == 1) {
+        for (int i = 0; i < BURST; i++) MPI_Isend(values[i], INTS, MPI_INT, 0, DATA, WORLD, requests + i);
+        MPI_Send(NULL, 0, MPI_INT, 0, MARKER, WORLD);
+        for (int i = 0; i < BURST; i++) MPI_Wait(requests + i, MPI_STATUS_IGNORE);
+    } else if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, source, MARKER, WORLD, MPI_STATUS_IGNORE);
+        receive_burst(1);
+    }
+    MPI_Barrier(WORLD);
+}
+
+static void everyone_sends_first(void) {
+    for (int i = 0; i < BURST; i++) MPI_Send(values[i], INTS, MPI_INT, (rank + 1) % size, DATA, WORLD);
+    receive_burst((rank + size - 1) % size);
+    MPI_Barrier(WORLD);
+}
+
+int main(void) {
+    setenv("TERCET_UNEXPECTED_BUDGET", "256K", 1);
+    MPI_Init(NULL, NULL);
+    rank = rank_in(WORLD), size = size_of(WORLD);
+    for (int i = 0; i < BURST; i++) values[i][0] = i;
+    long before = heap_bytes();
+    the_marker_behind_a_burst_arrives(1);
+    the_marker_behind_a_burst_arrives(MPI_ANY_SOURCE);
+    everyone_sends_first();
+    a_flood_waits_at_its_sender(0);
+    a_flood_waits_at_its_sender(1);
+    CHECK(heap_bytes() - before < 1 << 20);
+    return MPI_Finalize();
+}

@@ -1,0 +1,139 @@
+//! A send and a receive in one call.
+
+use tercet::p2p::Mode;
+use tercet::request::Request;
+
+use super::arguments::{ReceiveArguments, SendArguments, report};
+use crate::prelude::*;
+
+#[derive(Clone, Copy)]
+enum Ending {
+    Wait(Out<MPI_Status>),
+    Request(Out<MPI_Request>),
+}
+
+/// With `replaces`, both sides name the same buffer.
+#[inline]
+fn exchange(
+    call: &str, send: SendArguments, receive: ReceiveArguments, replaces: bool, handle: MPI_Comm, ending: Ending,
+) -> c_int {
+    on(call, handle, |mpi, comm| {
+        let (outgoing, incoming, channel) = (send.check(mpi, comm)?, receive.check(mpi, comm)?, comm.channel());
+        if let Ending::Request(request) = ending {
+            request.check("request")?;
+        }
+        let sending = if replaces { outgoing.start_copy(channel)? } else { outgoing.start(channel, Mode::Standard) };
+        match ending {
+            Ending::Wait(status) => report(incoming.receive_beside(channel, sending), status),
+            Ending::Request(request) => {
+                give_request(mpi, request, handle, Request::task(incoming.start_beside(channel, sending)))
+            }
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Sendrecv(
+    sendbuf: In<c_void>, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int, recvbuf: Out<c_void>,
+    recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm, status: Out<MPI_Status>,
+) -> c_int {
+    let send = SendArguments::new(sendbuf, sendcount, sendtype, dest, sendtag).named("sendbuf");
+    let receive = ReceiveArguments::new(recvbuf, recvcount, recvtype, source, recvtag).named("recvbuf");
+    exchange("MPI_Sendrecv", send, receive, false, comm, Ending::Wait(status))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Sendrecv_c(
+    sendbuf: In<c_void>, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
+    recvbuf: Out<c_void>, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
+    status: Out<MPI_Status>,
+) -> c_int {
+    let send = SendArguments::new(sendbuf, sendcount, sendtype, dest, sendtag).named("sendbuf");
+    let receive = ReceiveArguments::new(recvbuf, recvcount, recvtype, source, recvtag).named("recvbuf");
+    exchange("MPI_Sendrecv_c", send, receive, false, comm, Ending::Wait(status))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Sendrecv_replace(
+    buf: Out<c_void>, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int,
+    comm: MPI_Comm, status: Out<MPI_Status>,
+) -> c_int {
+    let send = SendArguments::new(buf.into(), count, datatype, dest, sendtag);
+    exchange(
+        "MPI_Sendrecv_replace",
+        send,
+        ReceiveArguments::new(buf, count, datatype, source, recvtag),
+        true,
+        comm,
+        Ending::Wait(status),
+    )
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Sendrecv_replace_c(
+    buf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int,
+    recvtag: c_int, comm: MPI_Comm, status: Out<MPI_Status>,
+) -> c_int {
+    let send = SendArguments::new(buf.into(), count, datatype, dest, sendtag);
+    exchange(
+        "MPI_Sendrecv_replace_c",
+        send,
+        ReceiveArguments::new(buf, count, datatype, source, recvtag),
+        true,
+        comm,
+        Ending::Wait(status),
+    )
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Isendrecv(
+    sendbuf: In<c_void>, sendcount: c_int, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int, recvbuf: Out<c_void>,
+    recvcount: c_int, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm, request: Out<MPI_Request>,
+) -> c_int {
+    let send = SendArguments::new(sendbuf, sendcount, sendtype, dest, sendtag).named("sendbuf");
+    let receive = ReceiveArguments::new(recvbuf, recvcount, recvtype, source, recvtag).named("recvbuf");
+    exchange("MPI_Isendrecv", send, receive, false, comm, Ending::Request(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Isendrecv_c(
+    sendbuf: In<c_void>, sendcount: MPI_Count, sendtype: MPI_Datatype, dest: c_int, sendtag: c_int,
+    recvbuf: Out<c_void>, recvcount: MPI_Count, recvtype: MPI_Datatype, source: c_int, recvtag: c_int, comm: MPI_Comm,
+    request: Out<MPI_Request>,
+) -> c_int {
+    let send = SendArguments::new(sendbuf, sendcount, sendtype, dest, sendtag).named("sendbuf");
+    let receive = ReceiveArguments::new(recvbuf, recvcount, recvtype, source, recvtag).named("recvbuf");
+    exchange("MPI_Isendrecv_c", send, receive, false, comm, Ending::Request(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Isendrecv_replace(
+    buf: Out<c_void>, count: c_int, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int,
+    comm: MPI_Comm, request: Out<MPI_Request>,
+) -> c_int {
+    let send = SendArguments::new(buf.into(), count, datatype, dest, sendtag);
+    exchange(
+        "MPI_Isendrecv_replace",
+        send,
+        ReceiveArguments::new(buf, count, datatype, source, recvtag),
+        true,
+        comm,
+        Ending::Request(request),
+    )
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Isendrecv_replace_c(
+    buf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, dest: c_int, sendtag: c_int, source: c_int,
+    recvtag: c_int, comm: MPI_Comm, request: Out<MPI_Request>,
+) -> c_int {
+    let send = SendArguments::new(buf.into(), count, datatype, dest, sendtag);
+    exchange(
+        "MPI_Isendrecv_replace_c",
+        send,
+        ReceiveArguments::new(buf, count, datatype, source, recvtag),
+        true,
+        comm,
+        Ending::Request(request),
+    )
+}

@@ -1,0 +1,9 @@
+//! Point-to-point and partitioned communication.
+
+mod arguments;
+pub mod buffering;
+pub mod exchange;
+pub mod partitioned;
+pub mod probe;
+pub mod receive;
+pub mod send;

@@ -1,0 +1,149 @@
+//! Looking at a message before receiving it.
+
+use tercet::comm::Communicator;
+use tercet::engine::TrackedMessage;
+use tercet::p2p::{Pattern, Status, Transfer};
+use tercet::request::Request;
+
+use super::arguments::{pattern_of, report};
+use crate::prelude::*;
+use crate::request::{give_request_from, origin_of, raise_at};
+
+/// Waits unless there is a `flag` to set. `Some(None)` is the answer for MPI_PROC_NULL.
+#[inline(always)]
+fn search<T>(
+    comm: &Communicator, source: c_int, tag: c_int, flag: Option<Out<c_int>>, find: impl Fn(Pattern) -> Option<T>,
+) -> Result<Option<Option<T>>> {
+    let (channel, flag) = (comm.channel(), flag.map(|flag| flag.check("flag")).transpose()?);
+    let found = match (pattern_of(comm, source, tag)?, flag) {
+        (None, _) => Some(None),
+        (Some(pattern), None) => Some(Some(channel.endpoint().wait_for(channel.awaited(pattern), || find(pattern)))),
+        (Some(pattern), Some(_)) => channel.endpoint().poll(|| find(pattern)).map(Some),
+    };
+    flag.inspect(|flag| flag.set_if_wanted(found.is_some().into()));
+    Ok(found)
+}
+
+#[inline(always)]
+fn probe(
+    call: &str, source: c_int, tag: c_int, comm: MPI_Comm, flag: Option<Out<c_int>>, status: Out<MPI_Status>,
+) -> c_int {
+    on(call, comm, |_, comm| {
+        if let Some(found) = search(comm, source, tag, flag, |pattern| comm.channel().peek(pattern))? {
+            status.set_status(&found.unwrap_or(Status::FROM_NOBODY));
+        }
+        Ok(())
+    })
+}
+
+fn matched_probe(
+    call: &str, source: c_int, tag: c_int, handle: MPI_Comm, flag: Option<Out<c_int>>, out: Out<MPI_Message>,
+    status: Out<MPI_Status>,
+) -> c_int {
+    on(call, handle, |mpi, comm| {
+        out.check("message")?;
+        let name = match search(comm, source, tag, flag, |pattern| comm.channel().claim(pattern))? {
+            None => MPI_MESSAGE_NULL,
+            Some(None) => {
+                status.set_status(&Status::FROM_NOBODY);
+                MPI_MESSAGE_NO_PROC
+            }
+            Some(Some(message)) => {
+                status.set_status(&message.status());
+                mpi.register(TrackedMessage { message, origin: origin_of(handle), session: comm.session() })?
+            }
+        };
+        out.set("message", name)
+    })
+}
+
+impl Stored for MPI_Message {
+    type Object = TrackedMessage;
+
+    fn table(mpi: &Engine) -> &Table<TrackedMessage> {
+        &mpi.objects.messages
+    }
+}
+
+/// Waits unless there is a `request` to give. Errors go to the message's communicator.
+fn matched_receive(
+    call: &str, buf: Out<c_void>, count: impl Integer, datatype: MPI_Datatype, out: Out<MPI_Message>,
+    request: Option<Out<MPI_Request>>, status: Out<MPI_Status>,
+) -> c_int {
+    let mut origin = origin_of(MPI_COMM_NULL);
+    let mut body = || {
+        let (mpi, name) = (engine()?, out.get("message")?);
+        origin = name
+            .dynamic()
+            .and_then(|place| mpi.objects.messages.with(place, |tracked| tracked.origin))
+            .unwrap_or(origin);
+        let buffer = mpi.buffer("buf", buf, count, datatype)?;
+        request.map(|request| request.check("request")).transpose()?;
+        let transfer = if name == MPI_MESSAGE_NO_PROC {
+            Transfer::done(Status::FROM_NOBODY)
+        } else {
+            let tracked = name.dynamic().and_then(|place| mpi.objects.messages.remove(place));
+            tracked.ok_or_else(|| name.invalid())?.message.receive(&mpi.endpoint, &buffer)
+        };
+        out.set("message", MPI_MESSAGE_NULL)?;
+        match request {
+            Some(request) => give_request_from(mpi, request, origin, Request::Transfer(transfer)),
+            None => report(mpi.endpoint.wait(&transfer), status),
+        }
+    };
+    body().map_or_else(|error| raise_at(call, origin, error), |()| MPI_SUCCESS)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Probe(source: c_int, tag: c_int, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
+    probe("MPI_Probe", source, tag, comm, None, status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Iprobe(
+    source: c_int, tag: c_int, comm: MPI_Comm, flag: Out<c_int>, status: Out<MPI_Status>,
+) -> c_int {
+    probe("MPI_Iprobe", source, tag, comm, Some(flag), status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Mprobe(
+    source: c_int, tag: c_int, comm: MPI_Comm, message: Out<MPI_Message>, status: Out<MPI_Status>,
+) -> c_int {
+    matched_probe("MPI_Mprobe", source, tag, comm, None, message, status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Improbe(
+    source: c_int, tag: c_int, comm: MPI_Comm, flag: Out<c_int>, message: Out<MPI_Message>, status: Out<MPI_Status>,
+) -> c_int {
+    matched_probe("MPI_Improbe", source, tag, comm, Some(flag), message, status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Mrecv(
+    buf: Out<c_void>, count: c_int, datatype: MPI_Datatype, message: Out<MPI_Message>, status: Out<MPI_Status>,
+) -> c_int {
+    matched_receive("MPI_Mrecv", buf, count, datatype, message, None, status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Mrecv_c(
+    buf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, message: Out<MPI_Message>, status: Out<MPI_Status>,
+) -> c_int {
+    matched_receive("MPI_Mrecv_c", buf, count, datatype, message, None, status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Imrecv(
+    buf: Out<c_void>, count: c_int, datatype: MPI_Datatype, message: Out<MPI_Message>, request: Out<MPI_Request>,
+) -> c_int {
+    matched_receive("MPI_Imrecv", buf, count, datatype, message, Some(request), Out::NULL)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Imrecv_c(
+    buf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, message: Out<MPI_Message>, request: Out<MPI_Request>,
+) -> c_int {
+    matched_receive("MPI_Imrecv_c", buf, count, datatype, message, Some(request), Out::NULL)
+}

@@ -1,0 +1,83 @@
+//! Receives: blocking, nonblocking and persistent.
+
+use tercet::request::Request;
+
+use super::arguments::{ReceiveArguments, report};
+use crate::prelude::*;
+
+#[inline(always)]
+fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
+    on(call, comm, |mpi, comm| report(arguments.check(mpi, comm)?.receive(comm.channel()), status))
+}
+
+#[inline(always)]
+fn start_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
+    on(call, handle, |mpi, comm| {
+        give_request(
+            mpi,
+            request.check("request")?,
+            handle,
+            Request::Transfer(arguments.check(mpi, comm)?.start(comm.channel())),
+        )
+    })
+}
+
+fn prepare_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
+    on(call, handle, |mpi, comm| {
+        let (incoming, comm) = (arguments.check(mpi, comm)?, comm.clone());
+        give_request(
+            mpi,
+            request,
+            handle,
+            Request::persistent(move || Ok(Request::Transfer(incoming.start(comm.channel())))),
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Recv(
+    buf: Out<c_void>, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    status: Out<MPI_Status>,
+) -> c_int {
+    receive("MPI_Recv", ReceiveArguments::new(buf, count, datatype, source, tag), comm, status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Recv_c(
+    buf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    status: Out<MPI_Status>,
+) -> c_int {
+    receive("MPI_Recv_c", ReceiveArguments::new(buf, count, datatype, source, tag), comm, status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Irecv(
+    buf: Out<c_void>, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: Out<MPI_Request>,
+) -> c_int {
+    start_receive("MPI_Irecv", ReceiveArguments::new(buf, count, datatype, source, tag), comm, request)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Irecv_c(
+    buf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: Out<MPI_Request>,
+) -> c_int {
+    start_receive("MPI_Irecv_c", ReceiveArguments::new(buf, count, datatype, source, tag), comm, request)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Recv_init(
+    buf: Out<c_void>, count: c_int, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: Out<MPI_Request>,
+) -> c_int {
+    prepare_receive("MPI_Recv_init", ReceiveArguments::new(buf, count, datatype, source, tag), comm, request)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Recv_init_c(
+    buf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, source: c_int, tag: c_int, comm: MPI_Comm,
+    request: Out<MPI_Request>,
+) -> c_int {
+    prepare_receive("MPI_Recv_init_c", ReceiveArguments::new(buf, count, datatype, source, tag), comm, request)
+}

@@ -1,0 +1,264 @@
+//! The one body behind the calls that wait for, test or inspect requests.
+
+use tercet::engine::Origin;
+use tercet::group::Peer;
+use tercet::p2p::{Outcome, Status};
+use tercet::request::State;
+
+use super::{SENT, origin_of, raise_at, tracked};
+use crate::prelude::*;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Wait,
+    Test,
+    /// Like a test that leaves the requests as they are.
+    Inspect,
+}
+
+pub struct Batch<'a> {
+    call: &'a str,
+    mpi: &'a Engine,
+    manner: Manner,
+    names: &'a mut [MPI_Request],
+    /// Where the first request that failed came from.
+    blamed: Option<Origin>,
+}
+
+impl Batch<'_> {
+    #[inline(always)]
+    pub fn run(
+        call: &str, manner: Manner, names: Result<&mut [MPI_Request]>, body: impl FnOnce(&mut Batch) -> Result<()>,
+    ) -> c_int {
+        let mut batch = match engine().and_then(|mpi| Ok(Batch { call, mpi, manner, names: names?, blamed: None })) {
+            Ok(batch) => batch,
+            Err(error) => return raise(call, error),
+        };
+        body(&mut batch).map_or_else(
+            |error| raise_at(call, batch.blamed.unwrap_or(origin_of(MPI_COMM_NULL)), error),
+            |()| MPI_SUCCESS,
+        )
+    }
+
+    #[inline(always)]
+    pub fn of_one(
+        call: &str, manner: Manner, request: Out<MPI_Request>, body: impl FnOnce(&mut Batch) -> Result<()>,
+    ) -> c_int {
+        Self::run(call, manner, request.slice_mut("request", 1), body)
+    }
+
+    #[inline(always)]
+    pub fn of_array(
+        call: &str, manner: Manner, count: c_int, array: Out<MPI_Request>, body: impl FnOnce(&mut Batch) -> Result<()>,
+    ) -> c_int {
+        Self::run(
+            call,
+            manner,
+            count_of("count", count).and_then(|count| array.slice_mut("array_of_requests", count)),
+            body,
+        )
+    }
+
+    pub fn of_copies(
+        call: &str, count: c_int, array: In<MPI_Request>, body: impl FnOnce(&mut Batch) -> Result<()>,
+    ) -> c_int {
+        match count_of("count", count).and_then(|count| array.slice("array_of_requests", count)) {
+            Ok(names) => Self::run(call, Manner::Inspect, Ok(&mut names.to_vec()), body),
+            Err(error) => raise(call, error),
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, index: usize) -> Result<State> {
+        let name = self.names[index];
+        match name.dynamic() {
+            Some(SENT) => Some(State::Done),
+            Some(place) => self.mpi.objects.requests.with(place, |tracked| tracked.request.state()),
+            None => name.is_null().then_some(State::Inactive),
+        }
+        .ok_or_else(move || name.invalid())
+    }
+
+    /// Ends a request if it is done; otherwise says what state it is in.
+    #[inline(always)]
+    fn settle(&mut self, index: usize) -> Result<std::result::Result<Outcome, State>> {
+        let name = self.names[index];
+        let stays = self.manner == Manner::Inspect;
+        let found = match name.dynamic() {
+            None if name.is_null() => return Ok(Err(State::Inactive)),
+            Some(SENT) if !stays => {
+                self.names[index] = MPI_REQUEST_NULL;
+                return Ok(Ok(Status::EMPTY.into()));
+            }
+            Some(SENT) => return Ok(Ok(Status::EMPTY.into())),
+            place => place.and_then(|place| {
+                self.mpi.objects.requests.remove_unless(place, |tracked| {
+                    let state = tracked.request.state();
+                    (state != State::Done || stays || tracked.request.is_persistent()).then_some(state)
+                })
+            }),
+        };
+        let tracked = match found.ok_or_else(move || name.invalid())? {
+            Ok(removed) => {
+                self.names[index] = MPI_REQUEST_NULL;
+                removed
+            }
+            Err(State::Done) => tracked(self.mpi, name)?,
+            Err(state) => return Ok(Err(state)),
+        };
+        let outcome = if stays { tracked.request.outcome() } else { tracked.request.conclude() };
+        if outcome.error.is_some() {
+            self.blamed.get_or_insert(tracked.origin);
+        }
+        Ok(Ok(outcome))
+    }
+
+    /// Waits for `ready`, or polls it once.
+    #[inline(always)]
+    fn attempt<T>(
+        &mut self, awaited: Option<Peer>, mut ready: impl FnMut(&mut Self) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let (endpoint, waits) = (&self.mpi.endpoint, self.manner == Manner::Wait);
+        let ready = || ready(self).transpose();
+        if waits { Some(endpoint.wait_for(awaited, ready)) } else { endpoint.poll(ready) }.transpose()
+    }
+
+    /// The first request that is done, or `Some(None)` if none is active.
+    #[inline(always)]
+    fn first_done(&mut self) -> Result<Option<Option<usize>>> {
+        let mut awaited = None;
+        if let [_] = self.names {
+            match self.state(0)? {
+                State::Pending(peer) => awaited = peer,
+                state => return Ok(Some((state == State::Done).then_some(0))),
+            }
+        }
+        self.attempt(awaited, |batch| {
+            let mut none_is_active = true;
+            for index in 0..batch.names.len() {
+                match batch.state(index)? {
+                    State::Done => return Ok(Some(Some(index))),
+                    state => none_is_active &= state == State::Inactive,
+                }
+            }
+            Ok(none_is_active.then_some(None))
+        })
+    }
+
+    pub fn any(&mut self, index: Option<Out<c_int>>, flag: Option<Out<c_int>>, status: Out<MPI_Status>) -> Result<()> {
+        let index = index.map_or(Ok(Out::NULL), |index| index.check("index"))?;
+        let flag = flag.map_or(Ok(Out::NULL), |flag| flag.check("flag"))?;
+        let found = self.first_done()?;
+        flag.set_if_wanted(found.is_some().into());
+        index.set_if_wanted(found.flatten().map_or(MPI_UNDEFINED, |found| found as c_int));
+        match found {
+            None => {}
+            Some(None) => set_empty(status),
+            Some(Some(found)) => {
+                let outcome = self.settle(found)?.unwrap_or_default();
+                status.set_status(&outcome.status);
+                return outcome.error.map_or(Ok(()), Err);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn all(&mut self, flag: Option<Out<c_int>>, statuses: Out<MPI_Status>) -> Result<()> {
+        if let Some(flag) = flag {
+            let (flag, mut next) = (flag.check("flag")?, 0);
+            let all_done = self.attempt(None, |batch| {
+                while next < batch.names.len() && !matches!(batch.state(next)?, State::Pending(_)) {
+                    next += 1;
+                }
+                Ok((next == batch.names.len()).then_some(()))
+            })?;
+            flag.set_flag("flag", all_done.is_some())?;
+            if all_done.is_none() {
+                return Ok(());
+            }
+        }
+        let (mut report, mut index) = (Report::new(self.call, statuses), 0);
+        while index < self.names.len() {
+            match self.settle(index)? {
+                Ok(outcome) => report.add(index, outcome),
+                Err(State::Pending(awaited)) => {
+                    self.mpi
+                        .endpoint
+                        .wait_for(awaited, || (!matches!(self.state(index), Ok(State::Pending(_)))).then_some(()));
+                    continue;
+                }
+                Err(_) => report.add_empty(),
+            }
+            index += 1;
+        }
+        report.finish()
+    }
+
+    pub fn some(&mut self, count: Out<c_int>, indices: Out<c_int>, statuses: Out<MPI_Status>) -> Result<()> {
+        let (count, indices) = (count.check("outcount")?, indices.slice_mut("array_of_indices", self.names.len())?);
+        // Without this turn, a request that is always ready at once could starve the others.
+        self.mpi.endpoint.progress();
+        let first = match self.first_done()? {
+            None => return count.set("outcount", 0),
+            Some(None) => return count.set("outcount", MPI_UNDEFINED),
+            Some(Some(first)) => first,
+        };
+        let mut report = Report::new(self.call, statuses);
+        for index in first..self.names.len() {
+            if let Ok(outcome) = self.settle(index)? {
+                indices[report.written] = index as c_int;
+                report.add(index, outcome);
+            }
+        }
+        count.set_number("outcount", report.written)?;
+        report.finish()
+    }
+}
+
+fn set_empty(status: Out<MPI_Status>) {
+    status.set_status(&Status::EMPTY);
+    status.set_error(MPI_SUCCESS);
+}
+
+/// Fills an array of statuses, whose error fields are written only if some request failed.
+struct Report<'a> {
+    call: &'a str,
+    statuses: Out<MPI_Status>,
+    written: usize,
+    first_failure: Option<Error>,
+}
+
+impl<'a> Report<'a> {
+    fn new(call: &'a str, statuses: Out<MPI_Status>) -> Self {
+        Self { call, statuses, written: 0, first_failure: None }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, index: usize, outcome: Outcome) {
+        self.statuses.status_at(self.written).set_status(&outcome.status);
+        if outcome.error.is_some() || self.first_failure.is_some() {
+            self.add_code(index, outcome.error);
+        }
+        self.written += 1;
+    }
+
+    #[cold]
+    fn add_code(&mut self, index: usize, error: Option<Error>) {
+        self.statuses
+            .status_at(self.written)
+            .set_error(error.as_ref().map_or(MPI_SUCCESS, |error| error_code(self.call, error)));
+        if let (Some(error), None) = (error, &self.first_failure) {
+            (0..self.written).for_each(|earlier| self.statuses.status_at(earlier).set_error(MPI_SUCCESS));
+            self.first_failure = Some(error!(InStatus, "request {index} failed: {error}"));
+        }
+    }
+
+    fn add_empty(&mut self) {
+        set_empty(self.statuses.status_at(self.written));
+        self.written += 1;
+    }
+
+    fn finish(self) -> Result<()> {
+        self.first_failure.map_or(Ok(()), Err)
+    }
+}

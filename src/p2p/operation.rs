@@ -1,0 +1,72 @@
+//! The program's own sends and receives, whose other end may be MPI_PROC_NULL.
+
+use super::{Channel, Mode, Outcome, Pattern, Status, Task, Transfer};
+use crate::datatype::{Buffer, Scratch};
+use crate::error::Result;
+use crate::group::Rank;
+
+pub struct Outgoing {
+    pub data: Buffer,
+    pub to: Option<Rank>,
+    pub tag: i32,
+}
+
+pub struct Incoming {
+    pub buffer: Buffer,
+    pub from: Option<Pattern>,
+}
+
+impl Outgoing {
+    #[inline(always)]
+    pub fn send(&self, channel: &Channel, mode: Mode) -> Result<()> {
+        self.to.map_or(Ok(()), |to| channel.send(&self.data, to, self.tag, mode))
+    }
+
+    #[inline(always)]
+    pub fn start(&self, channel: &Channel, mode: Mode) -> Transfer {
+        match self.to {
+            Some(to) => channel.start_send(&self.data, to, self.tag, mode),
+            None => Transfer::SENT,
+        }
+    }
+
+    /// Sends a copy, so that the buffer is free at once.
+    pub fn start_copy(&self, channel: &Channel) -> Result<Transfer> {
+        let Some(to) = self.to else { return Ok(Transfer::SENT) };
+        let copy = Scratch::of_bytes(self.data.bytes())?;
+        copy.buffer().copy_from(&self.data);
+        Ok(channel.start_send(copy.buffer(), to, self.tag, Mode::Standard).owning(copy))
+    }
+}
+
+impl Incoming {
+    #[inline(always)]
+    pub fn receive(&self, channel: &Channel) -> Outcome {
+        match self.from {
+            Some(pattern) => channel.receive(&self.buffer, pattern),
+            None => Status::FROM_NOBODY.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn start(&self, channel: &Channel) -> Transfer {
+        match self.from {
+            Some(pattern) => channel.start_receive(&self.buffer, pattern),
+            None => Transfer::done(Status::FROM_NOBODY),
+        }
+    }
+
+    /// Receives, and waits for `send` too.
+    #[inline]
+    pub fn receive_beside(&self, channel: &Channel, send: Transfer) -> Outcome {
+        let received = self.receive(channel);
+        if send.is_sent() { received } else { received.or_failure_of(channel.endpoint().wait(&send)) }
+    }
+
+    /// The same in the background.
+    pub fn start_beside(&self, channel: &Channel, send: Transfer) -> Task {
+        let receive = self.start(channel);
+        let both = crate::progress::until(move || Some(receive.outcome()?.or_failure_of(send.outcome()?)));
+        channel.endpoint().spawn(both)
+    }
+}
