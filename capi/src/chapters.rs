@@ -5,10 +5,15 @@ pub mod prelude;
 
 pub mod abi_queries;
 pub mod attributes;
+pub mod communicator;
 pub mod conversions;
+pub mod dynamic;
 pub mod environment;
 pub mod errors;
+pub mod group;
 pub mod info;
 pub mod p2p;
 pub mod request;
+pub mod session;
 pub mod tool;
+pub mod topology;

@@ -44,8 +44,9 @@ impl Communicator {
     }
 
     /// Returns once all members have come here, and nothing more travels between them on this communicator.
-    pub async fn disconnect(&self) -> Result<()> {
-        coll::barrier(self.team().begin()).await
+    pub fn disconnect(&self) -> Result<()> {
+        self.channel().finish_sends();
+        self.team().run(&coll::Barrier)
     }
 
     fn root(&self, root: i32) -> Result<Rank> {
