@@ -25,3 +25,4 @@ pub use crate::foundation::tables::{Stored, Tables};
 pub use crate::foundation::types::*;
 pub use crate::info::{give_info, read_info};
 pub use crate::request::give_request;
+pub use crate::op::Reductions;

@@ -2,8 +2,8 @@
 
 use tercet::datatype::{Buffer, Datatype};
 use tercet::engine::Engine;
-use tercet::ensure;
 use tercet::error::Result;
+use tercet::{ensure, error};
 
 use super::handles::{MPI_Datatype, Named};
 use super::numbers::{Integer, count_of};
@@ -25,9 +25,15 @@ impl Buffers for Engine {
     fn datatype(&self, handle: MPI_Datatype) -> Result<Datatype> {
         match handle.as_predefined() {
             Some(predefined) => Ok(predefined.into()),
-            None => Err(handle.invalid()),
+            None => committed(self, handle),
         }
     }
+}
+
+fn committed(mpi: &Engine, handle: MPI_Datatype) -> Result<Datatype> {
+    let look = |place| mpi.objects.datatypes.with(place, |entry| entry.committed.then(|| entry.datatype.clone()));
+    let datatype = handle.dynamic().and_then(look).ok_or_else(|| handle.invalid())?;
+    datatype.ok_or_else(|| error!(Type, "the datatype {:#x} has not been committed", handle.address()))
 }
 
 #[inline(always)]

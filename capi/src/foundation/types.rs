@@ -15,7 +15,7 @@ pub const MPI_DISPLACEMENT_CURRENT: MPI_Offset = tercet_abi::constants::MPI_DISP
 
 type Data = *mut c_void;
 
-type UserFunction<Count> = Option<unsafe extern "C-unwind" fn(Data, Data, *mut Count, *mut MPI_Datatype)>;
+pub type UserFunction<Count> = Option<unsafe extern "C-unwind" fn(Data, Data, *mut Count, *mut MPI_Datatype)>;
 pub type MPI_User_function = UserFunction<c_int>;
 pub type MPI_User_function_c = UserFunction<MPI_Count>;
 
@@ -35,7 +35,7 @@ pub type MPI_Comm_delete_attr_function = DeleteFunction<MPI_Comm>;
 pub type MPI_Type_delete_attr_function = DeleteFunction<MPI_Datatype>;
 pub type MPI_Win_delete_attr_function = DeleteFunction<MPI_Win>;
 
-type ConversionFunction<Count> =
+pub type ConversionFunction<Count> =
     Option<unsafe extern "C-unwind" fn(Data, MPI_Datatype, Count, Data, MPI_Offset, Data) -> c_int>;
 pub type MPI_Datarep_conversion_function = ConversionFunction<c_int>;
 pub type MPI_Datarep_conversion_function_c = ConversionFunction<MPI_Count>;
