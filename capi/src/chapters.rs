@@ -13,6 +13,8 @@ pub mod environment;
 pub mod errors;
 pub mod group;
 pub mod info;
+pub mod memory;
+pub mod one_sided;
 pub mod p2p;
 pub mod request;
 pub mod session;

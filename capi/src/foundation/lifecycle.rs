@@ -170,6 +170,7 @@ extern "C" fn unload() {
     users.carried = None;
     crate::errors::handlers::release();
     crate::info::release();
+    crate::memory::write_off();
     crate::tool::release();
     super::codes::release();
     JOB.lock().take();

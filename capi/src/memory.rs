@@ -1,0 +1,27 @@
+//! Memory that other ranks reach directly once it is in a window.
+
+use tercet::heap::Loans;
+
+use crate::prelude::*;
+
+/// Outlives engines, since a later session may free what an earlier one allocated.
+static LOANS: Loans = Loans::new();
+
+pub fn write_off() {
+    LOANS.write_off();
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr: Out<c_void>) -> c_int {
+    on_engine("MPI_Alloc_mem", |mpi| {
+        baseptr.check("baseptr")?;
+        let (bytes, alignment) = (length_of("size", size)?, tercet::rma::alignment(&read_info(info)?)?);
+        baseptr.cast::<usize>().set("baseptr", LOANS.lend(mpi.one_sided.heap.allocate(bytes, alignment)?))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Free_mem(base: Out<c_void>) -> c_int {
+    // Other libraries give a null pointer for no bytes, so programs free one.
+    on_engine("MPI_Free_mem", |_| if base.is_null() { Ok(()) } else { LOANS.take_back(base.address()) })
+}

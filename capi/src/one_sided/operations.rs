@@ -1,0 +1,277 @@
+//! Put, get and the atomic operations. A call that takes a request gives one that is already complete.
+
+use tercet::datatype::Buffer;
+use tercet::op::Builtin;
+use tercet::p2p::Status;
+use tercet::request::Request;
+use tercet::rma::{Aim, Window};
+
+use crate::prelude::*;
+
+/// An address, a count and a datatype.
+type Local<P, I> = (P, I, MPI_Datatype);
+/// A rank, a displacement, a count and a datatype.
+type Target<I> = (c_int, MPI_Aint, I, MPI_Datatype);
+type Wanted = Option<Out<MPI_Request>>;
+
+/// Runs `body` unless the target is `MPI_PROC_NULL`.
+#[inline(always)]
+fn operate(
+    call: &str, (rank, displacement, count, datatype): Target<impl Integer>, win: MPI_Win, request: Wanted,
+    body: impl FnOnce(&Engine, &Window, Aim) -> Result<()>,
+) -> c_int {
+    on(call, win, |mpi, window| {
+        if let Some(rank) = target_of("target_rank", rank, window.members())? {
+            let (count, datatype) = (count_of("target_count", count)?, mpi.datatype(datatype)?);
+            if let Some(request) = request {
+                request.check("request")?;
+                window.require_lock_on(rank)?;
+            }
+            body(mpi, window, Aim { rank, displacement, count, datatype })?;
+        }
+        request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::done(Status::EMPTY)))
+    })
+}
+
+#[inline(always)]
+fn builtin(op: MPI_Op) -> Result<Builtin> {
+    op.as_builtin()
+        .ok_or_else(|| if op.is_null() { op.invalid() } else { error!(Op, "op is not a predefined operation") })
+}
+
+#[inline(always)]
+fn put<I: Integer>(
+    call: &str, origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
+) -> c_int {
+    operate(call, target, win, request, |mpi, window, aim| {
+        window.put(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, aim)
+    })
+}
+
+#[inline(always)]
+fn get<I: Integer>(
+    call: &str, origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
+) -> c_int {
+    operate(call, target, win, request, |mpi, window, aim| {
+        window.get(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, aim)
+    })
+}
+
+#[inline(always)]
+fn accumulate<I: Integer>(
+    call: &str, origin: Local<In<c_void>, I>, target: Target<I>, op: MPI_Op, win: MPI_Win, request: Wanted,
+) -> c_int {
+    operate(call, target, win, request, |mpi, window, aim| {
+        let op = builtin(op)?;
+        ensure!(op != Builtin::NoOp, Op, "op is MPI_NO_OP, which is only for calls that fetch");
+        window.accumulate(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, None, aim, op)
+    })
+}
+
+#[inline(always)]
+fn get_accumulate<I: Integer>(
+    call: &str, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, target: Target<I>, op: MPI_Op,
+    win: MPI_Win, request: Wanted,
+) -> c_int {
+    operate(call, target, win, request, |mpi, window, aim| {
+        let op = builtin(op)?;
+        let origin = match op {
+            Builtin::NoOp => Buffer::empty(),
+            _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
+        };
+        window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), aim, op)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Put(
+    origin_addr: In<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    put("MPI_Put", (origin_addr, origin_count, origin_datatype), target, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Put_c(
+    origin_addr: In<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    put("MPI_Put_c", (origin_addr, origin_count, origin_datatype), target, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Rput(
+    origin_addr: In<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    put("MPI_Rput", (origin_addr, origin_count, origin_datatype), target, win, Some(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Rput_c(
+    origin_addr: In<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+    request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    put("MPI_Rput_c", (origin_addr, origin_count, origin_datatype), target, win, Some(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Get(
+    origin_addr: Out<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    get("MPI_Get", (origin_addr, origin_count, origin_datatype), target, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Get_c(
+    origin_addr: Out<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    get("MPI_Get_c", (origin_addr, origin_count, origin_datatype), target, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Rget(
+    origin_addr: Out<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win, request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    get("MPI_Rget", (origin_addr, origin_count, origin_datatype), target, win, Some(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Rget_c(
+    origin_addr: Out<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, win: MPI_Win,
+    request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    get("MPI_Rget_c", (origin_addr, origin_count, origin_datatype), target, win, Some(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Accumulate(
+    origin_addr: In<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    accumulate("MPI_Accumulate", (origin_addr, origin_count, origin_datatype), target, op, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Accumulate_c(
+    origin_addr: In<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    accumulate("MPI_Accumulate_c", (origin_addr, origin_count, origin_datatype), target, op, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Raccumulate(
+    origin_addr: In<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+    request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    accumulate("MPI_Raccumulate", (origin_addr, origin_count, origin_datatype), target, op, win, Some(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Raccumulate_c(
+    origin_addr: In<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+    request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    accumulate("MPI_Raccumulate_c", (origin_addr, origin_count, origin_datatype), target, op, win, Some(request))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Get_accumulate(
+    origin_addr: In<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: Out<c_void>,
+    result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int,
+    target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    let result = (result_addr, result_count, result_datatype);
+    get_accumulate("MPI_Get_accumulate", (origin_addr, origin_count, origin_datatype), result, target, op, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Get_accumulate_c(
+    origin_addr: In<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: Out<c_void>,
+    result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint,
+    target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    let result = (result_addr, result_count, result_datatype);
+    get_accumulate("MPI_Get_accumulate_c", (origin_addr, origin_count, origin_datatype), result, target, op, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Rget_accumulate(
+    origin_addr: In<c_void>, origin_count: c_int, origin_datatype: MPI_Datatype, result_addr: Out<c_void>,
+    result_count: c_int, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, target_count: c_int,
+    target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    let result = (result_addr, result_count, result_datatype);
+    get_accumulate(
+        "MPI_Rget_accumulate",
+        (origin_addr, origin_count, origin_datatype),
+        result,
+        target,
+        op,
+        win,
+        Some(request),
+    )
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Rget_accumulate_c(
+    origin_addr: In<c_void>, origin_count: MPI_Count, origin_datatype: MPI_Datatype, result_addr: Out<c_void>,
+    result_count: MPI_Count, result_datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint,
+    target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: Out<MPI_Request>,
+) -> c_int {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    let result = (result_addr, result_count, result_datatype);
+    get_accumulate(
+        "MPI_Rget_accumulate_c",
+        (origin_addr, origin_count, origin_datatype),
+        result,
+        target,
+        op,
+        win,
+        Some(request),
+    )
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Fetch_and_op(
+    origin_addr: In<c_void>, result_addr: Out<c_void>, datatype: MPI_Datatype, target_rank: c_int,
+    target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
+) -> c_int {
+    let target = (target_rank, target_disp, 1, datatype);
+    get_accumulate("MPI_Fetch_and_op", (origin_addr, 1, datatype), (result_addr, 1, datatype), target, op, win, None)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Compare_and_swap(
+    origin_addr: In<c_void>, compare_addr: In<c_void>, result_addr: Out<c_void>, datatype: MPI_Datatype,
+    target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win,
+) -> c_int {
+    operate("MPI_Compare_and_swap", (target_rank, target_disp, 1, datatype), win, None, |mpi, window, aim| {
+        let new = mpi.buffer("origin_addr", origin_addr, 1, datatype)?;
+        let expected = mpi.buffer("compare_addr", compare_addr, 1, datatype)?;
+        window.compare_and_swap(&new, &expected, &mpi.buffer("result_addr", result_addr, 1, datatype)?, aim)
+    })
+}

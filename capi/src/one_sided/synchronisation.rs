@@ -1,0 +1,120 @@
+//! Fences, post and start, locks and flushes.
+
+use tercet::group::Rank;
+use tercet::rma::{LockKind, Window};
+
+use crate::prelude::*;
+
+const FENCE_MODES: c_int = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
+const POST_MODES: c_int = MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT;
+
+fn check_assert(assert: c_int, allowed: c_int) -> Result<()> {
+    ensure!(assert & !allowed == 0, Assert, "assert is {assert}, which has a mode that this call does not take");
+    Ok(())
+}
+
+#[inline(always)]
+fn unless_null(window: &Window, rank: c_int, body: impl FnOnce(Rank) -> Result<()>) -> Result<()> {
+    target_of("rank", rank, window.members())?.map_or(Ok(()), body)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_fence", win, |_, window| {
+        check_assert(assert, FENCE_MODES)?;
+        window.fence(assert & MPI_MODE_NOSUCCEED != 0)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_post(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_post", win, |mpi, window| {
+        check_assert(assert, POST_MODES)?;
+        window.post(&mpi.get(group)?.members)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_start(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_start", win, |mpi, window| {
+        check_assert(assert, MPI_MODE_NOCHECK)?;
+        window.start(&mpi.get(group)?.members)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_complete(win: MPI_Win) -> c_int {
+    on("MPI_Win_complete", win, |_, window| window.complete())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_wait(win: MPI_Win) -> c_int {
+    on("MPI_Win_wait", win, |_, window| window.wait())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_test(win: MPI_Win, flag: Out<c_int>) -> c_int {
+    on("MPI_Win_test", win, |_, window| {
+        flag.check("flag")?;
+        flag.set_flag("flag", window.test()?)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_lock", win, |_, window| {
+        let kind = match lock_type {
+            MPI_LOCK_SHARED => LockKind::Shared,
+            MPI_LOCK_EXCLUSIVE => LockKind::Exclusive,
+            _ => return Err(error!(Locktype, "lock_type is {lock_type}, not MPI_LOCK_SHARED or MPI_LOCK_EXCLUSIVE")),
+        };
+        check_assert(assert, MPI_MODE_NOCHECK)?;
+        unless_null(window, rank, |rank| window.lock(rank, (assert == 0).then_some(kind)))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_unlock(rank: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_unlock", win, |_, window| unless_null(window, rank, |rank| window.unlock(rank)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_lock_all(assert: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_lock_all", win, |_, window| {
+        check_assert(assert, MPI_MODE_NOCHECK)?;
+        window.lock_all(assert != 0)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_unlock_all(win: MPI_Win) -> c_int {
+    on("MPI_Win_unlock_all", win, |_, window| window.unlock_all())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_flush(rank: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_flush", win, |_, window| unless_null(window, rank, |rank| window.flush(Some(rank))))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_flush_all(win: MPI_Win) -> c_int {
+    on("MPI_Win_flush_all", win, |_, window| window.flush(None))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_flush_local(rank: c_int, win: MPI_Win) -> c_int {
+    on("MPI_Win_flush_local", win, |_, window| unless_null(window, rank, |rank| window.flush_local(Some(rank))))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_flush_local_all(win: MPI_Win) -> c_int {
+    on("MPI_Win_flush_local_all", win, |_, window| window.flush_local(None))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_sync(win: MPI_Win) -> c_int {
+    on("MPI_Win_sync", win, |_, window| {
+        window.sync();
+        Ok(())
+    })
+}
