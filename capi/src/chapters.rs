@@ -11,6 +11,7 @@ pub mod dynamic;
 pub mod datatype;
 pub mod environment;
 pub mod errors;
+pub mod file;
 pub mod group;
 pub mod info;
 pub mod memory;

@@ -23,6 +23,7 @@ pub fn origin_of<H: Named>(handle: H) -> Origin {
 #[cold]
 pub fn raise_at(call: &str, origin: Origin, error: Error) -> c_int {
     match origin.kind {
+        Kind::File => raise_on(call, MPI_File::from_int(origin.handle), error),
         _ => raise_on(call, MPI_Comm::from_int(origin.handle), error),
     }
 }

@@ -1,0 +1,50 @@
+//! The five ways to call a read or a write.
+
+use tercet::datatype::Buffer;
+use tercet::io::{Direction, File, Start};
+use tercet::request::Request;
+
+use crate::prelude::*;
+
+/// The arguments that all of them have.
+pub struct Access<P, C>(pub Direction, pub Start, pub P, pub C, pub MPI_Datatype);
+
+impl<P: Pointer, C: Integer> Access<P, C> {
+    fn data(&self, mpi: &Engine) -> Result<Buffer> {
+        mpi.buffer("buf", self.2, self.3, self.4)
+    }
+
+    pub fn alone(self, call: &str, fh: MPI_File, status: Out<MPI_Status>) -> c_int {
+        on(call, fh, |mpi, file| file.access(self.0, self.1, self.data(mpi)?).map(|done| status.set_status(&done)))
+    }
+
+    pub fn start_alone(self, call: &str, fh: MPI_File, request: Out<MPI_Request>) -> c_int {
+        on(call, fh, |mpi, file| {
+            request.check("request")?;
+            give_request(mpi, request, fh, Request::done(file.access(self.0, self.1, self.data(mpi)?)?))
+        })
+    }
+
+    pub fn together(self, call: &str, fh: MPI_File, status: Out<MPI_Status>) -> c_int {
+        on(call, fh, |mpi, file| {
+            let access = File::access_together(file, self.0, self.1, self.data(mpi));
+            mpi.endpoint.block_on(access).map(|done| status.set_status(&done))
+        })
+    }
+
+    pub fn start_together(self, call: &str, fh: MPI_File, request: Out<MPI_Request>) -> c_int {
+        on(call, fh, |mpi, file| {
+            request.check("request")?;
+            let access = File::access_together(file, self.0, self.1, self.data(mpi));
+            give_request(mpi, request, fh, Request::task(mpi.endpoint.spawn(access)))
+        })
+    }
+
+    pub fn begin(self, call: &str, fh: MPI_File) -> c_int {
+        on(call, fh, |mpi, file| File::begin_split(file, self.0, self.1, self.data(mpi)))
+    }
+}
+
+pub fn end(call: &str, fh: MPI_File, direction: Direction, start: Start, status: Out<MPI_Status>) -> c_int {
+    on(call, fh, |_, file| file.end_split(direction, start).map(|done| status.set_status(&done)))
+}
