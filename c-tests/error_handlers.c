@@ -1,6 +1,5 @@
 /* ranks: 1 2. Each kind of object calls its own handler, which lives as long as anything uses it. */
 #include "check.h"
-#include "old_names.h"
 
 static int calls, last_code;
 static MPI_Fint last_object;

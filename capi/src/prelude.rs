@@ -24,5 +24,5 @@ pub use crate::foundation::pointers::{In, Out, Pointer};
 pub use crate::foundation::tables::{Stored, Tables};
 pub use crate::foundation::types::*;
 pub use crate::info::{give_info, read_info};
-pub use crate::request::give_request;
 pub use crate::op::Reductions;
+pub use crate::request::give_request;

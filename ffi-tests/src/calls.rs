@@ -74,7 +74,8 @@ pub fn exercise(abi: Abi) {
 
 fn both_names_are_one_function(mpi: &Mpi) {
     let header = std::fs::read_to_string(crate::prefix().join("include/mpi.h")).unwrap();
-    let names: Vec<_> = header.lines().filter_map(|line| Some(line.split_once(" PMPI")?.1.split_once('(')?.0)).collect();
+    let names: Vec<_> =
+        header.lines().filter_map(|line| Some(line.split_once(" PMPI")?.1.split_once('(')?.0)).collect();
     assert!(names.contains(&"_Init"));
     for name in names {
         assert_eq!(mpi.symbol(&format!("MPI{name}")), mpi.symbol(&format!("PMPI{name}")), "MPI{name}");

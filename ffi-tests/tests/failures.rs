@@ -35,7 +35,9 @@ fn a_call_outside_the_life_of_mpi_says_so() {
 
 #[test]
 fn an_abort_gives_its_code_and_keeps_buffered_output() {
-    let (status, said) = run(r#"setvbuf(stderr, 0, _IOFBF, 0); fputs("last words", stderr); MPI_Init(0, 0); MPI_Abort(MPI_COMM_WORLD, 42);"#);
+    let (status, said) = run(
+        r#"setvbuf(stderr, 0, _IOFBF, 0); fputs("last words", stderr); MPI_Init(0, 0); MPI_Abort(MPI_COMM_WORLD, 42);"#,
+    );
     assert!(status == 42 && said.starts_with("last words"), "{status}: {said}");
 }
 
@@ -44,7 +46,8 @@ fn a_preloaded_library_of_the_wrong_abi_names_the_right_one() {
     for (built_for, preloaded) in [(Abi::Mpich, Abi::OpenMpi), (Abi::OpenMpi, Abi::Mpich)] {
         let mut wrapper = Command::new(format!("mpicc.{}", built_for.name()));
         let program = Program::build(&mut wrapper, "wrong.c", &main_of("MPI_Init(0, 0); MPI_Finalize();"));
-        let (status, said) = end_of(Command::new(program.path()).env("LD_PRELOAD", prefix().join("lib").join(preloaded.library())));
+        let (status, said) =
+            end_of(Command::new(program.path()).env("LD_PRELOAD", prefix().join("lib").join(preloaded.library())));
         assert!(status != 0 && said.contains(built_for.library()), "{status}: {said}");
     }
 }

@@ -14,7 +14,8 @@ fn the_header_is_up_to_date() {
 
 #[test]
 fn the_header_suits_every_c_and_cxx() {
-    let uses: String = tercet_header::predefined_handles().map(|(name, c_type, _)| format!("{c_type} a_{name} = {name};\n")).collect();
+    let uses: String =
+        tercet_header::predefined_handles().map(|(name, c_type, _)| format!("{c_type} a_{name} = {name};\n")).collect();
     let source = format!("#include <mpi.h>\n#include <mpi.h>\n{uses}MPI_Copy_function *old = MPI_DUP_FN;\n");
     for standard in ["c89", "c99", "c11", "c17", "c++98", "c++11", "c++20"] {
         let (compiler, file) = if standard.contains('+') { ("c++", "uses.cpp") } else { ("cc", "uses.c") };
@@ -34,7 +35,8 @@ fn expectations(abi: Abi) -> Vec<(&'static str, String, i64)> {
         // MPICH's header leaves out an optional type by defining it as the null one.
         let absent = format!("{kind}_c2f({name}) == MPI_Type_c2f(MPI_DATATYPE_NULL)");
         let number = numbers.of(abi);
-        let optional = if abi == Abi::Mpich && kind == "MPI_Type" { format!("{absent} ? {number} : ") } else { "".into() };
+        let optional =
+            if abi == Abi::Mpich && kind == "MPI_Type" { format!("{absent} ? {number} : ") } else { "".into() };
         (name, format!("{optional}{kind}_c2f({name})"), number.into())
     });
     let of = |name: &str| i64::from(constants::INTEGERS.iter().find(|(known, _)| *known == name).unwrap().1.of(abi));
@@ -63,12 +65,15 @@ fn hold_against(abi: Abi) {
     let expected: Vec<_> = expectations(abi).into_iter().filter(|(name, ..)| known.contains(name)).collect();
     assert!(expected.len() > 250, "only {} names were found in the header", expected.len());
 
-    let prints: String = expected.iter().map(|(_, value, _)| format!("printf(\"%ld\\n\", (long)({value}));\n")).collect();
+    let prints: String =
+        expected.iter().map(|(_, value, _)| format!("printf(\"%ld\\n\", (long)({value}));\n")).collect();
     let source = format!("#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\nint main(void) {{\n{prints}}}\n");
     let program = Program::build(wrapper().arg("-w"), "numbers.c", &source);
     let printed = output_of(Command::new(program.path()).env("LD_LIBRARY_PATH", prefix().join("lib/tercet")));
-    let found: HashMap<_, i64> = expected.iter().zip(printed.lines()).map(|(row, line)| (&row.1, line.parse().unwrap())).collect();
-    let wrong: Vec<_> = expected.iter().filter(|(_, text, ours)| found[text] != *ours).map(|row| (row, found[&row.1])).collect();
+    let found: HashMap<_, i64> =
+        expected.iter().zip(printed.lines()).map(|(row, line)| (&row.1, line.parse().unwrap())).collect();
+    let wrong: Vec<_> =
+        expected.iter().filter(|(_, text, ours)| found[text] != *ours).map(|row| (row, found[&row.1])).collect();
     assert!(wrong.is_empty(), "ours, and the header's: {wrong:#?}");
 }
 

@@ -67,3 +67,73 @@ pub extern "C-unwind" fn PMPI_Attr_get(
 pub extern "C-unwind" fn PMPI_Attr_delete(comm: MPI_Comm, keyval: c_int) -> c_int {
     delete("MPI_Attr_delete", comm, keyval)
 }
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Type_create_keyval(
+    type_copy_attr_fn: MPI_Type_copy_attr_function, type_delete_attr_fn: MPI_Type_delete_attr_function,
+    type_keyval: Out<c_int>, extra_state: Out<c_void>,
+) -> c_int {
+    create_keyval(
+        "MPI_Type_create_keyval",
+        callbacks::of_c(type_copy_attr_fn, type_delete_attr_fn, extra_state),
+        type_keyval,
+    )
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Type_free_keyval(type_keyval: Out<c_int>) -> c_int {
+    free_keyval::<MPI_Datatype>("MPI_Type_free_keyval", type_keyval)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Type_set_attr(
+    datatype: MPI_Datatype, type_keyval: c_int, attribute_val: Out<c_void>,
+) -> c_int {
+    set("MPI_Type_set_attr", datatype, type_keyval, AttributeValue::Pointer(attribute_val.address()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Type_get_attr(
+    datatype: MPI_Datatype, type_keyval: c_int, attribute_val: Out<c_void>, flag: Out<c_int>,
+) -> c_int {
+    get("MPI_Type_get_attr", datatype, type_keyval, attribute_val.cast(), flag, |reading| reading.in_c)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Type_delete_attr(datatype: MPI_Datatype, type_keyval: c_int) -> c_int {
+    delete("MPI_Type_delete_attr", datatype, type_keyval)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_create_keyval(
+    win_copy_attr_fn: MPI_Win_copy_attr_function, win_delete_attr_fn: MPI_Win_delete_attr_function,
+    win_keyval: Out<c_int>, extra_state: Out<c_void>,
+) -> c_int {
+    create_keyval(
+        "MPI_Win_create_keyval",
+        callbacks::of_c(win_copy_attr_fn, win_delete_attr_fn, extra_state),
+        win_keyval,
+    )
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_free_keyval(win_keyval: Out<c_int>) -> c_int {
+    free_keyval::<MPI_Win>("MPI_Win_free_keyval", win_keyval)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_set_attr(win: MPI_Win, win_keyval: c_int, attribute_val: Out<c_void>) -> c_int {
+    set("MPI_Win_set_attr", win, win_keyval, AttributeValue::Pointer(attribute_val.address()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_get_attr(
+    win: MPI_Win, win_keyval: c_int, attribute_val: Out<c_void>, flag: Out<c_int>,
+) -> c_int {
+    get("MPI_Win_get_attr", win, win_keyval, attribute_val.cast(), flag, |reading| reading.in_c)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Win_delete_attr(win: MPI_Win, win_keyval: c_int) -> c_int {
+    delete("MPI_Win_delete_attr", win, win_keyval)
+}

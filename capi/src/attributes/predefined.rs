@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
+use tercet::rma::Flavor;
+
 use super::{Caching, Reading};
 use crate::foundation::codes;
 use crate::prelude::*;
@@ -41,6 +43,29 @@ impl Caching for MPI_Comm {
             MPI_APPNUM => stored(&APP_NUMBER, mpi.job.app_number()?),
             MPI_UNIVERSE_SIZE => stored(&UNIVERSE_SIZE, mpi.job.universe_size()),
             _ => variable(&codes::LAST_USED),
+        })
+    }
+}
+
+impl Caching for MPI_Win {
+    const KEYS: &[c_int] = &[MPI_WIN_BASE, MPI_WIN_SIZE, MPI_WIN_DISP_UNIT, MPI_WIN_CREATE_FLAVOR, MPI_WIN_MODEL];
+
+    fn guard(self, call: &str, body: impl FnOnce(&Engine, &Self::Object) -> Result<()>) -> c_int {
+        on(call, self, body)
+    }
+
+    fn predefined_attribute(_: &Engine, window: &Self::Object, key: c_int) -> Option<Reading> {
+        Some(match key {
+            MPI_WIN_BASE => Reading { in_c: window.base() as usize, in_fortran: window.base() as isize },
+            MPI_WIN_SIZE => Reading { in_c: &raw const *window.size() as usize, in_fortran: *window.size() },
+            MPI_WIN_DISP_UNIT => integer(window.disp_unit()),
+            MPI_WIN_CREATE_FLAVOR => integer(match window.flavor() {
+                Flavor::Create => &MPI_WIN_FLAVOR_CREATE,
+                Flavor::Allocate => &MPI_WIN_FLAVOR_ALLOCATE,
+                Flavor::Dynamic => &MPI_WIN_FLAVOR_DYNAMIC,
+                Flavor::Shared => &MPI_WIN_FLAVOR_SHARED,
+            }),
+            _ => integer(&MPI_WIN_UNIFIED),
         })
     }
 }

@@ -84,7 +84,7 @@ pub fn user_handler<H: Named>(call: impl Fn(H, c_int) + Send + Sync + 'static) -
     ErrorHandler::User(Shared::new(UserHandler { serves: H::NOUN, call, held: Lock::new(None) }))
 }
 
-fn create<H: Named>(call: &str, function: HandlerFunction<H>, out: Out<MPI_Errhandler>) -> c_int {
+pub(super) fn create<H: Named>(call: &str, function: HandlerFunction<H>, out: Out<MPI_Errhandler>) -> c_int {
     anytime(call, || {
         let function = function.ok_or_else(|| error!(Arg, "the function is a null pointer"))?;
         // SAFETY: the program's function takes these arguments. Open MPI's may read on, up to a null pointer.
@@ -103,7 +103,7 @@ fn on_handler<H: Guarded>(call: &str, handle: H, body: impl FnOnce(&Lock<ErrorHa
     on(call, handle, |_, object| body(H::error_handler(object)))
 }
 
-fn set<H: Guarded>(call: &str, handle: H, errhandler: MPI_Errhandler) -> c_int {
+pub(super) fn set<H: Guarded>(call: &str, handle: H, errhandler: MPI_Errhandler) -> c_int {
     on_handler(call, handle, |place| {
         *place.lock() = read_error_handler::<H>(errhandler)?;
         if H::KIND == Kind::Communicator && handle.address() == MPI_COMM_SELF.address() {
@@ -113,57 +113,18 @@ fn set<H: Guarded>(call: &str, handle: H, errhandler: MPI_Errhandler) -> c_int {
     })
 }
 
-fn get<H: Guarded>(call: &str, handle: H, out: Out<MPI_Errhandler>) -> c_int {
+pub(super) fn get<H: Guarded>(call: &str, handle: H, out: Out<MPI_Errhandler>) -> c_int {
     on_handler(call, handle, |place| {
         let handler = place.lock().clone();
         give(out, handler)
     })
 }
 
-fn invoke<H: Guarded>(call: &str, handle: H, code: c_int) -> c_int {
+pub(super) fn invoke<H: Guarded>(call: &str, handle: H, code: c_int) -> c_int {
     on_handler(call, handle, |place| {
         let handler = place.lock().clone();
         let why = || format!("{call}: error code {code}: {}", codes::text_of(code).unwrap_or_default());
         call_handler(&handler, handle.address(), code, why);
         Ok(())
     })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Comm_create_errhandler(
-    comm_errhandler_fn: MPI_Comm_errhandler_function, errhandler: Out<MPI_Errhandler>,
-) -> c_int {
-    create("MPI_Comm_create_errhandler", comm_errhandler_fn, errhandler)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Comm_set_errhandler(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int {
-    set("MPI_Comm_set_errhandler", comm, errhandler)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Comm_get_errhandler(comm: MPI_Comm, errhandler: Out<MPI_Errhandler>) -> c_int {
-    get("MPI_Comm_get_errhandler", comm, errhandler)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Comm_call_errhandler(comm: MPI_Comm, errorcode: c_int) -> c_int {
-    invoke("MPI_Comm_call_errhandler", comm, errorcode)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Errhandler_create(
-    function: MPI_Handler_function, errhandler: Out<MPI_Errhandler>,
-) -> c_int {
-    create("MPI_Errhandler_create", function, errhandler)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Errhandler_set(comm: MPI_Comm, errhandler: MPI_Errhandler) -> c_int {
-    set("MPI_Errhandler_set", comm, errhandler)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPI_Errhandler_get(comm: MPI_Comm, errhandler: Out<MPI_Errhandler>) -> c_int {
-    get("MPI_Errhandler_get", comm, errhandler)
 }

@@ -1,5 +1,6 @@
 //! Error classes, codes and strings, which work at any time and from any thread.
 
+mod entry_points;
 pub mod handlers;
 
 use crate::foundation::codes;
