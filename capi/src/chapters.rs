@@ -5,6 +5,7 @@ pub mod prelude;
 
 pub mod abi_queries;
 pub mod attributes;
+pub mod collective;
 pub mod communicator;
 pub mod conversions;
 pub mod datatype;

@@ -8,7 +8,10 @@ use tercet::{ensure, error};
 use super::handles::{MPI_Datatype, Named};
 use super::numbers::{Integer, count_of};
 use super::pointers::Pointer;
-use crate::abi::constants::{MPI_BOTTOM, MPI_IN_PLACE};
+use crate::abi::constants::MPI_IN_PLACE;
+
+/// Where a null pointer ends up, also after a block's displacement is added to it.
+const FIRST_PAGE: usize = 4096;
 
 pub trait Buffers {
     /// A datatype that is fit for communication.
@@ -39,7 +42,7 @@ fn committed(mpi: &Engine, handle: MPI_Datatype) -> Result<Datatype> {
 #[inline(always)]
 pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Datatype) -> Result<Buffer> {
     let (address, bytes) = (address.address(), datatype.bytes_of(count)?);
-    if (address == MPI_BOTTOM || address == MPI_IN_PLACE) && bytes > 0 {
+    if (address < FIRST_PAGE || address == MPI_IN_PLACE) && bytes > 0 {
         check_sentinel(name, address, count, &datatype)?;
     }
     // SAFETY: the caller's word (see `pointers`), and the size does not overflow.
@@ -49,9 +52,8 @@ pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Data
 /// `MPI_BOTTOM` is null, and goes with a datatype of absolute addresses, none of which is in the first page.
 #[cold]
 fn check_sentinel(name: &str, address: usize, count: usize, datatype: &Datatype) -> Result<()> {
-    const FIRST_PAGE: usize = 4096;
     ensure!(address != MPI_IN_PLACE, Buffer, "{name} is MPI_IN_PLACE, which is not allowed here");
-    let first = datatype.true_lower_bound().unsigned_abs();
+    let first = address.wrapping_add_signed(datatype.true_lower_bound()).cast_signed().unsigned_abs();
     ensure!(first >= FIRST_PAGE, Buffer, "{name} is a null pointer, but count is {count}");
     Ok(())
 }
