@@ -100,3 +100,39 @@ pub extern "C-unwind" fn PMPI_Comm_flush_buffer(comm: MPI_Comm) -> c_int {
 pub extern "C-unwind" fn PMPI_Comm_iflush_buffer(comm: MPI_Comm, request: Out<MPI_Request>) -> c_int {
     on("MPI_Comm_iflush_buffer", comm, |mpi, owner| start_flush(mpi, &owner.send_buffer, comm, request))
 }
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Session_attach_buffer(session: MPI_Session, buffer: Out<c_void>, size: c_int) -> c_int {
+    on("MPI_Session_attach_buffer", session, |_, owner| attach(&owner.send_buffer, buffer, size))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Session_attach_buffer_c(
+    session: MPI_Session, buffer: Out<c_void>, size: MPI_Count,
+) -> c_int {
+    on("MPI_Session_attach_buffer_c", session, |_, owner| attach(&owner.send_buffer, buffer, size))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Session_detach_buffer(
+    session: MPI_Session, buffer_addr: Out<c_void>, size: Out<c_int>,
+) -> c_int {
+    on("MPI_Session_detach_buffer", session, |mpi, owner| detach(mpi, &owner.send_buffer, buffer_addr, size))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Session_detach_buffer_c(
+    session: MPI_Session, buffer_addr: Out<c_void>, size: Out<MPI_Count>,
+) -> c_int {
+    on("MPI_Session_detach_buffer_c", session, |mpi, owner| detach(mpi, &owner.send_buffer, buffer_addr, size))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Session_flush_buffer(session: MPI_Session) -> c_int {
+    on("MPI_Session_flush_buffer", session, |mpi, owner| flush(mpi, &owner.send_buffer))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn PMPI_Session_iflush_buffer(session: MPI_Session, request: Out<MPI_Request>) -> c_int {
+    on("MPI_Session_iflush_buffer", session, |mpi, owner| start_flush(mpi, &owner.send_buffer, session, request))
+}

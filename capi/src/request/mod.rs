@@ -24,6 +24,8 @@ pub fn origin_of<H: Named>(handle: H) -> Origin {
 pub fn raise_at(call: &str, origin: Origin, error: Error) -> c_int {
     match origin.kind {
         Kind::File => raise_on(call, MPI_File::from_int(origin.handle), error),
+        Kind::Window => raise_on(call, MPI_Win::from_int(origin.handle), error),
+        Kind::Session => raise_on(call, MPI_Session::from_int(origin.handle), error),
         _ => raise_on(call, MPI_Comm::from_int(origin.handle), error),
     }
 }
