@@ -3,6 +3,7 @@
 //! Every element gets one operation of its own, never fused or reordered, so all versions give the same bits.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::Kernel;
 use super::element::Operator;
@@ -76,6 +77,8 @@ unsafe fn in_blocks<T: Copy, O: Operator<T>>(left: *const u8, right: *const u8, 
             one_by_one::<T, O>(left.add(at), right.add(at), block.as_mut_ptr().cast(), per_block);
             std::ptr::copy_nonoverlapping(block.as_ptr().cast(), out.add(at), BLOCK);
             at += BLOCK;
+            // Keeps the compiler from vectorising across blocks as well, which it does with slow gathers.
+            compiler_fence(Ordering::SeqCst);
         }
         one_by_one::<T, O>(left.add(at), right.add(at), out.add(at), count % per_block);
     }
