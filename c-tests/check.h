@@ -22,10 +22,10 @@
 
 /* For integers: shows both values. */
 #define CHECK_EQ(actual, expected) \
-    do { \
+    __extension__({ \
         long long actual_ = (long long)(actual), expected_ = (long long)(expected); \
         if (actual_ != expected_) FAIL("%s is %lld, not %lld", #actual, actual_, expected_); \
-    } while (0)
+    })
 
 /* The call returns an error of this class. The object's handler must be MPI_ERRORS_RETURN. */
 #define CHECK_ERROR(call, expected) \
