@@ -8,6 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use super::Nodes;
+
 /// The variable that names mpiexec's socket.
 pub const SOCKET_VARIABLE: &str = "TERCET_JOB_SOCKET";
 /// The variable that tells mpiexec which of the processes it started is calling.
@@ -40,6 +42,7 @@ pub struct Place {
     pub crowded: bool,
     pub segment_holder: Option<(u32, i32)>,
     pub parent_port: Option<String>,
+    pub nodes: Nodes,
 }
 
 #[derive(Debug, PartialEq)]
@@ -111,7 +114,7 @@ impl Writer {
         self.optional(place.app_number.map(|number| number.to_string()));
         self.value(place.universe_size).value(place.crowded);
         self.list(place.segment_holder.as_slice(), |out, (pid, fd)| _ = out.value(pid).value(fd));
-        self.optional(place.parent_port.as_ref())
+        self.optional(place.parent_port.as_ref()).value(&place.nodes)
     }
 }
 
@@ -157,6 +160,7 @@ impl Reader<'_> {
             crowded: self.value()?,
             segment_holder: self.list(|fields| Some((fields.value()?, fields.value()?)))?.pop(),
             parent_port: self.optional(Self::value)?,
+            nodes: self.value()?,
         })
     }
 

@@ -1,16 +1,14 @@
 //! Starting under another MPI's launcher, or a resource manager's.
 
-use std::fs;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::parent_id;
 
 use super::control::{Place, SEGMENT_NAME};
-use super::{pmi::Pmi, pmix::Pmix};
+use super::{Nodes, pmi::Pmi, pmix::Pmix};
+use crate::error;
 use crate::error::{Error, Result};
 use crate::os::memory_file::MemoryFile;
 use crate::os::{cpus, local_socket, process};
-use crate::{ensure, error};
 
 /// What Tercet needs from a launcher.
 pub trait Launcher: Send + Sync {
@@ -76,55 +74,89 @@ fn descends_from_rank(mark: &str) -> bool {
         .any(|pid| process::holds_memory_file(pid, SEGMENT_NAME))
 }
 
-/// Names the processes whose ids and memory this one can see.
-fn node() -> String {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let pids = fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino());
-    format!("{}/{pids}/{}", boot.trim(), process::host_name().replace([' ', '='], "_"))
+/// Launchers limit a value's length, so a long text goes in pieces, of which all but the last end in `+`.
+fn put_long(launcher: &dyn Launcher, key: &str, text: &str) -> Result<()> {
+    const PIECE: usize = 900;
+    (0..=text.len() / PIECE).try_for_each(|number| {
+        let rest = &text[number * PIECE..];
+        let piece = rest.get(..PIECE).map_or_else(|| format!("{rest}."), |piece| format!("{piece}+"));
+        launcher.put(&format!("{key}-{number}"), &piece)
+    })
 }
 
-/// The job's id, rank 0's process and descriptor, and its node.
-fn read_card(card: &str) -> Option<(u64, u32, i32, &str)> {
-    let mut fields = card.splitn(4, ',');
-    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?))
+fn get_long(launcher: &dyn Launcher, rank: u32, key: &str) -> Result<String> {
+    let mut text = String::new();
+    for number in 0.. {
+        text += &launcher.get(rank, &format!("{key}-{number}"))?;
+        if text.pop() != Some('+') {
+            break;
+        }
+    }
+    Ok(text)
 }
 
-/// Agrees on the job's id and memory, which rank 0 makes and the others open through /proc.
-pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
+fn not_on_tercet(rank: u32) -> Error {
+    error!(Other, "rank {rank} does not run on Tercet; give every rank the same LD_PRELOAD")
+}
+
+/// PMI shows values only after a fence, so this waits for all ranks.
+pub fn publish(launcher: &dyn Launcher, rank: u32, card: &[u8]) -> Result<()> {
+    let text: String = card.iter().map(|byte| format!("{byte:02x}")).collect();
+    put_long(launcher, &format!("tercet-card-{rank}"), &text)?;
+    launcher.fence()
+}
+
+pub fn look_up(launcher: &dyn Launcher, rank: u32) -> Result<Vec<u8>> {
+    let text = get_long(launcher, rank, &format!("tercet-card-{rank}"))?;
+    let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
+    (0..text.len()).step_by(2).map(byte).collect::<Option<_>>().ok_or_else(|| not_on_tercet(rank))
+}
+
+/// A rank's machine, and the process and descriptor of the memory that it offers its node.
+fn seat_of(launcher: &dyn Launcher, rank: u32) -> Result<(u64, u32, i32)> {
+    let text = launcher.get(rank, &format!("tercet-seat-{rank}"))?;
+    let mut fields = text.split(',');
+    let mut read = || Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?));
+    read().ok_or_else(|| not_on_tercet(rank))
+}
+
+/// Rank 0 alone asks where everyone is, and tells the others that and the job's id.
+fn agree_on_job(launcher: &dyn Launcher, place: &mut Place) -> Result<()> {
     const KEY: &str = "tercet-job";
+    if place.rank == 0 {
+        let machines: Result<Vec<_>> = (0..place.size).map(|rank| Ok(seat_of(launcher, rank)?.0)).collect();
+        (place.id, place.nodes) = (process::random(), Nodes::new(machines?));
+        put_long(launcher, KEY, &format!("{}/{}", place.id, place.nodes))?;
+        return launcher.fence();
+    }
+    launcher.fence()?;
+    let text = get_long(launcher, 0, KEY)?;
+    let fields = text.split_once('/').and_then(|(id, nodes)| Some((id.parse().ok()?, nodes.parse().ok()?)));
+    (place.id, place.nodes) = fields.ok_or_else(|| not_on_tercet(0))?;
+    Ok(())
+}
+
+/// Agrees on the job's id and placement, and on each node's memory: its first rank's, opened through /proc.
+pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
     let mut place = launcher.place()?;
-    let segment = if place.rank == 0 {
-        let segment = super::new_segment()?;
-        place.id = process::random();
-        launcher.put(KEY, &format!("{},{},{},{}", place.id, std::process::id(), segment.as_raw_fd(), node()))?;
-        launcher.fence()?;
-        segment
-    } else {
-        launcher.fence()?;
-        let card = launcher.get(0, KEY)?;
-        let Some((id, pid, fd, first_node)) = read_card(&card) else {
-            return Err(error!(Other, "rank 0 does not run on Tercet; give every rank the same LD_PRELOAD"));
-        };
-        ensure!(
-            first_node == node(),
-            Other,
-            "this job spans nodes or containers (rank 0 is on {}, rank {} on {}), and Tercet runs on one; \
-             place all ranks on one node, in one process namespace",
-            first_node.rsplit('/').next().unwrap_or_default(),
-            place.rank,
-            process::host_name()
-        );
-        place.id = id;
-        MemoryFile::open(pid, fd).map_err(|cause| Error::from_os("open rank 0's shared memory", &cause))?
-    };
-    // Rank 0 must not exit before all have opened its memory.
+    let mut segment = super::new_segment()?;
+    let seat = format!("{},{},{}", process::machine(), std::process::id(), segment.as_raw_fd());
+    launcher.put(&format!("tercet-seat-{}", place.rank), &seat)?;
+    launcher.fence()?;
+    agree_on_job(launcher, &mut place)?;
+    let neighbours: Vec<u32> = place.nodes.neighbours(place.rank, place.size).collect();
+    if neighbours[0] != place.rank {
+        let (_, pid, fd) = seat_of(launcher, neighbours[0])?;
+        segment = MemoryFile::open(pid, fd).map_err(|cause| Error::from_os("open the node's shared memory", &cause))?;
+    }
+    // A first rank must not exit before all have opened its memory.
     launcher.fence()?;
 
     let ancestor = launcher.local_ancestor();
     process::admit_descendants_of(ancestor);
     // The launcher may have bound this rank, but is not bound itself.
     let usable = cpus::usable(cpus::allowed(ancestor).union(&cpus::allowed(0)).count()) as u32;
-    place.crowded = place.size > usable;
+    place.crowded = neighbours.len() > usable as usize;
     place.universe_size = place.size.max(if place.universe_size == 0 { usable } else { place.universe_size });
     place.segment_holder = Some((std::process::id(), segment.as_raw_fd()));
     Ok((place, segment))

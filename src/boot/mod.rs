@@ -5,6 +5,7 @@ pub mod control;
 mod foreign;
 pub mod install;
 mod mpiexec;
+mod nodes;
 mod pmi;
 mod pmix;
 
@@ -15,6 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub use control::Program;
 use control::{Message, Place};
 use mpiexec::Mpiexec;
+pub use nodes::Nodes;
 use once_cell::sync::OnceCell;
 pub use pmix::is_available as has_pmix;
 
@@ -102,7 +104,27 @@ impl Job {
         self.place.crowded
     }
 
-    /// The memory file that all ranks share, empty at first. A process that no launcher started has none.
+    pub fn nodes(&self) -> &Nodes {
+        &self.place.nodes
+    }
+
+    /// Tells the job how the network reaches this rank. Every rank of a job that spans nodes calls it once.
+    pub fn publish(&self, card: &[u8]) -> Result<()> {
+        match &self.foreign {
+            Some(launcher) => foreign::publish(&**launcher, self.rank(), card),
+            None => Err(crate::error!(Other, "this launcher keeps no network addresses")),
+        }
+    }
+
+    /// What another rank has published; waits until it has. Any thread may call it, but only one at a time.
+    pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
+        match &self.foreign {
+            Some(launcher) => foreign::look_up(&**launcher, rank),
+            None => Err(crate::error!(Other, "this launcher keeps no network addresses")),
+        }
+    }
+
+    /// The memory file that the node's ranks share, empty at first. A process that no launcher started has none.
     pub fn segment(&self) -> Option<BorrowedFd<'_>> {
         self.segment.as_ref().map(AsFd::as_fd)
     }

@@ -13,9 +13,10 @@ use crate::comm::Communicator;
 use crate::comm::dynamic::{Names, Ports};
 use crate::error::{Error, Result};
 use crate::io::Representations;
-use crate::link::Address;
+use crate::link::{Address, Node};
 use crate::object::{Handle, PredefinedTypes};
 use crate::os::memory_file::MemoryFile;
+use crate::os::process;
 pub use crate::p2p::Carried;
 use crate::p2p::{ContextId, Endpoint, Outgoing, SendBuffer};
 use crate::rma;
@@ -45,9 +46,11 @@ impl Engine {
         let file = job.segment().map_or_else(|| MemoryFile::create(c"tercet"), MemoryFile::duplicate);
         let file = file.map_err(|cause| Error::from_os("open the job's shared memory", &cause))?;
         let (holder, descriptor) = job.segment_holder().unwrap_or((std::process::id(), file.as_raw_fd()));
-        let address = Address { job: job.id(), rank: job.rank(), job_size: job.size(), holder, descriptor };
+        let node = Node(process::machine());
+        let address = Address { job: job.id(), rank: job.rank(), job_size: job.size(), holder, descriptor, node };
+        let address = address.sibling(job.rank(), job.nodes());
         let carried = if job.segment().is_some() { carried } else { Carried::default() };
-        let endpoint = Endpoint::start(address, file, job.crowded(), carried)?;
+        let endpoint = Endpoint::start(address, job.nodes().clone(), file, job.crowded(), carried)?;
         job.mark_active(true);
         Ok(Self {
             objects: Objects::default(),

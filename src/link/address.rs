@@ -1,27 +1,45 @@
-/// Names a process, and says where any other process of its user finds its mailbox.
+use crate::boot::Nodes;
+
+/// Names a set of processes that can share memory. Every process gives a set the same name.
+///
+/// The nodes of a job that spans several are that job's alone: other jobs reach it through the network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(transparent)]
+pub struct Node(pub u64);
+
+/// Names a process, and says where any other process of its user and node finds its mailbox.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(C)]
 pub struct Address {
     pub job: u64,
     pub rank: u32,
     pub job_size: u32,
-    /// The process that holds the job's shared file open, and as which descriptor.
+    /// The process that holds the job's shared file open, and as which descriptor; zero if the job spans nodes.
     pub holder: u32,
     pub descriptor: i32,
+    pub node: Node,
 }
 
 impl Address {
     pub const BYTES: usize = size_of::<Self>();
 
+    /// The address of a rank of the same job, whose ranks are placed as `nodes` says.
+    pub fn sibling(self, rank: u32, nodes: &Nodes) -> Self {
+        if !nodes.are_several() {
+            return Self { rank, ..self };
+        }
+        Self { rank, holder: 0, descriptor: 0, node: Node(self.job.wrapping_add(nodes.of(rank).into())), ..self }
+    }
+
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
-        let words =
-            [self.job as u32, (self.job >> 32) as u32, self.rank, self.job_size, self.holder, self.descriptor as u32];
-        std::array::from_fn(|at| words[at / 4].to_le_bytes()[at % 4])
+        let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+        let words = [self.job, pair(self.rank, self.job_size), pair(self.holder, self.descriptor as u32), self.node.0];
+        std::array::from_fn(|at| words[at / 8].to_le_bytes()[at % 8])
     }
 
     pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
-        let [low, high, rank, job_size, holder, descriptor] =
-            std::array::from_fn(|word| u32::from_le_bytes(std::array::from_fn(|at| bytes[4 * word + at])));
-        Self { job: u64::from(high) << 32 | u64::from(low), rank, job_size, holder, descriptor: descriptor as i32 }
+        let [job, place, file, node] = std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
+        let (rank, job_size) = (place as u32, (place >> 32) as u32);
+        Self { job, rank, job_size, holder: file as u32, descriptor: (file >> 32) as i32, node: Node(node) }
     }
 }

@@ -10,7 +10,7 @@ mod mailbox;
 mod ring;
 mod single_copy;
 
-pub use address::Address;
+pub use address::{Address, Node};
 pub use door::Door;
 pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
 pub use ring::{INLINE_BYTES, Label, Packet};

@@ -29,6 +29,15 @@ pub fn host_name() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").map_or_else(|_| "localhost".into(), |name| name.trim().into())
 }
 
+/// The same number in all processes that can see each other's ids and memory.
+pub fn machine() -> u64 {
+    use std::hash::BuildHasher;
+    use std::os::unix::fs::MetadataExt;
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let pids = fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino());
+    rustc_hash::FxBuildHasher.hash_one((boot, pids, host_name()))
+}
+
 /// Under Yama, lets `ancestor` and its descendants use cross-memory attach on this process.
 pub fn admit_descendants_of(ancestor: u32) {
     // SAFETY: takes only numbers. Without Yama it fails and is not needed.

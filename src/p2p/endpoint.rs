@@ -9,11 +9,12 @@ use super::context::Contexts;
 use super::inbound::Inbound;
 use super::peers::Peers;
 use super::{Carried, ContextId, Outcome, Task};
+use crate::boot::Nodes;
 use crate::config;
 use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::{Group, Peer};
-use crate::link::{Address, Bookmark, Door, Mailbox};
+use crate::link::{Address, Bookmark, Door, Mailbox, Node};
 use crate::os::memory_file::MemoryFile;
 use crate::progress::{Service, Tasks};
 use crate::sync::{Counter, Lock, Shared};
@@ -52,15 +53,17 @@ pub struct Gauges {
 }
 
 impl Endpoint {
-    /// `file` is the job's shared file, and `carried` what this process's last endpoint left.
-    pub fn start(address: Address, file: MemoryFile, crowded: bool, carried: Carried) -> Result<Shared<Self>> {
+    /// `file` is what the job's ranks on this node share, and `carried` what this process's last endpoint left.
+    pub fn start(
+        address: Address, nodes: Nodes, file: MemoryFile, crowded: bool, carried: Carried,
+    ) -> Result<Shared<Self>> {
         let Carried { contexts, flow, streams, bookmarks, tickets } = carried;
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
         let is_watched =
             std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("vgpreload"));
         let endpoint = Shared::new(Self {
             mailbox: Mailbox::open(address, file, crowded)?,
-            peers: Peers::new(address),
+            peers: Peers::new(address, nodes),
             contexts,
             inbound: Default::default(),
             backlog: Lock::default(),
@@ -101,8 +104,28 @@ impl Endpoint {
         if self.peers.is_stranger(peer) {
             self.peers.get(peer).address
         } else {
-            Address { rank: peer.0, ..self.mailbox.address() }
+            self.mailbox.address().sibling(peer.0, &self.peers.nodes)
         }
+    }
+
+    /// The same answer in every process.
+    pub fn node_of(&self, peer: Peer) -> Node {
+        self.address_of(peer).node
+    }
+
+    /// Whether the peer can share memory with this process.
+    pub fn is_local(&self, peer: Peer) -> bool {
+        self.node_of(peer) == self.mailbox.address().node
+    }
+
+    /// Whether this process's own job is on several nodes.
+    pub fn spans_nodes(&self) -> bool {
+        self.peers.nodes.are_several()
+    }
+
+    /// Whether all members of `group` are on this process's node.
+    pub fn holds(&self, group: &Group) -> bool {
+        (!self.spans_nodes() && !self.peers.has_strangers()) || group.iter().all(|peer| self.is_local(peer))
     }
 
     pub fn peer_at(&self, address: &Address) -> Result<Peer> {
@@ -113,9 +136,11 @@ impl Endpoint {
         Ok(peer)
     }
 
-    /// `None` for a process of another job that has ended.
+    /// `None` for a process on another node, and for one of another job that has ended.
     pub(super) fn door_of(&self, peer: Peer) -> Option<Door> {
-        if self.peers.is_stranger(peer) {
+        if !self.is_local(peer) {
+            None
+        } else if self.peers.is_stranger(peer) {
             self.approach(peer).ok().map(|(_, door)| door)
         } else {
             Some(self.mailbox.neighbour(peer.0))

@@ -7,6 +7,7 @@ use once_cell::race::OnceBox;
 use rustc_hash::FxHashMap;
 
 use super::outbound::Outbound;
+use crate::boot::Nodes;
 use crate::error::Result;
 use crate::group::Peer;
 use crate::link::Address;
@@ -53,14 +54,15 @@ fn row<T>(length: usize) -> Vec<OnceBox<T>> {
 /// Grows without moving, so that looking a peer up takes no lock.
 pub(super) struct Peers {
     own: Address,
+    pub nodes: Nodes,
     job: Row,
     strangers: OnceBox<Vec<OnceBox<Row>>>,
     numbers: Lock<FxHashMap<Address, Peer>>,
 }
 
 impl Peers {
-    pub fn new(own: Address) -> Self {
-        Self { own, job: row(own.job_size as usize), strangers: OnceBox::new(), numbers: Lock::default() }
+    pub fn new(own: Address, nodes: Nodes) -> Self {
+        Self { own, nodes, job: row(own.job_size as usize), strangers: OnceBox::new(), numbers: Lock::default() }
     }
 
     #[inline(always)]
@@ -74,7 +76,7 @@ impl Peers {
     #[cold]
     fn get_rare(&self, peer: Peer) -> &PeerState {
         match self.job.get(peer.0 as usize) {
-            Some(cell) => cell.get_or_init(|| PeerState::new(Address { rank: peer.0, ..self.own })),
+            Some(cell) => cell.get_or_init(|| PeerState::new(self.own.sibling(peer.0, &self.nodes))),
             None => self.stranger(peer).get().expect("strangers are numbered by `at`"),
         }
     }
@@ -88,6 +90,10 @@ impl Peers {
     #[inline]
     pub fn is_stranger(&self, peer: Peer) -> bool {
         peer.0 >= self.own.job_size
+    }
+
+    pub fn has_strangers(&self) -> bool {
+        self.strangers.get().is_some()
     }
 
     /// The number of the process at `address`, and whether it is new.

@@ -21,10 +21,11 @@ pub fn run<T, F: Future<Output = T>>(ranks: u32, seed: u64, mut program: impl Fn
     let job = RandomState::new().hash_one(seed);
     let endpoints: Vec<_> = (0..ranks)
         .map(|rank| {
-            let address =
-                Address { job, rank, job_size: ranks, holder: std::process::id(), descriptor: file.as_raw_fd() };
+            let (holder, descriptor) = (std::process::id(), file.as_raw_fd());
+            let address = Address { job, rank, job_size: ranks, holder, descriptor, ..Address::default() };
             let file = MemoryFile::duplicate(file.as_fd()).expect("a descriptor for each rank");
-            Endpoint::start(address, file, seed % 2 == 1, Carried::default()).expect("a mailbox for each rank")
+            Endpoint::start(address, Default::default(), file, seed % 2 == 1, Carried::default())
+                .expect("a mailbox for each rank")
         })
         .collect();
     let mut programs: Vec<_> = endpoints.iter().map(|endpoint| (Box::pin(program(endpoint.clone())), None)).collect();

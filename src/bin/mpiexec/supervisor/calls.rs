@@ -107,6 +107,7 @@ impl Supervisor {
             crowded: size > world.cpus || self.roster.living().max(size) > self.usable_cpus() as usize,
             segment_holder: Some((std::process::id(), run.segment.as_raw_fd())),
             parent_port: world.parent_port.clone().filter(|_| seat.joins == 0),
+            nodes: Default::default(),
         };
         self.switchboard.lines[&id].answer(&Message::Welcome(place), Some(run.segment.as_fd()));
         self.switchboard.lines.entry(id).and_modify(|line| line.seat = Some(index));
