@@ -1,4 +1,4 @@
-/* ranks: 1 2. MPI_T shows the settings, the queues and the live objects. */
+/* ranks: 2. MPI_T shows the settings, the queues and the live objects. */
 #include "check.h"
 
 #define OK(call) CHECK_EQ(call, MPI_SUCCESS)
@@ -61,20 +61,29 @@ static void check_levels(void) {
     MPI_T_pvar_handle bytes = measure("unexpected_bytes", MPI_T_PVAR_CLASS_LEVEL);
     MPI_T_pvar_handle live = measure("live_communicators", MPI_T_PVAR_CLASS_LEVEL);
     static char data[1000];
-    MPI_Request requests[2];
+    MPI_Request request;
     MPI_Comm comm;
     unsigned long long before = value_of(live);
-    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    int other = 1 - rank_in(MPI_COMM_WORLD);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     CHECK_EQ(value_of(live), before + 1);
-    MPI_Irecv(NULL, 0, MPI_CHAR, 0, 1, comm, &requests[0]);
-    MPI_Isend(data, sizeof data, MPI_CHAR, 0, 2, comm, &requests[1]);
-    MPI_Probe(0, 2, comm, MPI_STATUS_IGNORE);
-    CHECK(value_of(posted) == 1 && value_of(early) == 1 && value_of(bytes) >= sizeof data);
-    MPI_Send(NULL, 0, MPI_CHAR, 0, 1, comm);
-    MPI_Recv(data, sizeof data, MPI_CHAR, 0, 2, comm, MPI_STATUS_IGNORE);
-    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    if (other == 0) {
+        MPI_Send(data, sizeof data, MPI_CHAR, other, 2, comm);
+        MPI_Recv(NULL, 0, MPI_CHAR, other, 3, comm, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_CHAR, other, 1, comm);
+        MPI_Recv(NULL, 0, MPI_CHAR, other, 4, comm, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Irecv(NULL, 0, MPI_CHAR, other, 1, comm, &request);
+        MPI_Probe(other, 2, comm, MPI_STATUS_IGNORE);
+        CHECK(value_of(posted) == 1 && value_of(early) == 1 && value_of(bytes) >= sizeof data);
+        MPI_Recv(data, sizeof data, MPI_CHAR, other, 2, comm, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_CHAR, other, 3, comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(value_of(posted) == 0 && value_of(early) == 0 && value_of(bytes) == 0);
+        MPI_Send(NULL, 0, MPI_CHAR, other, 4, comm);
+    }
     MPI_Comm_free(&comm);
-    CHECK(value_of(posted) == 0 && value_of(early) == 0 && value_of(bytes) == 0 && value_of(live) == before);
+    CHECK_EQ(value_of(live), before);
     CHECK_EQ(MPI_T_pvar_stop(session, live), MPI_T_ERR_PVAR_NO_STARTSTOP);
     CHECK_EQ(MPI_T_pvar_reset(session, live), MPI_T_ERR_PVAR_NO_WRITE);
 }

@@ -1,4 +1,5 @@
 /* Open MPI 4.1's mpi.h, brought up to the types and constants of Open MPI 5. */
+#define OMPI_OMIT_MPI1_COMPAT_DECLS 0
 #include <mpi.h>
 
 #if OMPI_MAJOR_VERSION < 5
@@ -24,4 +25,16 @@ extern char ompi_mpi_instance_null[512], ompi_mpi_errors_abort[1024];
 typedef void MPI_User_function_c(void *, void *, MPI_Count *, MPI_Datatype *);
 typedef int MPI_Datarep_conversion_function_c(void *, MPI_Datatype, MPI_Count, void *, MPI_Offset, void *);
 #define MPI_CONVERSION_FN_NULL_C ((MPI_Datarep_conversion_function_c *)0)
+#endif
+
+#if OMPI_MAJOR_VERSION < 5
+typedef struct {
+    MPI_Fint MPI_SOURCE, MPI_TAG, MPI_ERROR, internal[3];
+} MPI_F08_status;
+#endif
+
+/* Open MPI has no numbers for these, so they are Tercet's. */
+#ifndef MPI_ERR_ABI
+#define MPI_ERR_ERRHANDLER 80
+#define MPI_ERR_ABI 81
 #endif
