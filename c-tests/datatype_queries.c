@@ -27,6 +27,7 @@ static void has_name(MPI_Datatype type, const char *expected) {
 static void names(void) {
     MPI_Datatype type;
     has_name(MPI_2INT, "MPI_2INT");
+    has_name(MPI_LONG_LONG, "MPI_LONG_LONG_INT");
     has_name(MPI_DATATYPE_NULL, "MPI_DATATYPE_NULL");
     MPI_Type_set_name(MPI_FLOAT, "single");
     has_name(MPI_FLOAT, "single");

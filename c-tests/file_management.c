@@ -50,7 +50,11 @@ static void views_and_seeks(void) {
     MPI_Type_vector(2, 1, 2, MPI_INT, &pair);
     MPI_Type_commit(&pair);
     CHECK_ERROR(MPI_File_set_view(file, rank == 0 ? -8 : 8, MPI_INT, pair, "native", MPI_INFO_NULL), MPI_ERR_ARG);
-    CHECK_ERROR(MPI_File_set_view(file, 8, MPI_INT, MPI_SHORT, "native", MPI_INFO_NULL), MPI_ERR_TYPE);
+    CHECK_ERROR(MPI_File_set_view(file, 8, MPI_INT, MPI_SHORT, "native", MPI_INFO_NULL), MPI_ERR_IO);
+    MPI_Type_indexed(2, (int[]){1, 1}, (int[]){3, 0}, MPI_INT, &filetype);
+    MPI_Type_commit(&filetype);
+    CHECK_ERROR(MPI_File_set_view(file, 0, MPI_INT, filetype, "native", MPI_INFO_NULL), MPI_ERR_IO);
+    MPI_Type_free(&filetype);
     CHECK_ERROR(MPI_File_set_view(file, 8, MPI_INT, pair, "unheard", MPI_INFO_NULL), MPI_ERR_UNSUPPORTED_DATAREP);
     OK(MPI_File_set_view(file, 8, MPI_INT, pair, "internal", MPI_INFO_NULL));
     MPI_Type_free(&pair);

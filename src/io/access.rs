@@ -55,7 +55,7 @@ impl Access {
     fn region(&self, position: usize) -> Result<Region> {
         let region = self.view.region(position, self.bytes)?;
         let fits = self.direction == Direction::Read || region.packed.len() == self.bytes;
-        ensure!(fits, Type, "the view's filetype is empty, so {} bytes cannot be written", self.bytes);
+        ensure!(fits, Io, "the view's filetype is empty, so {} bytes cannot be written", self.bytes);
         Ok(region)
     }
 

@@ -213,7 +213,7 @@ impl File {
         let checked = new.and_then(|NewView { displacement, etype, filetype, representation }| {
             let allowed = displacement.is_some() || self.mode.has(Flag::Sequential);
             ensure!(allowed, Arg, "disp is MPI_DISPLACEMENT_CURRENT, but {self} is not open with MPI_MODE_SEQUENTIAL");
-            Ok((displacement, View::new(etype, filetype, representation)?))
+            Ok((displacement, View::new(etype, filetype, representation, !self.mode.has(Flag::ReadOnly))?))
         });
         let (displacement, mut view) = self.in_turn(agree(&self.team, checked)).await?;
         let current = || self.view().file_offset(self.shared_pointer.word().load(ORDERING));

@@ -45,6 +45,21 @@ fn first_where(mut range: Range<usize>, reached: impl Fn(usize) -> bool) -> usiz
     range.start
 }
 
+/// A view's types must not step back, and may overlap only in a file that is not written.
+fn check_order(name: &str, datatype: &Datatype, writable: bool) -> Result<()> {
+    let lowest = datatype.true_lower_bound();
+    ensure!(lowest >= 0, Io, "{name} has data at the negative displacement {lowest}");
+    let (mut earliest, mut ordered) = (0, true);
+    datatype.layout(1).each_strip(0..datatype.size(), |strip| {
+        let shared_bytes = if writable { 0 } else { strip.bytes as isize };
+        ordered &=
+            strip.offset >= earliest && (strip.count == 1 || strip.stride >= strip.bytes as isize - shared_bytes);
+        earliest = strip.span().end - shared_bytes;
+    });
+    ensure!(ordered, Io, "{name} has displacements that decrease{}", if writable { " or overlap" } else { "" });
+    Ok(())
+}
+
 impl Default for View {
     fn default() -> Self {
         let [etype, filetype, tile] = [Predefined::Byte; 3].map(Datatype::from);
@@ -53,19 +68,21 @@ impl Default for View {
 }
 
 impl View {
-    pub(super) fn new(etype: Datatype, filetype: Datatype, representation: Representation) -> Result<Self> {
+    pub(super) fn new(
+        etype: Datatype, filetype: Datatype, representation: Representation, writable: bool,
+    ) -> Result<Self> {
+        check_order("etype", &etype, writable)?;
+        check_order("filetype", &filetype, writable)?;
         let (tile, unit) = (representation.in_file(&filetype)?, representation.in_file(&etype)?.size());
         let size = tile.size();
-        ensure!(size.is_multiple_of(unit), Type, "filetype has {size} bytes: no whole number of etypes of {unit}");
-        let lowest = tile.true_lower_bound();
-        ensure!(lowest >= 0, Type, "filetype has data at the negative displacement {lowest}");
+        ensure!(size.is_multiple_of(unit), Io, "filetype has {size} bytes: no whole number of etypes of {unit}");
         Ok(Self { displacement: 0, etype, filetype, representation, tile, unit: unit.max(1) })
     }
 
     /// How far an access of `count` of `datatype` moves a file pointer.
     pub(super) fn bytes_in_file(&self, count: usize, datatype: &Datatype) -> Result<usize> {
         let (bytes, unit) = (self.representation.in_file(datatype)?.bytes_of(count)?, self.unit);
-        ensure!(bytes.is_multiple_of(unit), Type, "the data has {bytes} bytes: no whole number of etypes of {unit}");
+        ensure!(bytes.is_multiple_of(unit), Io, "the data has {bytes} bytes: no whole number of etypes of {unit}");
         Ok(bytes)
     }
 

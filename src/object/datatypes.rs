@@ -55,7 +55,13 @@ pub struct PredefinedTypes {
 
 impl PredefinedTypes {
     pub fn labels(&self, named: Predefined) -> Shared<Labels> {
-        let new = || Shared::new(Labels { name: Lock::new(named.name().into()), attributes: Attributes::new() });
+        // Of two synonyms, programs expect the older.
+        let name = match named {
+            Predefined::LongLong => "MPI_LONG_LONG_INT",
+            Predefined::CFloatComplex => "MPI_C_COMPLEX",
+            _ => named.name(),
+        };
+        let new = || Shared::new(Labels { name: Lock::new(name.into()), attributes: Attributes::new() });
         self.labels.lock().entry(named).or_insert_with(new).clone()
     }
 
