@@ -14,6 +14,7 @@ pub mod environment;
 pub mod errors;
 pub mod file;
 pub mod fortran;
+pub mod fortran_sections;
 pub mod group;
 pub mod info;
 pub mod memory;

@@ -1,5 +1,7 @@
 //! Reduction operations.
 
+use std::convert::identity;
+
 use tercet::datatype::Buffer;
 use tercet::object::UserOperation;
 use tercet::op::Reduction;
@@ -35,7 +37,10 @@ fn user_reduction(mpi: &Engine, op: MPI_Op, datatype: MPI_Datatype) -> Result<Re
     Ok(Reduction::user(move |input, inout| (operation.function)(input, inout, datatype.address()), commutes))
 }
 
-fn create<Count: Integer>(call: &str, user_fn: UserFunction<Count>, commute: c_int, op: Out<MPI_Op>) -> c_int {
+/// The function is given its datatype in the form that `in_language` makes of it.
+fn create<Count: Integer, Given: 'static>(
+    call: &str, user_fn: UserFunction<Count>, commute: c_int, op: Out<MPI_Op>, in_language: fn(MPI_Datatype) -> Given,
+) -> c_int {
     on_engine(call, |mpi| {
         let user_fn = user_fn.ok_or_else(|| error!(Arg, "user_fn is a null pointer"))?;
         let function = move |input: &Buffer, inout: &Buffer, datatype| {
@@ -47,8 +52,9 @@ fn create<Count: Integer>(call: &str, user_fn: UserFunction<Count>, commute: c_i
                     let count = piece.min(total - first);
                     let [input, inout] = [input, inout].map(|buffer| buffer.elements(first, count).address().cast());
                     let mut count = Count::narrow(count as i64).expect("a piece fits the count");
+                    let mut given = in_language(handle);
                     // SAFETY: the program's function gets the arguments that the standard promises it.
-                    unsafe { user_fn(input, inout, &mut count, &mut { handle }) };
+                    unsafe { user_fn(input, inout, &mut count, (&raw mut given).cast()) };
                 }
             });
         };
@@ -71,12 +77,24 @@ fn reduce_local(
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Op_create(user_fn: MPI_User_function, commute: c_int, op: Out<MPI_Op>) -> c_int {
-    create("MPI_Op_create", user_fn, commute, op)
+    create("MPI_Op_create", user_fn, commute, op, identity)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Op_create_c(user_fn: MPI_User_function_c, commute: c_int, op: Out<MPI_Op>) -> c_int {
-    create("MPI_Op_create_c", user_fn, commute, op)
+    create("MPI_Op_create_c", user_fn, commute, op, identity)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_create_op(user_fn: MPI_User_function, commute: c_int, op: Out<MPI_Op>) -> c_int {
+    create("MPI_Op_create", user_fn, commute, op, MPI_Datatype::to_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_create_op_c(
+    user_fn: MPI_User_function_c, commute: c_int, op: Out<MPI_Op>,
+) -> c_int {
+    create("MPI_Op_create_c", user_fn, commute, op, MPI_Datatype::to_int)
 }
 
 #[unsafe(no_mangle)]

@@ -37,6 +37,7 @@ pub enum Type {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
     In,
+    InByAddress,
     Out,
     InOut,
 }
@@ -130,11 +131,10 @@ fn procedure(line: Text, large: bool) -> Result<Procedure, String> {
 }
 
 fn parameter(word: Text, large: bool) -> Result<Option<Parameter>, String> {
-    let (direction, word) = match (word.strip_prefix("<>"), word.strip_prefix('>')) {
-        (Some(rest), _) => (Direction::InOut, rest),
-        (_, Some(rest)) => (Direction::Out, rest),
-        _ => (Direction::In, word),
-    };
+    let (direction, word) = [("<>", Direction::InOut), (">", Direction::Out), ("&", Direction::InByAddress)]
+        .into_iter()
+        .find_map(|(mark, direction)| Some((direction, word.strip_prefix(mark)?)))
+        .unwrap_or((Direction::In, word));
     let (word, dimensions) = split(word.trim_end_matches(']'), "[");
     let (name, types) = split(word, ":");
     let chosen = match split(types.unwrap_or("int"), "|") {

@@ -279,13 +279,16 @@ fn convert_handle(parameter: &Parameter, handle: &str) -> Conversion {
     let Some(length) = dimensions else {
         let initial = match direction {
             Direction::In => return Conversion::plain(format!("{handle}_to_c(*{name})")),
-            Direction::InOut => format!("{handle}_to_c(*{name})"),
+            Direction::InOut | Direction::InByAddress => format!("{handle}_to_c(*{name})"),
             Direction::Out => "0".to_string(),
         };
         return Conversion {
             before: format!("MPI_{handle} c_{name} = {initial};"),
             argument: format!("&c_{name}"),
-            after: format!("give_{handle}(c_{name}, {name});"),
+            after: match direction {
+                Direction::InByAddress => String::new(),
+                _ => format!("give_{handle}(c_{name}, {name});"),
+            },
         };
     };
     let length = match length {

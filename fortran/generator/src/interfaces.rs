@@ -108,7 +108,7 @@ fn declaration(procedure: &Procedure, parameter: &Parameter, interface: Interfac
     let may_stay = kind.is_choice() || matches!(kind, Type::Status | Type::Weights | Type::Errcodes);
     let intent = match direction {
         _ if !f08 || procedure.is_callback || (kind == Type::Location && name == "location") => "",
-        Direction::In => ", intent(in)",
+        Direction::In | Direction::InByAddress => ", intent(in)",
         Direction::InOut => ", intent(inout)",
         Direction::Out if may_stay => "",
         Direction::Out => ", intent(out)",

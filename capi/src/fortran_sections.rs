@@ -1,0 +1,71 @@
+//! What the Fortran layer's array sections (`fortran/glue/`) need from inside the library.
+
+use tercet::request::{Observed, Observer, Request};
+
+use crate::prelude::*;
+
+type Step = unsafe extern "C" fn(copies: usize);
+
+/// The contiguous copies that one request works on.
+struct Copies {
+    fill: Step,
+    write_back: Step,
+    release: Step,
+    list: usize,
+}
+
+impl Copies {
+    fn run(&self, step: Step) {
+        // SAFETY: the glue's steps take its list, which lives until `release`, the last step.
+        unsafe { step(self.list) }
+    }
+}
+
+impl Observer for Copies {
+    fn starting(&self) {
+        self.run(self.fill);
+    }
+
+    fn completed(&self) {
+        self.run(self.write_back);
+    }
+}
+
+impl Drop for Copies {
+    fn drop(&mut self) {
+        self.run(self.release);
+    }
+}
+
+/// Hands the copies to a request that was just made. One that was done at once has no entry, and needs them no more.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_follow_request(
+    request: MPI_Fint, fill: Step, write_back: Step, release: Step, list: usize,
+) {
+    let observer = Box::new(Copies { fill, write_back, release, list });
+    let (Ok(mpi), Some(handle)) = (engine(), MPI_Request::from_int(request).dynamic()) else { return };
+    mpi.objects.requests.with(handle, |tracked| {
+        let observed = Observed { request: tracked.request.clone(), observer, endpoint: mpi.endpoint.clone() };
+        tracked.request = Request::Observed(Shared::new(observed));
+    });
+}
+
+/// Raises an error that the glue found. The numbers are those of `enum kind` and `enum refusal` in `glue.h`.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_refuse(
+    call: In<c_char>, kind: c_int, object: In<MPI_Fint>, refusal: c_int, why: In<c_char>,
+) -> c_int {
+    let (call, why) = (call.text("call").unwrap_or_default(), why.text("why").unwrap_or_default());
+    let error = match refusal {
+        0 => error!(NoMem, "{why}"),
+        1 => error!(Buffer, "{why}"),
+        _ => error!(Count, "{why}"),
+    };
+    match (object.get("object"), kind) {
+        (Ok(comm), 0) => raise_on(&call, MPI_Comm::from_int(comm), error),
+        (Ok(win), 2) => raise_on(&call, MPI_Win::from_int(win), error),
+        (Ok(file), 3) => raise_on(&call, MPI_File::from_int(file), error),
+        (Ok(session), 4) => raise_on(&call, MPI_Session::from_int(session), error),
+        _ => raise(&call, error),
+    }
+}

@@ -1,0 +1,198 @@
+/* What the generated entry points convert their arguments with. */
+#ifndef GLUE_H
+#define GLUE_H
+
+#include "family.h"
+#include <limits.h>
+#include <stddef.h>
+
+/* C functions that the glue calls itself. The entry points declare theirs. */
+#ifdef TERCET_ABI_standard
+#define USES(name, ...) extern int declared_by_mpi_h
+#else
+#define USES(name, ...) int MPI_##name(__VA_ARGS__), PMPI_##name(__VA_ARGS__)
+#endif
+/* The C function as this Fortran interface calls it: see Abi::is_profiled in the generator. */
+#define C_FUNCTION(call, name) ((call)->profiled ? MPI_##name : PMPI_##name)
+
+/* ---- Handles ---- */
+
+#define CONVERTED(kind, prefix) \
+    MPI_##kind PMPI_##prefix##_f2c(int); \
+    int PMPI_##prefix##_c2f(MPI_##kind); \
+    static inline MPI_##kind kind##_to_c(int handle) { return PMPI_##prefix##_f2c(handle); } \
+    /* No ABI has a handle of all zeros where it converts one, so that marks one that was not set. */ \
+    static inline void give_##kind(MPI_##kind handle, int *to) { \
+        if (handle) *to = PMPI_##prefix##_c2f(handle); \
+    }
+
+#ifdef TERCET_ABI_mpich
+#define HANDLE(kind, prefix) \
+    static inline int kind##_to_c(int handle) { return handle; } \
+    static inline void give_##kind(int handle, int *to) { \
+        if (handle) *to = handle; \
+    }
+/* MPICH's MPI_FILE_NULL is a null pointer, and 0 in Fortran. */
+MPI_File PMPI_File_f2c(int);
+int PMPI_File_c2f(MPI_File);
+static inline MPI_File File_to_c(int handle) { return PMPI_File_f2c(handle); }
+static inline void give_File(MPI_File handle, int *to) { *to = PMPI_File_c2f(handle); }
+#else
+#define HANDLE CONVERTED
+HANDLE(File, File)
+#endif
+HANDLE(Comm, Comm)
+HANDLE(Datatype, Type)
+HANDLE(Errhandler, Errhandler)
+HANDLE(Group, Group)
+HANDLE(Info, Info)
+HANDLE(Message, Message)
+HANDLE(Op, Op)
+HANDLE(Request, Request)
+HANDLE(Session, Session)
+HANDLE(Win, Win)
+
+/* Everything below stays inside the library. */
+#pragma GCC visibility push(hidden)
+
+/* ---- One call and its temporaries (call.c) ---- */
+
+enum kind { OF_COMM, OF_TYPE, OF_WIN, OF_FILE, OF_SESSION };
+
+struct call {
+    const char *name;
+    bool profiled;
+    enum kind kind;
+    const int *object; /* Whose handler gets the glue's own errors, if not MPI_COMM_SELF's. */
+    int error;         /* Once set, the C function is not called. */
+    struct temporary *temporaries;
+    struct copy *copies;
+};
+
+enum refusal { NO_MEMORY, BAD_BUFFER, BAD_COUNT };
+void refuse(struct call *, enum refusal, const char *format, ...) __attribute__((format(printf, 3, 4)));
+/* Memory, or null with the call refused. A temporary lasts until finish(). */
+void *allocate(struct call *, size_t count, size_t size);
+void *temporary(struct call *, size_t count, size_t size);
+/* Frees the datatype in finish(). */
+void free_after(struct call *, MPI_Datatype);
+void clean_up(struct call *, int *request);
+
+static inline int finish(struct call *call, int *request) {
+    if (call->temporaries || call->copies) clean_up(call, request);
+    return call->error;
+}
+
+/* IERROR is optional in mpi_f08. */
+static inline void report(int error, int *ierror) {
+    if (ierror) *ierror = error;
+}
+
+/* ---- Sentinels and small conversions ---- */
+
+static inline void *buffer_of(void *buffer) {
+    if (IS_SENTINEL(bottom, buffer)) return NULL;
+    if (IS_SENTINEL(in_place, buffer)) return MPI_IN_PLACE;
+    return IS_SENTINEL(buffer_automatic, buffer) ? MPI_BUFFER_AUTOMATIC : buffer;
+}
+
+static inline void *detached_buffer(void *buffer) {
+    return buffer == MPI_BUFFER_AUTOMATIC ? F08(buffer_automatic) : buffer;
+}
+
+/* A Fortran status is the C one word for word, and C's two sentinels are equal. */
+static inline MPI_Status *status_of(int *status) {
+    bool ignored = IS_SENTINEL(status_ignore, status) || IS_SENTINEL(statuses_ignore, status);
+    return ignored ? MPI_STATUS_IGNORE : (MPI_Status *)status;
+}
+
+static inline int *weights_of(int *weights) {
+    if (IS_SENTINEL(unweighted, weights)) return MPI_UNWEIGHTED;
+    return IS_SENTINEL(weights_empty, weights) ? MPI_WEIGHTS_EMPTY : weights;
+}
+
+static inline int from_one(int index) { return index == MPI_UNDEFINED ? index : index + 1; }
+static inline int with_terminator(int length) { return length > 0 && length < INT_MAX ? length + 1 : length; }
+
+/* ---- Strings (text.c) ---- */
+
+char *text_of(struct call *, const char *text, size_t length);
+char *word_of(struct call *, const char *text, size_t length);
+/* Room for any string of MPI's, and for at least `length` characters. */
+char *text_room(struct call *, int length);
+/* Pads with blanks. If C wrote nothing into the room, neither does this. */
+void give_text(const char *room, char *to, size_t length);
+
+/* ---- Arrays (arrays.c). With no source, the handles start unset. ---- */
+
+#define DECLARE_ARRAY(kind) \
+    MPI_##kind *kind##_array(struct call *, const int *source, MPI_Count count); \
+    void give_##kind##_array(const MPI_##kind *handles, int *to, MPI_Count count)
+DECLARE_ARRAY(Datatype);
+DECLARE_ARRAY(Info);
+DECLARE_ARRAY(Request);
+MPI_Aint *widened(struct call *, const int *numbers, int count);
+/* How many ranks a collective on the call's communicator has arrays for. */
+int count_peers(struct call *), count_sources(struct call *), count_destinations(struct call *);
+
+/* ---- Array sections (sections.c, copies.c) ---- */
+
+/* How gfortran 8 and later pass an assumed-rank argument. */
+struct descriptor {
+    char *base;
+    ptrdiff_t offset;
+    size_t element_size;
+    int version;
+    signed char rank, type;
+    short attribute;
+    ptrdiff_t span;
+    struct {
+        ptrdiff_t stride, lower, upper;
+    } dimensions[];
+};
+
+/* A section as runs of bytes, repeated at strides. With no levels it is contiguous. */
+struct layout {
+    char *base;
+    size_t run, bytes;
+    int levels;
+    struct {
+        ptrdiff_t count, stride;
+    } level[15];
+};
+
+struct data {
+    void *address;
+    MPI_Count count;
+    MPI_Datatype datatype;
+};
+
+enum copying { NO_COPY, COPY_IN, COPY_IN_AND_OUT };
+/* The section's elements in one piece: where they are, or in a copy. */
+void *contiguous(struct call *, const char *name, const struct descriptor *, enum copying);
+/* The same items where they lie, by a datatype for the section if one can be made; else as above. */
+struct data data_of(struct call *, const char *name, const struct descriptor *, enum copying, MPI_Count, MPI_Datatype);
+void *make_copy(struct call *, const struct layout *, bool comes_back);
+/* Ends the call's copies now, or with the request. */
+void settle_copies(struct call *, int *request);
+
+/* ---- Helpers that stand in for a C function (callbacks.c, spawn.c) ---- */
+
+int create_keyval(struct call *, enum kind, void *copy, void *delete, int *keyval, MPI_Aint *state);
+int create_narrow_keyval(struct call *, void *copy, void *delete, int *keyval, int *state);
+int set_attribute(struct call *, enum kind, int *object, int *keyval, MPI_Aint *value);
+int get_attribute(struct call *, enum kind, int *object, int *keyval, MPI_Aint *value, int *flag);
+int put_narrow_attribute(struct call *, int *comm, int *keyval, int *value);
+int get_narrow_attribute(struct call *, int *comm, int *keyval, int *value, int *flag);
+int create_errhandler(struct call *, enum kind, void *function, int *errhandler);
+int create_op(struct call *, bool large, void *function, int *commute, int *op);
+int start_grequest(struct call *, void *query, void *free, void *cancel, MPI_Aint *state, int *request);
+int register_datarep(struct call *, bool large, char *name, void *read, void *write, void *extent, MPI_Aint *state,
+                     size_t name_length);
+int spawn(struct call *, char *command, char *argv, int *maxprocs, int *info, int *root, int *comm, int *intercomm,
+          int *errcodes, size_t command_length, size_t argv_length);
+int spawn_multiple(struct call *, int *count, char *commands, char *argvs, int *maxprocs, int *infos, int *root,
+                   int *comm, int *intercomm, int *errcodes, size_t command_length, size_t argv_length);
+
+#pragma GCC visibility pop
+#endif
