@@ -6,13 +6,11 @@ use tercet::config;
 use tercet::os::children;
 use tercet::os::signals::{self, Signal};
 
-use super::Supervisor;
+use super::{LINGER, Supervisor};
 use crate::Failure;
 
 /// Ranks often fail together, and the one that explains why may not be the first.
 const LAST_WORDS: Duration = Duration::from_millis(100);
-/// For output from processes that outlive their ranks, such as a `tee`.
-const LINGER: Duration = Duration::from_secs(1);
 
 pub enum Reason {
     /// The roster has it.
@@ -116,10 +114,6 @@ impl Supervisor {
 
     /// After the last rank: clears up, says what went wrong, and returns the exit status.
     pub(super) fn finish(mut self) -> u8 {
-        let give_up = Instant::now() + LINGER;
-        while self.output.has_writers() && Instant::now() < give_up {
-            self.serve(Some(give_up));
-        }
         if self.ending.is_some() {
             self.family.kill();
             while children::reap().is_some() {}

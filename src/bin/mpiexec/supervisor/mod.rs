@@ -31,6 +31,8 @@ const FORWARDED_SIGNALS: [i32; 2] = [libc::SIGUSR1, libc::SIGUSR2];
 /// A job that is over by now pays for neither the watchdog nor the search for another MPI.
 const FIRST_PATROL: Duration = Duration::from_millis(20);
 const LONGEST_PATROL_GAP: Duration = Duration::from_secs(10);
+/// How long to wait for output from processes that outlive their ranks, such as a `tee`.
+const LINGER: Duration = Duration::from_secs(1);
 
 enum Event {
     Output(output::Ready),
@@ -91,10 +93,18 @@ impl Supervisor {
 
     /// Returns mpiexec's exit status.
     pub fn run(mut self) -> u8 {
-        while self.roster.living() > 0 {
-            let time_limit = self.options.timeout.filter(|_| self.ending.is_none()).map(|limit| self.began + limit);
+        let mut linger_until = None;
+        loop {
+            let is_running = self.roster.living() > 0;
+            linger_until = (!is_running).then(|| linger_until.unwrap_or_else(|| Instant::now() + LINGER));
+            if linger_until.is_some_and(|time| !self.output.has_writers() || Instant::now() >= time) {
+                return self.finish();
+            }
+            let time_limit = self.options.timeout.filter(|_| is_running && self.ending.is_none());
+            let time_limit = time_limit.map(|limit| self.began + limit);
             let step = self.ending.as_ref().and_then(Ending::next_step);
-            self.serve([time_limit, step, self.next_patrol].into_iter().flatten().min());
+            let patrol = self.next_patrol.filter(|_| is_running);
+            self.serve([time_limit, step, patrol, linger_until].into_iter().flatten().min());
             let now = Instant::now();
             if self.roster.fault.is_some() {
                 self.end(Reason::Fault);
@@ -107,7 +117,6 @@ impl Supervisor {
                 self.patrol(now);
             }
         }
-        self.finish()
     }
 
     /// Waits for events, at most until `deadline`, and handles them.
