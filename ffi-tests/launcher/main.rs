@@ -1,0 +1,9 @@
+//! mpiexec, the wrappers and `tercet`, used as from a shell.
+
+mod drop_in;
+mod faults;
+mod flags;
+mod output;
+mod rig;
+mod starting;
+mod wrappers;
