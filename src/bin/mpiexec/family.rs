@@ -1,6 +1,6 @@
 //! All processes of a job, wherever wrappers have put them, and the watchdog that kills them if mpiexec is killed.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
@@ -22,7 +22,7 @@ impl Family {
     }
 
     /// The living processes that have the job's socket in their environment, and their descendants.
-    pub fn members(&self) -> HashSet<u32> {
+    pub fn members(&self) -> BTreeSet<u32> {
         let mark = format!("{SOCKET_VARIABLE}={}", self.socket_name);
         let user = process::user();
         let pids = std::fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -31,7 +31,7 @@ impl Family {
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
             .filter_map(|pid| Some((pid, process::lineage(pid).filter(|facts| !facts.has_ended)?)))
             .collect();
-        let mut members: HashSet<u32> =
+        let mut members: BTreeSet<u32> =
             living.iter().map(|&(pid, _)| pid).filter(|&pid| process::was_started_with(pid, &mark)).collect();
         while living
             .iter()

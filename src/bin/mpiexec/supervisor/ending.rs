@@ -80,11 +80,12 @@ impl Supervisor {
 
     /// Every process of the job. One that spawned it is left alone once it is done with MPI.
     fn signal_all(&self, number: i32) {
-        let mut pids = self.family.members();
-        pids.extend(
-            self.roster.seats.iter().flat_map(|seat| [seat.child, seat.member.filter(|_| seat.active)]).flatten(),
-        );
-        pids.into_iter().for_each(|pid| signals::send(pid, number));
+        let mut rest = self.family.members();
+        rest.extend(self.roster.seats.iter().filter_map(|seat| seat.member.filter(|_| seat.active)));
+        // Wrappers come first, or one might exit with its program before its own handler has run.
+        let wrappers: Vec<u32> = self.roster.seats.iter().filter_map(|seat| seat.child).collect();
+        wrappers.iter().for_each(|pid| _ = rest.remove(pid));
+        wrappers.into_iter().chain(rest).for_each(|pid| signals::send(pid, number));
     }
 
     pub(super) fn step_towards_end(&mut self, now: Instant) {
