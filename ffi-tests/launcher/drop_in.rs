@@ -56,7 +56,7 @@ fn job_scripts_change_by_one_variable_or_one_line() {
         }
         let other = FAMILIES.into_iter().find(|&other| other != family).unwrap();
         let cure = format!("preload libtercet-{family}.so instead");
-        rig.run(&format!("LD_PRELOAD=$P/lib/libtercet-{other}.so ./plain")).failed(1, &cure);
+        rig.run(&format!("LD_PRELOAD=$P/lib/libtercet-{other}.so ./plain")).refused(&cure);
     }
 }
 

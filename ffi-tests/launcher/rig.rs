@@ -51,6 +51,12 @@ impl Outcome {
         );
     }
 
+    /// The library's own refusal, whose status is an error class that differs between ABIs.
+    #[track_caller]
+    pub fn refused(&self, complaint: &str) {
+        assert!(self.status != 0 && self.errors.contains(complaint) && !self.out.contains("on Tercet"), "{self:#?}");
+    }
+
     #[track_caller]
     pub fn failed_in_one_line(&self, status: i32, complaint: &str) {
         self.failed(status, complaint);
@@ -86,7 +92,11 @@ impl Rig {
         command.args(["-k", "5", "120", "bash", "-c", &format!("ulimit -c 0; {line}")]);
         command.env("PATH", format!("{}/bin:{}", PREFIX.display(), std::env::var("PATH").unwrap()));
         command.env("P", &*PREFIX).env("SOURCES", format!("{ROOT}/ffi-tests/launcher/programs"));
-        command.env_remove("LD_LIBRARY_PATH").current_dir(&self.0).stdin(Stdio::null());
+        command
+            .env_remove("TERCET_TEST_PREFIX")
+            .env_remove("LD_LIBRARY_PATH")
+            .current_dir(&self.0)
+            .stdin(Stdio::null());
         command
     }
 

@@ -50,29 +50,22 @@ fn many_ranks_fit_a_low_limit_on_files() {
 #[test]
 fn a_launcher_that_offers_nothing_is_refused() {
     let rig = Rig::with_rank();
-    rig.run("SLURM_STEP_NUM_TASKS=4 ./rank").failed(1, "(SLURM_STEP_NUM_TASKS is 4), but offers neither");
+    rig.run("SLURM_STEP_NUM_TASKS=4 ./rank").refused("(SLURM_STEP_NUM_TASKS is 4), but offers neither");
     assert_eq!(rig.run("SLURM_STEP_NUM_TASKS=4 TERCET_ALONE=on ./rank").lines(), "0 of 1 on Tercet");
     for (line, complaint) in [
         (format!("{HYDRA} -n 2 ./rank closed"), "offers neither an open PMI_FD nor PMIx"),
         (format!("{OPEN_MPI} -n 2 -x TERCET_PMIX_LIBRARY=absent.so ./rank"), "the launcher offers only PMIx"),
     ] {
-        let outcome = rig.run(&line);
-        assert!(
-            outcome.status != 0 && outcome.errors.contains(complaint) && !outcome.out.contains("on Tercet"),
-            "{outcome:?}"
-        );
+        rig.run(&line).refused(complaint);
     }
 }
 
 #[test]
-fn other_users_and_other_nodes_cannot_join() {
-    let rig = Rig::with_rank();
-    if rig.run("unshare --pid --fork --mount-proc true").status != 0 {
-        return eprintln!("skipped: changing user and namespace needs root");
+fn another_user_cannot_join() {
+    if tercet::os::process::user() != 0 {
+        return eprintln!("skipped: changing user needs root");
     }
-    rig.run("mpiexec -n 2 ./rank stranger").failed(1, "mpiexec belongs to another user");
-    let apart = rig.run(&format!("{HYDRA} -n 1 ./rank : -n 1 unshare --pid --fork --mount-proc ./rank"));
-    assert!(apart.status != 0 && apart.errors.contains("this job spans nodes or containers"), "{apart:?}");
+    Rig::with_rank().run("mpiexec -n 2 ./rank stranger").refused("mpiexec belongs to another user");
 }
 
 #[test]

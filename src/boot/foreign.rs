@@ -145,8 +145,10 @@ pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
     launcher.fence()?;
     agree_on_job(launcher, &mut place)?;
     let neighbours: Vec<u32> = place.nodes.neighbours(place.rank, place.size).collect();
+    place.segment_holder = Some((std::process::id(), segment.as_raw_fd()));
     if neighbours[0] != place.rank {
         let (_, pid, fd) = seat_of(launcher, neighbours[0])?;
+        place.segment_holder = Some((pid, fd));
         segment = MemoryFile::open(pid, fd).map_err(|cause| Error::from_os("open the node's shared memory", &cause))?;
     }
     // A first rank must not exit before all have opened its memory.
@@ -158,6 +160,5 @@ pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
     let usable = cpus::usable(cpus::allowed(ancestor).union(&cpus::allowed(0)).count()) as u32;
     place.crowded = neighbours.len() > usable as usize;
     place.universe_size = place.size.max(if place.universe_size == 0 { usable } else { place.universe_size });
-    place.segment_holder = Some((std::process::id(), segment.as_raw_fd()));
     Ok((place, segment))
 }

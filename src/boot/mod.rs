@@ -129,7 +129,7 @@ impl Job {
         self.segment.as_ref().map(AsFd::as_fd)
     }
 
-    /// A process and its descriptor, by which the user's other jobs can open the segment in /proc.
+    /// A process and its descriptor, by which the user's other jobs can open the segment in /proc. Equal on a node's ranks.
     pub fn segment_holder(&self) -> Option<(u32, i32)> {
         self.place.segment_holder
     }

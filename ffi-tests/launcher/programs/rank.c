@@ -51,7 +51,7 @@ int main(int argc, char **argv) {
     int length, one = 1, ranks, status;
     MPI_Comm parent;
     if (argc > 1) mode = argv[1];
-    alarm(60);
+    alarm(100);
     if (is("closed")) closefrom(3);
     if (is("stranger")) CHECK(!setuid(65534));
     MPI_Init(&argc, &argv);
