@@ -77,6 +77,7 @@ static void shared(int contiguous) {
     MPI_Aint bytes, large_unit;
     int *own, *first, *other, unit;
     MPI_Win_allocate_shared_c(rank * sizeof(int), sizeof(int), info, MPI_COMM_WORLD, &own, &win);
+    if (!contiguous) CHECK((own == NULL) == (rank == 0));
     for (int i = 0; i < rank; i++) own[i] = 10 * rank + i;
     MPI_Win_fence(0, win);
     MPI_Win_shared_query_c(win, MPI_PROC_NULL, &bytes, &large_unit, &first);

@@ -52,6 +52,9 @@ impl Found {
     }
 
     fn allocated(host: &Host, bytes: usize, info: &Info) -> Result<Self> {
+        if bytes == 0 {
+            return Ok(Self::default());
+        }
         let block = host.heap.allocate(bytes, hints::alignment(info)?)?;
         let (base, place) = (block.address(), block.place());
         Ok(Self { base, place, holder: None, storage: Storage { _block: Some(block), _view: None } })
@@ -65,6 +68,9 @@ impl Found {
         }
         let bytes_before =
             |rank: Rank| wishes.clone().take(rank as usize).fold(0, |sum, wish| wish.0.saturating_add(sum));
+        if bytes_before(team.size()) == 0 {
+            return Ok(Self::default());
+        }
         let whole = match team.rank() {
             0 => Self::allocated(host, bytes_before(team.size()), info),
             _ => Ok(Self::default()),
