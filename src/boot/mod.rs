@@ -95,8 +95,9 @@ impl Job {
         self.place.app_number
     }
 
-    pub fn universe_size(&self) -> u32 {
-        self.place.universe_size
+    /// `None` if the job fills the known places: programs take that to forbid spawning, which would still work.
+    pub fn universe_size(&self) -> Option<u32> {
+        Some(self.place.universe_size).filter(|&places| places > self.size())
     }
 
     /// Whether the node's ranks outnumber its usable cores.

@@ -21,9 +21,6 @@ const RESOURCES: [(&str, Level); 8] = [
     ("hwloc://PU", Level::Thread),
 ];
 
-/// The colour of all that share memory: jobs run on one node.
-const THIS_NODE: i32 = 0;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SplitType {
     Shared,
@@ -42,10 +39,10 @@ fn level_named(name: &str) -> Option<Level> {
     }
 }
 
-/// A number for the one instance of `level` that holds all `allowed` CPUs, if there is one.
+/// The number, on this node, of the one instance of `level` that holds all `allowed` CPUs, if there is one.
 fn instance(allowed: &CpuSet, level: Level) -> Option<i32> {
     if level == Level::Machine {
-        return Some(THIS_NODE);
+        return Some(0);
     }
     let siblings = CpuSet::from_iter(cpus::siblings(*allowed.first()?, level)?);
     siblings.first().filter(|_| allowed.is_subset(&siblings)).map(|&cpu| cpu as i32)
@@ -63,7 +60,7 @@ impl Communicator {
         // Processes without a type cannot know that the others' is unguided, so this exchange is made for every type.
         let unguided = (split_type == Some(SplitType::HardwareUnguided)).then(|| {
             let allowed = cpus::allowed(0);
-            RESOURCES.map(|(_, level)| instance(&allowed, level))
+            RESOURCES.map(|(_, level)| self.colour_of(&allowed, level))
         });
         let everyones = plain::allgather(self.team().local().begin(), unguided).await?;
         let dividing = unguided.and_then(|own| {
@@ -71,9 +68,9 @@ impl Communicator {
             (0..RESOURCES.len()).find(divides).map(|at| (RESOURCES[at].0, own[at]))
         });
         let colour = match (split_type, info.get(RESOURCE_KEY)) {
-            (Some(SplitType::Shared), _) => Some(THIS_NODE),
+            (Some(SplitType::Shared), _) => Some(self.node_colour()),
             (Some(SplitType::HardwareUnguided), _) => dividing.and_then(|(_, instance)| instance),
-            (Some(_), Some(name)) => level_named(name).and_then(|level| instance(&cpus::allowed(0), level)),
+            (Some(_), Some(name)) => level_named(name).and_then(|level| self.colour_of(&cpus::allowed(0), level)),
             (Some(SplitType::ResourceGuided), None) => info.get(PROCESS_SET_KEY).and_then(|name| self.colour_in(name)),
             (Some(SplitType::HardwareGuided) | None, _) => None,
         };
@@ -81,6 +78,16 @@ impl Communicator {
             part.set_info(info);
             part.hints.lock().resource = dividing.map(|(name, _)| name);
         }))
+    }
+
+    /// The first rank on this process's node.
+    fn node_colour(&self) -> i32 {
+        self.group().iter().position(|peer| self.endpoint().is_local(peer)).unwrap_or_default() as i32
+    }
+
+    /// Tells an instance from the others, on all nodes.
+    fn colour_of(&self, allowed: &CpuSet, level: Level) -> Option<i32> {
+        instance(allowed, level).map(|number| self.node_colour() * cpus::MOST_CPUS as i32 + number)
     }
 
     /// The first rank that is in the same process set as this process. Only sessions have process sets.

@@ -10,7 +10,7 @@ pub type CpuSet = BTreeSet<u32>;
 #[derive(Clone)]
 pub struct Mask([libc::c_ulong; MOST_CPUS / WORD]);
 
-const MOST_CPUS: usize = 8192;
+pub const MOST_CPUS: usize = 8192;
 const WORD: usize = libc::c_ulong::BITS as usize;
 
 impl Mask {

@@ -41,7 +41,7 @@ impl Caching for MPI_Comm {
             // The ranks of a node read one clock.
             MPI_WTIME_IS_GLOBAL => integer(&1),
             MPI_APPNUM => stored(&APP_NUMBER, mpi.job.app_number()?),
-            MPI_UNIVERSE_SIZE => stored(&UNIVERSE_SIZE, mpi.job.universe_size()),
+            MPI_UNIVERSE_SIZE => stored(&UNIVERSE_SIZE, mpi.job.universe_size()?),
             _ => variable(&codes::LAST_USED),
         })
     }

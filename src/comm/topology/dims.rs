@@ -5,8 +5,8 @@ use crate::error::Result;
 
 /// Replaces the zeros in `dimensions`, largest first, so that the product of all is `nodes`.
 ///
-/// Of all ways, it takes that with the least difference between the largest and the smallest, and of those the first
-/// in dictionary order.
+/// Of all ways, it takes that with the least difference between the largest and the smallest, and of those the one
+/// whose smallest dimensions are the largest.
 pub fn fill_dimensions(nodes: i32, dimensions: &mut [i32]) -> Result<()> {
     ensure!(nodes > 0, Arg, "nnodes is {nodes}, but must be at least 1");
     let mut rest = nodes;
@@ -76,8 +76,8 @@ impl Search<'_> {
         let candidates = self.divisors[self.divisors.partition_point(too_small)..].iter().copied();
         for factor in candidates.take_while(|&factor| factor <= ceiling).filter(|&factor| rest.is_multiple_of(factor)) {
             let largest = self.chosen.first().map_or(factor, |&first| first);
-            // The least that the smallest factor may be, for a result better than the best.
-            let floor = (largest + 1).saturating_sub(self.best_spread);
+            // The least that the smallest factor may be, for a result that can match the best.
+            let floor = largest.saturating_sub(self.best_spread);
             if factor < floor {
                 continue;
             }
@@ -85,11 +85,11 @@ impl Search<'_> {
                 break;
             }
             self.chosen.push(factor);
-            if slots == 1 {
+            if slots > 1 {
+                self.extend(rest / factor, slots - 1);
+            } else if factor > floor || self.chosen.iter().rev().gt(self.best.iter().rev()) {
                 self.best.clone_from(&self.chosen);
                 self.best_spread = largest - factor;
-            } else {
-                self.extend(rest / factor, slots - 1);
             }
             self.chosen.pop();
         }
@@ -118,7 +118,9 @@ mod tests {
     #[test]
     fn agrees_with_trying_every_way() {
         for (nodes, count) in (1..=1500).flat_map(|nodes| (1..=5).map(move |count| (nodes, count))) {
-            let best = all_ways(nodes, count, nodes).into_iter().min_by_key(|way| way[0] - way[count - 1]);
+            let best = all_ways(nodes, count, nodes).into_iter().min_by_key(|way| {
+                (way[0] - way[count - 1], way.iter().rev().map(|length| -length).collect::<Vec<_>>())
+            });
             assert_eq!(filled(nodes, &vec![0; count]), best, "{nodes} in {count}");
         }
     }
