@@ -23,7 +23,7 @@ pub trait Reductions {
 }
 
 impl Reductions for Engine {
-    #[inline]
+    #[inline(always)]
     fn reduction(&self, op: MPI_Op, datatype: MPI_Datatype) -> Result<Reduction> {
         let Some(builtin) = op.as_builtin() else { return user_reduction(self, op, datatype) };
         ensure!(builtin.commutes(), Op, "op is {}, which is for one-sided calls only", builtin.name());

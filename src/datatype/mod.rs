@@ -14,6 +14,7 @@ mod signature;
 mod wire;
 
 use std::ops::Range;
+use std::ptr::NonNull;
 
 pub use buffer::{Buffer, Scratch};
 pub use cursor::Cursor;
@@ -29,12 +30,20 @@ use crate::sync::Shared;
 
 /// An immutable type map. A predefined one owns no memory, and cloning it counts nothing.
 #[derive(Clone, Debug)]
-pub struct Datatype(Repr);
+pub struct Datatype {
+    /// A static, or part of `derived`: every message reads it, so it is one load away either way.
+    shape: NonNull<Shape>,
+    derived: Option<Shared<Derived>>,
+}
 
-#[derive(Clone, Debug)]
-enum Repr {
+// SAFETY: the shape is immutable, and lives as long as the value does.
+unsafe impl Send for Datatype {}
+// SAFETY: as above.
+unsafe impl Sync for Datatype {}
+
+enum Repr<'a> {
     Named(Predefined),
-    Derived(Shared<Derived>),
+    Derived(&'a Derived),
 }
 
 #[derive(Debug)]
@@ -49,7 +58,15 @@ struct Derived {
 impl From<Predefined> for Datatype {
     #[inline(always)]
     fn from(predefined: Predefined) -> Self {
-        Self(Repr::Named(predefined))
+        Self { shape: Shape::of(predefined).into(), derived: None }
+    }
+}
+
+impl From<Derived> for Datatype {
+    #[inline(always)]
+    fn from(derived: Derived) -> Self {
+        let derived = Shared::new(derived);
+        Self { shape: NonNull::from(&derived.shape), derived: Some(derived) }
     }
 }
 
@@ -61,7 +78,7 @@ impl Datatype {
     /// `large_counts` records that a `_c` constructor made it, which changes how its contents are reported.
     pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
         let (shape, layout) = compile::compile(&recipe)?;
-        Ok(Self(Repr::Derived(Shared::new(Derived { shape, layout, recipe: Some(recipe), large_counts }))))
+        Ok(Derived { shape, layout, recipe: Some(recipe), large_counts }.into())
     }
 
     /// `count` of this type, one after another.
@@ -71,18 +88,18 @@ impl Datatype {
 
     #[inline(always)]
     fn shape(&self) -> &Shape {
-        match &self.0 {
-            Repr::Named(predefined) => Shape::of(*predefined),
-            Repr::Derived(derived) => &derived.shape,
-        }
+        // SAFETY: see the field.
+        unsafe { self.shape.as_ref() }
+    }
+
+    #[inline(always)]
+    fn repr(&self) -> Repr<'_> {
+        self.derived.as_deref().map_or_else(|| Repr::Named(self.shape().name()), Repr::Derived)
     }
 
     #[inline(always)]
     pub fn predefined(&self) -> Option<Predefined> {
-        match self.0 {
-            Repr::Named(predefined) => Some(predefined),
-            Repr::Derived(_) => None,
-        }
+        self.derived.is_none().then(|| self.shape().name())
     }
 
     /// The one predefined type (perhaps a pair) that all the data has. `None` if it is mixed or there is none.
@@ -92,24 +109,20 @@ impl Datatype {
     }
 
     pub fn recipe(&self) -> Option<&Recipe> {
-        match &self.0 {
+        match self.repr() {
             Repr::Named(_) => None,
             Repr::Derived(derived) => derived.recipe.as_ref(),
         }
     }
 
     pub fn has_large_counts(&self) -> bool {
-        matches!(&self.0, Repr::Derived(derived) if derived.large_counts)
+        matches!(self.repr(), Repr::Derived(derived) if derived.large_counts)
     }
 
     /// Whether both are the very same type, not just equal maps.
     #[inline]
     pub fn same(&self, other: &Self) -> bool {
-        match (&self.0, &other.0) {
-            (Repr::Named(own), Repr::Named(other)) => own == other,
-            (Repr::Derived(own), Repr::Derived(other)) => Shared::same(own, other),
-            _ => false,
-        }
+        self.shape == other.shape
     }
 
     #[inline(always)]
@@ -174,8 +187,8 @@ impl Datatype {
         if let Some(offset) = self.contiguous(count) {
             return Layout::run(offset, count * self.size());
         }
-        let mut layout = match &self.0 {
-            Repr::Named(pair) => Layout::of_padded_pair(*pair),
+        let mut layout = match self.repr() {
+            Repr::Named(pair) => Layout::of_padded_pair(pair),
             Repr::Derived(derived) => derived.layout.clone(),
         };
         layout.repeat(count, self.extent());

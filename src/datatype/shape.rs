@@ -55,6 +55,12 @@ impl Shape {
         &PREDEFINED[predefined as usize]
     }
 
+    /// Of a shape that [`Shape::of`] gave.
+    #[inline(always)]
+    pub fn name(&self) -> Predefined {
+        self.basic.unwrap_or(if self.lower_marked { Predefined::Lb } else { Predefined::Ub })
+    }
+
     const fn describe(predefined: Predefined) -> Self {
         let (size, end, alignment, elements) = match predefined.kind() {
             Kind::Integer(number) => (number.size(), number.size(), number.size(), 1),

@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use super::layout::{Block, Layout, List};
 use super::shape::Shape;
 use super::{Datatype, Derived, Predefined, Repr};
-use crate::sync::Shared;
 
 const NAMED: usize = 0;
 const DERIVED: usize = 1;
@@ -124,8 +123,8 @@ impl Datatype {
     /// Appends a description: two bytes for a predefined type, about twenty for a 2-D subarray.
     pub fn encode(&self, out: &mut Vec<u8>) {
         let mut writer = Writer { out, lists: FxHashMap::default() };
-        match &self.0 {
-            Repr::Named(named) => [NAMED, *named as usize].into_iter().for_each(|value| writer.unsigned(value)),
+        match self.repr() {
+            Repr::Named(named) => [NAMED, named as usize].into_iter().for_each(|value| writer.unsigned(value)),
             Repr::Derived(derived) => {
                 let shape = &derived.shape;
                 writer.unsigned(DERIVED);
@@ -152,6 +151,6 @@ impl Datatype {
         shape.size = layout.size;
         shape.elements *= layout.size.checked_div(basic.size())?;
         let shape = shape.finished(layout.contiguous().is_some())?;
-        Some(Self(Repr::Derived(Shared::new(Derived { shape, layout, recipe: None, large_counts: false }))))
+        Some(Derived { shape, layout, recipe: None, large_counts: false }.into())
     }
 }

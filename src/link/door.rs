@@ -25,6 +25,8 @@ pub(super) struct Front {
     pid: AtomicU32,
     /// Where the owner keeps its job's id, for peers to try cross-memory attach on; zero if it is off.
     pub(super) probe: AtomicU64,
+    /// The owner is in a wait, and so will answer at once.
+    waiting: CachePadded<AtomicBool>,
     /// A bit for each word of `news` that may have one set.
     summary: CachePadded<AtomicU64>,
     /// A bit for each ring that wants a look.
@@ -74,6 +76,13 @@ impl Door {
         self.front().bell.is_armed()
     }
 
+    /// Gives the owner a microsecond or two to be seen polling inside MPI.
+    pub fn is_attentive(&self) -> bool {
+        const LOOKS: u32 = 32;
+        let is_waiting = |_| self.front().waiting.load(Relaxed) || (std::hint::spin_loop(), false).1;
+        (0..LOOKS).any(is_waiting)
+    }
+
     /// Call after writing anything that the owner may be waiting for.
     #[inline(always)]
     pub fn wake(&self) {
@@ -111,6 +120,13 @@ impl Door {
         front.probe.store(probe, Relaxed);
         front.pid.store(std::process::id(), Release);
         front.present.store(true, Release);
+    }
+
+    #[inline(always)]
+    pub fn set_waiting(&self, waiting: bool) {
+        if self.front().waiting.load(Relaxed) != waiting {
+            self.front().waiting.store(waiting, Relaxed);
+        }
     }
 
     pub(super) fn move_out(&self) {

@@ -242,6 +242,12 @@ impl Inlet {
         self.reader.peek()
     }
 
+    /// For a reader that has fallen behind.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.reader.prefetch();
+    }
+
     /// Returns whether the writer should be woken, since it now has room.
     #[inline(always)]
     pub fn consume(&mut self, packet: Packet) -> bool {

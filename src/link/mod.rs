@@ -5,12 +5,14 @@
 
 mod address;
 mod bell;
+mod copy;
 mod door;
 mod mailbox;
 mod ring;
 mod single_copy;
 
 pub use address::{Address, Node};
+pub use copy::copy_bytes;
 pub use door::Door;
 pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
 pub use ring::{INLINE_BYTES, Label, Packet};

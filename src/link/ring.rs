@@ -214,6 +214,17 @@ impl Reader {
         }))
     }
 
+    /// Asks for a later slot's line, so that a run of packets does not pay for each miss in turn.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes nothing.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch(std::ptr::from_ref(self.ring.slot(self.next.slot.wrapping_add(4))).cast(), _MM_HINT_T0);
+        }
+    }
+
     /// Returns whether the writer was given room, which happens a quarter of the ring at a time.
     #[inline(always)]
     pub fn consume(&mut self, packet: Packet) -> bool {

@@ -6,7 +6,7 @@ const GENERATION_SHIFT: u32 = 22;
 
 /// Numbered from 2, since MPICH's pair types (0x8c00000x) would read as kind 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
+#[repr(u32)]
 pub enum Kind {
     Communicator = 2,
     Group,

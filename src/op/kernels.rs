@@ -1,5 +1,7 @@
 //! Which kernel serves which operation on which type.
 
+use std::sync::OnceLock;
+
 use super::element::{self, Arithmetic, Bits, Complex, Extended, Half, Quad, Truth};
 use super::loops::Instructions;
 use super::{Builtin, located};
@@ -18,7 +20,24 @@ pub fn kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
 /// The kernel for packed data. It differs from [`kernel`] only for pairs with padding.
 #[inline]
 pub fn packed_kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
-    select(op, basic, true, Instructions::best())
+    Chosen::of(op, basic).map(|chosen| chosen.packed)
+}
+
+/// An operation on a type with its packed kernel, looked for once.
+pub(super) struct Chosen {
+    pub op: Builtin,
+    pub basic: Predefined,
+    pub packed: Kernel,
+}
+
+impl Chosen {
+    #[inline(always)]
+    pub fn of(op: Builtin, basic: Predefined) -> Option<&'static Self> {
+        type Row = [OnceLock<Option<Chosen>>; Builtin::ALL.len()];
+        static ALL: [Row; Predefined::ALL.len()] = [const { [const { OnceLock::new() }; _] }; _];
+        let choose = || select(op, basic, true, Instructions::best()).map(|packed| Self { op, basic, packed });
+        ALL[basic as usize][op as usize].get_or_init(choose).as_ref()
+    }
 }
 
 pub(super) fn select(op: Builtin, basic: Predefined, packed: bool, set: Instructions) -> Option<Kernel> {

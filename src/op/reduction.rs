@@ -1,7 +1,8 @@
 //! An operation bound to a datatype, applied to whole buffers.
 
+use super::kernels::Chosen;
 use super::located::UnnamedPair;
-use super::{Builtin, Kernel, kernel, packed_kernel};
+use super::{Builtin, Kernel, kernel};
 use crate::datatype::{Buffer, Datatype, Predefined, Recipe, Scratch};
 use crate::error;
 use crate::error::Result;
@@ -14,28 +15,27 @@ type UserFunction = Box<dyn Fn(&Buffer, &Buffer) + Send + Sync>;
 #[derive(Clone)]
 pub struct Reduction(How);
 
+/// Two words, so that it travels in registers.
 #[derive(Clone)]
 enum How {
-    Kernel {
-        op: Builtin,
-        basic: Predefined,
-        packed: Kernel,
-    },
-    UnnamedPair(UnnamedPair),
+    Kernel(&'static Chosen),
+    UnnamedPair(Shared<UnnamedPair>),
     /// A predefined operation on a type without data.
     Nothing,
-    User {
-        function: Shared<UserFunction>,
-        commutes: bool,
-    },
+    User(Shared<User>),
+}
+
+struct User {
+    function: UserFunction,
+    commutes: bool,
 }
 
 impl Reduction {
     /// The datatype may be derived, if all its data is of one predefined type.
-    #[inline]
+    #[inline(always)]
     pub fn builtin(op: Builtin, datatype: &Datatype) -> Result<Self> {
-        match datatype.basic().and_then(|basic| Some((basic, packed_kernel(op, basic)?))) {
-            Some((basic, packed)) => Ok(Self(How::Kernel { op, basic, packed })),
+        match datatype.basic().and_then(|basic| Chosen::of(op, basic)) {
+            Some(chosen) => Ok(Self(How::Kernel(chosen))),
             None => Self::without_kernel(op, datatype),
         }
     }
@@ -47,7 +47,11 @@ impl Reduction {
             (_, Some(_)) if datatype.size() == 0 => return Ok(Self(How::Nothing)),
             (Builtin::Minloc | Builtin::Maxloc, Some(Recipe::ValueIndex([value, index]))) => {
                 if let (Some(value), Some(index)) = (number(value), number(index)) {
-                    return Ok(Self(How::UnnamedPair(UnnamedPair { maximum: op == Builtin::Maxloc, value, index })));
+                    return Ok(Self(How::UnnamedPair(Shared::new(UnnamedPair {
+                        maximum: op == Builtin::Maxloc,
+                        value,
+                        index,
+                    }))));
                 }
             }
             (_, Some(recipe)) if let [only] = recipe.ingredients() => return Self::without_kernel(op, only),
@@ -59,28 +63,28 @@ impl Reduction {
 
     /// `function(input, inout)` does `inout = input op inout`.
     pub fn user(function: impl Fn(&Buffer, &Buffer) + Send + Sync + 'static, commutes: bool) -> Self {
-        Self(How::User { function: Shared::new(Box::new(function)), commutes })
+        Self(How::User(Shared::new(User { function: Box::new(function), commutes })))
     }
 
     #[inline]
     pub fn commutes(&self) -> bool {
-        match self.0 {
-            How::Kernel { op, .. } => op.commutes(),
+        match &self.0 {
+            How::Kernel(chosen) => chosen.op.commutes(),
             How::UnnamedPair(_) | How::Nothing => true,
-            How::User { commutes, .. } => commutes,
+            How::User(user) => user.commutes,
         }
     }
 
     #[inline]
     pub fn is_builtin(&self) -> bool {
-        !matches!(self.0, How::User { .. })
+        !matches!(self.0, How::User(_))
     }
 
     /// The kernel for the packed form, and the size of the elements that it counts.
     #[inline]
     pub fn packed_kernel(&self) -> Option<(Kernel, usize)> {
         match self.0 {
-            How::Kernel { basic, packed, .. } => Some((packed, basic.size())),
+            How::Kernel(&Chosen { basic, packed, .. }) => Some((packed, basic.size())),
             _ => None,
         }
     }
@@ -94,7 +98,7 @@ impl Reduction {
     /// `out = left op right`, where `out` may be either of the two.
     #[inline]
     pub fn combine(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
-        if let How::Kernel { basic, packed, .. } = self.0
+        if let How::Kernel(&Chosen { basic, packed, .. }) = self.0
             && let (Some(a), Some(b), Some(to)) = (left.contiguous(), right.contiguous(), out.contiguous())
         {
             let count =
@@ -108,7 +112,7 @@ impl Reduction {
 
     fn combine_in_general(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
         match &self.0 {
-            &How::Kernel { op, basic, packed } => {
+            &How::Kernel(&Chosen { op, basic, packed }) => {
                 let arrays = [left, right, out].iter().all(|buffer| buffer.datatype().predefined() == Some(basic));
                 match kernel(op, basic).filter(|_| arrays) {
                     // SAFETY: each buffer is an array of the kernel's type.
@@ -124,7 +128,7 @@ impl Reduction {
                 through_packed_blocks(left, right, out, pair.size(), |input, inout| pair.apply(input, inout));
             }
             How::Nothing => {}
-            How::User { function, .. } => combine_by_user(function, left, right, out),
+            How::User(user) => combine_by_user(&user.function, left, right, out),
         }
     }
 }

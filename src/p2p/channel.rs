@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::context::Context;
+use super::context::{Context, Matching};
 use super::message::{Body, Envelope};
 use super::outbound::WHOLE_LIMIT;
 use super::transfer::{Receive, State};
@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
 use crate::link::Label;
 use crate::progress::{self, Completion};
-use crate::sync::Shared;
+use crate::sync::{Guard, Shared};
 
 /// A few microseconds in which a blocking receive watches the rings itself before it is posted.
 const DIRECT_TURNS: u32 = 1024;
@@ -80,28 +80,30 @@ impl Channel {
     #[inline(always)]
     pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
         match self.receive_directly(Lane::User, buffer, pattern, DIRECT_TURNS) {
-            Some(outcome) => outcome,
+            Some(envelope) => envelope.outcome(buffer),
             None => self.finish(self.start_receive(buffer, pattern)),
         }
     }
 
     /// For a caller that has nothing else to do: a short message need not be posted for.
+    #[inline(always)]
     pub fn await_internal(&self, buffer: &Buffer, from: Rank, tag: i32) -> Outcome {
-        self.receive_directly(Lane::Internal, buffer, Pattern::exact(from, tag), DIRECT_TURNS)
-            .unwrap_or_else(|| self.finish(self.receive_internal(buffer, Some(from), tag)))
+        match self.receive_directly(Lane::Internal, buffer, Pattern::exact(from, tag), DIRECT_TURNS) {
+            Some(envelope) => envelope.outcome(buffer),
+            None => self.finish(self.receive_internal(buffer, Some(from), tag)),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Transfer {
         self.receive_on(Lane::User, buffer, pattern)
     }
 
-    #[inline]
     pub fn receive_internal(&self, buffer: &Buffer, from: Option<Rank>, tag: i32) -> Transfer {
         self.receive_on(Lane::Internal, buffer, Pattern::new(from, Some(tag)))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn finish(&self, transfer: Transfer) -> Outcome {
         self.endpoint.wait(&transfer)
     }
@@ -202,7 +204,7 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn receive_directly(&self, lane: Lane, buffer: &Buffer, pattern: Pattern, turns: u32) -> Option<Outcome> {
+    fn receive_directly(&self, lane: Lane, buffer: &Buffer, pattern: Pattern, turns: u32) -> Option<Envelope> {
         let endpoint = &*self.endpoint;
         if endpoint.has_background_work() || self.awaited(pattern) == Some(endpoint.me()) {
             return None;
@@ -220,15 +222,24 @@ impl Channel {
     #[inline(always)]
     fn receive_on(&self, lane: Lane, buffer: &Buffer, pattern: Pattern) -> Transfer {
         let mut matching = self.context.matching.lock();
-        let queues = matching.lane(lane);
-        if let Some(message) = queues.unexpected.find_message(pattern).and_then(|place| queues.unexpected.take(place)) {
-            drop(matching);
-            return message.receive(&self.endpoint, buffer);
+        if let Some(place) = matching.lane(lane).unexpected.find_message(pattern) {
+            return self.receive_unexpected(matching, lane, place, buffer);
         }
-        let (completion, posted) = (Completion::default(), Some((self.context.clone(), lane)));
-        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from: self.awaited(pattern), posted });
-        queues.posted.push(pattern, receive.clone());
+        let receive = Shared::new_with(|| Receive {
+            completion: Completion::default(),
+            buffer: buffer.clone(),
+            from: self.awaited(pattern),
+            posted: (lane == Lane::User).then(|| self.context.clone()),
+        });
+        matching.lane(lane).posted.push(pattern, receive.clone());
         Transfer(State::Receiving(receive))
+    }
+
+    #[inline(never)]
+    fn receive_unexpected(&self, mut matching: Guard<Matching>, lane: Lane, place: usize, buffer: &Buffer) -> Transfer {
+        let message = matching.lane(lane).unexpected.take(place).expect("it was just found");
+        drop(matching);
+        message.receive(&self.endpoint, buffer)
     }
 }
 

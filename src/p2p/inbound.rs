@@ -7,7 +7,7 @@ use super::flow::{Account, Charge, Flow};
 use super::message::{Assembly, Body, Envelope, Filling, store};
 use super::transfer::Receive;
 use super::wire::{Kind, Lane};
-use super::{Endpoint, Message, Outcome, Pattern, Status};
+use super::{Endpoint, Message, Pattern, Status};
 use crate::datatype::Buffer;
 use crate::group::Peer;
 use crate::link::{Inlet, POLLED_RINGS, Packet, SharedCopy};
@@ -109,7 +109,7 @@ impl Inbound {
     #[inline(always)]
     pub fn receive_directly(
         &mut self, endpoint: &Endpoint, context: u64, lane: Lane, pattern: Pattern, buffer: &Buffer, turns: u32,
-    ) -> Option<Outcome> {
+    ) -> Option<Envelope> {
         if self.polled.is_empty() || !self.knocked.is_empty() || endpoint.mailbox.door.has_news() {
             return None;
         }
@@ -125,9 +125,9 @@ impl Inbound {
                 return None;
             }
             store(buffer, 0, packet.bytes());
-            let outcome = Envelope::new(&label, packet.length).outcome(buffer);
+            let envelope = Envelope::new(&label, packet.length);
             sender.consume(endpoint, packet);
-            return Some(outcome);
+            return Some(envelope);
         }
         None
     }
@@ -147,6 +147,9 @@ impl Sender {
         let mut has_completed = false;
         for handled in 0..PACKETS_PER_TURN {
             let Some(packet) = self.inlet.peek() else { return handled > 0 };
+            if handled > 0 {
+                self.inlet.prefetch();
+            }
             match self.handle(endpoint, matcher, &packet, has_completed) {
                 Handled::Left => return handled > 0,
                 Handled::Consumed => {}
@@ -244,12 +247,14 @@ impl Sender {
     }
 
     /// The message that `packet` opens, apart from the ring.
+    #[inline(never)]
     fn keep(&mut self, packet: &Packet, charge: Option<Charge>) -> Message {
         let kind = Kind::of(&packet.label);
-        let [bytes, ticket, address] = if kind == Kind::Whole { [packet.length as u64, 0, 0] } else { packet.words() };
+        let [bytes, ticket, address, large] =
+            if kind == Kind::Whole { [packet.length as u64, 0, 0, 0] } else { packet.words() };
         let envelope = Envelope::new(&packet.label, bytes as usize);
         let body = if kind == Kind::Offer {
-            Body::Offered(address as usize)
+            Body::Offered { address: address as usize, has_large_ring: large != 0 }
         } else if packet.length == envelope.bytes {
             Body::Packed(smallvec::SmallVec::from_slice(packet.bytes()))
         } else {

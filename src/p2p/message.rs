@@ -8,7 +8,7 @@ use super::wire::{Kind, Ticket};
 use super::{Endpoint, Outcome, Source, Status, Transfer};
 use crate::datatype::Buffer;
 use crate::group::{Peer, Rank};
-use crate::link::{INLINE_BYTES, Label, SharedCopy};
+use crate::link::{INLINE_BYTES, Label, SharedCopy, copy_bytes};
 use crate::progress::Completion;
 use crate::sync::{Lock, Shared};
 
@@ -33,16 +33,15 @@ impl Envelope {
     /// How receiving it into `buffer` ends.
     #[inline(always)]
     pub fn outcome(self, buffer: &Buffer) -> Outcome {
-        if self.bytes <= buffer.bytes() { self.status().into() } else { self.truncated(buffer.bytes()) }
+        let room = buffer.bytes();
+        let error = if self.bytes <= room { None } else { Some(truncation(self.source, self.bytes, room)) };
+        Outcome { status: Status { bytes: self.bytes.min(room), ..self.status() }, error }
     }
+}
 
-    #[cold]
-    fn truncated(self, room: usize) -> Outcome {
-        let Self { source, bytes, .. } = self;
-        let error =
-            crate::error!(Truncate, "the message from rank {source} has {bytes} bytes, but the buffer holds {room}");
-        Outcome { status: Status { bytes: room, ..self.status() }, error: Some(error) }
-    }
+#[cold]
+fn truncation(source: Rank, bytes: usize, room: usize) -> crate::error::Error {
+    crate::error!(Truncate, "the message from rank {source} has {bytes} bytes, but the buffer holds {room}")
 }
 
 /// Writes the part of a message at `offset` that fits `buffer`.
@@ -55,30 +54,6 @@ pub(super) fn store(buffer: &Buffer, offset: usize, part: &[u8]) {
             Some(start) => copy_bytes(part.as_ptr(), start.wrapping_add(offset), fitting),
             None if fitting > 0 => buffer.unpack(offset, part.as_ptr(), fitting),
             None => {}
-        }
-    }
-}
-
-/// `memcpy`, without the call for the commonest small sizes.
-///
-/// # Safety
-/// As for `ptr::copy_nonoverlapping`, except that anything goes for no bytes.
-#[inline(always)]
-pub(super) unsafe fn copy_bytes(from: *const u8, to: *mut u8, bytes: usize) {
-    #[inline(always)]
-    unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
-        for offset in [0, bytes - size_of::<T>()] {
-            // SAFETY: the caller has at least one `T` of bytes.
-            unsafe { to.add(offset).cast::<T>().write_unaligned(from.add(offset).cast::<T>().read_unaligned()) };
-        }
-    }
-    // SAFETY: the caller's promise; padding may be copied, hence `MaybeUninit`.
-    unsafe {
-        match bytes {
-            8..=16 => both_ends::<std::mem::MaybeUninit<u64>>(from, to, bytes),
-            4..8 => both_ends::<std::mem::MaybeUninit<u32>>(from, to, bytes),
-            0 => {}
-            _ => to.copy_from_nonoverlapping(from, bytes),
         }
     }
 }
@@ -96,8 +71,11 @@ pub(super) enum Body {
     Packed(SmallVec<[u8; INLINE_BYTES]>),
     /// Its later packets are still to come.
     Arriving(Shared<Lock<Assembly>>),
-    /// Still with the sender, at this address if it is not zero.
-    Offered(usize),
+    /// Still with the sender, at `address` if that is not zero.
+    Offered {
+        address: usize,
+        has_large_ring: bool,
+    },
     /// This process's own.
     Local(Shared<Send>),
 }
@@ -170,9 +148,15 @@ impl Message {
                 receive.completion.finish(envelope.outcome(buffer));
                 return endpoint.wake_threads();
             }
-            Body::Offered(address) => {
+            Body::Offered { address, has_large_ring } => {
                 let end = envelope.bytes.min(buffer.bytes());
-                if end > 0 && !endpoint.copy_across(sender, address, buffer, end) {
+                // Two cores streaming through a ring that stays in cache beat the kernel's page-by-page copy.
+                let prefers_ring = || {
+                    has_large_ring
+                        && !endpoint.crowded
+                        && endpoint.door_of(sender).is_some_and(|door| door.is_attentive())
+                };
+                if end > 0 && (address == 0 || prefers_ring() || !endpoint.copy_across(sender, address, buffer, end)) {
                     return endpoint.clear(sender, ticket, Filling { receive, envelope, offset: 0, end });
                 }
             }
@@ -185,7 +169,7 @@ impl Message {
 impl Endpoint {
     /// Tries the single copy, which needs both sides contiguous.
     fn copy_across(&self, sender: Peer, from: usize, buffer: &Buffer, bytes: usize) -> bool {
-        let Some(to) = buffer.contiguous().filter(|_| from != 0 && self.single_copy_with(sender)) else { return false };
+        let Some(to) = buffer.contiguous().filter(|_| self.single_copy_with(sender)) else { return false };
         let invite = |SharedCopy { serial, from, to, bytes }| {
             // Without the invitation the receiver merely copies everything itself.
             let _ = self.answer(sender, Kind::Invite.label(), &[serial, from as u64, to as u64, bytes as u64]);

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::message::{Filling, copy_bytes};
+use super::message::Filling;
 use super::transfer::{Send, State};
 use super::wire::{Kind, Lane, Ticket};
 use super::{Endpoint, Mode, Status, Transfer};
@@ -13,12 +13,13 @@ use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::{Door, Label, Outlet};
+use crate::link::{Door, Label, Outlet, copy_bytes};
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
 
 /// A message up to this size is one packet; every ring takes that.
 pub(super) const WHOLE_LIMIT: usize = 4096;
+const LARGEST_PART: usize = 16 << 10;
 const KEPT_ENTRIES: usize = 256;
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ struct Queued {
 
 /// Small enough that the receiver copies one part out while the sender copies the next in.
 fn part_bytes(total: usize) -> usize {
-    (total / 8).next_multiple_of(1024).clamp(2 << 10, 32 << 10)
+    (total / 8).next_multiple_of(1024).clamp(2 << 10, LARGEST_PART)
 }
 
 #[inline(always)]
@@ -67,7 +68,12 @@ impl Queued {
             if self.end <= WHOLE_LIMIT { WHOLE_LIMIT } else { part_bytes(self.end).min(outlet.largest_payload()) };
         let mut wrote = false;
         loop {
-            let opening = [data.bytes() as u64, *ticket, data.contiguous().map_or(0, |start| start as u64)];
+            let opening = [
+                data.bytes() as u64,
+                *ticket,
+                data.contiguous().map_or(0, |start| start as u64),
+                (outlet.largest_payload() >= LARGEST_PART).into(),
+            ];
             let words = match self.kind {
                 Kind::Start => &opening[..2],
                 Kind::Offer => &opening[..],

@@ -1,9 +1,6 @@
 //! Matching: a queue in arrival order that builds a hash index once a search has to go deep.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry as MapEntry;
-
-use rustc_hash::FxHashMap;
 
 use crate::group::Rank;
 
@@ -51,36 +48,31 @@ impl Pattern {
 const SHALLOW: usize = 8;
 /// An emptied queue keeps no more room than this.
 const KEPT_ENTRIES: usize = 4096;
-const END: usize = usize::MAX;
+const END: u32 = u32::MAX;
 
 struct Entry<T> {
     pattern: Pattern,
-    /// The serial number of the next indexed entry with the same pattern.
-    next: usize,
+    /// The serial number of the next indexed entry in the same bucket.
+    next: u32,
     /// `None` once it was taken from the middle.
     value: Option<T>,
 }
 
 pub(super) struct Queue<T> {
     entries: VecDeque<Entry<T>>,
+    /// The first and last serial numbers in each bucket; empty while there is no index.
+    buckets: Vec<(u32, u32)>,
     /// The serial number of `entries[0]`.
-    first: usize,
-    holes: usize,
-    index: Option<Box<Index>>,
-}
-
-#[derive(Default)]
-struct Index {
-    /// The first and last serial numbers with each pattern.
-    chains: FxHashMap<Pattern, (usize, usize)>,
-    /// Entries from this serial number on are not yet in `chains`.
-    end: usize,
+    first: u32,
+    /// How many entries are in the index.
+    indexed: u32,
+    holes: u32,
     has_wildcards: bool,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), first: 0, holes: 0, index: None }
+        Self { entries: VecDeque::new(), buckets: Vec::new(), first: 0, indexed: 0, holes: 0, has_wildcards: false }
     }
 }
 
@@ -90,8 +82,9 @@ impl<T> Queue<T> {
         self.entries.is_empty()
     }
 
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.entries.len() - self.holes
+        self.entries.len() - self.holes as usize
     }
 
     #[inline(always)]
@@ -99,7 +92,6 @@ impl<T> Queue<T> {
         self.entries.push_back(Entry { pattern, next: END, value: Some(value) });
     }
 
-    #[inline(always)]
     fn scan(&self, depth: usize, accepts: impl Fn(Pattern) -> bool) -> Option<usize> {
         self.entries.iter().take(depth).position(|entry| accepts(entry.pattern) && entry.value.is_some())
     }
@@ -107,109 +99,142 @@ impl<T> Queue<T> {
     /// In a queue of receives, the place of the oldest that accepts `message`.
     #[inline(always)]
     pub fn find_receive(&mut self, message: Pattern) -> Option<usize> {
-        if self.entries.front()?.pattern.accepts(message) {
-            return Some(0);
-        }
-        self.scan(SHALLOW, |receive| receive.accepts(message)).or_else(|| self.look_up(message))
+        if self.entries.front()?.pattern.accepts(message) { Some(0) } else { self.search(message) }
     }
 
     /// In a queue of messages, the place of the oldest that `receive` accepts.
     #[inline(always)]
     pub fn find_message(&mut self, receive: Pattern) -> Option<usize> {
         if receive.accepts(self.entries.front()?.pattern) {
-            return Some(0);
+            Some(0)
+        } else if receive.open_bits() != 0 {
+            self.scan(usize::MAX, |message| receive.accepts(message))
+        } else {
+            self.search(receive)
         }
-        if receive.open_bits() != 0 {
-            return self.scan(usize::MAX, |message| receive.accepts(message));
-        }
-        self.scan(SHALLOW, |message| message == receive).or_else(|| self.look_up(receive))
+    }
+
+    #[inline(always)]
+    fn bucket(&self, pattern: Pattern) -> usize {
+        // Neighbouring tags get neighbouring buckets, which is kind to the cache.
+        let spread = (pattern.0 >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        pattern.0.wrapping_add(spread) as usize & (self.buckets.len() - 1)
     }
 
     /// The oldest entry with the pattern `exact` or an opener form of it.
-    fn look_up(&mut self, exact: Pattern) -> Option<usize> {
-        if self.entries.len() <= SHALLOW {
-            return None;
-        }
-        let index = self.index.get_or_insert_default();
-        for serial in index.end.max(self.first)..self.first + self.entries.len() {
-            let Entry { pattern, value: Some(_), .. } = self.entries[serial - self.first] else { continue };
-            index.has_wildcards |= pattern.open_bits() != 0;
-            let (_, last) = index.chains.entry(pattern).or_insert((serial, serial));
-            if *last != serial {
-                self.entries[std::mem::replace(last, serial) - self.first].next = serial;
+    #[inline(never)]
+    fn search(&mut self, exact: Pattern) -> Option<usize> {
+        if self.buckets.is_empty() {
+            let found = self.scan(SHALLOW, |pattern| pattern.accepts(exact));
+            if found.is_some() || self.entries.len() <= SHALLOW {
+                return found;
             }
         }
-        index.end = self.first + self.entries.len();
-        let forms = if index.has_wildcards { &[0, ANY_SOURCE, ANY_TAG, ANY_SOURCE | ANY_TAG][..] } else { &[0] };
-        forms
-            .iter()
-            .filter_map(|open| index.chains.get(&Pattern(exact.0 | open)))
-            .map(|chain| chain.0 - self.first)
-            .min()
+        if self.entries.len() > self.indexed as usize {
+            self.extend_index();
+        }
+        let found = self.oldest(exact);
+        if !self.has_wildcards {
+            return found;
+        }
+        let opener = [ANY_SOURCE, ANY_TAG, ANY_SOURCE | ANY_TAG].map(|open| self.oldest(Pattern(exact.0 | open)));
+        opener.into_iter().chain([found]).flatten().min()
+    }
+
+    #[inline(always)]
+    fn oldest(&mut self, pattern: Pattern) -> Option<usize> {
+        let bucket = self.bucket(pattern);
+        let (mut serial, mut all_dead) = (self.buckets[bucket].0, true);
+        while serial != END {
+            let place = (serial - self.first) as usize;
+            let entry = &self.entries[place];
+            if entry.value.is_some() {
+                if entry.pattern == pattern {
+                    return Some(place);
+                }
+                all_dead = false;
+            } else if all_dead {
+                self.buckets[bucket].0 = entry.next;
+            }
+            serial = entry.next;
+        }
+        None
+    }
+
+    fn extend_index(&mut self) {
+        if self.entries.len() > self.buckets.len() {
+            self.drop_index();
+            self.buckets.resize(self.entries.len().next_power_of_two(), (END, END));
+        }
+        for place in self.indexed as usize..self.entries.len() {
+            let (pattern, serial) = (self.entries[place].pattern, self.first + place as u32);
+            self.entries[place].next = END;
+            self.has_wildcards |= pattern.open_bits() != 0;
+            let bucket = self.bucket(pattern);
+            match &mut self.buckets[bucket] {
+                empty @ (END, _) => *empty = (serial, serial),
+                (_, last) => self.entries[(std::mem::replace(last, serial) - self.first) as usize].next = serial,
+            }
+        }
+        self.indexed = self.entries.len() as u32;
+    }
+
+    fn drop_index(&mut self) {
+        self.buckets.clear();
+        (self.first, self.indexed, self.has_wildcards) = (0, 0, false);
     }
 
     pub fn get(&self, place: usize) -> Option<&T> {
         self.entries[place].value.as_ref()
     }
 
-    /// Removes what a search found, which is always the oldest entry with its pattern.
     #[inline(always)]
     pub fn take(&mut self, place: usize) -> Option<T> {
-        if place == 0 && self.holes == 0 && self.index.is_none() && self.entries.capacity() <= KEPT_ENTRIES {
+        if place == 0 && self.holes == 0 && self.buckets.is_empty() && self.entries.capacity() <= KEPT_ENTRIES {
             return self.entries.pop_front()?.value;
         }
-        self.take_indexed(place)
-    }
-
-    fn take_indexed(&mut self, place: usize) -> Option<T> {
-        let entry = &mut self.entries[place];
-        let value = entry.value.take();
-        if let Some(index) = &mut self.index
-            && self.first + place < index.end
-            && let MapEntry::Occupied(mut chain) = index.chains.entry(entry.pattern)
-        {
-            match entry.next {
-                END => drop(chain.remove()),
-                next => chain.get_mut().0 = next,
-            }
-        }
+        let value = self.entries[place].value.take();
         self.holes += 1;
-        self.tidy();
+        if place == 0 || self.holes as usize > SHALLOW * self.len() {
+            self.tidy();
+        }
         value
     }
 
-    /// Keeps both ends alive, the holes few, and the memory in proportion.
+    /// Keeps the first entry alive, the holes in proportion, and the serial numbers small.
+    #[inline(never)]
     fn tidy(&mut self) {
-        while self.entries.pop_front_if(|entry| entry.value.is_none()).is_some() {
-            (self.first, self.holes) = (self.first + 1, self.holes - 1);
-        }
-        while self.entries.pop_back_if(|entry| entry.value.is_none()).is_some() {
+        while let Some(Entry { pattern, next, .. }) = self.entries.pop_front_if(|entry| entry.value.is_none()) {
             self.holes -= 1;
+            if self.indexed > 0 {
+                let bucket = self.bucket(pattern);
+                if self.buckets[bucket].0 == self.first {
+                    self.buckets[bucket].0 = next;
+                }
+                (self.first, self.indexed) = (self.first + 1, self.indexed - 1);
+            }
         }
-        if let Some(index) = &mut self.index {
-            index.end = index.end.min(self.first + self.entries.len());
-        }
-        if self.entries.is_empty() || self.holes > 3 * self.len() {
+        if self.indexed == 0 && !self.buckets.is_empty()
+            || self.is_empty()
+            || self.holes as usize > SHALLOW * self.len()
+            || self.first > END / 2
+        {
             self.retain(|_| true);
         }
     }
 
     /// Drops the entries that `keep` refuses, and the index.
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        self.entries.retain_mut(|entry| {
-            entry.next = END;
-            entry.value.as_ref().is_some_and(&mut keep)
-        });
-        (self.first, self.holes, self.index) = (0, 0, None);
+        self.entries.retain(|entry| entry.value.as_ref().is_some_and(&mut keep));
+        self.holes = 0;
+        self.drop_index();
         self.entries.shrink_to(KEPT_ENTRIES.max(2 * self.entries.len()));
+        self.buckets.shrink_to(KEPT_ENTRIES);
     }
 
     /// Removes the entry that `wanted` picks, wherever it is.
     pub fn withdraw(&mut self, wanted: impl Fn(&T) -> bool) -> Option<T> {
         let place = self.entries.iter().position(|entry| entry.value.as_ref().is_some_and(&wanted))?;
-        if self.index.take().is_some() {
-            self.entries.iter_mut().for_each(|entry| entry.next = END);
-        }
         self.take(place)
     }
 }

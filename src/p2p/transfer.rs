@@ -13,6 +13,7 @@ use crate::link::Label;
 use crate::progress::Completion;
 use crate::sync::{Lock, Shared};
 
+#[repr(C)]
 pub(super) struct Send {
     pub completion: Completion,
     pub data: Buffer,
@@ -32,22 +33,24 @@ pub(super) struct Custody {
     pub copy: Option<Scratch>,
 }
 
+#[repr(C)]
 pub(super) struct Receive {
     pub completion: Completion,
     pub buffer: Buffer,
     pub from: Option<Peer>,
-    /// Where it was posted, unless it matched at once.
-    pub posted: Option<(Shared<Context>, Lane)>,
+    /// Where it was posted, if it is the user's and did not match at once.
+    pub posted: Option<Shared<Context>>,
 }
 
 /// A send or receive that has begun. Its buffer must stay until it is done, even if this is dropped.
 #[derive(Clone)]
 pub struct Transfer(pub(super) State);
 
+/// Two words, so that it travels in registers.
 #[derive(Clone)]
 pub(super) enum State {
     Sent,
-    Done(Outcome),
+    Done(Shared<Completion>),
     Sending(Shared<Send>),
     Receiving(Shared<Receive>),
 }
@@ -57,7 +60,9 @@ impl Transfer {
 
     #[inline(always)]
     pub fn done(outcome: impl Into<Outcome>) -> Self {
-        Self(State::Done(outcome.into()))
+        let completion = Shared::new_with(Completion::default);
+        completion.finish(outcome.into());
+        Self(State::Done(completion))
     }
 
     /// Whether it is a send that was over as soon as it began.
@@ -67,25 +72,36 @@ impl Transfer {
     }
 
     #[inline(always)]
-    pub fn is_done(&self) -> bool {
+    fn completion(&self) -> Option<&Completion> {
         match &self.0 {
-            State::Sent | State::Done(_) => true,
-            State::Sending(send) => send.completion.is_done(),
-            State::Receiving(receive) => receive.completion.is_done(),
+            State::Sent => None,
+            State::Done(completion) => Some(completion),
+            State::Sending(send) => Some(&send.completion),
+            State::Receiving(receive) => Some(&receive.completion),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        self.completion().is_none_or(Completion::is_done)
+    }
+
+    /// Of a transfer that is done.
+    #[inline(always)]
+    pub fn result(&self) -> Outcome {
+        match self.completion() {
+            Some(completion) => completion.result(),
+            None => Status::EMPTY.into(),
         }
     }
 
     #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
-        match &self.0 {
-            State::Sent => Some(Status::EMPTY.into()),
-            State::Done(outcome) => Some(outcome.clone()),
-            State::Sending(send) => send.completion.outcome(),
-            State::Receiving(receive) => receive.completion.outcome(),
-        }
+        if self.is_done() { Some(self.result()) } else { None }
     }
 
     /// The one process that can end it, if that is known.
+    #[inline]
     pub fn awaited(&self) -> Option<Peer> {
         match &self.0 {
             State::Sent | State::Done(_) => None,
@@ -115,9 +131,9 @@ impl Transfer {
             State::Sent | State::Done(_) => {}
             State::Sending(send) => endpoint.cancel_send(send),
             State::Receiving(receive) => {
-                let Some((context, lane)) = &receive.posted else { return };
+                let Some(context) = &receive.posted else { return };
                 let withdrawn =
-                    context.matching.lock().lane(*lane).posted.withdraw(|other| Shared::same(other, receive));
+                    context.matching.lock().lane(Lane::User).posted.withdraw(|other| Shared::same(other, receive));
                 if withdrawn.is_some() {
                     receive.completion.finish(Status::CANCELLED.into());
                     endpoint.contexts.retire_if_unused(context);

@@ -97,6 +97,7 @@ impl Endpoint {
         let mut armed = None;
         loop {
             if let Some(value) = ready() {
+                self.mailbox.door.set_waiting(false);
                 if armed.is_some() {
                     self.mailbox.door.disarm();
                 }
@@ -109,6 +110,7 @@ impl Endpoint {
     /// Sleeps only if the bell was armed, and then a turn and the caller's look both found nothing.
     #[inline(never)]
     fn step(&self, pace: &mut Pace, armed: &mut Option<u32>, awaited: Option<Peer>, longest: Duration) {
+        self.mailbox.door.set_waiting(true);
         if let Some(value) = armed.take() {
             self.sleep(value, awaited, longest);
         } else {
@@ -147,8 +149,16 @@ impl Endpoint {
         self.wait_until(|| poll_once(future.as_mut()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, transfer: &Transfer) -> Outcome {
-        self.wait_for(transfer.awaited(), || transfer.outcome())
+        if !transfer.is_done() {
+            self.wait_until_done(transfer);
+        }
+        transfer.result()
+    }
+
+    #[inline(never)]
+    fn wait_until_done(&self, transfer: &Transfer) {
+        self.wait_for(transfer.awaited(), || transfer.is_done().then_some(()));
     }
 }

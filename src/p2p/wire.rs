@@ -11,7 +11,7 @@ pub(super) enum Kind {
     Whole,
     /// Words: the total length, and a ticket if the sender wants a `Done`.
     Start,
-    /// Words: the total length, a ticket, and the data's address if it is contiguous.
+    /// Words: the total length, a ticket, the data's address if it is contiguous, and whether the ring is large.
     Offer,
     More,
     Data,

@@ -1,7 +1,7 @@
 //! How an operation ended.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::error::{Error, Result};
 use crate::group::Rank;
@@ -71,27 +71,66 @@ impl From<Result<Status>> for Outcome {
     }
 }
 
-/// Written once by whichever thread ends the operation.
+/// Written once by whichever thread ends the operation. Plain words, so that the usual end takes no lock.
 #[derive(Default)]
 pub struct Completion {
-    done: AtomicBool,
-    outcome: Lock<Outcome>,
+    state: AtomicU64,
+    /// The source above the tag.
+    envelope: AtomicU64,
+    bytes: AtomicUsize,
+    error: Lock<Option<Error>>,
 }
+
+const DONE: u64 = 1;
+const CANCELLED: u64 = 2;
+const FAILED: u64 = 4;
+const ANY: u32 = u32::MAX;
+const NULL: u32 = u32::MAX - 1;
 
 impl Completion {
     #[inline(always)]
-    pub fn finish(&self, outcome: Outcome) {
-        *self.outcome.lock() = outcome;
-        self.done.store(true, Release);
+    pub fn finish(&self, Outcome { status, error }: Outcome) {
+        let source = match status.source {
+            Source::Rank(rank) => rank,
+            Source::Any => ANY,
+            Source::Null => NULL,
+        };
+        self.envelope.store(u64::from(source) << 32 | u64::from(status.tag.map_or(ANY, |tag| tag as u32)), Relaxed);
+        self.bytes.store(status.bytes, Relaxed);
+        let mut state = if status.cancelled { DONE | CANCELLED } else { DONE };
+        if error.is_some() {
+            *self.error.lock() = error;
+            state |= FAILED;
+        }
+        self.state.store(state, Release);
     }
 
     #[inline(always)]
     pub fn is_done(&self) -> bool {
-        self.done.load(Acquire)
+        self.state.load(Acquire) != 0
+    }
+
+    /// Of an operation that is done.
+    #[inline(always)]
+    pub fn result(&self) -> Outcome {
+        let (state, envelope) = (self.state.load(Acquire), self.envelope.load(Relaxed));
+        let source = match (envelope >> 32) as u32 {
+            ANY => Source::Any,
+            NULL => Source::Null,
+            rank => Source::Rank(rank),
+        };
+        let tag = (envelope as u32 != ANY).then_some(envelope as i32);
+        let status = Status { source, tag, bytes: self.bytes.load(Relaxed), cancelled: state & CANCELLED != 0 };
+        Outcome { status, error: if state & FAILED == 0 { None } else { self.failure() } }
     }
 
     #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
-        self.is_done().then(|| self.outcome.lock().clone())
+        if self.is_done() { Some(self.result()) } else { None }
+    }
+
+    #[cold]
+    fn failure(&self) -> Option<Error> {
+        self.error.lock().clone()
     }
 }

@@ -5,6 +5,7 @@
 
 mod counter;
 mod lock;
+mod pool;
 mod process_lock;
 mod shared;
 
@@ -33,5 +34,6 @@ pub unsafe fn assume_one_thread() {
 
 /// Brings the atomic instructions back.
 pub fn allow_threads() {
+    pool::empty();
     CONCURRENT.store(true, Relaxed);
 }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
-use super::Counter;
+use super::{Counter, pool};
 
 /// A counted reference, like `Arc`.
 pub struct Shared<T>(NonNull<Counted<T>>);
@@ -18,9 +18,18 @@ unsafe impl<T: Send + Sync> Send for Shared<T> {}
 unsafe impl<T: Send + Sync> Sync for Shared<T> {}
 
 impl<T> Shared<T> {
-    #[inline]
+    #[inline(always)]
     pub fn new(value: T) -> Self {
-        Self(NonNull::from(Box::leak(Box::new(Counted { owners: Counter::new(1), value }))))
+        Self::new_with(|| value)
+    }
+
+    /// Builds the value in its place: copying one that was just written stalls the processor.
+    #[inline(always)]
+    pub fn new_with(make: impl FnOnce() -> T) -> Self {
+        let block = pool::allocate();
+        // SAFETY: the block is fresh, and fits.
+        unsafe { block.write(Counted { owners: Counter::new(1), value: make() }) };
+        Self(block)
     }
 
     #[inline(always)]
@@ -40,9 +49,12 @@ impl<T> Shared<T> {
     }
 
     #[inline(never)]
-    fn destroy(&mut self) {
-        // SAFETY: the pointer came from a box, and its last owner is leaving.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    unsafe fn destroy(block: NonNull<Counted<T>>) {
+        // SAFETY: the caller was the last owner.
+        unsafe {
+            block.drop_in_place();
+            pool::release(block);
+        }
     }
 }
 
@@ -58,7 +70,8 @@ impl<T> Drop for Shared<T> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.counted().owners.subtract(1) == 1 {
-            self.destroy();
+            // SAFETY: that was the last owner.
+            unsafe { Self::destroy(self.0) };
         }
     }
 }

@@ -7,3 +7,5 @@ pub mod partitioned;
 pub mod probe;
 pub mod receive;
 pub mod send;
+
+pub use arguments::report;

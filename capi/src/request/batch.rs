@@ -1,11 +1,12 @@
 //! The one body behind the calls that wait for, test or inspect requests.
 
-use tercet::engine::Origin;
+use tercet::engine::{Origin, TrackedRequest};
 use tercet::group::Peer;
 use tercet::p2p::{Outcome, Status};
-use tercet::request::State;
+use tercet::request::{Request, State};
 
 use super::{SENT, origin_of, raise_at, tracked};
+use crate::p2p::report;
 use crate::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,8 +80,28 @@ impl Batch<'_> {
         .ok_or_else(move || name.invalid())
     }
 
-    /// Ends a request if it is done; otherwise says what state it is in.
+    /// Ends a plain send or receive that is done, the usual case, with the least work.
     #[inline(always)]
+    fn take_transfer(&mut self, index: usize) -> Option<Outcome> {
+        let place = self.names[index].dynamic().filter(|_| self.manner != Manner::Inspect)?;
+        let mut outcome = Outcome::default();
+        if place != SENT {
+            let is_other = |tracked: &TrackedRequest| !matches!(&tracked.request, Request::Transfer(transfer) if transfer.is_done());
+            let removed =
+                self.mpi.objects.requests.remove_unless(place, |tracked| is_other(tracked).then_some(()))?.ok()?;
+            if let Request::Transfer(transfer) = removed.request {
+                outcome = transfer.result();
+            }
+            if outcome.error.is_some() {
+                self.blamed.get_or_insert(removed.origin);
+            }
+        }
+        self.names[index] = MPI_REQUEST_NULL;
+        Some(outcome)
+    }
+
+    /// Ends a request if it is done; otherwise says what state it is in.
+    #[inline(never)]
     fn settle(&mut self, index: usize) -> Result<std::result::Result<Outcome, State>> {
         let name = self.names[index];
         let stays = self.manner == Manner::Inspect;
@@ -155,9 +176,10 @@ impl Batch<'_> {
             None => {}
             Some(None) => set_empty(status),
             Some(Some(found)) => {
-                let outcome = self.settle(found)?.unwrap_or_default();
-                status.set_status(&outcome.status);
-                return outcome.error.map_or(Ok(()), Err);
+                return match self.take_transfer(found) {
+                    Some(outcome) => report(outcome, status),
+                    None => report(self.settle(found)?.unwrap_or_default(), status),
+                };
             }
         }
         Ok(())
@@ -179,6 +201,11 @@ impl Batch<'_> {
         }
         let (mut report, mut index) = (Report::new(self.call, statuses), 0);
         while index < self.names.len() {
+            if let Some(outcome) = self.take_transfer(index) {
+                report.add(index, outcome);
+                index += 1;
+                continue;
+            }
             match self.settle(index)? {
                 Ok(outcome) => report.add(index, outcome),
                 Err(State::Pending(awaited)) => {

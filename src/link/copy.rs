@@ -1,0 +1,90 @@
+//! Copying into and out of lines that another core owns.
+
+use std::mem::MaybeUninit;
+
+/// `memcpy`, without the call for the commonest small sizes, and suited to a ring for long ones.
+///
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`, except that anything goes for no bytes.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bytes {
+            8..=16 => both_ends::<u64>(from, to, bytes),
+            4..8 => both_ends::<u32>(from, to, bytes),
+            0 => {}
+            _ => copy_longer(from, to, bytes),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
+    for offset in [0, bytes - size_of::<T>()] {
+        // SAFETY: the caller has at least one `T` of bytes.
+        unsafe {
+            to.add(offset)
+                .cast::<MaybeUninit<T>>()
+                .write_unaligned(from.add(offset).cast::<MaybeUninit<T>>().read_unaligned())
+        };
+    }
+}
+
+#[inline]
+unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if bytes >= 2048 && std::is_x86_feature_detected!("avx2") {
+        // SAFETY: the caller's promise, on a processor with AVX2.
+        return unsafe { copy_lines(from, to, bytes) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(from, bytes) }
+}
+
+/// For these sizes the C library uses `rep movsb`, which is slower while lines are changing hands.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize) {
+    const LINE: usize = 64;
+    const AHEAD: usize = 1024;
+    // SAFETY: every line lies within the caller's ranges, which hold at least one. A prefetch cannot fault.
+    unsafe {
+        let line = |at: usize| {
+            to.add(at)
+                .cast::<[std::arch::x86_64::__m256i; 2]>()
+                .write_unaligned(from.add(at).cast::<[_; 2]>().read_unaligned())
+        };
+        line(0);
+        let mut at = LINE - to.addr() % LINE;
+        while at + LINE < bytes {
+            if at + AHEAD < bytes {
+                std::arch::asm!("prefetchw [{}]", in(reg) to.add(at + AHEAD), options(nostack, preserves_flags));
+            }
+            line(at);
+            // Keeps the compiler from turning the loop back into a call.
+            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+            at += LINE;
+        }
+        line(bytes - LINE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_length_and_alignment_copies_exactly() {
+        let source: Vec<u8> = (0..5000).map(|at| (at % 251 + 1) as u8).collect();
+        for bytes in (0..70).chain(2040..2200).chain([4096]) {
+            for shift in [0, 1, 31, 63] {
+                let mut target = vec![0; 5000];
+                // SAFETY: both vectors are long enough.
+                unsafe { copy_bytes(source.as_ptr(), target.as_mut_ptr().add(shift), bytes) };
+                assert_eq!(target[shift..shift + bytes], source[..bytes]);
+                assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
+            }
+        }
+    }
+}
