@@ -7,6 +7,7 @@ mod alltoall;
 mod barrier;
 mod blocks;
 mod broadcast;
+mod compiled;
 mod fold;
 mod neighbours;
 mod pairwise;

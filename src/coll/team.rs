@@ -1,3 +1,4 @@
+use super::compiled::Compiled;
 use super::wire::{Failure, Waiting, Wire};
 use crate::error::Result;
 use crate::group::Rank;
@@ -9,7 +10,7 @@ const FIRST_STANDING_TAG: u64 = 1 << 16;
 const FIRST_PASSING_TAG: u64 = 1 << 30;
 
 /// One rank's arguments to a collective operation, which can be run any number of times.
-pub trait Collective: Send + Sync + 'static {
+pub trait Collective: Compiled + Send + Sync + 'static {
     /// Plays this rank's part. A failed transfer is noted on the wire and stops nothing; an error is returned
     /// only for lack of memory, and only while no transfer is under way.
     fn run(&self, wire: &Wire) -> impl Future<Output = Result<()>> + Send;
@@ -138,7 +139,7 @@ impl Team {
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
         let failure = Failure::default();
         let wire = Wire::new(self, self.take_tags(Members::passing_tag), Waiting::Blocks, &failure);
-        self.endpoint().block_on(collective.run(&wire))?;
+        collective.run_now(&wire)?;
         failure.into_result()
     }
 
@@ -174,7 +175,7 @@ impl Round {
     /// Runs `collective` to its end, and returns the first error on the way.
     pub async fn run(&self, collective: &impl Collective) -> Result<()> {
         let failure = Failure::default();
-        collective.run(&Wire::new(&self.team, self.tags, Waiting::Suspends, &failure)).await?;
+        collective.run_boxed(&Wire::new(&self.team, self.tags, Waiting::Suspends, &failure)).await?;
         failure.into_result()
     }
 }
