@@ -34,7 +34,7 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
 #[inline]
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if bytes >= 2048 && std::is_x86_feature_detected!("avx2") {
+    if (2 << 10..32 << 10).contains(&bytes) && std::is_x86_feature_detected!("avx2") {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_lines(from, to, bytes) };
     }
@@ -42,7 +42,8 @@ unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     unsafe { to.copy_from_nonoverlapping(from, bytes) }
 }
 
-/// For these sizes the C library uses `rep movsb`, which is slower while lines are changing hands.
+/// The C library would use `rep movsb`. That is slower while lines change hands between caches, and pays only for the
+/// long parts of messages that outgrow them.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize) {

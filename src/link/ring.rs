@@ -138,16 +138,19 @@ impl Writer {
         }
         let slot = self.ring.slot(self.next.slot);
         // SAFETY: the credit shows that the reader is done with this slot, and it waits for the sequence number.
-        slot.contents.with_mut(|contents| unsafe {
-            let inline = (&raw mut (*contents).inline).cast::<u8>();
-            // The payload goes first: the reader polls the line, and would take it back between two writes.
-            fill(if is_inline { inline.add(8 * words.len()) } else { outside });
-            inline.copy_from_nonoverlapping(words.as_ptr().cast(), 8 * words.len());
-            (*contents).shape = u32::from(label.kind) | (words.len() as u32) << 5 | (length as u32) << 8;
-            (*contents).context = label.context;
-            (*contents).source = label.source;
-            (*contents).tag = label.tag;
-        });
+        slot.contents.with_mut(
+            #[inline(always)]
+            |contents| unsafe {
+                let inline = (&raw mut (*contents).inline).cast::<u8>();
+                // The payload goes first: the reader polls the line, and would take it back between two writes.
+                fill(if is_inline { inline.add(8 * words.len()) } else { outside });
+                inline.copy_from_nonoverlapping(words.as_ptr().cast(), 8 * words.len());
+                (*contents).shape = u32::from(label.kind) | (words.len() as u32) << 5 | (length as u32) << 8;
+                (*contents).context = label.context;
+                (*contents).source = label.source;
+                (*contents).tag = label.tag;
+            },
+        );
         let next = Position { slot: self.next.slot.wrapping_add(1), byte: end };
         slot.sequence.store(next.slot, Release);
         self.next = next;
@@ -201,17 +204,20 @@ impl Reader {
             return None;
         }
         // SAFETY: the sequence number, paired with the writer's release, shows that the slot is complete.
-        Some(slot.contents.with(|contents| unsafe {
-            let Contents { shape, context, source, tag, .. } = *contents;
-            let (word_bytes, length) = (8 * (shape >> 5 & 7) as usize, (shape >> 8) as usize);
-            let words = (&raw const (*contents).inline).cast::<u64>();
-            let (payload, end) = if word_bytes + length <= INLINE_BYTES {
-                (words.cast::<u8>().add(word_bytes).cast_mut(), self.next.byte)
-            } else {
-                self.ring.place(self.next.byte, length)
-            };
-            Packet { label: Label { kind: shape as u8 & 31, context, source, tag }, length, payload, words, end }
-        }))
+        Some(slot.contents.with(
+            #[inline(always)]
+            |contents| unsafe {
+                let Contents { shape, context, source, tag, .. } = *contents;
+                let (word_bytes, length) = (8 * (shape >> 5 & 7) as usize, (shape >> 8) as usize);
+                let words = (&raw const (*contents).inline).cast::<u64>();
+                let (payload, end) = if word_bytes + length <= INLINE_BYTES {
+                    (words.cast::<u8>().add(word_bytes).cast_mut(), self.next.byte)
+                } else {
+                    self.ring.place(self.next.byte, length)
+                };
+                Packet { label: Label { kind: shape as u8 & 31, context, source, tag }, length, payload, words, end }
+            },
+        ))
     }
 
     /// Asks for a later slot's line, so that a run of packets does not pay for each miss in turn.

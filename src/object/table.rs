@@ -4,7 +4,7 @@ use crossbeam_utils::CachePadded;
 
 use super::{Handle, Kind};
 use crate::error::Result;
-use crate::sync::{Counter, Lock};
+use crate::sync::{Counter, Guard, Lock};
 
 /// Threads that use different objects mostly take different locks.
 const STRIPES: u32 = 16;
@@ -46,11 +46,16 @@ impl<T> Stripe<T> {
         let slot = self.slot(handle)?;
         let value = slot.value.take()?;
         slot.handle = handle.next_generation();
+        self.note_vacancy(handle);
+        Some(value)
+    }
+
+    #[inline(always)]
+    fn note_vacancy(&mut self, handle: Handle) {
         self.vacant.push(handle.index() / STRIPES);
         if self.slots.len() > KEPT_SLOTS {
             self.trim();
         }
-        Some(value)
     }
 
     #[cold]
@@ -99,14 +104,28 @@ impl<T> Table<T> {
     /// Inserts under the lock that `neighbour` stands for, so that a communicator's requests share one.
     #[inline(always)]
     pub fn insert_near(&self, neighbour: Handle, value: T) -> Result<Handle> {
-        for step in 0..STRIPES {
-            let number = neighbour.0.wrapping_add(step) % STRIPES;
+        let mut stripe = self.stripe(neighbour.0).lock();
+        let position = match stripe.vacant.pop() {
+            Some(position) => position,
+            None => {
+                drop(stripe);
+                let position;
+                (stripe, position) = self.make_room(neighbour)?;
+                position
+            }
+        };
+        let slot = &mut stripe.slots[position as usize];
+        // The slot is vacant: there is nothing to drop.
+        std::mem::forget(slot.value.replace(value));
+        Ok(slot.handle)
+    }
+
+    #[cold]
+    fn make_room(&self, neighbour: Handle) -> Result<(Guard<'_, Stripe<T>>, u32)> {
+        for number in (0..STRIPES).map(|step| neighbour.0.wrapping_add(step) % STRIPES) {
             let mut stripe = self.stripe(number).lock();
             if let Some(position) = stripe.vacant.pop().or_else(|| stripe.grow(self.kind, number)) {
-                let slot = &mut stripe.slots[position as usize];
-                // The slot is vacant: there is nothing to drop.
-                std::mem::forget(slot.value.replace(value));
-                return Ok(slot.handle);
+                return Ok((stripe, position));
             }
         }
         Err(crate::error!(NoMem, "no room for another {:?} handle: the limit is {} alive", self.kind, Handle::INDICES))
@@ -141,6 +160,17 @@ impl<T> Table<T> {
             Some(reason) => Some(Err(reason)),
             None => stripe.vacate(handle).map(Ok),
         }
+    }
+
+    /// Drops the value in its place, and under the table's lock, if `read` gives something.
+    #[inline(always)]
+    pub fn discard_after<R>(&self, handle: Handle, read: impl FnOnce(&T) -> Option<R>) -> Option<R> {
+        let mut stripe = self.stripe(handle.0).lock();
+        let slot = stripe.slot(handle)?;
+        let result = read(slot.value.as_ref()?)?;
+        (slot.value, slot.handle) = (None, handle.next_generation());
+        stripe.note_vacancy(handle);
+        Some(result)
     }
 
     /// Runs `visit` under the table's lock.

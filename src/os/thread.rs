@@ -19,3 +19,14 @@ pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     thread
 }
+
+/// The C library's own note that the process has never had a second thread, where it keeps one.
+pub fn single_threaded_flag() -> Option<&'static std::sync::atomic::AtomicU8> {
+    // SAFETY: the symbol, if there is one, is a byte that lives as long as the process. It changes only while
+    // the process has one thread.
+    unsafe {
+        libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr())
+            .cast::<std::sync::atomic::AtomicU8>()
+            .as_ref()
+    }
+}

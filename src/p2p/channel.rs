@@ -225,13 +225,12 @@ impl Channel {
         if let Some(place) = matching.lane(lane).unexpected.find_message(pattern) {
             return self.receive_unexpected(matching, lane, place, buffer);
         }
-        let receive = Shared::new_with(|| Receive {
-            completion: Completion::default(),
-            buffer: buffer.clone(),
-            from: self.awaited(pattern),
-            posted: (lane == Lane::User).then(|| self.context.clone()),
-        });
-        matching.lane(lane).posted.push(pattern, receive.clone());
+        let from = self.awaited(pattern);
+        let (receive, posted) = Shared::pair(
+            #[inline(always)]
+            || Receive { completion: Completion::default(), buffer: buffer.clone(), from, context: self.id.0 },
+        );
+        matching.lane(lane).posted.push(pattern, posted);
         Transfer(State::Receiving(receive))
     }
 

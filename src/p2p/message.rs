@@ -124,7 +124,7 @@ impl Message {
             return Transfer::done(self.envelope.outcome(buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
-        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from, posted: None });
+        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from, context: 0 });
         self.deliver(endpoint, receive.clone());
         Transfer(State::Receiving(receive))
     }

@@ -19,7 +19,7 @@ use crate::sync::{Guard, Shared};
 
 /// A message up to this size is one packet; every ring takes that.
 pub(super) const WHOLE_LIMIT: usize = 4096;
-const LARGEST_PART: usize = 16 << 10;
+const LARGEST_PART: usize = 32 << 10;
 const KEPT_ENTRIES: usize = 256;
 
 #[derive(Default)]
@@ -46,18 +46,24 @@ struct Queued {
 
 /// Small enough that the receiver copies one part out while the sender copies the next in.
 fn part_bytes(total: usize) -> usize {
-    (total / 8).next_multiple_of(1024).clamp(2 << 10, LARGEST_PART)
+    (total / 16).next_multiple_of(1024).clamp(2 << 10, LARGEST_PART)
 }
 
 #[inline(always)]
 fn send_part(outlet: &mut Outlet, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize) -> bool {
     // SAFETY: the range lies within `data`, and the ring has room for `length` at `to`.
-    outlet.try_send(label, words, length, |to| unsafe {
-        match data.contiguous() {
-            Some(start) => copy_bytes(start.wrapping_add(offset), to, length),
-            None => data.pack(offset, to, length),
-        }
-    })
+    outlet.try_send(
+        label,
+        words,
+        length,
+        #[inline(always)]
+        |to| unsafe {
+            match data.contiguous() {
+                Some(start) => copy_bytes(start.wrapping_add(offset), to, length),
+                None => data.pack(offset, to, length),
+            }
+        },
+    )
 }
 
 impl Queued {
@@ -72,7 +78,7 @@ impl Queued {
                 data.bytes() as u64,
                 *ticket,
                 data.contiguous().map_or(0, |start| start as u64),
-                (outlet.largest_payload() >= LARGEST_PART).into(),
+                (outlet.largest_payload() >= LARGEST_PART / 2).into(),
             ];
             let words = match self.kind {
                 Kind::Start => &opening[..2],

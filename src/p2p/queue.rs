@@ -89,7 +89,18 @@ impl<T> Queue<T> {
 
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, value: T) {
+        // Growing first lets the entry be written in its place.
+        if self.entries.len() == self.entries.capacity() {
+            self.grow();
+        }
+        // SAFETY: there is room now.
+        unsafe { std::hint::assert_unchecked(self.entries.len() != self.entries.capacity()) };
         self.entries.push_back(Entry { pattern, next: END, value: Some(value) });
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.entries.reserve(1);
     }
 
     fn scan(&self, depth: usize, accepts: impl Fn(Pattern) -> bool) -> Option<usize> {

@@ -3,7 +3,6 @@
 use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 
-use super::context::Context;
 use super::wire::{Lane, Ticket};
 use super::{Endpoint, Outcome, Status};
 use crate::datatype::{Buffer, Scratch};
@@ -38,8 +37,8 @@ pub(super) struct Receive {
     pub completion: Completion,
     pub buffer: Buffer,
     pub from: Option<Peer>,
-    /// Where it was posted, if it is the user's and did not match at once.
-    pub posted: Option<Shared<Context>>,
+    /// Where it was posted, unless it matched at once.
+    pub context: u64,
 }
 
 /// A send or receive that has begun. Its buffer must stay until it is done, even if this is dropped.
@@ -84,6 +83,11 @@ impl Transfer {
     #[inline(always)]
     pub fn is_done(&self) -> bool {
         self.completion().is_none_or(Completion::is_done)
+    }
+
+    #[inline(always)]
+    pub fn has_succeeded(&self) -> bool {
+        self.completion().is_none_or(Completion::has_succeeded)
     }
 
     /// Of a transfer that is done.
@@ -131,13 +135,13 @@ impl Transfer {
             State::Sent | State::Done(_) => {}
             State::Sending(send) => endpoint.cancel_send(send),
             State::Receiving(receive) => {
-                let Some(context) = &receive.posted else { return };
+                let context = endpoint.contexts.find(receive.context);
                 let withdrawn =
                     context.matching.lock().lane(Lane::User).posted.withdraw(|other| Shared::same(other, receive));
                 if withdrawn.is_some() {
                     receive.completion.finish(Status::CANCELLED.into());
-                    endpoint.contexts.retire_if_unused(context);
                 }
+                endpoint.contexts.retire_if_unused(&context);
             }
         }
         endpoint.wake_threads();

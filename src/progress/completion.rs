@@ -110,6 +110,11 @@ impl Completion {
         self.state.load(Acquire) != 0
     }
 
+    #[inline(always)]
+    pub fn has_succeeded(&self) -> bool {
+        self.state.load(Acquire) & (DONE | FAILED) == DONE
+    }
+
     /// Of an operation that is done.
     #[inline(always)]
     pub fn result(&self) -> Outcome {

@@ -62,6 +62,15 @@ impl Window {
         Ok(Some(Access { window: self, reach, memory, courier, _view: view }))
     }
 
+    /// The address of `bytes` at a target that is open, already mapped here and large enough.
+    #[inline(always)]
+    pub(super) fn mapped_range(&self, rank: Rank, displacement: isize, bytes: usize) -> Option<(&Reach, *mut u8)> {
+        let reach = self.targets.get(rank as usize)?.reached().filter(|_| self.has_access(rank))?;
+        let exposure = reach.control.exposure();
+        let offset = usize::try_from(displacement).ok()?.checked_mul(exposure.disp_unit)?;
+        (offset.checked_add(bytes)? <= exposure.bytes).then_some((reach, reach.mapped?.wrapping_add(offset) as *mut u8))
+    }
+
     #[inline(never)]
     fn find_attached<'a>(
         &self, reach: &'a Reach, aim: &Aim, address: usize, span: Range<usize>,

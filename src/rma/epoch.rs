@@ -66,9 +66,17 @@ impl Window {
     }
 
     #[inline]
+    pub(super) fn has_access(&self, rank: Rank) -> bool {
+        self.everyone.get() != Epoch::Closed || self.hold(rank).get() != Epoch::Closed
+    }
+
+    #[inline]
     pub(super) fn require_access(&self, rank: Rank) -> Result<()> {
-        let open = self.everyone.get() != Epoch::Closed || self.hold(rank).get() != Epoch::Closed;
-        ensure!(open, RmaSync, "no fence, lock or MPI_Win_start has opened access to rank {rank} of {self}");
+        ensure!(
+            self.has_access(rank),
+            RmaSync,
+            "no fence, lock or MPI_Win_start has opened access to rank {rank} of {self}"
+        );
         Ok(())
     }
 

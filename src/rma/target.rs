@@ -29,6 +29,11 @@ impl Target {
     pub fn new(control: Place) -> Self {
         Self { control, hold: Hold::default(), reach: OnceLock::new() }
     }
+
+    #[inline(always)]
+    pub fn reached(&self) -> Option<&Reach> {
+        self.reach.get().map(Box::as_ref)
+    }
 }
 
 impl Reach {

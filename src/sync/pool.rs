@@ -69,8 +69,10 @@ pub(super) unsafe fn release<T>(block: NonNull<T>) {
     }
 }
 
-pub(super) fn empty() {
-    for (class, list) in FREE.iter().enumerate().filter(|_| !super::concurrent()) {
+/// # Safety
+/// No other thread may be using the lists.
+pub(super) unsafe fn empty() {
+    for (class, list) in FREE.iter().enumerate() {
         while let Some(block) = list.pop() {
             // SAFETY: the list owned it, and it was allocated with its class's layout.
             unsafe { alloc::dealloc(block.as_ptr(), class_layout(class)) };

@@ -26,10 +26,25 @@ impl<T> Shared<T> {
     /// Builds the value in its place: copying one that was just written stalls the processor.
     #[inline(always)]
     pub fn new_with(make: impl FnOnce() -> T) -> Self {
-        let block = pool::allocate();
+        Self(Self::place(1, make))
+    }
+
+    /// Two references to a new value, without the cost of counting up.
+    #[inline(always)]
+    pub fn pair(make: impl FnOnce() -> T) -> (Self, Self) {
+        let block = Self::place(2, make);
+        (Self(block), Self(block))
+    }
+
+    #[inline(always)]
+    fn place(owners: u64, make: impl FnOnce() -> T) -> NonNull<Counted<T>> {
+        let block = pool::allocate::<Counted<T>>();
         // SAFETY: the block is fresh, and fits.
-        unsafe { block.write(Counted { owners: Counter::new(1), value: make() }) };
-        Self(block)
+        unsafe {
+            (&raw mut (*block.as_ptr()).owners).write(Counter::new(owners));
+            (&raw mut (*block.as_ptr()).value).write(make());
+        }
+        block
     }
 
     #[inline(always)]
@@ -43,7 +58,7 @@ impl<T> Shared<T> {
         a.0 == b.0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn owners(this: &Self) -> u64 {
         this.counted().owners.get()
     }
@@ -69,7 +84,7 @@ impl<T> Clone for Shared<T> {
 impl<T> Drop for Shared<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.counted().owners.subtract(1) == 1 {
+        if Self::owners(self) == 1 || self.counted().owners.subtract(1) == 1 {
             // SAFETY: that was the last owner.
             unsafe { Self::destroy(self.0) };
         }

@@ -10,7 +10,12 @@ use crate::prelude::*;
 pub fn blocking<C: Collective>(
     name: &'static str, comm: MPI_Comm, describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
-    on(name, comm, |mpi, comm| comm.team().run(&describe(mpi, comm)?))
+    on(
+        name,
+        comm,
+        #[inline(always)]
+        |mpi, comm| comm.team().run(&describe(mpi, comm)?),
+    )
 }
 
 pub fn nonblocking<C: Collective>(

@@ -101,6 +101,8 @@ pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
     if users.count == 1 && thread_level != MPI_THREAD_MULTIPLE {
         // SAFETY: the program has promised to call from one thread at a time, and a session ends that promise.
         unsafe { sync::assume_one_thread() };
+    } else {
+        sync::allow_threads();
     }
     *STAGE.lock() = Stage::Running(World { thread_level, main_thread: process::thread_id(), self_has_handler: false });
     Ok(mpi)
@@ -108,7 +110,6 @@ pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
 
 pub fn end_world() {
     *STAGE.lock() = Stage::Finalized;
-    sync::allow_threads();
     USERS.lock().leave();
 }
 
@@ -140,6 +141,8 @@ impl Users {
             let engine = unsafe { Box::from_raw(ENGINE.swap(ptr::null_mut(), Acquire)) };
             self.carried = Some(engine.stop());
             crate::attributes::release_keyvals();
+            // SAFETY: the lock on the users is held, and none is left.
+            unsafe { sync::reset() };
         }
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use tercet::comm::Communicator;
 use tercet::engine::Engine;
 use tercet::error::{Error, Result};
-use tercet::object::Table;
+use tercet::object::{Handle, Table};
 use tercet::sync::Shared;
 use tercet::tool::Event;
 
@@ -62,8 +62,14 @@ pub trait Tables {
 impl Tables for Engine {
     #[inline(always)]
     fn get<H: Stored<Object: Clone>>(&self, handle: H) -> Result<Cow<'_, H::Object>> {
-        let stored = || H::table(self).get(handle.dynamic()?).map(Cow::Owned);
-        handle.predefined(self).or_else(stored).ok_or_else(|| handle.invalid())
+        if let Some(object) = handle.predefined(self) {
+            return Ok(object);
+        }
+        // The table compares the whole handle, so one of another kind finds nothing.
+        match H::table(self).get(Handle(handle.to_int() as u32)) {
+            Some(object) => Ok(Cow::Owned(object)),
+            None => Err(handle.invalid()),
+        }
     }
 
     #[inline]

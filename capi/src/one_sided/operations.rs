@@ -14,20 +14,28 @@ type Local<P, I> = (P, I, MPI_Datatype);
 type Target<I> = (c_int, MPI_Aint, I, MPI_Datatype);
 type Wanted = Option<Out<MPI_Request>>;
 
+/// `None` for `MPI_PROC_NULL`.
+#[inline(always)]
+fn aim_at(
+    mpi: &Engine, window: &Window, (rank, displacement, count, datatype): Target<impl Integer>,
+) -> Result<Option<Aim>> {
+    let Some(rank) = target_of("target_rank", rank, window.members())? else { return Ok(None) };
+    Ok(Some(Aim { rank, displacement, count: count_of("target_count", count)?, datatype: mpi.datatype(datatype)? }))
+}
+
 /// Runs `body` unless the target is `MPI_PROC_NULL`.
 #[inline(always)]
 fn operate(
-    call: &str, (rank, displacement, count, datatype): Target<impl Integer>, win: MPI_Win, request: Wanted,
+    call: &str, target: Target<impl Integer>, win: MPI_Win, request: Wanted,
     body: impl FnOnce(&Engine, &Window, Aim) -> Result<()>,
 ) -> c_int {
     on(call, win, |mpi, window| {
-        if let Some(rank) = target_of("target_rank", rank, window.members())? {
-            let (count, datatype) = (count_of("target_count", count)?, mpi.datatype(datatype)?);
+        if let Some(aim) = aim_at(mpi, window, target)? {
             if let Some(request) = request {
                 request.check("request")?;
-                window.require_lock_on(rank)?;
+                window.require_lock_on(aim.rank)?;
             }
-            body(mpi, window, Aim { rank, displacement, count, datatype })?;
+            body(mpi, window, aim)?;
         }
         request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::done(Status::EMPTY)))
     })
@@ -73,14 +81,19 @@ fn get_accumulate<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, target: Target<I>, op: MPI_Op,
     win: MPI_Win, request: Wanted,
 ) -> c_int {
-    operate(call, target, win, request, |mpi, window, aim| {
-        let op = builtin(op)?;
-        let origin = match op {
-            Builtin::NoOp => Buffer::empty(),
-            _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
-        };
-        window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), aim, op)
-    })
+    operate(call, target, win, request, |mpi, window, aim| fetch_and_accumulate(mpi, window, origin, result, aim, op))
+}
+
+#[inline(always)]
+fn fetch_and_accumulate<I: Integer>(
+    mpi: &Engine, window: &Window, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, aim: Aim, op: MPI_Op,
+) -> Result<()> {
+    let op = builtin(op)?;
+    let origin = match op {
+        Builtin::NoOp => Buffer::empty(),
+        _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
+    };
+    window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), aim, op)
 }
 
 #[unsafe(no_mangle)]
@@ -260,8 +273,31 @@ pub extern "C-unwind" fn PMPI_Fetch_and_op(
     origin_addr: In<c_void>, result_addr: Out<c_void>, datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
-    let target = (target_rank, target_disp, 1, datatype);
-    get_accumulate("MPI_Fetch_and_op", (origin_addr, 1, datatype), (result_addr, 1, datatype), target, op, win, None)
+    on(
+        "MPI_Fetch_and_op",
+        win,
+        #[inline(always)]
+        |mpi, window| {
+            if let (Some(element), Some(op)) = (datatype.as_predefined(), op.as_builtin())
+            && [origin_addr, result_addr.into()].iter().all(|pointer| !pointer.is_null() && !pointer.is_in_place())
+            // SAFETY: the caller's word that each holds one element.
+            && unsafe {
+                let (origin, result) = (origin_addr.pointer().cast(), result_addr.pointer().cast());
+                window.try_fetch_and_op(origin, result, element, target_rank as u32, target_disp, op)
+            } {
+                return Ok(());
+            }
+            fetch_and_op(mpi, window, (origin_addr, result_addr), (target_rank, target_disp, 1, datatype), op)
+        },
+    )
+}
+
+#[inline(never)]
+fn fetch_and_op(
+    mpi: &Engine, window: &Window, buffers: (In<c_void>, Out<c_void>), target: Target<c_int>, op: MPI_Op,
+) -> Result<()> {
+    let (origin, result) = ((buffers.0, 1, target.3), (buffers.1, 1, target.3));
+    aim_at(mpi, window, target)?.map_or(Ok(()), |aim| fetch_and_accumulate(mpi, window, origin, result, aim, op))
 }
 
 #[unsafe(no_mangle)]

@@ -7,19 +7,29 @@ use crate::prelude::*;
 
 #[inline(always)]
 fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
-    on(call, comm, |mpi, comm| report(arguments.check(mpi, comm)?.receive(comm.channel()), status))
+    on(
+        call,
+        comm,
+        #[inline(always)]
+        |mpi, comm| report(arguments.check(mpi, comm)?.receive(comm.channel()), status),
+    )
 }
 
 #[inline(always)]
 fn start_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
-    on(call, handle, |mpi, comm| {
-        give_request(
-            mpi,
-            request.check("request")?,
-            handle,
-            Request::Transfer(arguments.check(mpi, comm)?.start(comm.channel())),
-        )
-    })
+    on(
+        call,
+        handle,
+        #[inline(always)]
+        |mpi, comm| {
+            give_request(
+                mpi,
+                request.check("request")?,
+                handle,
+                Request::Transfer(arguments.check(mpi, comm)?.start(comm.channel())),
+            )
+        },
+    )
 }
 
 fn prepare_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {

@@ -30,20 +30,30 @@ impl How {
 
 #[inline(always)]
 fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
-    on(call, comm, |mpi, comm| {
-        let outgoing = arguments.check(mpi, comm)?;
-        match how {
-            How::Direct(mode) => outgoing.send(comm.channel(), mode),
-            How::Buffered => mpi.send_buffered(comm, &outgoing),
-        }
-    })
+    on(
+        call,
+        comm,
+        #[inline(always)]
+        |mpi, comm| {
+            let outgoing = arguments.check(mpi, comm)?;
+            match how {
+                How::Direct(mode) => outgoing.send(comm.channel(), mode),
+                How::Buffered => mpi.send_buffered(comm, &outgoing),
+            }
+        },
+    )
 }
 
 #[inline(always)]
 fn start_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
-    on(call, handle, |mpi, comm| {
-        give_request(mpi, request.check("request")?, handle, how.start(mpi, comm, &arguments.check(mpi, comm)?)?)
-    })
+    on(
+        call,
+        handle,
+        #[inline(always)]
+        |mpi, comm| {
+            give_request(mpi, request.check("request")?, handle, how.start(mpi, comm, &arguments.check(mpi, comm)?)?)
+        },
+    )
 }
 
 fn prepare_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {

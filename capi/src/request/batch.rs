@@ -1,6 +1,6 @@
 //! The one body behind the calls that wait for, test or inspect requests.
 
-use tercet::engine::{Origin, TrackedRequest};
+use tercet::engine::Origin;
 use tercet::group::Peer;
 use tercet::p2p::{Outcome, Status};
 use tercet::request::{Request, State};
@@ -80,24 +80,33 @@ impl Batch<'_> {
         .ok_or_else(move || name.invalid())
     }
 
-    /// Ends a plain send or receive that is done, the usual case, with the least work.
+    /// Ends a plain send or receive that went well, the usual case, with the least work.
     #[inline(always)]
-    fn take_transfer(&mut self, index: usize) -> Option<Outcome> {
-        let place = self.names[index].dynamic().filter(|_| self.manner != Manner::Inspect)?;
-        let mut outcome = Outcome::default();
-        if place != SENT {
-            let is_other = |tracked: &TrackedRequest| !matches!(&tracked.request, Request::Transfer(transfer) if transfer.is_done());
-            let removed =
-                self.mpi.objects.requests.remove_unless(place, |tracked| is_other(tracked).then_some(()))?.ok()?;
-            if let Request::Transfer(transfer) = removed.request {
-                outcome = transfer.result();
-            }
-            if outcome.error.is_some() {
-                self.blamed.get_or_insert(removed.origin);
-            }
+    fn take_transfer(&mut self, index: usize, status: Out<MPI_Status>) -> bool {
+        let Some(place) = self.names[index].dynamic().filter(|_| self.manner != Manner::Inspect) else { return false };
+        let is_taken = if place == SENT {
+            status.set_status(&Status::EMPTY);
+            true
+        } else {
+            let taken = self.mpi.objects.requests.discard_after(
+                place,
+                #[inline(always)]
+                |tracked| match &tracked.request {
+                    Request::Transfer(transfer) if transfer.has_succeeded() => {
+                        if !status.is_ignored() {
+                            status.set_status(&transfer.result().status);
+                        }
+                        Some(())
+                    }
+                    _ => None,
+                },
+            );
+            taken.is_some()
+        };
+        if is_taken {
+            self.names[index] = MPI_REQUEST_NULL;
         }
-        self.names[index] = MPI_REQUEST_NULL;
-        Some(outcome)
+        is_taken
     }
 
     /// Ends a request if it is done; otherwise says what state it is in.
@@ -175,14 +184,15 @@ impl Batch<'_> {
         match found {
             None => {}
             Some(None) => set_empty(status),
-            Some(Some(found)) => {
-                return match self.take_transfer(found) {
-                    Some(outcome) => report(outcome, status),
-                    None => report(self.settle(found)?.unwrap_or_default(), status),
-                };
-            }
+            Some(Some(found)) if self.take_transfer(found, status) => {}
+            Some(Some(found)) => return report(self.settle(found)?.unwrap_or_default(), status),
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn wait_for(&self, index: usize, awaited: Option<Peer>) {
+        self.mpi.endpoint.wait_for(awaited, || (!matches!(self.state(index), Ok(State::Pending(_)))).then_some(()));
     }
 
     pub fn all(&mut self, flag: Option<Out<c_int>>, statuses: Out<MPI_Status>) -> Result<()> {
@@ -201,20 +211,16 @@ impl Batch<'_> {
         }
         let (mut report, mut index) = (Report::new(self.call, statuses), 0);
         while index < self.names.len() {
-            if let Some(outcome) = self.take_transfer(index) {
-                report.add(index, outcome);
-                index += 1;
+            if report.first_failure.is_none() && self.take_transfer(index, statuses.status_at(index)) {
+                report.written += 1;
+            } else if let State::Pending(awaited) = self.state(index)? {
+                self.wait_for(index, awaited);
                 continue;
-            }
-            match self.settle(index)? {
-                Ok(outcome) => report.add(index, outcome),
-                Err(State::Pending(awaited)) => {
-                    self.mpi
-                        .endpoint
-                        .wait_for(awaited, || (!matches!(self.state(index), Ok(State::Pending(_)))).then_some(()));
-                    continue;
+            } else {
+                match self.settle(index)? {
+                    Ok(outcome) => report.add(index, outcome),
+                    Err(_) => report.add_empty(),
                 }
-                Err(_) => report.add_empty(),
             }
             index += 1;
         }
