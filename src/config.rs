@@ -47,6 +47,9 @@ settings! {
     KILL_SECONDS: Count = "2", "How long mpiexec lets ranks handle a signal that ends the job, before it kills them.";
     PMIX_LIBRARY: Text = "", "The libpmix to load under a PMIx launcher, instead of the launcher's own or the system's.";
     CONNECT_TIMEOUT: Count = "120", "Seconds that a connect or a spawn waits for the other side; 0 is for ever.";
+    UCX_LIBRARY: Text = "", "The libucp to load for a job on several nodes, instead of the system's.";
+    LINK_TIMEOUT: Count = "60", "Seconds of silence from a rank on another node that end the job; 0 is for ever.";
+    BATCHING: Switch = "on", "Let a burst of small messages to another node travel together; its last may wait 1 ms.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
     CC: Text = "", "The compiler that mpicc runs.";
     CXX: Text = "", "The compiler that mpicxx runs.";

@@ -51,6 +51,7 @@ impl Engine {
         let address = address.sibling(job.rank(), job.nodes());
         let carried = if job.segment().is_some() { carried } else { Carried::default() };
         let endpoint = Endpoint::start(address, job.nodes().clone(), file, job.crowded(), carried)?;
+        endpoint.reach_out(&job)?;
         job.mark_active(true);
         Ok(Self {
             objects: Objects::default(),

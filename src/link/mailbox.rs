@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 use crossbeam_utils::CachePadded;
 use memmap2::MmapRaw;
 
-use super::Address;
 use super::door::{Door, Front, MAX_RINGS};
 use super::ring::{Label, Packet, Position, Reader, Ring, Slot, Writer};
+use super::{Address, Sends, Yields};
 use crate::error::{Error, Result};
 use crate::os::futex;
 use crate::os::memory_file::MemoryFile;
@@ -207,15 +207,16 @@ pub struct Outlet {
     _mapping: Shared<MmapRaw>,
 }
 
-impl Outlet {
+impl Sends for Outlet {
+    const IS_DEAR: bool = false;
+
     #[inline(always)]
-    pub fn largest_payload(&self) -> usize {
+    fn largest_payload(&self) -> usize {
         self.writer.largest_payload()
     }
 
-    /// Sends a packet whose `length` payload bytes `fill` writes, unless there is no room.
     #[inline(always)]
-    pub fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
+    fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         if !self.writer.try_write(label, words, length, fill) {
             return false;
         }
@@ -225,7 +226,9 @@ impl Outlet {
         self.door.wake();
         true
     }
+}
 
+impl Outlet {
     pub fn bookmark(&self) -> Bookmark {
         Bookmark { index: self.index, position: self.writer.position() }
     }
@@ -236,21 +239,19 @@ pub struct Inlet {
     _mapping: Shared<MmapRaw>,
 }
 
-impl Inlet {
+impl Yields for Inlet {
     #[inline(always)]
-    pub fn peek(&self) -> Option<Packet> {
+    fn peek(&self) -> Option<Packet> {
         self.reader.peek()
     }
 
-    /// For a reader that has fallen behind.
     #[inline(always)]
-    pub fn prefetch(&self) {
+    fn prefetch(&self) {
         self.reader.prefetch();
     }
 
-    /// Returns whether the writer should be woken, since it now has room.
     #[inline(always)]
-    pub fn consume(&mut self, packet: Packet) -> bool {
+    fn consume(&mut self, packet: Packet) -> bool {
         self.reader.consume(packet)
     }
 }

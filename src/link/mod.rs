@@ -1,4 +1,5 @@
-//! Moves packets between the processes of a node through shared memory. It matches nothing.
+//! Moves packets between processes: through shared memory on a node, and by [`network`] between nodes.
+//! It matches nothing.
 //!
 //! A job shares one sparse file. Each rank has a [`Door`] there, and a row of rings, of which a sender
 //! claims one when it first has something to say.
@@ -7,14 +8,19 @@ mod address;
 mod bell;
 mod copy;
 mod door;
+mod ends;
 mod mailbox;
+pub mod network;
 mod ring;
 mod single_copy;
+mod ucx;
 
 pub use address::{Address, Node};
 pub use copy::copy_bytes;
 pub use door::Door;
+pub use ends::{Sends, Yields};
 pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
+pub use network::{Fetch, Handler, LARGEST_POST, Line, Network, Post, Traffic};
 pub use ring::{INLINE_BYTES, Label, Packet};
 pub use single_copy::SharedCopy;
 

@@ -163,8 +163,8 @@ pub struct Packet {
     pub label: Label,
     pub length: usize,
     pub payload: *const u8,
-    words: *const u64,
-    end: u32,
+    pub(super) words: *const u64,
+    pub(super) end: u32,
 }
 
 impl Packet {

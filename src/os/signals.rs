@@ -68,3 +68,19 @@ pub fn describe(number: i32) -> String {
     let meaning = unsafe { std::ffi::CStr::from_ptr(libc::strsignal(number)) };
     format!("signal {number} ({})", meaning.to_string_lossy())
 }
+
+/// Runs `load` and puts back the handlers that it replaced: signals belong to the program.
+pub fn keeping_handlers<T>(load: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros is an empty action, and each one that is set was read before.
+    unsafe {
+        let before: [_; 32] = std::array::from_fn(|number| {
+            let mut action: libc::sigaction = zeroed();
+            (libc::sigaction(number as i32, std::ptr::null(), &mut action) == 0).then_some(action)
+        });
+        let result = load();
+        for (number, action) in (0..).zip(&before) {
+            action.as_ref().map(|action| libc::sigaction(number, action, std::ptr::null_mut()));
+        }
+        result
+    }
+}

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::context::Contexts;
 use super::inbound::Inbound;
 use super::peers::Peers;
+use super::remote::Uplink;
 use super::{Carried, ContextId, Outcome, Task};
 use crate::boot::Nodes;
 use crate::config;
@@ -40,6 +41,7 @@ pub struct Endpoint {
     pub(super) takes_help: bool,
     /// The memory that the last collective worked in, kept for the next.
     pub(crate) spare_scratch: Lock<Option<Scratch>>,
+    pub(super) uplink: Uplink,
 }
 
 /// How much is waiting.
@@ -57,7 +59,7 @@ impl Endpoint {
     pub fn start(
         address: Address, nodes: Nodes, file: MemoryFile, crowded: bool, carried: Carried,
     ) -> Result<Shared<Self>> {
-        let Carried { contexts, flow, streams, bookmarks, tickets } = carried;
+        let Carried { contexts, flow, streams, bookmarks, tickets, network } = carried;
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
         let is_watched =
             std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("vgpreload"));
@@ -77,11 +79,13 @@ impl Endpoint {
             crowded,
             takes_help: !crowded && !is_watched,
             spare_scratch: Lock::default(),
+            uplink: Uplink::default(),
         });
         let mut inbound = endpoint.inbound.lock();
         inbound.matcher.flow = flow;
         streams.into_iter().for_each(|(ring, stream)| inbound.admit(&endpoint, ring, Some(stream)));
         drop(inbound);
+        network.into_iter().for_each(|parked| endpoint.resume(parked));
         Ok(endpoint)
     }
 

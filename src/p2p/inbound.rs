@@ -5,21 +5,22 @@ use rustc_hash::FxHashMap;
 use super::context::Context;
 use super::flow::{Account, Charge, Flow};
 use super::message::{Assembly, Body, Envelope, Filling, store};
+use super::remote::RemoteSenders;
 use super::transfer::Receive;
 use super::wire::{Kind, Lane};
 use super::{Endpoint, Message, Pattern, Status};
 use crate::datatype::Buffer;
 use crate::group::Peer;
-use crate::link::{Inlet, POLLED_RINGS, Packet, SharedCopy};
+use crate::link::{Inlet, POLLED_RINGS, Packet, SharedCopy, Yields};
 use crate::progress::Activity;
 use crate::sync::{Lock, Shared};
 
 /// One busy sender must not keep a turn from ending.
 const PACKETS_PER_TURN: usize = 64;
 
-pub(super) struct Sender {
+pub(super) struct Sender<I = Inlet> {
     pub ring: usize,
-    pub inlet: Inlet,
+    pub inlet: I,
     pub peer: Peer,
     pub stream: Stream,
 }
@@ -45,6 +46,7 @@ pub(super) struct Inbound {
     /// Where the next direct receive starts looking.
     turn: usize,
     pub matcher: Matcher,
+    pub remote: RemoteSenders,
 }
 
 #[derive(Default)]
@@ -68,7 +70,7 @@ impl Inbound {
             let Ok((peer, _)) = endpoint.peers.at(&address) else {
                 return log::error!("ignoring messages from {address:?}");
             };
-            let stream = stream.unwrap_or_else(|| Stream { account: self.matcher.flow.account(), sink: None });
+            let stream = stream.unwrap_or_else(|| Stream::new(&self.matcher.flow));
             let sender = Sender { ring, inlet, peer, stream };
             if ring < POLLED_RINGS { self.polled.push(sender) } else { drop(self.others.insert(ring, sender)) }
         }
@@ -133,7 +135,7 @@ impl Inbound {
     }
 }
 
-impl Sender {
+impl<I: Yields> Sender<I> {
     #[inline(always)]
     fn consume(&mut self, endpoint: &Endpoint, packet: Packet) {
         if self.inlet.consume(packet) {
@@ -143,7 +145,7 @@ impl Sender {
 
     /// Returns whether it consumed anything.
     #[inline(never)]
-    fn drain(&mut self, endpoint: &Endpoint, matcher: &mut Matcher) -> bool {
+    pub fn drain(&mut self, endpoint: &Endpoint, matcher: &mut Matcher) -> bool {
         let mut has_completed = false;
         for handled in 0..PACKETS_PER_TURN {
             let Some(packet) = self.inlet.peek() else { return handled > 0 };
@@ -278,6 +280,15 @@ impl Sender {
 }
 
 impl Stream {
+    pub fn new(flow: &Flow) -> Self {
+        Self { account: flow.account(), sink: None }
+    }
+
+    /// A receive does not outlive its engine.
+    pub fn forget_receive(&mut self) {
+        self.sink.take_if(|sink| matches!(sink, Sink::Receive(_)));
+    }
+
     fn append(&mut self, part: &[u8]) -> Handled {
         let is_last = match &mut self.sink {
             None => false,

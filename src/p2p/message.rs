@@ -157,7 +157,7 @@ impl Message {
                         && endpoint.door_of(sender).is_some_and(|door| door.is_attentive())
                 };
                 if end > 0 && (address == 0 || prefers_ring() || !endpoint.copy_across(sender, address, buffer, end)) {
-                    return endpoint.clear(sender, ticket, Filling { receive, envelope, offset: 0, end });
+                    return endpoint.clear(sender, ticket, address, Filling { receive, envelope, offset: 0, end });
                 }
             }
         }

@@ -10,6 +10,7 @@ mod operation;
 mod outbound;
 mod peers;
 mod queue;
+mod remote;
 mod restart;
 mod send_buffer;
 pub mod simulated;

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::message::Filling;
+use super::remote::RemoteOutbound;
 use super::transfer::{Send, State};
 use super::wire::{Kind, Lane, Ticket};
 use super::{Endpoint, Mode, Status, Transfer};
@@ -13,7 +14,7 @@ use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::{Door, Label, Outlet, copy_bytes};
+use crate::link::{Door, Label, Outlet, Sends, copy_bytes};
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
 
@@ -26,8 +27,10 @@ const KEPT_ENTRIES: usize = 256;
 pub(super) struct Outbound {
     pub door: Option<Door>,
     pub outlet: Option<Outlet>,
+    /// In the outlet's stead, for a peer on another node.
+    remote: Option<Box<RemoteOutbound>>,
     /// They overtake `messages`, so that a long stream one way does not hold up the other.
-    answers: VecDeque<(Label, SmallVec<[u64; 4]>)>,
+    answers: VecDeque<Answer>,
     messages: VecDeque<Queued>,
     unanswered: FxHashMap<Ticket, Shared<Send>>,
     /// Receives that were cleared, in the order in which their `Data` will come.
@@ -35,6 +38,8 @@ pub(super) struct Outbound {
     /// Whether the peer is in the endpoint's backlog.
     is_listed: bool,
 }
+
+type Answer = (Label, SmallVec<[u64; 4]>);
 
 struct Queued {
     send: Shared<Send>,
@@ -50,7 +55,9 @@ fn part_bytes(total: usize) -> usize {
 }
 
 #[inline(always)]
-fn send_part(outlet: &mut Outlet, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize) -> bool {
+fn send_part(
+    outlet: &mut impl Sends, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
+) -> bool {
     // SAFETY: the range lies within `data`, and the ring has room for `length` at `to`.
     outlet.try_send(
         label,
@@ -68,11 +75,11 @@ fn send_part(outlet: &mut Outlet, label: Label, words: &[u64], data: &Buffer, of
 
 impl Queued {
     /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all.
-    fn advance(&mut self, outlet: &mut Outlet) -> (bool, bool) {
+    fn advance<S: Sends>(&mut self, outlet: &mut S) -> (bool, bool) {
         let Send { data, ticket, label, .. } = &*self.send;
         let part =
             if self.end <= WHOLE_LIMIT { WHOLE_LIMIT } else { part_bytes(self.end).min(outlet.largest_payload()) };
-        let mut wrote = false;
+        let (part, mut wrote) = (if S::IS_DEAR { outlet.largest_payload() } else { part }, false);
         loop {
             let opening = [
                 data.bytes() as u64,
@@ -103,7 +110,11 @@ impl Queued {
 impl Outbound {
     #[inline(always)]
     pub fn is_flushed(&self) -> bool {
-        self.answers.is_empty() && self.messages.is_empty()
+        self.answers.is_empty() && self.messages.is_empty() && !self.is_fetching()
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| !remote.fetching.is_empty())
     }
 
     pub fn sends(&self) -> impl Iterator<Item = &Shared<Send>> {
@@ -112,23 +123,42 @@ impl Outbound {
 
     /// Returns whether anything was written.
     fn flush(&mut self) -> bool {
-        let Some(outlet) = &mut self.outlet else { return false };
+        let Self { outlet, remote, answers, messages, unanswered, .. } = self;
+        if let Some(outlet) = outlet {
+            return Self::flush_into(outlet, answers, messages, unanswered);
+        }
+        let Some(remote) = remote else { return false };
         let mut moved = false;
-        while self.answers.pop_front_if(|(label, words)| outlet.try_send(*label, words, 0, |_| ())).is_some() {
+        for (_, ticket, Filling { receive, envelope, .. }) in
+            remote.fetching.extract_if(.., |(fetch, ..)| fetch.is_done())
+        {
+            answers.push_back((Kind::Done.label(), [ticket][..].into()));
+            receive.completion.finish(envelope.outcome(&receive.buffer));
             moved = true;
         }
-        while let Some(queued) = self.messages.front_mut() {
+        moved | Self::flush_into(&mut remote.outlet, answers, messages, unanswered)
+    }
+
+    fn flush_into(
+        outlet: &mut impl Sends, answers: &mut VecDeque<Answer>, messages: &mut VecDeque<Queued>,
+        unanswered: &mut FxHashMap<Ticket, Shared<Send>>,
+    ) -> bool {
+        let mut moved = false;
+        while answers.pop_front_if(|(label, words)| outlet.try_send(*label, words, 0, |_| ())).is_some() {
+            moved = true;
+        }
+        while let Some(queued) = messages.front_mut() {
             let (wrote, is_out) = queued.advance(outlet);
             moved |= wrote;
-            let Some(Queued { send, kind, .. }) = self.messages.pop_front_if(|_| is_out) else { return moved };
+            let Some(Queued { send, kind, .. }) = messages.pop_front_if(|_| is_out) else { return moved };
             if send.ticket == 0 || kind == Kind::Data {
                 send.completion.finish(Status::EMPTY.into());
             } else {
-                self.unanswered.insert(send.ticket, send);
+                unanswered.insert(send.ticket, send);
             }
         }
-        self.messages.shrink_to(KEPT_ENTRIES);
-        self.answers.shrink_to(KEPT_ENTRIES);
+        messages.shrink_to(KEPT_ENTRIES);
+        answers.shrink_to(KEPT_ENTRIES);
         moved
     }
 
@@ -183,13 +213,29 @@ impl Endpoint {
         Ok((outbound, door))
     }
 
-    /// Lets `add` queue something, opening the ring first if need be, and sends what fits.
-    fn enqueue(&self, to: Peer, add: impl FnOnce(&mut Outbound)) -> Result<()> {
+    #[cold]
+    fn open(&self, to: Peer) -> Result<Guard<'_, Outbound>> {
+        let state = self.peers.get(to);
+        if self.is_remote(to) {
+            let remote = self.open_remote(to)?;
+            let mut outbound = state.outbound.lock();
+            outbound.remote.get_or_insert(remote);
+            return Ok(outbound);
+        }
         let (mut outbound, door) = self.approach(to)?;
         if outbound.outlet.is_none() {
-            let address = &self.peers.get(to).address;
-            let bookmark = self.bookmarks.lock().get(address).copied();
-            outbound.outlet = Some(self.mailbox.outlet(address, door, bookmark)?);
+            let bookmark = self.bookmarks.lock().get(&state.address).copied();
+            outbound.outlet = Some(self.mailbox.outlet(&state.address, door, bookmark)?);
+        }
+        Ok(outbound)
+    }
+
+    /// Lets `add` queue something, opening the ring or line first if need be, and sends what fits.
+    fn enqueue(&self, to: Peer, add: impl FnOnce(&mut Outbound)) -> Result<()> {
+        let mut outbound = self.peers.get(to).outbound.lock();
+        if outbound.outlet.is_none() && outbound.remote.is_none() {
+            drop(outbound);
+            outbound = self.open(to)?;
         }
         add(&mut outbound);
         let was_listed = outbound.is_listed;
@@ -212,10 +258,15 @@ impl Endpoint {
         self.enqueue(to, |outbound| outbound.answers.push_back((label, words.into())))
     }
 
-    /// Asks for an offered message to be sent through the ring.
-    pub(super) fn clear(&self, sender: Peer, ticket: Ticket, filling: Filling) {
+    /// Asks for an offered message: straight from its `address` if the network can, and otherwise in packets.
+    pub(super) fn clear(&self, sender: Peer, ticket: Ticket, address: usize, filling: Filling) {
         let receive = filling.receive.clone();
         let asked = self.enqueue(sender, |outbound| {
+            if let (Some(remote), Some(to), 1..) = (&mut outbound.remote, receive.buffer.contiguous(), address) {
+                // SAFETY: both buffers stay until the `Done` that follows the fetch.
+                let fetch = unsafe { remote.outlet.network.fetch(remote.outlet.line, address, to, filling.end) };
+                return remote.fetching.push((fetch, ticket, filling));
+            }
             outbound.answers.push_back((Kind::Clear.label(), [ticket, filling.end as u64][..].into()));
             outbound.cleared.push_back(filling);
         });

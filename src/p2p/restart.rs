@@ -7,11 +7,12 @@ use rustc_hash::FxHashMap;
 use super::Endpoint;
 use super::context::Contexts;
 use super::flow::Flow;
-use super::inbound::{Sink, Stream};
+use super::inbound::Stream;
 use super::message::Body;
 use super::outbound::Outbound;
+use super::remote::Parked;
 use crate::group::Peer;
-use crate::link::{Address, Bookmark};
+use crate::link::{Address, Bookmark, Yields};
 
 /// How often a wait looks whether its peer has left.
 const DEPARTURE_CHECKS: Duration = Duration::from_millis(10);
@@ -24,15 +25,23 @@ pub struct Carried {
     pub(super) streams: Vec<(usize, Stream)>,
     pub(super) bookmarks: FxHashMap<Address, Bookmark>,
     pub(super) tickets: u64,
+    pub(super) network: Option<Parked>,
 }
 
 impl Endpoint {
     fn is_dead(&self, peer: Peer) -> bool {
+        if self.is_remote(peer) {
+            return self.uplink.network.get().is_none_or(|network| network.is_gone(&self.address_of(peer)));
+        }
         self.door_of(peer).is_none_or(|door| door.pid() != 0 && !crate::os::process::is_alive(door.pid()))
     }
 
     fn has_left(&self, peer: Peer) -> bool {
-        self.door_of(peer).is_none_or(|door| !door.is_present()) || self.is_dead(peer)
+        let has_stopped = match self.uplink.network.get().filter(|_| self.is_remote(peer)) {
+            Some(network) => network.is_resting(&self.address_of(peer)),
+            None => self.door_of(peer).is_none_or(|door| !door.is_present()),
+        };
+        has_stopped || self.is_dead(peer)
     }
 
     /// Waits until `is_settled` holds for each peer, or `is_excused` does.
@@ -46,12 +55,13 @@ impl Endpoint {
     /// Waits until every send has at least been announced to its receiver.
     pub fn announce_sends(&self) {
         self.settle(|_, outbound| outbound.is_flushed(), |peer| self.is_dead(peer));
+        self.await_receipts(false);
     }
 
     /// Reads what has been announced, and waits for the rest of each message that found its receive.
     pub fn finish_receives(&self) {
         while self.progress() {}
-        self.settle(|_, outbound| outbound.cleared.is_empty(), |peer| self.has_left(peer));
+        self.settle(|_, outbound| outbound.cleared.is_empty() && !outbound.is_fetching(), |peer| self.has_left(peer));
     }
 
     /// Waits for the sends that were entrusted to a session. For the world model, whose own ranks meet in a
@@ -75,6 +85,7 @@ impl Endpoint {
     /// Sends the last answers, and lets go of everything that refers back to this endpoint.
     pub fn stop(&self) -> Carried {
         self.settle(|_, outbound| outbound.is_flushed(), |peer| self.has_left(peer));
+        self.await_receipts(true);
         self.tasks.abandon();
         self.services.lock().clear();
         let mut bookmarks = std::mem::take(&mut *self.bookmarks.lock());
@@ -86,7 +97,7 @@ impl Endpoint {
         let inbound = std::mem::take(&mut *self.inbound.lock());
         let senders = inbound.polled.into_iter().chain(inbound.others.into_values());
         let streams = senders.map(|mut sender| {
-            sender.stream.sink.take_if(|sink| matches!(sink, Sink::Receive(_)));
+            sender.stream.forget_receive();
             (sender.ring, sender.stream)
         });
         Carried {
@@ -97,6 +108,7 @@ impl Endpoint {
             flow: inbound.matcher.flow,
             bookmarks,
             tickets: self.tickets.get(),
+            network: self.park(inbound.remote),
         }
     }
 

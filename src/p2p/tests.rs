@@ -1,6 +1,7 @@
 //! The protocols, over simulated jobs.
 
 use super::*;
+use crate::boot::Nodes;
 use crate::datatype::Buffer;
 use crate::progress::until;
 use crate::sync::Shared;
@@ -19,15 +20,16 @@ fn contents(from: u32, number: usize, length: usize) -> Vec<u8> {
     block.repeat(length / 251 + 1)[..length].to_vec()
 }
 
-/// Lengths around every change of protocol, between all pairs, on rings of every size.
+/// Lengths around every change of protocol, between all pairs, on rings of every size and between nodes.
 #[test]
 fn messages_arrive_whole_and_in_order() {
     const LENGTHS: [usize; 12] = [0, 1, 8, 40, 41, 1000, 4096, 4097, 30_000, 65_536, 65_537, 300_000];
-    for (ranks, messages, seed) in [(1, 40, 0), (2, 300, 2), (2, 300, 3), (5, 20, 4), (40, 1, 5)] {
+    let on_one_node = [(1, 1, 40, 0), (1, 2, 300, 2), (1, 2, 300, 3), (1, 5, 20, 4), (1, 40, 1, 5)];
+    for (nodes, ranks, messages, seed) in on_one_node.into_iter().chain([(2, 2, 300, 6), (3, 7, 20, 7)]) {
         let length = |from: u32, to: u32, number: usize| {
             LENGTHS[ContextId::of((from, to, number, seed)).0 as usize % LENGTHS.len()]
         };
-        simulated::run(ranks, seed, |endpoint| async move {
+        let program = |endpoint: Shared<Endpoint>| async move {
             let (channel, me) = (world(&endpoint), endpoint.me().0);
             let all = || (0..ranks).flat_map(|other| (0..messages).map(move |number| (other, number)));
             let mut sends = Vec::new();
@@ -46,7 +48,28 @@ fn messages_arrive_whole_and_in_order() {
                 transfer.await.unwrap();
             }
             assert_eq!(endpoint.gauges(), Gauges::default());
-        });
+        };
+        if nodes == 1 {
+            simulated::run(ranks, seed, program);
+        } else {
+            simulated::run_on(Nodes::new((0..ranks).map(|rank| rank % nodes)), ranks, seed, program);
+        }
+    }
+}
+
+#[test]
+fn lines_open_only_to_the_ranks_that_are_talked_to() {
+    const RANKS: u32 = 4096;
+    let nodes = Nodes::new((0..RANKS).map(|rank| rank / 64));
+    let results = simulated::run_on(nodes, RANKS, 0, |endpoint| async move {
+        let (channel, me) = (world(&endpoint), endpoint.me().0);
+        channel.send_bytes(&me.to_le_bytes(), (me + 1) % RANKS, 0).await.unwrap();
+        channel.receive_bytes(None, 0).await.unwrap().0
+    });
+    for (rank, (received, traffic)) in (0..).zip(results) {
+        assert_eq!(received, ((rank + RANKS - 1) % RANKS).to_le_bytes());
+        assert_eq!((traffic.packets, traffic.bytes, traffic.lines), (1, 4, 2));
+        assert_eq!(traffic.remote_packets, u64::from(rank % 64 == 63));
     }
 }
 

@@ -36,9 +36,9 @@ impl Endpoint {
 
     #[inline(never)]
     fn background_turn(&self) -> Activity {
-        let mut activity = Activity::Idle;
+        let mut activity = self.uplink.network.get().map_or(Activity::Idle, |network| self.poll_network(network));
         if self.backlog_length.get() != 0 {
-            activity = self.flush_backlog();
+            activity = activity.max(self.flush_backlog());
         }
         if !self.tasks.is_empty() {
             activity = activity.max(self.tasks.poll());
@@ -133,12 +133,14 @@ impl Endpoint {
         let everyone_waits = || {
             let mut doors = self.world().iter().filter_map(|peer| self.door_of(peer)).collect::<Vec<_>>().into_iter();
             doors.all(|door| door.is_asleep() || (door.pid() != 0 && !door.is_present()))
+                && self.remote_peers_sleep(awaited)
         };
         let mut inbound = self.inbound.lock();
         let flow = &mut inbound.matcher.flow;
         if !flow.relent(awaited, everyone_waits) {
             let limit = if flow.is_holding() { SLEEP_WHILE_HOLDING.min(longest) } else { longest };
             drop(inbound);
+            self.uplink.network.get().inspect(|network| network.hand_over());
             self.mailbox.door.sleep(armed, limit);
         }
     }

@@ -1,0 +1,299 @@
+//! UCX as the network's carrier: frames are active messages, and fetches use its rendezvous.
+
+mod api;
+mod inflow;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::CStr;
+use std::os::fd::BorrowedFd;
+use std::ptr::{null, null_mut};
+
+use api::*;
+use inflow::Inflow;
+
+use super::Line;
+use super::network::carrier::{Arrivals, Carrier, Waybill};
+use super::network::frame::LARGEST_FRAME;
+use crate::error::Result;
+
+/// The active messages.
+const FRAME: u32 = 0;
+const PIECE: u32 = 1;
+/// Up to this many segments, copying a fetch out of UCX's buffers is quicker than another round trip.
+const EAGER_SEGMENTS: usize = 8;
+
+/// Unless the user says otherwise: shared memory is Tercet's own business, and TCP takes a frame in one call.
+const DEFAULTS: [(&CStr, &CStr); 3] = [(c"TLS", c"^sm"), (c"TX_SEG_SIZE", c"68K"), (c"RX_SEG_SIZE", c"68K")];
+const _: () = assert!(LARGEST_FRAME < 67 << 10);
+
+/// An operation that UCX has not finished, and what it reads or writes.
+struct Pending {
+    request: Handle,
+    purpose: Purpose,
+}
+
+enum Purpose {
+    Send { line: Line, _memory: Vec<u8> },
+    Receive(Waybill, usize),
+    Close,
+}
+
+#[derive(Clone, Copy)]
+struct Connection {
+    /// Null unless it is open.
+    endpoint: Handle,
+    unsent: usize,
+}
+
+pub struct Worker {
+    api: Api,
+    context: Handle,
+    worker: Handle,
+    descriptor: i32,
+    address: Vec<u8>,
+    /// What every transport in use sends in one piece.
+    segment_bytes: usize,
+    connections: Vec<Connection>,
+    pending: Vec<Pending>,
+    failures: Vec<(Line, Status)>,
+    /// Where UCX's callbacks find it, however the worker moves.
+    inflow: Box<Inflow>,
+}
+
+// SAFETY: the worker is made for use by one thread at a time, which `&mut self` ensures.
+unsafe impl Send for Worker {}
+
+fn options(flags: u32) -> Padded<Options> {
+    padded(Options { op_attr_mask: UCP_OP_ATTR_FIELD_FLAGS, flags })
+}
+
+impl Worker {
+    pub fn start() -> Result<Self> {
+        let mut worker = Self {
+            api: Api::load()?,
+            context: null_mut(),
+            worker: null_mut(),
+            descriptor: -1,
+            address: Vec::new(),
+            segment_bytes: 0,
+            connections: Vec::new(),
+            pending: Vec::new(),
+            failures: Vec::new(),
+            inflow: Box::default(),
+        };
+        worker.make_context()?;
+        worker.make_worker()?;
+        Ok(worker)
+    }
+
+    fn make_context(&mut self) -> Result<()> {
+        let (api, mut settings) = (&self.api, null_mut());
+        let features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+        let parameters = padded(Parameters { field_mask: UCP_PARAM_FIELD_FEATURES, features });
+        let is_set = |name: &CStr| {
+            let variables = ["UCX_", "UCX_TCP_"].map(|prefix| format!("{prefix}{}", name.to_string_lossy()));
+            variables.iter().any(|variable| std::env::var_os(variable).is_some())
+        };
+        // SAFETY: every pointer is to a live value of the type that the call takes.
+        unsafe {
+            api.check("read its settings", (api.ucp_config_read)(null(), null(), &mut settings))?;
+            for (name, value) in DEFAULTS.into_iter().filter(|(name, _)| !is_set(name)) {
+                (api.ucp_config_modify)(settings, name.as_ptr(), value.as_ptr());
+            }
+            let status = (api.ucp_init_version)(VERSION.0, VERSION.1, &parameters, settings, &mut self.context);
+            (api.ucp_config_release)(settings);
+            api.check("start", status)
+        }
+    }
+
+    fn make_worker(&mut self) -> Result<()> {
+        let (api, thread_mode) = (&self.api, UCS_THREAD_MODE_SERIALIZED);
+        let parameters = padded(WorkerParameters { field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE, thread_mode });
+        let mut facts = padded(WorkerFacts {
+            field_mask: UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER,
+            thread_mode,
+            address_flags: 0,
+            address: null_mut(),
+            address_length: 0,
+            max_am_header: 0,
+        });
+        // SAFETY: as in `make_context`; the inflow outlives the worker.
+        unsafe {
+            api.check("make a worker", (api.ucp_worker_create)(self.context, &parameters, &mut self.worker))?;
+            for handler in self.inflow.handlers() {
+                api.check("take a handler", (api.ucp_worker_set_am_recv_handler)(self.worker, &padded(handler)))?;
+            }
+            api.check("wait for events", (api.ucp_worker_get_efd)(self.worker, &mut self.descriptor))?;
+            api.check("tell its address", (api.ucp_worker_query)(self.worker, &mut facts))?;
+            self.address = std::slice::from_raw_parts(facts.0.address, facts.0.address_length).into();
+            (api.ucp_worker_release_address)(self.worker, facts.0.address);
+        }
+        self.segment_bytes = (facts.0.max_am_header.saturating_sub(size_of::<Waybill>()) & !1023).max(1024);
+        log::debug!("UCX sends up to {} bytes in one piece", self.segment_bytes);
+        Ok(())
+    }
+
+    fn connection(&mut self, line: Line) -> &mut Connection {
+        let length = self.connections.len().max(line.0 as usize + 1);
+        self.connections.resize(length, Connection { endpoint: null_mut(), unsent: 0 });
+        &mut self.connections[line.0 as usize]
+    }
+
+    /// Keeps an operation that goes on; else gives its status and purpose back.
+    fn follow(&mut self, started: Started, purpose: Purpose) -> Option<(Status, Purpose)> {
+        if (UCS_ERR_LAST.into()..=0).contains(&(started as isize)) {
+            return Some((started as Status, purpose));
+        }
+        if let Purpose::Send { line, .. } = purpose {
+            self.connection(line).unsent += 1;
+        }
+        self.pending.push(Pending { request: started, purpose });
+        None
+    }
+
+    /// Sends an active message, which may lie in `memory`. Gives that back if it is done with it.
+    ///
+    /// # Safety
+    /// Both ranges must stay readable until the message has left.
+    unsafe fn transmit(
+        &mut self, line: Line, (id, flags): (u32, u32), [header, data]: [*const [u8]; 2], memory: Vec<u8>,
+    ) -> Option<Vec<u8>> {
+        let endpoint = self.connection(line).endpoint;
+        if endpoint.is_null() {
+            return Some(memory);
+        }
+        let send = self.api.ucp_am_send_nbx;
+        // SAFETY: the endpoint is open, and the caller vouches for the ranges.
+        let started =
+            unsafe { send(endpoint, id, header.cast(), header.len(), data.cast(), data.len(), &options(flags)) };
+        let (status, purpose) = self.follow(started, Purpose::Send { line, _memory: memory })?;
+        self.failures.extend((status != UCS_OK).then_some((line, status)));
+        if let Purpose::Send { _memory: memory, .. } = purpose { Some(memory) } else { None }
+    }
+
+    /// Returns whether any operation has ended.
+    fn reap(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool {
+        let before = self.pending.len();
+        self.pending.retain(|Pending { request, purpose }| {
+            // SAFETY: the request is live until it is freed here.
+            let status = unsafe { (self.api.ucp_request_check_status)(*request) };
+            if status == UCS_INPROGRESS {
+                return true;
+            }
+            // SAFETY: as above.
+            unsafe { (self.api.ucp_request_free)(*request) };
+            match *purpose {
+                Purpose::Send { line, .. } => {
+                    self.connections[line.0 as usize].unsent -= 1;
+                    self.failures.extend((status != UCS_OK).then_some((line, status)));
+                }
+                Purpose::Receive(waybill, bytes) if status == UCS_OK => arrivals.landed(waybill, bytes),
+                // The endpoint's error handler reports the cause.
+                Purpose::Receive(..) | Purpose::Close => {}
+            }
+            false
+        });
+        self.pending.len() < before
+    }
+}
+
+impl Carrier for Worker {
+    fn address(&self) -> Vec<u8> {
+        self.address.clone()
+    }
+
+    fn connect(&mut self, line: Line, address: &[u8]) {
+        let parameters = padded(EndpointParameters {
+            field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
+                | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
+                | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+            address: address.as_ptr(),
+            err_mode: UCP_ERR_HANDLING_MODE_PEER,
+            err_handler: self.inflow.error_handler(),
+        });
+        let mut endpoint = null_mut();
+        // SAFETY: the address is another worker's, and the inflow outlives the endpoint.
+        match unsafe { (self.api.ucp_ep_create)(self.worker, &parameters, &mut endpoint) } {
+            UCS_OK => self.connection(line).endpoint = endpoint,
+            status => self.failures.push((line, status)),
+        }
+    }
+
+    fn send(&mut self, line: Line, frame: Vec<u8>) -> Option<Vec<u8>> {
+        // SAFETY: the frame is kept until it has left.
+        unsafe { self.transmit(line, (FRAME, UCP_AM_SEND_FLAG_EAGER), [&[], &raw const frame[..]], frame) }
+    }
+
+    unsafe fn send_in_place(&mut self, line: Line, [key, number, start]: Waybill, from: *const u8, bytes: usize) {
+        let is_eager = bytes <= EAGER_SEGMENTS * self.segment_bytes;
+        let (step, flags) =
+            if is_eager { (self.segment_bytes, UCP_AM_SEND_FLAG_EAGER) } else { (bytes, UCP_AM_SEND_FLAG_RNDV) };
+        for offset in (0..bytes).step_by(step) {
+            let header = [key, number, start + offset as u64].map(u64::to_le_bytes).concat();
+            let piece = std::ptr::slice_from_raw_parts(from.wrapping_add(offset), step.min(bytes - offset));
+            // SAFETY: the header is kept until the piece has left, and the caller vouches for that.
+            unsafe { self.transmit(line, (PIECE, flags), [&raw const header[..], piece], header) };
+        }
+    }
+
+    fn unsent(&self, line: Line) -> usize {
+        self.connections.get(line.0 as usize).map_or(0, |connection| connection.unsent)
+    }
+
+    fn close(&mut self, line: Line, flush: bool) {
+        let endpoint = std::mem::replace(&mut self.connection(line).endpoint, null_mut());
+        if !endpoint.is_null() {
+            let options = options(if flush { 0 } else { UCP_EP_CLOSE_FLAG_FORCE });
+            // SAFETY: the endpoint was open, and is not used again.
+            self.follow(unsafe { (self.api.ucp_ep_close_nbx)(endpoint, &options) }, Purpose::Close);
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    fn progress(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool {
+        // SAFETY: the worker is live.
+        let mut moved = self.inflow.lend(arrivals, || unsafe { (self.api.ucp_worker_progress)(self.worker) }) != 0;
+        for offer in self.inflow.offers.take() {
+            let (receive, options) = (self.api.ucp_am_recv_data_nbx, options(0));
+            // SAFETY: UCX keeps the offer until this call, and the landing has room for it.
+            let started = unsafe { receive(self.worker, offer.descriptor, offer.to, offer.bytes, &options) };
+            if let Some((UCS_OK, _)) = self.follow(started, Purpose::Receive(offer.waybill, offer.bytes)) {
+                arrivals.landed(offer.waybill, offer.bytes);
+            }
+        }
+        moved |= self.reap(arrivals);
+        for (endpoint, status) in self.inflow.take_failures() {
+            let line = self.connections.iter().position(|connection| connection.endpoint == endpoint);
+            self.failures.extend(line.map(|line| (Line(line as u32), status)));
+        }
+        moved |= !self.failures.is_empty();
+        self.failures.drain(..).for_each(|(line, status)| arrivals.broken(line, &self.api.describe(status)));
+        moved
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        // SAFETY: the worker is live, and keeps its descriptor open.
+        unsafe { ((self.api.ucp_worker_arm)(self.worker) == UCS_OK).then(|| BorrowedFd::borrow_raw(self.descriptor)) }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        (0..self.connections.len() as u32).for_each(|line| self.close(Line(line), false));
+        // SAFETY: each handle is released once, and the memory of pending sends outlives the worker.
+        unsafe {
+            if !self.worker.is_null() {
+                while (self.api.ucp_worker_progress)(self.worker) != 0 {}
+                self.pending.iter().for_each(|pending| (self.api.ucp_request_free)(pending.request));
+                (self.api.ucp_worker_destroy)(self.worker);
+            }
+            if !self.context.is_null() {
+                (self.api.ucp_cleanup)(self.context);
+            }
+        }
+    }
+}
