@@ -46,6 +46,7 @@ contains
     integer(aint) :: state
     integer :: e
     freed = state
+    state = 0
     e = MPI_SUCCESS
   end subroutine
 
@@ -80,7 +81,9 @@ contains
 
   subroutine user_functions
     integer :: op, handler, comm, request, items, sums(2), status(MPI_STATUS_SIZE)
+    integer(aint), volatile :: state
     sums = 1
+    state = 6
     call MPI_Op_create(add_squares, .false., op, e)
     call MPI_Reduce_local([2, 3], sums, 2, MPI_INTEGER, op, e)
     call check(all(sums == [5, 10]) .and. seen_type == MPI_INTEGER, 'an operation gets the Fortran datatype')
@@ -94,11 +97,11 @@ contains
     call MPI_Errhandler_free(handler, e)
     call MPI_Comm_free(comm, e)
 
-    call MPI_Grequest_start(query, release, cancel, 6_aint, request, e)
+    call MPI_Grequest_start(query, release, cancel, state, request, e)
     call MPI_Grequest_complete(request, e)
     call MPI_Wait(request, status, e)
     call MPI_Get_count(status, MPI_INTEGER, items, e)
-    call check(items == 6 .and. freed == 6, 'a generalized request keeps its state')
+    call check(items == 6 .and. freed == 6 .and. state == 0, 'callbacks read and change the state')
   end subroutine
 
   subroutine attributes

@@ -22,7 +22,7 @@ fn change<R>(handle: MPI_Info, change: impl FnOnce(&mut Info) -> R) -> Result<R>
 
 fn look<R>(handle: MPI_Info, look: impl FnOnce(&Info) -> R) -> Result<R> {
     if handle == MPI_INFO_ENV {
-        return Ok(look(&environment(&command_line())));
+        return Ok(look(&running_environment()));
     }
     change(handle, |info| look(info))
 }
@@ -43,21 +43,31 @@ fn command_line() -> Vec<String> {
 
 fn environment(command_line: &[String]) -> Info {
     let (command, arguments) = command_line.split_first().unzip();
-    let level = lifecycle::world().map(|world| world.thread_level);
-    let level = lifecycle::THREAD_LEVELS.iter().find(|(known, _)| Some(*known) == level);
     let entries = [
         ("command", command.cloned()),
         ("argv", arguments.filter(|words| !words.is_empty()).map(|words| words.join(" "))),
-        ("maxprocs", lifecycle::job().map(|job| job.size().to_string())),
+        ("maxprocs", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"].iter().find_map(|name| std::env::var(name).ok())),
         ("host", Some(process::host_name())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|folder| folder.display().to_string())),
-        ("thread_level", level.map(|(_, name)| name.to_string())),
         ("mpi_initial_errhandler", Some("mpi_errors_are_fatal".into())),
         ("mpi_memory_alloc_kinds", Some(tercet::comm::MEMORY_KINDS.into())),
     ];
     let clipped = |value: String| value[..value.floor_char_boundary(MPI_MAX_INFO_VAL as usize - 1)].to_owned();
     entries.into_iter().filter_map(|(key, value)| Some((key, clipped(value?)))).collect()
+}
+
+/// `MPI_INFO_ENV` also has what is known only once MPI runs; `MPI_Info_create_env` gives the same at any time.
+fn running_environment() -> Info {
+    let mut info = environment(&command_line());
+    if let Some(job) = lifecycle::job() {
+        info.set("maxprocs", job.size().to_string());
+    }
+    let level = lifecycle::world().map(|world| world.thread_level);
+    if let Some((_, name)) = lifecycle::THREAD_LEVELS.iter().find(|(known, _)| Some(*known) == level) {
+        info.set("thread_level", *name);
+    }
+    info
 }
 
 fn key_of<'call>(key: In<c_char>) -> Result<Cow<'call, str>> {

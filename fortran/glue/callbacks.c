@@ -71,7 +71,7 @@ int create_op(struct call *call, bool large, void *function, int *commute, int *
    listed, so that those which MPI never gives back are freed when the library is unloaded. */
 struct callbacks {
     void (*function[3])();
-    MPI_Aint state;
+    MPI_Aint state, *variable;
     struct callbacks *previous, *next;
 };
 enum { QUERY, FREE, CANCEL };
@@ -79,11 +79,11 @@ enum { READ, WRITE, EXTENT };
 static struct callbacks kept = {.previous = &kept, .next = &kept};
 static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static struct callbacks *keep(struct call *call, void *first, void *second, void *third, MPI_Aint state) {
+static struct callbacks *keep(struct call *call, void *first, void *second, void *third, MPI_Aint *state) {
     struct callbacks *new = allocate(call, 1, sizeof *new);
     if (!new) return NULL;
     pthread_mutex_lock(&kept_lock);
-    *new = (struct callbacks){{first, second, third}, state, &kept, kept.next};
+    *new = (struct callbacks){{first, second, third}, *state, state, &kept, kept.next};
     new->previous->next = new->next->previous = new;
     pthread_mutex_unlock(&kept_lock);
     return new;
@@ -104,17 +104,24 @@ __attribute__((destructor)) static void discard_all(void) {
     }
 }
 
+/* A callback gets the value that the state had at the start, so that may have been a temporary. One
+   that changes it expects the program's variable to change, as it does with MPICH and Open MPI. */
+#define RUN(callbacks, which, ...) \
+    MPI_Aint before = callbacks->state; \
+    callbacks->function[which](__VA_ARGS__); \
+    if (callbacks->state != before) *callbacks->variable = callbacks->state
+
 static int query_request(void *state, MPI_Status *status) {
     struct callbacks *callbacks = state;
     int error = MPI_SUCCESS;
-    callbacks->function[QUERY](&callbacks->state, status, &error);
+    RUN(callbacks, QUERY, &callbacks->state, status, &error);
     return error;
 }
 
 static int free_request(void *state) {
     struct callbacks *callbacks = state;
     int error = MPI_SUCCESS;
-    callbacks->function[FREE](&callbacks->state, &error);
+    RUN(callbacks, FREE, &callbacks->state, &error);
     discard(callbacks);
     return error;
 }
@@ -122,12 +129,12 @@ static int free_request(void *state) {
 static int cancel_request(void *state, int complete) {
     struct callbacks *callbacks = state;
     int error = MPI_SUCCESS;
-    callbacks->function[CANCEL](&callbacks->state, &complete, &error);
+    RUN(callbacks, CANCEL, &callbacks->state, &complete, &error);
     return error;
 }
 
 int start_grequest(struct call *call, void *query, void *free, void *cancel, MPI_Aint *state, int *request) {
-    struct callbacks *callbacks = keep(call, query, free, cancel, *state);
+    struct callbacks *callbacks = keep(call, query, free, cancel, state);
     if (!callbacks) return call->error;
     MPI_Request started = 0;
     int error = C_FUNCTION(call, Grequest_start)(query_request, free_request, cancel_request, callbacks, &started);
@@ -141,7 +148,7 @@ int start_grequest(struct call *call, void *query, void *free, void *cancel, MPI
         struct callbacks *callbacks = state; \
         int type = 0, error = MPI_SUCCESS; \
         give_Datatype(datatype, &type); \
-        callbacks->function[which](user, &type, &count, file, &position, &callbacks->state, &error); \
+        RUN(callbacks, which, user, &type, &count, file, &position, &callbacks->state, &error); \
         return error; \
     }
 CONVERSION(read_items, READ, int)
@@ -153,7 +160,7 @@ static int extent_in_file(MPI_Datatype datatype, MPI_Aint *extent, void *state) 
     struct callbacks *callbacks = state;
     int type = 0, error = MPI_SUCCESS;
     give_Datatype(datatype, &type);
-    callbacks->function[EXTENT](&type, extent, &callbacks->state, &error);
+    RUN(callbacks, EXTENT, &type, extent, &callbacks->state, &error);
     return error;
 }
 
@@ -171,7 +178,7 @@ static void *unless_null(void *fortran, void *trampoline) {
 int register_datarep(struct call *call, bool large, char *name, void *read, void *write, void *extent, MPI_Aint *state,
                      size_t name_length) {
     char *text = text_of(call, name, name_length);
-    struct callbacks *callbacks = text ? keep(call, read, write, extent, *state) : NULL;
+    struct callbacks *callbacks = text ? keep(call, read, write, extent, state) : NULL;
     if (!callbacks) return call->error;
     if (large)
         return C_FUNCTION(call, Register_datarep_c)(text, unless_null(read, read_many_items),
