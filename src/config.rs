@@ -45,6 +45,9 @@ settings! {
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
     ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
     KILL_SECONDS: Count = "2", "How long mpiexec lets ranks handle a signal that ends the job, before it kills them.";
+    HOSTFILE: Text = "", "The host file that mpiexec uses when it is given no hosts.";
+    REMOTE_SHELL: Text = "", "The command by which mpiexec reaches other hosts, instead of ssh or srun.";
+    NODE_TIMEOUT: Count = "30", "Seconds of silence after which mpiexec and a host give each other up; 0 is never.";
     PMIX_LIBRARY: Text = "", "The libpmix to load under a PMIx launcher, instead of the launcher's own or the system's.";
     CONNECT_TIMEOUT: Count = "120", "Seconds that a connect or a spawn waits for the other side; 0 is for ever.";
     UCX_LIBRARY: Text = "", "The libucp to load for a job on several nodes, instead of the system's.";

@@ -73,6 +73,9 @@ fn other_launchers_learn_of_faults() {
     for launcher in [HYDRA, OPEN_MPI] {
         assert_eq!(rig.run(&format!("{launcher} -n 2 ./rank abort 3")).status, 3, "{launcher}");
         let exit = rig.run(&format!("{launcher} -n 2 ./rank exit"));
-        assert!(![0, 124].contains(&exit.status), "{launcher}: {exit:?}");
+        assert!(
+            exit.status != 124 && exit.errors.contains("rank 1: exited without calling MPI_Finalize"),
+            "{launcher}: {exit:?}"
+        );
     }
 }

@@ -12,7 +12,7 @@ fn programs_get_their_ranks_variables_and_directories() {
 }
 
 #[test]
-fn hosts_give_the_count_if_they_are_this_one() {
+fn hosts_slots_give_the_count() {
     let rig = Rig::new();
     rig.write("hosts", "\u{feff}# ours\r\nlocalhost slots=2\r\n\r\n\t127.0.0.1:1\r\n");
     for flags in ["-f hosts", "--hostfile hosts", "-H $(uname -n):3", "-hosts localhost -ppn 3", "--map-by ppr:3:node"]
@@ -32,7 +32,7 @@ fn bad_input_gets_one_line_and_starts_nothing() {
         ("touch plain; mpiexec ./plain", 126, "not executable"),
         ("mpiexec -n 3 ./orphan", 126, "its interpreter or loader is missing"),
         ("mpiexec -wdir absent echo", 2, "there is no directory"),
-        ("mpiexec -H localhost,elsewhere.invalid echo", 2, "elsewhere.invalid is not this host"),
+        ("mpiexec -H localhost:many echo", 2, "\"many\" is not a slot count"),
         ("mpiexec -f hosts echo", 2, "hosts: line 2: localhost has both 2 and 3 slots"),
         ("mpiexec --cpu-set 8000 echo", 2, "CPU 8000 is not among the allowed"),
         ("mpiexec --abi lam echo", 2, "\"lam\" is none of standard, mpich, openmpi"),

@@ -3,6 +3,7 @@
 mod drop_in;
 mod faults;
 mod flags;
+mod hosts;
 mod output;
 mod rig;
 mod starting;

@@ -25,7 +25,11 @@ fn a_ranks_children_are_not_ranks() {
         }
     }
     for inner in [HYDRA, OPEN_MPI] {
-        assert_eq!(rig.run(&format!("mpiexec env -u LD_LIBRARY_PATH {inner} -n 2 ./rank")).lines(), PAIR, "{inner}");
+        assert_eq!(
+            rig.run(&format!("mpiexec env -u LD_LIBRARY_PATH -u OMPI_UNIVERSE_SIZE {inner} -n 2 ./rank")).lines(),
+            PAIR,
+            "{inner}"
+        );
     }
 }
 

@@ -1,14 +1,12 @@
 //! What a rank and mpiexec say to each other.
 //!
-//! mpiexec listens on an abstract Unix socket, and both ends check that the other is the same user. A message is a
-//! 32-bit length and then fields that each end in a zero byte; the first field names the message.
+//! mpiexec listens on an abstract Unix socket, and both ends check that the other is the same user.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use super::Nodes;
+use super::wire::{Malformed, Reader, Writer};
 
 /// The variable that names mpiexec's socket.
 pub const SOCKET_VARIABLE: &str = "TERCET_JOB_SOCKET";
@@ -67,43 +65,19 @@ pub enum Message {
     Spawned {
         failure: Option<String>,
     },
+    /// How the network reaches this rank.
+    Publish(Vec<u8>),
+    /// The answer is `Card`, once that rank has published it, or has left without.
+    LookUp {
+        rank: u32,
+    },
+    Card(Option<Vec<u8>>),
     /// The process is exiting, though children that it forked may keep the connection open.
     Leave,
 }
 
-/// The bytes are no message of this version.
-#[derive(Debug, PartialEq)]
-pub struct Malformed;
-
-const HEADER: usize = size_of::<u32>();
-
-struct Writer(Vec<u8>);
-
 impl Writer {
-    fn text(&mut self, field: impl AsRef<OsStr>) -> &mut Self {
-        self.0.extend(field.as_ref().as_bytes().iter().take_while(|&&byte| byte != 0));
-        self.0.push(0);
-        self
-    }
-
-    fn value(&mut self, field: impl ToString) -> &mut Self {
-        self.text(field.to_string())
-    }
-
-    fn optional(&mut self, field: Option<impl AsRef<OsStr>>) -> &mut Self {
-        match field {
-            Some(field) => self.value(true).text(field),
-            None => self.value(false),
-        }
-    }
-
-    fn list<T>(&mut self, items: &[T], mut write: impl FnMut(&mut Self, &T)) -> &mut Self {
-        self.value(items.len());
-        items.iter().for_each(|item| write(self, item));
-        self
-    }
-
-    fn program(&mut self, program: &Program) {
+    pub fn program(&mut self, program: &Program) {
         self.text(&program.path).list(&program.args, |out, arg| _ = out.text(arg)).value(program.count);
         self.optional(program.wdir.as_ref()).optional(program.search_path.as_ref());
         self.list(&program.env, |out, (name, value)| _ = out.text(name).text(value));
@@ -118,28 +92,8 @@ impl Writer {
     }
 }
 
-struct Reader<'a>(&'a [u8]);
-
 impl Reader<'_> {
-    fn text(&mut self) -> Option<OsString> {
-        let (field, rest) = self.0.split_at(self.0.iter().position(|&byte| byte == 0)?);
-        self.0 = &rest[1..];
-        Some(OsStr::from_bytes(field).into())
-    }
-
-    fn value<T: FromStr>(&mut self) -> Option<T> {
-        self.text()?.to_str()?.parse().ok()
-    }
-
-    fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
-        if self.value()? { read(self).map(Some) } else { Some(None) }
-    }
-
-    fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        (0..self.value::<usize>()?).map(|_| read(self)).collect()
-    }
-
-    fn program(&mut self) -> Option<Program> {
+    pub fn program(&mut self) -> Option<Program> {
         Some(Program {
             path: self.text()?,
             args: self.list(Self::text)?,
@@ -177,6 +131,9 @@ impl Reader<'_> {
                 directory: self.text()?.into(),
             },
             "spawned" => Message::Spawned { failure: self.optional(Self::value)? },
+            "publish" => Message::Publish(self.bytes()?),
+            "look-up" => Message::LookUp { rank: self.value()? },
+            "card" => Message::Card(self.list(Self::bytes)?.pop()),
             "leave" => Message::Leave,
             _ => return None,
         })
@@ -185,7 +142,7 @@ impl Reader<'_> {
 
 impl Message {
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = Writer(vec![0; HEADER]);
+        let mut out = Writer::default();
         match self {
             Message::Join { seat } => out.text("join").value(seat),
             Message::Welcome(place) => out.text("welcome").place(place),
@@ -196,25 +153,25 @@ impl Message {
                 out.text("spawn").list(programs, Writer::program).text(parent_port).text(directory)
             }
             Message::Spawned { failure } => out.text("spawned").optional(failure.as_ref()),
+            Message::Publish(card) => out.text("publish").bytes(card),
+            Message::LookUp { rank } => out.text("look-up").value(rank),
+            Message::Card(card) => out.text("card").list(card.as_slice(), |out, card| _ = out.bytes(card)),
             Message::Leave => out.text("leave"),
         };
-        let length = (out.0.len() - HEADER) as u32;
-        out.0[..HEADER].copy_from_slice(&length.to_le_bytes());
-        out.0
+        out.finish()
     }
 
     /// Removes the first message from `received`, if all of it has come.
     pub fn take(received: &mut Vec<u8>) -> Result<Option<Message>, Malformed> {
-        let Some((length, rest)) = received.split_first_chunk() else { return Ok(None) };
-        let Some(fields) = rest.get(..u32::from_le_bytes(*length) as usize) else { return Ok(None) };
-        let message = Reader(fields).message().ok_or(Malformed)?;
-        received.drain(..HEADER + fields.len());
-        Ok(Some(message))
+        Reader::take(received, |fields| fields.message())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
     use super::*;
 
     fn samples() -> Vec<Message> {
@@ -232,6 +189,7 @@ mod tests {
             Message::Welcome(place),
             Message::Taken,
             Message::Active(true),
+            Message::LookUp { rank: 4 },
             Message::Abort { status: 3 },
             Message::Spawn { programs: vec![program; 2], parent_port: "p".into(), directory: "/d".into() },
             Message::Spawned { failure: Some(String::new()) },

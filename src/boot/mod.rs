@@ -8,6 +8,7 @@ mod mpiexec;
 mod nodes;
 mod pmi;
 mod pmix;
+pub mod wire;
 
 use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -113,7 +114,7 @@ impl Job {
     pub fn publish(&self, card: &[u8]) -> Result<()> {
         match &self.foreign {
             Some(launcher) => foreign::publish(&**launcher, self.rank(), card),
-            None => Err(crate::error!(Other, "this launcher keeps no network addresses")),
+            None => self.own_mpiexec().map(|mpiexec| mpiexec.tell(&Message::Publish(card.into()))),
         }
     }
 
@@ -121,8 +122,12 @@ impl Job {
     pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
         match &self.foreign {
             Some(launcher) => foreign::look_up(&**launcher, rank),
-            None => Err(crate::error!(Other, "this launcher keeps no network addresses")),
+            None => self.own_mpiexec()?.look_up(rank),
         }
+    }
+
+    fn own_mpiexec(&self) -> Result<&Mpiexec> {
+        self.mpiexec.get().ok_or_else(|| crate::error!(Other, "no launcher keeps this process's network address"))
     }
 
     /// The memory file that the node's ranks share, empty at first. A process that no launcher started has none.
@@ -153,13 +158,17 @@ impl Job {
         }
     }
 
+    fn complain(&self, text: &str) {
+        _ = std::io::stderr().write_all(format!("tercet: rank {}: {text}\n", self.rank()).as_bytes());
+    }
+
     /// Ends every rank. Unless `why` is empty, prints it as `tercet: rank N: why`.
     pub fn abort(&self, status: i32, why: &str) -> ! {
         // A failure must not look like success because only eight bits are kept.
         let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
         process::flush_output();
         if !why.is_empty() {
-            _ = std::io::stderr().write_all(format!("tercet: rank {}: {why}\n", self.rank()).as_bytes());
+            self.complain(why);
         }
         if self.is_this_process() {
             self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Abort { status }));
@@ -191,6 +200,9 @@ impl Drop for Job {
                 mpiexec.leave();
             }
             self.foreign.as_ref().inspect(|launcher| launcher.finalize());
+        } else if self.is_this_process() && self.foreign.is_some() {
+            // Hydra may end the job without a word.
+            self.complain("exited without calling MPI_Finalize");
         }
     }
 }

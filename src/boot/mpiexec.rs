@@ -91,6 +91,15 @@ impl Mpiexec {
         }
     }
 
+    pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
+        match self.ask(&Message::LookUp { rank })?.0 {
+            Message::Card(card) => {
+                card.ok_or_else(|| error!(ProcAborted, "rank {rank} ended before it could be reached"))
+            }
+            _ => Err(not_understood()),
+        }
+    }
+
     /// Waits for the jobs that this process spawned by itself, as mpiexec would have.
     pub fn leave(&mut self) {
         self.tell(&Message::Leave);

@@ -81,6 +81,17 @@ pub fn lineage(pid: u32) -> Option<Lineage> {
     Some(Lineage { parent: fields.get(1)?.parse().ok()?, has_ended: matches!(fields[0], "Z" | "X") })
 }
 
+pub fn has_ended(pid: u32) -> bool {
+    lineage(pid).is_none_or(|facts| facts.has_ended)
+}
+
+/// Whether `file` is a terminal that another process group has the use of.
+pub fn is_in_background(file: &fs::File) -> bool {
+    // SAFETY: both calls take only numbers.
+    let (foreground, own) = unsafe { (libc::tcgetpgrp(std::os::fd::AsRawFd::as_raw_fd(file)), libc::getpgrp()) };
+    foreground >= 0 && foreground != own
+}
+
 /// Whether the process was started with this `NAME=value` in its environment.
 pub fn was_started_with(pid: u32, assignment: &str) -> bool {
     fs::read(format!("/proc/{pid}/environ"))

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 
 pub struct Signals(File);
 
+#[derive(Clone, Copy)]
 pub struct Signal {
     pub number: i32,
     /// A terminal's keys signal the whole process group.

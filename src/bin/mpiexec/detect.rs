@@ -58,14 +58,14 @@ struct Guess<'a> {
 
 impl Guess<'_> {
     fn file(&mut self, path: &Path) {
-        if let Some(text) = script(path) {
+        let is_python = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("python"));
+        let module = is_python.then(|| mpi4py_module(path, self.environment)).flatten();
+        if let Some(text) = script(path).filter(|_| module.is_none()) {
             let lines = text.strip_prefix("#!").unwrap_or(&text).lines();
             return lines
                 .filter(|line| !line.trim_start().starts_with('#'))
                 .for_each(|line| self.text(line, path.parent()));
         }
-        let is_python = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("python"));
-        let module = is_python.then(|| mpi4py_module(path, self.environment)).flatten();
         let needs = self.loader.needs(module.as_deref().unwrap_or(path));
         self.found.has_rpath |= needs.has_rpath && !needs.abis.is_empty();
         self.found.abis.extend(needs.abis);

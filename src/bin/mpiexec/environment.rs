@@ -7,18 +7,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::Failure;
-use crate::options::Inherited;
 
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// mpiexec's own, without what an outer launcher told it.
-    pub fn inherit(inherited: &Inherited) -> Self {
-        let is_wanted = |name: &OsString| match inherited {
-            Inherited::All => ![&b"PMI_"[..], b"PMIX_"].iter().any(|start| name.as_bytes().starts_with(start)),
-            Inherited::Only(names) => names.iter().any(|wanted| name == wanted.as_str()),
-        };
-        Self(std::env::vars_os().filter(|(name, _)| is_wanted(name)).collect())
+    pub fn new(variables: &[(OsString, OsString)]) -> Self {
+        Self(variables.iter().cloned().collect())
     }
 
     /// Empty if it is not set.
@@ -44,17 +38,17 @@ impl Environment {
 }
 
 /// The variables by which both families tell a wrapper script who it is.
-pub fn rank_variables(rank: u32, size: u32) -> [(&'static str, u32); 10] {
+pub fn rank_variables((rank, size): (u32, u32), (local_rank, local_size): (u32, u32)) -> [(&'static str, u32); 10] {
     [
         ("PMI_RANK", rank),
         ("PMI_SIZE", size),
-        ("MPI_LOCALRANKID", rank),
-        ("MPI_LOCALNRANKS", size),
+        ("MPI_LOCALRANKID", local_rank),
+        ("MPI_LOCALNRANKS", local_size),
         ("OMPI_COMM_WORLD_RANK", rank),
         ("OMPI_COMM_WORLD_SIZE", size),
-        ("OMPI_COMM_WORLD_LOCAL_RANK", rank),
-        ("OMPI_COMM_WORLD_LOCAL_SIZE", size),
-        ("OMPI_COMM_WORLD_NODE_RANK", rank),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", local_rank),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", local_size),
+        ("OMPI_COMM_WORLD_NODE_RANK", local_rank),
         ("PMIX_RANK", rank),
     ]
 }

@@ -8,6 +8,7 @@ pub enum Key {
     PerNode,
     PerSocket,
     OnePerNode,
+    ByNode,
     ConfigFile,
     UniverseSize,
     Abi,
@@ -15,6 +16,9 @@ pub enum Key {
     SearchPath,
     Hosts,
     HostFile,
+    Launcher,
+    LauncherProgram,
+    Tuning,
     Set,
     SetForAll,
     Export,
@@ -60,16 +64,19 @@ const fn flag(key: Key, names: &'static str, values: &'static str, help: &'stati
 
 const FLAGS: &[Flag] = &[
     flag(Key::Count, "-n -np -c", "N", "run N ranks of this program"),
-    flag(Key::PerNode, "-ppn -perhost -N --npernode", "N", "without -n, run N ranks"),
+    flag(Key::PerNode, "-ppn -perhost -N --npernode", "N", "give each host N ranks in a row"),
     flag(Key::PerSocket, "--npersocket", "N", "as --map-by ppr:N:socket"),
     flag(Key::OnePerNode, "--pernode", "", "as -ppn 1"),
+    flag(Key::ByNode, "--bynode -rr", "", "as --map-by node"),
     flag(Key::ConfigFile, "-configfile --app", "FILE", "read one program and its flags from each line"),
     flag(Key::UniverseSize, "-usize", "N", "the value of MPI_UNIVERSE_SIZE"),
     flag(Key::Abi, "--abi", "ABI", "this program is built for: standard, mpich, openmpi"),
     flag(Key::Directory, "-wdir -wd -gwdir", "DIR", "run in DIR"),
     flag(Key::SearchPath, "-path -gpath", "DIRS", "look for the program in DIRS before PATH"),
-    flag(Key::Hosts, "-hosts -host -H -hostlist", "HOST[:N],...", "hosts; only this one is possible"),
+    flag(Key::Hosts, "-hosts -host -H -hostlist", "HOST[:N],...", "run on these hosts, N ranks in a row on each"),
     flag(Key::HostFile, "-f -hostfile -machinefile -machine --default-hostfile", "FILE", "the same, from a file"),
+    flag(Key::Launcher, "-launcher -bootstrap", "HOW", "reach other hosts by ssh or slurm; fork only pretends"),
+    flag(Key::LauncherProgram, "-launcher-exec -bootstrap-exec", "COMMAND", "run this in place of ssh or srun"),
     flag(Key::SetForAll, "-genv", "NAME VALUE", "set a variable for all programs; also NAME=VALUE"),
     flag(Key::Set, "-env", "NAME VALUE", "set a variable for this program"),
     flag(Key::Export, "-x", "NAME[=VALUE]", "the same"),
@@ -97,10 +104,10 @@ const FLAGS: &[Flag] = &[
     flag(Key::Timeout, "--timeout", "SECONDS", "end the job after this long; also MPIEXEC_TIMEOUT"),
     flag(Key::Help, "-h --help", "", "print this"),
     flag(Key::Version, "-V --version -info", "", "print the version"),
-    flag(Key::Ignored, "--mca --gmca --omca --prtemca --pmixmca", "NAME VALUE", ""),
+    flag(Key::Tuning, "--mca --gmca --omca --prtemca --pmixmca", "NAME VALUE", "no effect, except plm_rsh_agent"),
     flag(
         Key::Ignored,
-        "-launcher -launcher-exec -bootstrap -bootstrap-exec -rmk -iface -demux -topolib -membind -localhost -arch \
+        "-rmk -iface -demux -topolib -membind -localhost -arch \
          -gpus-per-proc --prefix --rank-by --tune --am --launch-agent --tmpdir",
         "VALUE",
         "",
@@ -108,12 +115,17 @@ const FLAGS: &[Flag] = &[
     flag(
         Key::Ignored,
         "--allow-run-as-root --oversubscribe -genvall --noprefix -q --quiet -v --verbose -enable-x -disable-x \
-         -ordered-output -print-all-exitcodes -disable-hostname-propagation -rr --bynode --byslot --bycore \
+         -ordered-output -print-all-exitcodes -disable-hostname-propagation  --byslot --bycore \
          --display-allocation --get-stack-traces --report-state-on-timeout",
         "",
         "",
     ),
 ];
+
+pub fn positive(text: &str) -> Result<u32, String> {
+    let number = text.trim().parse::<i32>().ok().filter(|&number| number > 0);
+    number.map(i32::unsigned_abs).ok_or_else(|| format!("\"{text}\" is not a whole number above 0"))
+}
 
 fn spellings() -> impl Iterator<Item = (&'static str, &'static Flag)> {
     FLAGS.iter().flat_map(|flag| flag.names.split(' ').map(move |name| (name, flag)))
@@ -140,7 +152,7 @@ pub fn find(word: &str) -> Result<&'static Flag, String> {
 pub fn help() -> String {
     let mut text = String::from(
         "Usage: mpiexec [FLAG]... PROGRAM [ARGUMENT]... [: [FLAG]... PROGRAM [ARGUMENT]...]...\n\
-         Runs programs built for Tercet, MPICH, Intel MPI or Open MPI as one job on this host.\n\
+         Runs programs built for Tercet, MPICH, Intel MPI or Open MPI as one job.\n\
          Every flag may have one dash or two.\n\n",
     );
     for flag in FLAGS.iter().filter(|flag| flag.key != Key::Ignored) {

@@ -3,14 +3,40 @@
 use std::net::IpAddr;
 use std::path::Path;
 
+use tercet::boot::control::SOCKET_VARIABLE;
+use tercet::config;
 use tercet::os::{network, process};
 
 use crate::text_file;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Host {
-    name: String,
-    slots: Option<u32>,
+    pub name: String,
+    pub slots: Option<u32>,
+    pub is_here: bool,
+    user: Option<String>,
+}
+
+impl Host {
+    pub fn this() -> Self {
+        Self { name: "localhost".into(), slots: None, is_here: true, user: None }
+    }
+
+    pub fn is_same(&self, other: &Host) -> bool {
+        self.is_here && other.is_here || self.name.eq_ignore_ascii_case(&other.name)
+    }
+
+    /// As ssh wants it.
+    pub fn login(&self) -> String {
+        self.user.as_ref().map_or_else(|| self.name.clone(), |user| format!("{user}@{}", self.name))
+    }
+}
+
+/// A name goes on ssh's command line, where it must not pass for a flag.
+fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('-')
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:".contains(letter))
 }
 
 /// Hydra's `name:2:binding=..` or Open MPI's `name slots=2 max_slots=4`.
@@ -18,13 +44,13 @@ fn parse(entry: &str) -> Result<Host, String> {
     let tight = |text: &str, mark| text.split(mark).map(str::trim).collect::<Vec<_>>().join(mark);
     let entry = tight(&tight(entry, "="), ":");
     let (first, rest) = entry.split_once(char::is_whitespace).unwrap_or((&entry, ""));
-    let first = first.split_once('@').map_or(first, |(_user, host)| host);
+    let (mut user, first) = first.split_once('@').map_or((None, first), |(user, host)| (Some(user), host));
     let (name, attached) = match first.strip_prefix('[').and_then(|first| first.split_once(']')) {
         Some(bracketed) => bracketed,
         None if first.parse::<IpAddr>().is_ok() => (first, ""),
         None => first.split_once(':').unwrap_or((first, "")),
     };
-    if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:".contains(letter)) {
+    if !is_name(name) {
         return Err(format!("\"{name}\" is not a host name; write one HOST, HOST:N or HOST slots=N"));
     }
     let (mut slots, mut most) = (None, None);
@@ -35,7 +61,11 @@ fn parse(entry: &str) -> Result<Host, String> {
         let count = match key.to_ascii_lowercase().replace('-', "_").as_str() {
             "slots" | "cpu" | "count" => &mut slots,
             "max_slots" | "slots_max" => &mut most,
-            "binding" | "ifhn" | "user" | "username" | "port" => continue,
+            "user" | "username" if is_name(value) => {
+                user = Some(value);
+                continue;
+            }
+            "binding" | "ifhn" => continue,
             _ => return Err(format!("\"{key}\" is unknown; write HOST:N or HOST slots=N")),
         };
         let number = value.parse::<u32>().ok().filter(|&number| number > 0);
@@ -44,7 +74,11 @@ fn parse(entry: &str) -> Result<Host, String> {
             return Err(format!("{name} has both {earlier} and {number} slots; give one count"));
         }
     }
-    Ok(Host { name: name.into(), slots: slots.or(most) })
+    if let Some(user) = user.filter(|user| !is_name(user)) {
+        return Err(format!("\"{user}\" is not a user name"));
+    }
+    let is_here = names_this_host(name, &process::host_name());
+    Ok(Host { name: name.into(), slots: slots.or(most), is_here, user: user.map(String::from) })
 }
 
 fn some(hosts: Vec<Host>) -> Result<Vec<Host>, String> {
@@ -80,13 +114,38 @@ fn names_this_host(name: &str, own: &str) -> bool {
         || is_short_for(&own, &name)
 }
 
-/// The slots of all entries, which must name this host. An entry without a count has one.
-pub fn local_slots(hosts: &[Host]) -> Result<u32, String> {
-    let own = process::host_name();
-    match hosts.iter().find(|host| !names_this_host(&host.name, &own)) {
-        Some(other) => Err(format!("{} is not this host ({own}), and Tercet runs jobs on one node only", other.name)),
-        None => Ok(hosts.iter().map(|host| host.slots.unwrap_or(1)).fold(0, u32::saturating_add)),
+/// Slurm's `2(x3),1`.
+fn slurm_counts(text: &str) -> Option<Vec<u32>> {
+    let runs = text.split(',').map(|run| {
+        let (count, times) = run.strip_suffix(')').and_then(|run| run.split_once("(x")).unwrap_or((run, "1"));
+        Some(std::iter::repeat_n(count.parse::<u32>().ok()?, times.parse::<u16>().ok()?.into()))
+    });
+    Some(runs.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+fn slurm_allocation(node_list: &str) -> Result<Vec<Host>, String> {
+    let listed = std::process::Command::new("scontrol").args(["show", "hostnames", node_list]).output();
+    let listed = listed.map_err(|cause| format!("cannot run scontrol to list the allocation's nodes: {cause}"))?;
+    let mut hosts =
+        parse_lines(&String::from_utf8_lossy(&listed.stdout)).map_err(|why| format!("{node_list}: {why}"))?;
+    let counts = std::env::var("SLURM_TASKS_PER_NODE").ok().and_then(|text| slurm_counts(&text));
+    hosts.iter_mut().zip(counts.unwrap_or_default()).for_each(|(host, count)| host.slots = Some(count.max(1)));
+    Ok(hosts)
+}
+
+/// The hosts of a job that names none. One that is started by another job's rank stays where that is.
+pub fn from_environment() -> Result<Option<Vec<Host>>, String> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    if variable(SOCKET_VARIABLE).is_some() {
+        return Ok(None);
     }
+    for name in [config::HOSTFILE.name, "HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", "PBS_NODEFILE"] {
+        if let Some(file) = variable(name) {
+            return read_file(Path::new(&file)).map(Some).map_err(|why| format!("{name}: {why}"));
+        }
+    }
+    let is_one_of_many_tasks = variable("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks != "1");
+    variable("SLURM_JOB_NODELIST").filter(|_| !is_one_of_many_tasks).map(|list| slurm_allocation(&list)).transpose()
 }
 
 #[cfg(test)]
@@ -105,14 +164,17 @@ mod tests {
             "a:2 ifhn=b",
             "a max_slots=2",
         ] {
-            assert_eq!(parse_lines(line).unwrap(), [Host { name: "a".into(), slots: Some(2) }], "{line}");
+            let hosts = parse_lines(line).unwrap();
+            assert_eq!((hosts.len(), &*hosts[0].name, hosts[0].slots), (1, "a", Some(2)), "{line}");
         }
-        assert_eq!(local_slots(&parse_lines("localhost\n\n::1\n[::1]:3\n127.0.0.1:2\nLocalHost").unwrap()), Ok(8));
+        let hosts = parse_lines("localhost\n\n::1\n[::1]:3\n127.0.0.1:2\nLocalHost").unwrap();
+        assert!(hosts.iter().all(|host| host.is_here) && hosts.iter().filter_map(|host| host.slots).eq([3, 2]));
+        assert_eq!(slurm_counts("2(x3),1"), Some(vec![2, 2, 2, 1]));
     }
 
     #[test]
     fn an_ambiguous_line_is_refused_by_its_number() {
-        for line in ["a:2 slots=3", "a b", "a,b", "a slots=two", "a slot=2", "a:0", ":2"] {
+        for line in ["a:2 slots=3", "a b", "a,b", "a slots=two", "a slot=2", "a:0", ":2", "-a", "-o@a"] {
             assert!(parse_lines(&format!("# hosts\n{line}")).unwrap_err().starts_with("line 2: "), "{line}");
         }
     }

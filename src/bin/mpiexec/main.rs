@@ -1,4 +1,4 @@
-//! mpiexec: starts a job's ranks on this node and stays with them until the last has ended.
+//! mpiexec: starts a job's ranks and stays with them until the last has ended.
 
 mod dependencies;
 mod detect;
@@ -6,11 +6,14 @@ mod environment;
 mod family;
 mod flags;
 mod hosts;
+mod layout;
+mod node;
 mod options;
 mod other_mpi;
 mod output;
 mod placement;
 mod recipe;
+mod remote;
 mod roster;
 mod routes;
 mod supervisor;
@@ -21,13 +24,15 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use layout::Layout;
 use options::Options;
-use placement::Machine;
+use remote::agent::{AGENT_FLAG, Agent};
 use supervisor::Supervisor;
 use tercet::boot::control::SERVE_FLAG;
 use tercet::error::Error;
 
 /// One line for the user, and mpiexec's exit status.
+#[derive(Debug, PartialEq)]
 pub struct Failure {
     status: u8,
     message: String,
@@ -50,15 +55,8 @@ fn complain(message: &str) {
     _ = io::stderr().write_all(format!("mpiexec: {message}\n").as_bytes());
 }
 
-fn supervisor(options: Options, machine: Machine) -> Result<Supervisor, Error> {
-    Supervisor::new(options, machine).map_err(|cause| Error::from_os("set up the job", &cause))
-}
-
-fn warn_of_unused_nodes() {
-    let nodes = std::env::var("SLURM_JOB_NUM_NODES").ok().and_then(|nodes| nodes.parse::<u32>().ok());
-    if let Some(nodes @ 2..) = nodes {
-        complain(&format!("Slurm granted {nodes} nodes, but Tercet runs all ranks on this one"));
-    }
+fn cannot_set_up(cause: io::Error) -> Error {
+    Error::from_os("set up the job", &cause)
 }
 
 fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -67,8 +65,12 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
             family::be_watchdog(&socket_name.to_string_lossy());
             Ok(0)
         }
+        [flag, timeout] if flag == AGENT_FLAG => {
+            tercet::config::NODE_TIMEOUT.set(timeout.to_string_lossy().parse().unwrap_or_default());
+            Ok(Agent::new().map_err(cannot_set_up)?.run())
+        }
         [flag] if flag == SERVE_FLAG => {
-            let mut supervisor = supervisor(Options::default(), Machine::this(None)?)?;
+            let mut supervisor = Supervisor::new(Options::default()).map_err(cannot_set_up)?;
             supervisor.adopt_spawner().map_err(|cause| Error::from_os("talk to the spawning process", &cause))?;
             Ok(supervisor.run())
         }
@@ -78,11 +80,9 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
                 _ = writeln!(io::stdout(), "{answer}");
                 return Ok(0);
             }
-            warn_of_unused_nodes();
-            let machine = Machine::this(options.placement.only.as_ref())?;
-            let size = options.settle_counts(&machine)?;
-            let mut supervisor = supervisor(options, machine)?;
-            supervisor.start_job(size);
+            let layout = Layout::settle(&mut options)?;
+            let mut supervisor = Supervisor::new(options).map_err(cannot_set_up)?;
+            supervisor.start_job(&layout);
             Ok(supervisor.run())
         }
     }

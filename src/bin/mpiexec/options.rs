@@ -9,8 +9,10 @@ use std::time::Duration;
 use tercet::boot::Program;
 use tercet::boot::abi::Abi;
 
-use crate::flags::{self, Key};
-use crate::placement::{self, Machine, Policy};
+use crate::flags::{self, Key, positive};
+use crate::hosts::Host;
+use crate::placement::Policy;
+use crate::remote::shell::RemoteShell;
 use crate::routes::{Label, Routes};
 use crate::{hosts, text_file};
 
@@ -22,19 +24,23 @@ pub enum Inherited {
 }
 
 /// One program with its own flags. A count of 0 means that none was given.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct App {
     pub program: Program,
     pub abi: Option<Abi>,
     pub inherited: Option<Inherited>,
+    /// The first program's also serve those that have none.
+    pub hosts: Option<Vec<Host>>,
 }
 
 #[derive(Default)]
 pub struct Options {
     pub apps: Vec<App>,
-    pub env: Vec<(OsString, OsString)>,
-    pub inherited: Inherited,
-    pub placement: Policy,
+    env: Vec<(OsString, OsString)>,
+    inherited: Inherited,
+    /// Flags and their values.
+    pub placement: Vec<(String, String)>,
+    pub remote_shell: RemoteShell,
     pub report_bindings: bool,
     pub routes: Routes,
     pub stdin_rank: Option<u32>,
@@ -42,16 +48,11 @@ pub struct Options {
     pub universe_size: Option<u32>,
     /// Printed instead of running anything.
     pub answer: Option<String>,
-    per_node: Option<u32>,
-    slots: Option<u32>,
+    pub per_node: Option<u32>,
+    pub default_hosts: Option<Vec<Host>>,
 }
 
 type Words = VecDeque<OsString>;
-
-pub fn positive(text: &str) -> Result<u32, String> {
-    let number = text.trim().parse::<i32>().ok().filter(|&number| number > 0);
-    number.map(i32::unsigned_abs).ok_or_else(|| format!("\"{text}\" is not a whole number above 0"))
-}
 
 /// Zero or less means no limit, as in Hydra.
 fn time_limit(text: &str) -> Result<Option<Duration>, String> {
@@ -91,9 +92,9 @@ impl Options {
         }
         options.universe_size = variable("MPIEXEC_UNIVERSE_SIZE").and_then(|size| positive(&size).ok());
         options.read(arguments.into_iter().collect())?;
-        if let (None, None, Some(file)) = (&options.answer, options.slots, variable("HYDRA_HOST_FILE")) {
-            let slots = hosts::read_file(Path::new(&file)).and_then(|hosts| hosts::local_slots(&hosts));
-            options.slots = Some(slots.map_err(|why| format!("HYDRA_HOST_FILE: {why}"))?);
+        Policy::from_flags(&options.placement)?;
+        if options.answer.is_none() && options.apps[0].hosts.is_none() {
+            options.default_hosts = hosts::from_environment()?;
         }
         Ok(options)
     }
@@ -122,10 +123,7 @@ impl Options {
                 let value =
                     if flag.values.is_empty() { Some(OsString::new()) } else { attached.or_else(|| words.pop_front()) };
                 let value = value.ok_or_else(|| format!("{name} needs {}", flag.values))?;
-                if flag.key == Key::Ignored && flag.values.contains(' ') {
-                    words.pop_front();
-                }
-                self.apply(flag.key, value, &mut app, &mut words).map_err(|why| format!("{name}: {why}"))?;
+                self.apply(&name, flag.key, value, &mut app, &mut words).map_err(|why| format!("{name}: {why}"))?;
             }
         }
         if self.answer.is_none() && (self.apps.is_empty() || app.program.count > 0) {
@@ -134,13 +132,12 @@ impl Options {
         Ok(())
     }
 
-    fn apply(&mut self, key: Key, value: OsString, app: &mut App, words: &mut Words) -> Result<(), String> {
+    fn apply(&mut self, flag: &str, key: Key, value: OsString, app: &mut App, words: &mut Words) -> Result<(), String> {
         let text = value.to_string_lossy().into_owned();
         let names = || Inherited::Only(text.split(',').map(|name| name.trim().into()).collect());
         match key {
             Key::Count => app.program.count = positive(&text)?,
             Key::PerNode => self.per_node = Some(positive(&text)?),
-            Key::PerSocket => self.placement.map_by(&format!("ppr:{text}:socket"))?,
             Key::OnePerNode => self.per_node = Some(1),
             Key::ConfigFile => read_config(value.as_ref())?.into_iter().rev().for_each(|word| words.push_front(word)),
             Key::UniverseSize if ["system", "infinite"].contains(&text.to_ascii_lowercase().as_str()) => {}
@@ -148,8 +145,16 @@ impl Options {
             Key::Abi => app.abi = Some(text.parse()?),
             Key::Directory => app.program.wdir = Some(value.into()),
             Key::SearchPath => app.program.search_path = Some(value),
-            Key::Hosts => self.slots = Some(hosts::local_slots(&hosts::parse_list(&text)?)?),
-            Key::HostFile => self.slots = Some(hosts::local_slots(&hosts::read_file(value.as_ref())?)?),
+            Key::Hosts => app.hosts.get_or_insert_default().extend(hosts::parse_list(&text)?),
+            Key::HostFile => app.hosts = Some(hosts::read_file(value.as_ref())?),
+            Key::Launcher => self.remote_shell.kind = Some(text.parse()?),
+            Key::LauncherProgram => self.remote_shell.program = Some(text),
+            Key::Tuning => {
+                let value = words.pop_front().ok_or("expected NAME VALUE")?;
+                if ["plm_rsh_agent", "plm_ssh_agent"].contains(&text.as_str()) {
+                    self.remote_shell.program = Some(value.to_string_lossy().into_owned());
+                }
+            }
             Key::Set => app.program.env.push(assignment(&value, words)?),
             Key::SetForAll => self.env.push(assignment(&value, words)?),
             Key::Export if text.contains('=') => app.program.env.push(assignment(&value, words)?),
@@ -157,12 +162,14 @@ impl Options {
             Key::Inherit | Key::InheritNothing => app.inherited = Some(names()),
             Key::InheritForAll | Key::InheritNothingForAll => self.inherited = names(),
             Key::InheritEverything => app.inherited = Some(Inherited::All),
-            Key::BindTo => self.placement.bind_to(&text)?,
-            Key::MapBy => self.placement.map_by(&text)?,
-            Key::CpuSet => self.placement.only = Some(placement::cpu_set(&text)?),
-            Key::CpusPerRank => self.placement.cores_per_rank = Some(positive(&text)? as usize),
-            Key::UseThreads => self.placement.threads_are_cores = true,
-            Key::NoOversubscribe => self.placement.no_oversubscribe = true,
+            Key::BindTo
+            | Key::MapBy
+            | Key::PerSocket
+            | Key::ByNode
+            | Key::CpuSet
+            | Key::CpusPerRank
+            | Key::UseThreads
+            | Key::NoOversubscribe => self.placement.push((flag.into(), text)),
             Key::ReportBindings => self.report_bindings = true,
             Key::Label => self.routes.label = Label::Pattern("[%r] ".into()),
             Key::LabelPattern => self.routes.label = Label::Pattern(text),
@@ -184,17 +191,14 @@ impl Options {
         Ok(())
     }
 
-    /// Gives a count to each program that has none, and returns the job's size.
-    pub fn settle_counts(&mut self, machine: &Machine) -> Result<u32, String> {
-        let implied = self.per_node.or_else(|| self.placement.ranks(machine)).or(self.slots);
-        let implied = implied.filter(|_| self.apps.len() == 1).unwrap_or(1);
-        self.apps.iter_mut().filter(|app| app.program.count == 0).for_each(|app| app.program.count = implied);
-        let size = self.apps.iter().map(|app| app.program.count).fold(0, u32::saturating_add);
-        self.universe_size = self.universe_size.or(self.slots.filter(|&slots| slots > 1));
-        match self.stdin_rank {
-            Some(rank) if rank >= size => Err(format!("--stdin names rank {rank}, but the last is {}", size - 1)),
-            _ => Ok(size),
-        }
+    /// All of a program's variables; later ones win. What an outer launcher told mpiexec is left out.
+    pub fn environment_of(&self, app: &App) -> Vec<(OsString, OsString)> {
+        let is_wanted = |name: &OsString| match app.inherited.as_ref().unwrap_or(&self.inherited) {
+            Inherited::All => ![&b"PMI_"[..], b"PMIX_"].iter().any(|start| name.as_bytes().starts_with(start)),
+            Inherited::Only(names) => names.iter().any(|wanted| name == wanted.as_str()),
+        };
+        let given = self.env.iter().chain(&app.program.env).cloned();
+        std::env::vars_os().filter(|(name, _)| is_wanted(name)).chain(given).collect()
     }
 }
 

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use tercet::boot::abi::Abi;
 use tercet::os::{children, loader};
 
+use crate::Failure;
+
 /// A socket offered as PMI_FD. Tercet never writes to it; MPICH and its relatives do, in MPI_Init.
 pub struct Decoy {
     pub ours: UnixDatagram,
@@ -23,9 +25,12 @@ impl Decoy {
     }
 }
 
-pub const CALLED_FOR_HYDRA: &str = "a rank started MPICH or one of its relatives instead of Tercet, so the job cannot \
-    work; if a wrapper hides the program or resets LD_LIBRARY_PATH, give --abi mpich; if MPI is linked statically or \
-    loaded by its full path, relink the program with mpicc";
+pub fn called_for_hydra() -> Failure {
+    let message = "a rank started MPICH or one of its relatives instead of Tercet, so the job cannot work; if a \
+        wrapper hides the program or resets LD_LIBRARY_PATH, give --abi mpich; if MPI is linked statically or loaded \
+        by its full path, relink the program with mpicc";
+    Failure { status: 1, message: message.into() }
+}
 
 fn abi_of_file(path: &Path) -> Option<Abi> {
     let name = path.file_name()?.to_str()?;

@@ -80,6 +80,8 @@ impl Sink {
 
 struct Stream {
     pipe: Option<PipeReader>,
+    /// Which stream of a rank on another host this is, while it is open.
+    fed: Option<usize>,
     seat: usize,
     label: String,
     /// Only the first may be shared with other ranks.
@@ -89,6 +91,21 @@ struct Stream {
 }
 
 impl Stream {
+    fn is_open(&self) -> bool {
+        self.pipe.is_some() || self.fed.is_some()
+    }
+
+    fn add(&mut self, bytes: &[u8]) {
+        if self.pending.is_empty() {
+            self.pending_since = Instant::now();
+        }
+        self.pending.extend_from_slice(bytes);
+    }
+
+    fn has_room(&self, sinks: &[Sink]) -> bool {
+        self.pending.len().max(sinks[self.sinks[0]].queue.len()) < BACKLOG_BYTES
+    }
+
     /// When the pending bytes go out even if they are no whole line, or break another rank's.
     fn due(&self, sink: &Sink) -> Instant {
         self.pending_since + if self.must_yield(sink) { sink.patience } else { PROMPT_DELAY }
@@ -106,8 +123,8 @@ impl Stream {
             return false;
         }
         let length = match self.pending.iter().rposition(|&byte| byte == b'\n') {
-            Some(last) if self.pipe.is_some() => last + 1,
-            None if self.pipe.is_some() && !is_due && self.pending.len() < READ_BYTES => 0,
+            Some(last) if self.is_open() => last + 1,
+            None if self.is_open() && !is_due && self.pending.len() < READ_BYTES => 0,
             _ => self.pending.len(),
         };
         if length > 0 {
@@ -116,7 +133,7 @@ impl Stream {
             self.pending_since = now;
         }
         let own_line = sinks[self.sinks[0]].open_line.as_mut().filter(|line| line.seat == self.seat);
-        let was_released = own_line.is_some_and(|line| self.pipe.is_none() && std::mem::take(&mut line.may_go_on));
+        let was_released = own_line.is_some_and(|line| !self.is_open() && std::mem::take(&mut line.may_go_on));
         length > 0 || was_released
     }
 }
@@ -136,6 +153,12 @@ pub struct Output {
 
 /// mpiexec's own messages come from this seat.
 const LAUNCHER: usize = usize::MAX;
+const FIRST_HELPER: usize = usize::MAX / 2;
+
+/// A seat for the complaints of a host's remote shell.
+pub fn helper_seat(host: usize) -> usize {
+    FIRST_HELPER + host
+}
 
 impl Output {
     pub fn new() -> io::Result<Self> {
@@ -169,13 +192,40 @@ impl Output {
         Ok(sink)
     }
 
+    fn add_stream(
+        &mut self, seat: usize, route: Route, pipe: Option<PipeReader>, fed: Option<usize>,
+    ) -> Result<(), Error> {
+        let sinks = route.targets.into_iter().map(|target| self.sink_for(target)).collect::<Result<_, _>>()?;
+        let (label, pending_since) = (route.label, Instant::now());
+        self.streams.push(Stream { pipe, fed, seat, label, sinks, pending: Vec::new(), pending_since });
+        Ok(())
+    }
+
     /// The end of a pipe for a rank to write to.
     pub fn open(&mut self, seat: usize, route: Route) -> Result<PipeWriter, Error> {
-        let sinks = route.targets.into_iter().map(|target| self.sink_for(target)).collect::<Result<_, _>>()?;
         let (reader, writer) = io::pipe().map_err(|cause| Error::from_os("make a pipe", &cause))?;
-        let (pipe, label) = (Some(reader), route.label);
-        self.streams.push(Stream { pipe, seat, label, sinks, pending: Vec::new(), pending_since: Instant::now() });
-        Ok(writer)
+        self.add_stream(seat, route, Some(reader), None).map(|()| writer)
+    }
+
+    /// For a rank on another host, whose output comes through `feed`.
+    pub fn open_fed(&mut self, seat: usize, stream: usize, route: Route) -> Result<(), Error> {
+        self.add_stream(seat, route, None, Some(stream))
+    }
+
+    /// `None` ends the stream. Returns whether it is still wanted.
+    pub fn feed(&mut self, seat: usize, stream: usize, bytes: Option<&[u8]>) -> bool {
+        let Some(stream) = self.streams.iter_mut().find(|it| it.seat == seat && it.fed == Some(stream)) else {
+            return false;
+        };
+        match bytes {
+            Some(bytes) => stream.add(bytes),
+            None => stream.fed = None,
+        }
+        true
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.streams.iter().any(|stream| stream.fed.is_some() && !stream.has_room(&self.sinks))
     }
 
     pub fn say(&mut self, message: &str) {
@@ -184,8 +234,7 @@ impl Output {
 
     pub fn watch<T>(&self, watch: &mut Watch<T>, event: impl Fn(Ready) -> T) {
         for (index, stream) in self.streams.iter().enumerate() {
-            let has_room = stream.pending.len().max(self.sinks[stream.sinks[0]].queue.len()) < BACKLOG_BYTES;
-            if let Some(pipe) = stream.pipe.as_ref().filter(|_| has_room) {
+            if let Some(pipe) = stream.pipe.as_ref().filter(|_| stream.has_room(&self.sinks)) {
                 watch.readable(pipe, event(Ready::Stream(index)));
             }
         }
@@ -198,12 +247,9 @@ impl Output {
         let Ready::Stream(index) = ready else { return };
         let stream = &mut self.streams[index];
         let Some(pipe) = &mut stream.pipe else { return };
-        if stream.pending.is_empty() {
-            stream.pending_since = Instant::now();
-        }
         let mut piece = [0; READ_BYTES];
         match pipe.read(&mut piece) {
-            Ok(length @ 1..) => stream.pending.extend_from_slice(&piece[..length]),
+            Ok(length @ 1..) => stream.add(&piece[..length]),
             _ => stream.pipe = None,
         }
     }
@@ -215,9 +261,8 @@ impl Output {
         self.sinks.iter_mut().for_each(Sink::write_what_fits);
         // When the reader is gone, closing the pipe tells the rank, as in any pipeline.
         let is_cut = |sink: &Sink| sink.failure.as_ref().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
-        self.streams.retain(|stream| {
-            (stream.pipe.is_some() || !stream.pending.is_empty()) && !is_cut(&self.sinks[stream.sinks[0]])
-        });
+        self.streams
+            .retain(|stream| (stream.is_open() || !stream.pending.is_empty()) && !is_cut(&self.sinks[stream.sinks[0]]));
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -225,12 +270,12 @@ impl Output {
         waiting.map(|stream| stream.due(&self.sinks[stream.sinks[0]])).min()
     }
 
-    /// Takes what the pipes of these seats hold now.
-    pub fn catch_up(&mut self, wanted: impl Fn(usize) -> bool) {
+    /// Takes what the pipes hold now.
+    fn catch_up(&mut self) {
         for index in 0..self.streams.len() {
             for _ in 0..BACKLOG_BYTES / READ_BYTES {
                 let stream = &self.streams[index];
-                if !wanted(stream.seat) || !stream.pipe.as_ref().is_some_and(poll::is_readable) {
+                if !stream.pipe.as_ref().is_some_and(poll::is_readable) {
                     break;
                 }
                 self.serve(Ready::Stream(index));
@@ -240,13 +285,13 @@ impl Output {
     }
 
     pub fn has_writers(&self) -> bool {
-        self.streams.iter().any(|stream| stream.pipe.is_some())
+        self.streams.iter().any(|stream| stream.is_open() && stream.seat < FIRST_HELPER)
     }
 
     /// Stops listening to processes that outlive their ranks.
     pub fn close(&mut self) {
-        self.catch_up(|_| true);
-        self.streams.iter_mut().for_each(|stream| stream.pipe = None);
+        self.catch_up();
+        self.streams.iter_mut().for_each(|stream| (stream.pipe, stream.fed) = (None, None));
         self.advance();
     }
 

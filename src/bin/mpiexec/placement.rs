@@ -2,6 +2,8 @@
 
 use tercet::os::cpus::{self, CpuSet, Level};
 
+use crate::flags::{self, Key, positive};
+
 #[derive(Debug, Default, PartialEq)]
 enum Binding {
     /// Disjoint shares that leave no CPU unused.
@@ -18,10 +20,11 @@ pub struct Policy {
     /// Ranks take the units of this level in turn, or `per_domain` at a time.
     domain: Option<Level>,
     per_domain: Option<usize>,
-    pub cores_per_rank: Option<usize>,
-    pub threads_are_cores: bool,
-    pub only: Option<CpuSet>,
-    pub no_oversubscribe: bool,
+    is_by_node: bool,
+    cores_per_rank: Option<usize>,
+    threads_are_cores: bool,
+    only: Option<CpuSet>,
+    no_oversubscribe: bool,
 }
 
 fn level(name: &str) -> Result<Level, String> {
@@ -38,18 +41,47 @@ fn level(name: &str) -> Result<Level, String> {
     })
 }
 
-fn positive(text: &str) -> Result<usize, String> {
-    crate::options::positive(text).map(|number| number as usize)
-}
-
-pub fn cpu_set(list: &str) -> Result<CpuSet, String> {
+fn cpu_set(list: &str) -> Result<CpuSet, String> {
     cpus::parse_list(list)
         .map(CpuSet::from_iter)
         .ok_or_else(|| format!("\"{list}\" is not a list of CPUs such as 0-3,8"))
 }
 
 impl Policy {
-    pub fn bind_to(&mut self, text: &str) -> Result<(), String> {
+    /// Policies travel to other hosts as the flags that made them.
+    pub fn from_flags(given: &[(String, String)]) -> Result<Self, String> {
+        let mut policy = Self::default();
+        for (flag, text) in given {
+            policy.apply(flags::find(flag)?.key, text).map_err(|why| format!("{flag}: {why}"))?;
+        }
+        Ok(policy)
+    }
+
+    fn apply(&mut self, key: Key, text: &str) -> Result<(), String> {
+        match key {
+            Key::BindTo => self.bind_to(text)?,
+            Key::MapBy => self.map_by(text)?,
+            Key::PerSocket => self.map_by(&format!("ppr:{text}:socket"))?,
+            Key::ByNode => self.is_by_node = true,
+            Key::CpuSet => self.only = Some(cpu_set(text)?),
+            Key::CpusPerRank => self.cores_per_rank = Some(positive(text)? as usize),
+            Key::UseThreads => self.threads_are_cores = true,
+            Key::NoOversubscribe => self.no_oversubscribe = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Whether hosts take one rank each in turn, whatever their slots.
+    pub fn is_by_node(&self) -> bool {
+        self.is_by_node
+    }
+
+    pub fn is_restricted(&self) -> bool {
+        self.only.is_some()
+    }
+
+    fn bind_to(&mut self, text: &str) -> Result<(), String> {
         let text = text.to_ascii_lowercase();
         self.binding = match text.split_once(':').unwrap_or((&text, "")) {
             ("none", _) => Binding::Unbound,
@@ -59,18 +91,19 @@ impl Policy {
                 Binding::Listed(list.split(',').map(|cpus| cpu_set(&cpus.replace('+', ","))).collect::<Result<_, _>>()?)
             }
             (name, "" | "overload-allowed" | "if-supported" | "no-overload") => Binding::Units(level(name)?, 1),
-            (name, count) => Binding::Units(level(name)?, positive(count)?),
+            (name, count) => Binding::Units(level(name)?, positive(count)? as usize),
         };
         Ok(())
     }
 
-    pub fn map_by(&mut self, text: &str) -> Result<(), String> {
+    fn map_by(&mut self, text: &str) -> Result<(), String> {
         let text = text.to_ascii_lowercase();
         let mut fields = text.split([':', ',']).filter(|field| !field.is_empty());
         while let Some(field) = fields.next() {
             match (field, field.strip_prefix("pe=")) {
-                (_, Some(cores)) => self.cores_per_rank = Some(positive(cores)?),
-                ("ppr", _) => self.per_domain = Some(positive(fields.next().unwrap_or_default())?),
+                (_, Some(cores)) => self.cores_per_rank = Some(positive(cores)? as usize),
+                ("ppr", _) => self.per_domain = Some(positive(fields.next().unwrap_or_default())? as usize),
+                ("node", _) => (self.domain, self.is_by_node) = (Some(Level::Machine), true),
                 ("hwtcpus", _) => self.threads_are_cores = true,
                 ("nooversubscribe", _) => self.no_oversubscribe = true,
                 ("none" | "oversubscribe" | "span" | "corecpus" | "inherit" | "noinherit" | "ordered", _) => {}
@@ -83,8 +116,9 @@ impl Policy {
     }
 
     /// The number of ranks that `ppr` asks for.
-    pub fn ranks(&self, machine: &Machine) -> Option<u32> {
-        Some((self.per_domain? * self.domains(machine).len()).min(u32::MAX as usize) as u32)
+    pub fn ranks_per_node(&self, machine: impl FnOnce() -> Result<Machine, String>) -> Result<Option<u32>, String> {
+        let Some(per_domain) = self.per_domain else { return Ok(None) };
+        Ok(Some((per_domain * self.domains(&machine()?).len()).min(u32::MAX as usize) as u32))
     }
 
     fn domains(&self, machine: &Machine) -> Vec<CpuSet> {
@@ -140,9 +174,9 @@ pub struct Machine {
 
 impl Machine {
     /// The CPUs that mpiexec may use.
-    pub fn this(only: Option<&CpuSet>) -> Result<Self, String> {
+    pub fn this(policy: &Policy) -> Result<Self, String> {
         let mut machine = Self { cpus: cpus::allowed(0), siblings: cpus::siblings };
-        if let Some(only) = only {
+        if let Some(only) = &policy.only {
             machine.require(only)?;
             machine.cpus = only.clone();
         }

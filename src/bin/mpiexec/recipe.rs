@@ -16,10 +16,10 @@ use tercet::boot::install::{Install, path_list};
 use crate::Failure;
 use crate::detect::{Finding, detect};
 use crate::environment::{Environment, Search};
-use crate::options::{App, Options};
+use crate::options::App;
 
 pub struct Recipe {
-    pub program: Program,
+    program: Program,
     file: PathBuf,
     directory: Option<PathBuf>,
     environment: Environment,
@@ -39,7 +39,7 @@ impl Recipe {
 }
 
 pub struct Preparer {
-    pub install: Install,
+    install: Install,
     /// Held open to give the stand-ins a path without spaces, at which LD_PRELOAD would split.
     stand_ins: OnceCell<File>,
 }
@@ -49,11 +49,10 @@ impl Preparer {
         Self { install, stand_ins: OnceCell::new() }
     }
 
-    /// `caller` is the working directory of a rank that spawns the program.
-    pub fn prepare(&self, app: &App, options: &Options, caller: Option<&Path>) -> Result<Recipe, Failure> {
+    /// `caller` is where the program was asked for, unless that is this process's working directory.
+    pub fn prepare(&self, app: &App, caller: Option<&Path>) -> Result<Recipe, Failure> {
         let program = app.program.clone();
-        let mut environment = Environment::inherit(app.inherited.as_ref().unwrap_or(&options.inherited));
-        options.env.iter().chain(&program.env).for_each(|(name, value)| environment.set(name, value));
+        let mut environment = Environment::new(&program.env);
 
         let origin = caller.map_or_else(|| std::env::current_dir().unwrap_or_default(), Path::to_path_buf);
         let directory = program.wdir.as_ref().map(|wdir| origin.join(wdir)).or(caller.map(Path::to_path_buf));

@@ -6,6 +6,9 @@ use std::process::ExitStatus;
 
 use tercet::os::signals;
 
+/// Stands for the id of a process on another host. No signal is ever sent to it.
+pub const REMOTE: u32 = 0;
+
 /// The place of one rank. A wrapper script may run several MPI programs in it, one after another.
 #[derive(Default)]
 pub struct Seat {
@@ -14,6 +17,9 @@ pub struct Seat {
     pub rank: u32,
     pub app_number: u32,
     pub program: String,
+    /// The number and name of its host, unless that is mpiexec's.
+    pub host: Option<usize>,
+    pub host_name: String,
     /// The process that mpiexec started, until it has ended.
     pub child: Option<u32>,
     ended: Option<ExitStatus>,
@@ -29,11 +35,20 @@ impl Seat {
         Self { world, rank, app_number, program, ..Self::default() }
     }
 
+    pub fn place_on(&mut self, host: usize, name: &str) {
+        (self.host, self.host_name) = (Some(host), name.into());
+    }
+
+    pub fn is_living(&self) -> bool {
+        self.child.is_some() || self.member.is_some()
+    }
+
     fn name(&self) -> String {
+        let place = self.host.map_or_else(String::new, |_| format!(" on {}", self.host_name));
         match (self.world, self.program.as_str()) {
             (0, "") => "the process that called MPI_Comm_spawn".into(),
-            (0, program) => format!("rank {} ({program})", self.rank),
-            (world, program) => format!("rank {} of spawned job {world} ({program})", self.rank),
+            (0, program) => format!("rank {} ({program}{place})", self.rank),
+            (world, program) => format!("rank {} of spawned job {world} ({program}{place})", self.rank),
         }
     }
 
@@ -125,7 +140,7 @@ impl Roster {
     }
 
     pub fn living(&self) -> usize {
-        self.seats.iter().filter(|seat| seat.child.is_some() || seat.member.is_some()).count()
+        self.seats.iter().filter(|seat| seat.is_living()).count()
     }
 
     /// The fault, or else the lowest rank that finalized and then exited with a failure status.

@@ -10,10 +10,24 @@ use tercet::boot::control::Message;
 use tercet::os::poll::Watch;
 use tercet::os::{local_socket, process};
 
+use crate::remote::parcel::Parcel;
+use crate::remote::relay::Outbox;
+use crate::roster::REMOTE;
+
 pub type LineId = u64;
 
+/// mpiexec's id for what a host's agent calls `line`.
+pub fn relayed_id(host: usize, line: LineId) -> LineId {
+    (host as u64 + 1) << 40 | line
+}
+
+enum Way {
+    Socket(UnixStream),
+    Relayed { outbox: Outbox, line: LineId },
+}
+
 pub struct Line {
-    socket: UnixStream,
+    way: Way,
     received: Vec<u8>,
     pub pid: u32,
     pub seat: Option<usize>,
@@ -33,8 +47,9 @@ impl Line {
                 Ok(None) => {}
                 Err(_) => return Heard::HungUp,
             }
+            let Way::Socket(socket) = &self.way else { return Heard::Nothing };
             let mut piece = [0; 4096];
-            match local_socket::receive(&self.socket, &mut piece) {
+            match local_socket::receive(socket, &mut piece) {
                 Ok((length @ 1.., _)) => self.received.extend(&piece[..length]),
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Heard::Nothing,
                 _ => return Heard::HungUp,
@@ -43,8 +58,11 @@ impl Line {
     }
 
     /// Answers are short and awaited, so they fit; a process that has died shows up as a hang-up.
-    pub fn answer(&self, message: &Message, attached: Option<BorrowedFd>) {
-        _ = local_socket::send(&self.socket, &message.encode(), attached);
+    pub fn answer(&self, message: Message, attached: Option<BorrowedFd>) {
+        match &self.way {
+            Way::Socket(socket) => _ = local_socket::send(socket, &message.encode(), attached),
+            Way::Relayed { outbox, line } => outbox.send(&Parcel::Line { line: *line, message }),
+        }
     }
 }
 
@@ -71,7 +89,8 @@ impl Switchboard {
         }
         socket.set_nonblocking(true)?;
         self.next_id += 1;
-        self.lines.insert(self.next_id, Line { socket, received: Vec::new(), pid: peer.pid, seat: None });
+        self.lines
+            .insert(self.next_id, Line { way: Way::Socket(socket), received: Vec::new(), pid: peer.pid, seat: None });
         Ok(Some(self.next_id))
     }
 
@@ -85,13 +104,25 @@ impl Switchboard {
         }
     }
 
+    /// Queues a message that an agent has relayed.
+    pub fn deliver(&mut self, host: usize, line: LineId, outbox: &Outbox, message: Message) -> LineId {
+        let (id, way) = (relayed_id(host, line), Way::Relayed { outbox: outbox.clone(), line });
+        let line = self.lines.entry(id).or_insert(Line { way, received: Vec::new(), pid: REMOTE, seat: None });
+        line.received.extend(message.encode());
+        id
+    }
+
     pub fn line_of(&self, seat: usize) -> Option<LineId> {
         self.lines.iter().find(|(_, line)| line.seat == Some(seat)).map(|(&id, _)| id)
     }
 
     /// `event` gets `None` for a new caller.
     pub fn watch<T>(&self, watch: &mut Watch<T>, accepting: bool, event: impl Fn(Option<LineId>) -> T) {
-        self.lines.iter().for_each(|(&id, line)| watch.readable(&line.socket, event(Some(id))));
+        for (&id, line) in &self.lines {
+            if let Way::Socket(socket) = &line.way {
+                watch.readable(socket, event(Some(id)));
+            }
+        }
         if accepting {
             watch.readable(&self.listener, event(None));
         }

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, AsRawFd};
 
+use tercet::boot::Nodes;
 use tercet::boot::control::{Message, Place};
 use tercet::error::Error;
 use tercet::os::memory_file::MemoryFile;
 use tercet::os::process;
 
 use super::Supervisor;
+use crate::layout::MOST_RANKS;
+use crate::remote::parcel::Parcel;
+use crate::roster::REMOTE;
 use crate::switchboard::{Heard, LineId};
 
 /// One MPI job. If a wrapper script runs several programs in a row, the n-th of each rank make the n-th.
@@ -16,18 +20,23 @@ struct Run {
     id: u64,
     segment: MemoryFile,
     ranks_to_leave: usize,
+    /// Each rank's network address; `None` if it has left without giving one.
+    cards: BTreeMap<u32, Option<Vec<u8>>>,
+    /// Who waits for whose.
+    seekers: Vec<(LineId, u32)>,
 }
 
+#[derive(Default)]
 pub struct World {
     parent_port: Option<String>,
-    /// How many CPUs its ranks have between them.
-    cpus: usize,
+    nodes: Nodes,
+    universe_size: u32,
     runs: BTreeMap<usize, Run>,
 }
 
 impl World {
-    pub fn new(parent_port: Option<String>, cpus: usize) -> Self {
-        Self { parent_port, cpus, runs: BTreeMap::new() }
+    pub fn new(parent_port: Option<String>, nodes: Nodes, universe_size: u32) -> Self {
+        Self { parent_port, nodes, universe_size, runs: BTreeMap::new() }
     }
 }
 
@@ -49,13 +58,19 @@ impl Supervisor {
                 }
                 (Heard::Message(Message::Active(active)), Some(seat)) => self.roster.set_active(seat, active),
                 (Heard::Message(Message::Abort { status }), Some(seat)) => self.roster.aborted(seat, status),
-                (Heard::Message(Message::Spawn { programs, parent_port, directory }), Some(_)) => {
+                (Heard::Message(Message::Spawn { programs, parent_port, directory }), Some(seat)) => {
                     // A job that is ending starts nothing; the caller waits to be killed.
-                    if self.ending.is_none() {
-                        let failure =
-                            self.spawn(programs, parent_port, &directory).err().map(|failure| failure.message);
-                        self.switchboard.lines[&id].answer(&Message::Spawned { failure }, None);
+                    if programs.iter().map(|program| u64::from(program.count)).sum::<u64>() > MOST_RANKS.into() {
+                        self.confirm(Some(id), Some(format!("a job can have at most {MOST_RANKS} ranks").into()));
+                    } else if self.ending.is_none() {
+                        self.spawn(id, seat, programs, parent_port, directory);
                     }
+                }
+                (Heard::Message(Message::Publish(card)), Some(seat)) => {
+                    self.update_run(seat, |run, rank| _ = run.cards.insert(rank, Some(card)));
+                }
+                (Heard::Message(Message::LookUp { rank }), Some(seat)) => {
+                    self.update_run(seat, |run, _| run.seekers.push((id, rank)))
                 }
                 _ => self.hang_up(id),
             }
@@ -66,7 +81,7 @@ impl Supervisor {
     pub(super) fn hear_last_words(&mut self, seat: usize) {
         let Some(id) = self.switchboard.line_of(seat) else { return };
         self.listen(id);
-        if self.roster.seats[seat].member.is_some_and(|pid| process::lineage(pid).is_none_or(|facts| facts.has_ended)) {
+        if self.roster.seats[seat].member.is_some_and(|pid| pid != REMOTE && process::has_ended(pid)) {
             self.hang_up(id);
         }
     }
@@ -74,26 +89,45 @@ impl Supervisor {
     pub(super) fn hang_up(&mut self, id: LineId) {
         let Some(seat) = self.switchboard.lines.remove(&id).and_then(|line| line.seat) else { return };
         self.roster.left(seat);
+        self.update_run(seat, |run, rank| {
+            run.ranks_to_leave -= 1;
+            run.cards.entry(rank).or_default();
+        });
+    }
+
+    /// Changes the run that a seat last joined, given its rank; answers who can now be answered.
+    fn update_run(&mut self, seat: usize, change: impl FnOnce(&mut Run, u32)) {
         let seat = &self.roster.seats[seat];
         let runs = &mut self.worlds[seat.world].runs;
-        runs.entry(seat.joins - 1).and_modify(|run| run.ranks_to_leave -= 1);
-        runs.retain(|_, run| run.ranks_to_leave > 0);
+        let Some(run) = runs.get_mut(&(seat.joins - 1)) else { return };
+        change(run, seat.rank);
+        for (line, rank) in run.seekers.extract_if(.., |(_, rank)| run.cards.contains_key(rank)) {
+            self.switchboard
+                .lines
+                .get(&line)
+                .inspect(|line| line.answer(Message::Card(run.cards[&rank].clone()), None));
+        }
+        if let (0, job) = (run.ranks_to_leave, run.id) {
+            runs.remove(&(seat.joins - 1));
+            self.tell_agents(&Parcel::Release { job });
+        }
     }
 
     fn join(&mut self, id: LineId, index: usize) -> Result<(), Error> {
         self.hear_last_words(index);
         let pid = self.switchboard.lines[&id].pid;
         if self.roster.seats[index].member.is_some() {
-            self.switchboard.lines[&id].answer(&Message::Taken, None);
+            self.switchboard.lines[&id].answer(Message::Taken, None);
             return Ok(());
         }
-        if self.roster.seats[index].child != Some(pid) {
-            self.ensure_watchdog();
+        if pid != REMOTE && self.roster.seats[index].child != Some(pid) {
+            self.node.ensure_watchdog();
         }
         let seat = &self.roster.seats[index];
         let size = self.roster.worlds[seat.world].len();
         if !self.worlds[seat.world].runs.contains_key(&seat.joins) {
-            let run = Run { id: process::random(), segment: tercet::boot::new_segment()?, ranks_to_leave: size };
+            let (segment, (cards, seekers)) = (tercet::boot::new_segment()?, Default::default());
+            let run = Run { id: process::random(), segment, ranks_to_leave: size, cards, seekers };
             self.worlds[seat.world].runs.insert(seat.joins, run);
         }
         let world = &self.worlds[seat.world];
@@ -103,13 +137,13 @@ impl Supervisor {
             rank: seat.rank,
             size: size as u32,
             app_number: Some(seat.app_number),
-            universe_size: self.universe_size(size as u32),
-            crowded: size > world.cpus || self.roster.living().max(size) > self.usable_cpus() as usize,
+            universe_size: world.universe_size,
+            crowded: self.node.is_crowded(index),
             segment_holder: Some((std::process::id(), run.segment.as_raw_fd())),
             parent_port: world.parent_port.clone().filter(|_| seat.joins == 0),
-            nodes: Default::default(),
+            nodes: world.nodes.clone(),
         };
-        self.switchboard.lines[&id].answer(&Message::Welcome(place), Some(run.segment.as_fd()));
+        self.switchboard.lines[&id].answer(Message::Welcome(place), Some(run.segment.as_fd()));
         self.switchboard.lines.entry(id).and_modify(|line| line.seat = Some(index));
         self.roster.joined(index, pid);
         Ok(())

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use tercet::config;
-use tercet::os::children;
+
 use tercet::os::signals::{self, Signal};
 
 use super::{LINGER, Supervisor};
 use crate::Failure;
+use crate::remote::parcel::Parcel;
 
 /// Ranks often fail together, and the one that explains why may not be the first.
 const LAST_WORDS: Duration = Duration::from_millis(100);
@@ -79,24 +80,24 @@ impl Supervisor {
     }
 
     /// Every process of the job. One that spawned it is left alone once it is done with MPI.
-    fn signal_all(&self, number: i32) {
-        let mut rest = self.family.members();
-        rest.extend(self.roster.seats.iter().filter_map(|seat| seat.member.filter(|_| seat.active)));
-        // Wrappers come first, or one might exit with its program before its own handler has run.
-        let wrappers: Vec<u32> = self.roster.seats.iter().filter_map(|seat| seat.child).collect();
-        wrappers.iter().for_each(|pid| _ = rest.remove(pid));
-        wrappers.into_iter().chain(rest).for_each(|pid| signals::send(pid, number));
+    fn signal_all(&self, signal: &Signal) {
+        self.tell_agents(&Parcel::Signal { number: signal.number, ranks_only: false });
+        if !signal.from_keyboard {
+            self.node.signal_all(signal.number);
+            let spawner = self.roster.seats.first().filter(|seat| self.node.guests > 0 && seat.active);
+            spawner.and_then(|seat| seat.member).inspect(|&pid| signals::send(pid, signal.number));
+        }
     }
 
     pub(super) fn step_towards_end(&mut self, now: Instant) {
         let is_due = |ending: &&Ending| ending.next_step().is_some_and(|time| now >= time);
         let Some(Ending { reason, step }) = self.ending.as_ref().filter(is_due) else { return };
         let (signal, step) = match (step, reason) {
-            (Step::Kill(_), _) => (Some(libc::SIGKILL), Step::Done),
+            (Step::Kill(_), _) => (Signal { number: libc::SIGKILL, from_keyboard: false }, Step::Done),
             (_, reason) => {
                 let signal = match reason {
-                    Reason::Signal(signal) => (!signal.from_keyboard).then_some(signal.number),
-                    _ => Some(libc::SIGTERM),
+                    Reason::Signal(signal) => *signal,
+                    _ => Signal { number: libc::SIGTERM, from_keyboard: false },
                 };
                 (signal, Step::Kill(now + Duration::from_secs(config::KILL_SECONDS.get().min(1 << 30))))
             }
@@ -107,28 +108,37 @@ impl Supervisor {
             self.ending = Some(Ending { reason: Reason::Failure(Failure { status, message }), step });
         }
         self.ending.iter_mut().for_each(|ending| ending.step = step);
-        signal.inspect(|&number| self.signal_all(number));
+        self.signal_all(&signal);
+        self.abandon_agents(false);
         if step == Step::Done {
+            // Nothing survives SIGKILL, so neither forked children nor a silent host are waited for.
             self.switchboard.lines.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.hang_up(id));
+            self.roster.seats.iter_mut().filter(|seat| seat.host.is_some()).for_each(|seat| seat.child = None);
         }
+    }
+
+    /// Agents send the last of their ranks' output and exit.
+    fn dismiss_agents(&mut self) {
+        self.tell_agents(&Parcel::Finish { went_well: self.ending.is_none() });
+        let mut give_up = None;
+        while self.has_agents() && give_up.is_none_or(|time| Instant::now() < time) {
+            give_up = self.ending.as_ref().map(|_| give_up.unwrap_or_else(|| Instant::now() + 2 * LINGER));
+            self.serve(give_up);
+        }
+        self.abandon_agents(true);
     }
 
     /// After the last rank: clears up, says what went wrong, and returns the exit status.
     pub(super) fn finish(mut self) -> u8 {
-        if self.ending.is_some() {
-            self.family.kill();
-            while children::reap().is_some() {}
-        }
-        if let Some(mut watchdog) = self.watchdog.take() {
-            _ = watchdog.kill().and_then(|()| watchdog.wait());
-        }
+        self.node.close(self.ending.is_none());
+        self.dismiss_agents();
         self.output.close();
         let verdict = self.verdict();
         verdict.iter().for_each(|(_, message)| self.output.say(message));
 
         // A stalled reader is waited for, but not once somebody wants mpiexec to end.
         let mut give_up = None;
-        self.decoy = None;
+
         let interruption = self.ending.take().and_then(|ending| ending.signal());
         while !self.output.is_written() && give_up.is_none_or(|time| Instant::now() < time) {
             if interruption.is_some() || self.ending.as_ref().and_then(Ending::signal).is_some() {

@@ -1,46 +1,68 @@
 //! Starting the job on the command line, and the jobs that ranks spawn.
 
-use std::io;
-use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
+use std::io::{self, PipeWriter};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use tercet::boot::Program;
-use tercet::boot::control::{SEAT_VARIABLE, SOCKET_VARIABLE};
+use tercet::boot::control::Message;
+use tercet::boot::{Nodes, Program};
 use tercet::error::Error;
-use tercet::os::cpus::{CpuSet, Mask};
-use tercet::os::{children, signals};
 
 use super::Supervisor;
 use super::calls::World;
-use crate::environment::rank_variables;
+use crate::Failure;
+use crate::layout::Layout;
+use crate::node::{Batch, Plumbing, Slot};
 use crate::options::App;
-use crate::recipe::Recipe;
+use crate::output::Output;
 use crate::roster::Seat;
-use crate::{Failure, placement};
+use crate::routes::Routes;
+use crate::switchboard::LineId;
 
-/// Two pipes and a control connection.
-const FILES_PER_RANK: u64 = 3;
-const FILES_OF_OUR_OWN: u64 = 24;
+struct LocalPlumbing<'a> {
+    output: &'a mut Output,
+    routes: &'a Routes,
+    seats: &'a [Seat],
+}
+
+impl Plumbing for LocalPlumbing<'_> {
+    fn input(&mut self) -> Result<Stdio, Error> {
+        Ok(Stdio::inherit())
+    }
+
+    fn output(&mut self, slot: Slot, stream: usize) -> Result<PipeWriter, Error> {
+        self.output.open(slot.seat, self.routes.route(stream, &self.seats[slot.seat]))
+    }
+
+    fn note(&mut self, text: String) {
+        self.output.say(&text);
+    }
+}
 
 impl Supervisor {
-    pub fn start_job(&mut self, size: u32) {
-        if let Err(failure) = self.try_start_job(size) {
+    pub fn start_job(&mut self, layout: &Layout) {
+        if let Err(failure) = self.try_start_job(layout) {
             self.fail(failure);
         }
     }
 
-    fn try_start_job(&mut self, size: u32) -> Result<(), Failure> {
-        self.require_files(size)?;
-        let recipes = self.options.apps.iter().map(|app| self.preparer.prepare(app, &self.options, None));
-        let recipes = recipes.collect::<Result<Vec<_>, _>>()?;
-        let cpus = self.options.placement.place(size as usize, &self.machine)?;
-        if self.options.report_bindings {
-            for (rank, cpus) in cpus.iter().enumerate() {
-                self.output.say(&format!("rank {rank} may run on CPUs {}", placement::describe(cpus)));
-            }
+    fn try_start_job(&mut self, layout: &Layout) -> Result<(), Failure> {
+        let apps = std::mem::take(&mut self.options.apps);
+        let mut whole = self.add_world(apps, None, Nodes::new(&layout.host_of_rank));
+        (whole.input_rank, whole.report_bindings) = (self.options.stdin_rank, self.options.report_bindings);
+        let part = |host: Option<usize>| {
+            let slots = whole.slots.iter().filter(|slot| layout.host_of_rank[slot.rank as usize] == host);
+            Batch { slots: slots.copied().collect(), ..Batch { slots: Vec::new(), ..whole.clone() } }
+        };
+        for (number, host) in layout.remote_hosts.iter().enumerate() {
+            let directory = std::env::current_dir().map_err(|cause| format!("no working directory: {cause}"))?;
+            let batch = Batch { directory: Some(directory), ..part(Some(number)) };
+            batch.slots.iter().for_each(|slot| self.roster.seats[slot.seat].place_on(number, &host.name));
+            self.start_agent(host)?;
+            self.start_remotely(number, batch, None)?;
         }
-        self.start_world(&recipes, &cpus, None)
+        self.start_locally(&part(None))
     }
 
     /// Takes the process at the other end of standard input as a job of one rank, which will spawn others.
@@ -51,78 +73,74 @@ impl Supervisor {
         self.roster.seats.push(Seat::default());
         self.roster.worlds.push(0..1);
         self.roster.joined(0, line.pid);
-        self.worlds.push(World::new(None, 1));
+        self.worlds.push(World::default());
+        self.node.guests = 1;
         Ok(())
     }
 
-    pub(super) fn spawn(&mut self, programs: Vec<Program>, port: String, directory: &Path) -> Result<(), Failure> {
-        let size = programs.iter().map(|program| program.count).fold(0, u32::saturating_add);
-        self.require_files(size)?;
+    /// Starts the programs on the host of the rank that asks, unbound, and answers it.
+    pub(super) fn spawn(
+        &mut self, line: LineId, seat: usize, programs: Vec<Program>, port: String, directory: PathBuf,
+    ) {
         let apps = programs.into_iter().map(|program| App { program, ..App::default() });
-        let recipes = apps.map(|app| self.preparer.prepare(&app, &self.options, Some(directory)));
-        let recipes = recipes.collect::<Result<Vec<_>, _>>()?;
-        let first = self.roster.seats.len();
-        self.start_world(&recipes, &vec![self.machine.cpus.clone(); size as usize], Some(port)).inspect_err(|_| {
-            // Forgotten first, so that their deaths are no fault.
-            let started = self.roster.seats[first..].iter_mut().filter_map(|seat| seat.child.take());
-            started.for_each(|pid| signals::send(pid, libc::SIGKILL));
-        })
+        let mut batch = self.add_world(apps.collect(), Some(port), Nodes::default());
+        batch.directory = Some(directory);
+        batch.placement.push(("--bind-to".into(), "none".into()));
+        let failure = match self.roster.seats[seat].host {
+            None => self.start_locally(&batch).err(),
+            Some(host) => {
+                let name = self.roster.seats[seat].host_name.clone();
+                batch.slots.iter().for_each(|slot| self.roster.seats[slot.seat].place_on(host, &name));
+                let Err(error) = self.start_remotely(host, batch, Some(line)) else { return };
+                Some(error.into())
+            }
+        };
+        self.confirm(Some(line), failure);
     }
 
-    fn require_files(&self, more_ranks: u32) -> Result<(), String> {
-        let ranks = self.roster.living() as u64 + u64::from(more_ranks);
-        let (needed, limit) = (FILES_PER_RANK * ranks + FILES_OF_OUR_OWN, self.file_limit.hard());
-        if needed > limit {
-            return Err(format!("{ranks} ranks need {needed} open files, but the hard limit is {limit} (ulimit -Hn)"));
+    /// A batch has started or failed to.
+    pub(super) fn confirm(&mut self, spawner: Option<LineId>, failure: Option<Failure>) {
+        match spawner {
+            None => failure.into_iter().for_each(|failure| self.fail(failure)),
+            Some(line) => {
+                let answer = Message::Spawned { failure: failure.map(|failure| failure.message) };
+                self.switchboard
+                    .lines
+                    .get(&line)
+                    .into_iter()
+                    .zip([answer])
+                    .for_each(|(line, answer)| line.answer(answer, None));
+            }
         }
-        Ok(())
     }
 
-    fn start_world(&mut self, recipes: &[Recipe], cpus: &[CpuSet], port: Option<String>) -> Result<(), Failure> {
-        let (world, first) = (self.worlds.len(), self.roster.seats.len());
-        let apps = recipes.iter().zip(0..).flat_map(|app| std::iter::repeat_n(app, app.0.program.count as usize));
-        self.roster.seats.extend(apps.zip(0..).map(|((recipe, app_number), rank)| {
-            let name = Path::new(&recipe.program.path).file_name().unwrap_or_default();
-            Seat::new(world, rank, app_number, name.to_string_lossy().into_owned())
-        }));
+    /// Makes the seats of a job, and a batch of all its ranks.
+    fn add_world(&mut self, mut apps: Vec<App>, parent_port: Option<String>, nodes: Nodes) -> Batch {
+        let (world, first, mut slots) = (self.worlds.len(), self.roster.seats.len(), Vec::new());
+        for (number, app) in apps.iter_mut().enumerate() {
+            app.program.env = self.options.environment_of(app);
+            let name = Path::new(&app.program.path).file_name().unwrap_or_default().to_string_lossy();
+            for _ in 0..app.program.count {
+                let slot = Slot { seat: self.roster.seats.len(), rank: slots.len() as u32, app: number };
+                self.roster.seats.push(Seat::new(world, slot.rank, number as u32, name.clone().into_owned()));
+                slots.push(slot);
+            }
+        }
+        let size = slots.len() as u32;
+        let universe_size =
+            self.options.universe_size.unwrap_or_else(|| tercet::os::cpus::allowed(0).len() as u32).max(size);
         self.roster.worlds.push(first..self.roster.seats.len());
-        self.worlds.push(World::new(port, cpus.iter().flatten().collect::<std::collections::BTreeSet<_>>().len()));
-        cpus.iter().zip(first..).try_for_each(|(cpus, seat)| {
-            self.start_rank(seat, &recipes[self.roster.seats[seat].app_number as usize], cpus)
-        })
+        self.worlds.push(World::new(parent_port, nodes, universe_size));
+        let (placement, merge_output) = (self.options.placement.clone(), self.options.routes.merge);
+        Batch { apps, slots, size, universe_size, placement, merge_output, ..Batch::default() }
     }
 
-    fn start_rank(&mut self, seat: usize, recipe: &Recipe, cpus: &CpuSet) -> Result<(), Failure> {
-        let Seat { world, rank, .. } = self.roster.seats[seat];
-        let size = self.roster.worlds[world].len() as u32;
-        let mut command = recipe.command();
-        command.envs(rank_variables(rank, size).map(|(name, number)| (name, number.to_string())));
-        command.env("OMPI_UNIVERSE_SIZE", self.universe_size(size).to_string());
-        command.env(SOCKET_VARIABLE, &self.switchboard.name).env(SEAT_VARIABLE, seat.to_string());
-        command.envs(self.decoy.as_ref().map(|decoy| ("PMI_FD", decoy.theirs.as_raw_fd().to_string())));
-
-        if world > 0 || self.options.stdin_rank != Some(rank) {
-            command.stdin(Stdio::null());
+    fn start_locally(&mut self, batch: &Batch) -> Result<(), Failure> {
+        if !batch.slots.is_empty() {
+            let (output, routes, seats) = (&mut self.output, &self.options.routes, &self.roster.seats);
+            self.node.start(batch, &mut LocalPlumbing { output, routes, seats })?;
+            self.node.children().for_each(|(pid, seat)| self.roster.seats[seat].child = Some(pid));
         }
-        let stdout = self.output.open(seat, self.options.routes.route(0, world, rank))?;
-        command.stderr(match self.options.routes.merge {
-            true => stdout.try_clone().map_err(|cause| Error::from_os("copy a pipe", &cause))?,
-            false => self.output.open(seat, self.options.routes.route(1, world, rank))?,
-        });
-        command.stdout(stdout);
-
-        let is_narrowed = *cpus != self.machine.cpus || self.options.placement.only.is_some();
-        let pid = children::start(command, is_narrowed.then(|| Mask::of(cpus)), self.file_limit).map_err(|cause| {
-            let error = Error::from_os(format_args!("run {}", recipe.program.path.display()), &cause);
-            let hint =
-                if cause.kind() == io::ErrorKind::NotFound { "; its interpreter or loader is missing" } else { "" };
-            Failure { status: 126, message: format!("{}{hint}", error.message()) }
-        })?;
-        self.roster.seats[seat].child = Some(pid);
         Ok(())
-    }
-
-    pub(super) fn universe_size(&self, world_size: u32) -> u32 {
-        self.options.universe_size.unwrap_or(self.machine.cpus.len() as u32).max(world_size)
     }
 }
