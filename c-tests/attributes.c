@@ -76,8 +76,10 @@ static void check_communicators(void) {
 
     MPI_Comm_free_keyval(&none);
     CHECK_EQ(none, MPI_KEYVAL_INVALID);
+    CHECK_EQ(MPI_Comm_free_keyval(&(int){stale}), MPI_SUCCESS);
     MPI_Comm_delete_attr(comm, stale);
     check_deleted("b");
+    CHECK_ERROR(MPI_Comm_free_keyval(&(int){stale}), MPI_ERR_KEYVAL);
     CHECK_ERROR(MPI_Comm_set_attr(comm, stale, "x"), MPI_ERR_KEYVAL);
     CHECK_ERROR(MPI_Type_set_attr(MPI_INT, same, "x"), MPI_ERR_KEYVAL);
     MPI_Comm_free(&comm);

@@ -39,7 +39,7 @@ static void names(void) {
 }
 
 static void by_properties(void) {
-    MPI_Datatype type, again, parts[2];
+    MPI_Datatype type, again;
     int arguments[2];
     MPI_Type_create_f90_real(10, MPI_UNDEFINED, &type);
     MPI_Type_create_f90_real(10, MPI_UNDEFINED, &again);
@@ -61,10 +61,6 @@ static void by_properties(void) {
     MPI_Type_get_value_index(MPI_SHORT, MPI_INT, &type);
     CHECK(type == MPI_SHORT_INT && combiner_of(type) == MPI_COMBINER_NAMED);
     has_size(type, 6, 8);
-    MPI_Type_get_value_index(MPI_FLOAT, MPI_UINT64_T, &type);
-    has_size(type, 12, 16);
-    MPI_Type_get_contents(type, 0, 0, 2, NULL, NULL, parts);
-    CHECK(parts[0] == MPI_FLOAT && parts[1] == MPI_UINT64_T);
     MPI_Type_get_value_index(MPI_INT, MPI_FLOAT, &type);
     CHECK(type == MPI_DATATYPE_NULL);
 }

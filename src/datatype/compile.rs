@@ -182,10 +182,6 @@ pub(super) fn compile(recipe: &Recipe) -> Result<(Shape, Layout)> {
             let selected = kind.selected().ok_or_else(|| error!(Arg, "Fortran has no kind for {kind:?}"))?;
             map = Map::of(&selected.into());
         }
-        Recipe::ValueIndex([value, index]) => {
-            let index_at = value.size().next_multiple_of(index.shape().alignment.into());
-            map = Map::joined([Map::block(value, 1, 0), Map::block(index, 1, index_at as isize)].into_iter())?;
-        }
     }
     Ok((fits(map.shape.finished(map.layout.contiguous().is_some()))?, map.layout))
 }

@@ -115,6 +115,12 @@ impl Datatype {
         }
     }
 
+    /// The standard counts such a type as predefined, although it has no name.
+    #[inline]
+    pub fn fortran_kind(&self) -> Option<FortranKind> {
+        if let Recipe::Fortran(kind) = self.recipe()? { Some(*kind) } else { None }
+    }
+
     pub fn has_large_counts(&self) -> bool {
         matches!(self.repr(), Repr::Derived(derived) if derived.large_counts)
     }
@@ -198,7 +204,10 @@ impl Datatype {
     /// The type that the same constructor calls make when each basic type is exchanged for another.
     pub fn with_basic_types(&self, exchange: &mut impl FnMut(Predefined) -> Result<Self>) -> Result<Self> {
         let mut recipe = match (self.predefined().map(Predefined::kind), self.recipe(), self.basic()) {
-            (Some(Kind::Pair(value, index)), ..) => Recipe::ValueIndex([value.into(), index.into()]),
+            (Some(Kind::Pair(value, index)), ..) => {
+                let of = vec![exchange(value)?, exchange(index)?];
+                return Self::new(Recipe::Struct { lengths: vec![1, 1], displacements: vec![0, of[0].extent()], of });
+            }
             (_, None | Some(Recipe::Fortran(_)), Some(basic)) => return exchange(basic),
             (_, None, None) => return Ok(self.clone()),
             (_, Some(recipe), _) => recipe.clone(),

@@ -153,15 +153,6 @@ impl Predefined {
         super::shape::Shape::of(self).extent as usize
     }
 
-    /// The single number that this type holds, if it can be ordered.
-    pub const fn number(self) -> Option<Number> {
-        match self.kind() {
-            Kind::Integer(number) => Some(number),
-            Kind::Real(format) => Some(Number::Float(format)),
-            _ => None,
-        }
-    }
-
     /// The named pair of these two types.
     pub fn pair(value: Self, index: Self) -> Option<Self> {
         Self::ALL.iter().copied().find(|pair| pair.kind() == Kind::Pair(value, index))

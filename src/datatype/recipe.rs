@@ -7,48 +7,14 @@ use super::{Datatype, Predefined};
 #[derive(Clone, Debug)]
 pub enum Recipe {
     Dup(Datatype),
-    Contiguous {
-        count: usize,
-        of: Datatype,
-    },
-    Vector {
-        count: usize,
-        length: usize,
-        stride: isize,
-        unit: Unit,
-        of: Datatype,
-    },
-    Indexed {
-        lengths: Lengths,
-        displacements: Vec<isize>,
-        unit: Unit,
-        of: Datatype,
-    },
-    Struct {
-        lengths: Vec<usize>,
-        displacements: Vec<isize>,
-        of: Vec<Datatype>,
-    },
-    Subarray {
-        dimensions: Slices,
-        order: Order,
-        of: Datatype,
-    },
-    Darray {
-        size: usize,
-        rank: usize,
-        dimensions: Vec<Distributed>,
-        order: Order,
-        of: Datatype,
-    },
-    Resized {
-        lower_bound: isize,
-        extent: isize,
-        of: Datatype,
-    },
+    Contiguous { count: usize, of: Datatype },
+    Vector { count: usize, length: usize, stride: isize, unit: Unit, of: Datatype },
+    Indexed { lengths: Lengths, displacements: Vec<isize>, unit: Unit, of: Datatype },
+    Struct { lengths: Vec<usize>, displacements: Vec<isize>, of: Vec<Datatype> },
+    Subarray { dimensions: Slices, order: Order, of: Datatype },
+    Darray { size: usize, rank: usize, dimensions: Vec<Distributed>, order: Order, of: Datatype },
+    Resized { lower_bound: isize, extent: isize, of: Datatype },
     Fortran(FortranKind),
-    /// An unnamed pair for MPI_MINLOC and MPI_MAXLOC: the value's type, then the index's.
-    ValueIndex([Datatype; 2]),
 }
 
 /// What a stride or a displacement counts.
@@ -141,7 +107,6 @@ impl Recipe {
             | Self::Darray { of, .. }
             | Self::Resized { of, .. } => std::slice::from_ref(of),
             Self::Struct { of, .. } => of,
-            Self::ValueIndex(pair) => pair,
             Self::Fortran(_) => &[],
         }
     }
@@ -156,7 +121,6 @@ impl Recipe {
             | Self::Darray { of, .. }
             | Self::Resized { of, .. } => std::slice::from_mut(of),
             Self::Struct { of, .. } => of,
-            Self::ValueIndex(pair) => pair,
             Self::Fortran(_) => &mut [],
         }
     }

@@ -15,7 +15,6 @@ impl Datatype {
             (None, Some(basic), _) => few[0] = Some(whole(basic.into())),
             (None, None, None) => few[0] = Some(whole(Predefined::Byte.into())),
             (None, None, Some(Recipe::Struct { lengths: all, of, .. })) => (lengths, fields) = (all, of),
-            (None, None, Some(Recipe::ValueIndex(pair))) => (lengths, fields) = (&[1, 1], pair),
             (None, None, Some(recipe)) => few[0] = recipe.ingredients().first().cloned().map(whole),
         }
         let all = few.into_iter().flatten().chain(lengths.iter().copied().zip(fields.iter().cloned()));

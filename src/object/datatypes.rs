@@ -28,29 +28,11 @@ impl DatatypeEntry {
     }
 }
 
-/// A type that the standard calls predefined although it has no name, by the arguments that ask for it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Unnamed {
-    Fortran(FortranKind),
-    ValueIndex(Predefined, Predefined),
-}
-
-impl Unnamed {
-    #[inline]
-    pub fn of(datatype: &Datatype) -> Option<Self> {
-        match datatype.recipe()? {
-            Recipe::Fortran(kind) => Some(Self::Fortran(*kind)),
-            Recipe::ValueIndex([value, index]) => Some(Self::ValueIndex(value.predefined()?, index.predefined()?)),
-            _ => None,
-        }
-    }
-}
-
 /// What an engine remembers about predefined types.
 #[derive(Default)]
 pub struct PredefinedTypes {
     labels: Lock<FxHashMap<Predefined, Shared<Labels>>>,
-    unnamed: Lock<FxHashMap<Unnamed, Handle>>,
+    fortran_kinds: Lock<FxHashMap<FortranKind, Handle>>,
 }
 
 impl PredefinedTypes {
@@ -66,17 +48,13 @@ impl PredefinedTypes {
     }
 
     /// Always the same handle for the same arguments, since the program cannot free it.
-    pub fn handle(&self, unnamed: Unnamed, table: &Table<DatatypeEntry>) -> Result<Handle> {
-        let mut known = self.unnamed.lock();
-        if let Some(&handle) = known.get(&unnamed) {
+    pub fn handle(&self, kind: FortranKind, table: &Table<DatatypeEntry>) -> Result<Handle> {
+        let mut known = self.fortran_kinds.lock();
+        if let Some(&handle) = known.get(&kind) {
             return Ok(handle);
         }
-        let datatype = Datatype::new(match unnamed {
-            Unnamed::Fortran(kind) => Recipe::Fortran(kind),
-            Unnamed::ValueIndex(value, index) => Recipe::ValueIndex([value.into(), index.into()]),
-        })?;
-        let handle = table.insert(DatatypeEntry::new(datatype, true))?;
-        known.insert(unnamed, handle);
+        let handle = table.insert(DatatypeEntry::new(Datatype::new(Recipe::Fortran(kind))?, true))?;
+        known.insert(kind, handle);
         Ok(handle)
     }
 }

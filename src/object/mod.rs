@@ -8,7 +8,7 @@ mod info;
 mod table;
 
 pub use attributes::{AttributeValue, Attributes, CopyAttribute, DeleteAttribute, Keyval};
-pub use datatypes::{DatatypeEntry, Labels, PredefinedTypes, Unnamed, UserOperation};
+pub use datatypes::{DatatypeEntry, Labels, PredefinedTypes, UserOperation};
 pub use error_handler::{ErrorHandler, UserHandler};
 pub use handle::{Handle, Kind};
 pub use info::Info;

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::element::Extended;
 use super::{Builtin, Kernel};
-use crate::datatype::{Number, Predefined};
+use crate::datatype::Predefined;
 
 /// Whether the left pair is the result. Among equal values the lower index wins.
 #[inline(always)]
@@ -71,39 +71,5 @@ pub(super) fn kernel(op: Builtin, pair: Predefined, packed: bool) -> Option<Kern
         Predefined::TwoReal => of_pair::<f32, f32>(op, packed),
         Predefined::TwoDoublePrecision => of_pair::<f64, f64>(op, packed),
         _ => None,
-    }
-}
-
-/// The operation on a pair that has no name, and so no kernel of its own.
-#[derive(Clone, Copy)]
-pub(super) struct UnnamedPair {
-    pub maximum: bool,
-    pub value: Number,
-    pub index: Number,
-}
-
-fn compare(number: Number, left: &[u8], right: &[u8]) -> Option<Ordering> {
-    let bits = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
-    let sign = 1 << (8 * number.size() - 1);
-    match number {
-        Number::Unsigned(_) => bits(left).partial_cmp(&bits(right)),
-        Number::Signed(_) => (bits(left) ^ sign).partial_cmp(&(bits(right) ^ sign)),
-        Number::Float(format) => format.compare(bits(left), bits(right)),
-    }
-}
-
-impl UnnamedPair {
-    pub fn size(self) -> usize {
-        self.value.size() + self.index.size()
-    }
-
-    /// On packed pairs.
-    pub fn apply(self, input: &[u8], inout: &mut [u8]) {
-        for (left, right) in input.chunks(self.size()).zip(inout.chunks_mut(self.size())) {
-            let (a, b) = (left.split_at(self.value.size()), right.split_at(self.value.size()));
-            if left_wins(self.maximum, compare(self.value, a.0, b.0), compare(self.index, a.1, b.1)) {
-                right.copy_from_slice(left);
-            }
-        }
     }
 }

@@ -1,9 +1,8 @@
 //! An operation bound to a datatype, applied to whole buffers.
 
 use super::kernels::Chosen;
-use super::located::UnnamedPair;
 use super::{Builtin, Kernel, kernel};
-use crate::datatype::{Buffer, Datatype, Predefined, Recipe, Scratch};
+use crate::datatype::{Buffer, Datatype, Predefined, Scratch};
 use crate::error;
 use crate::error::Result;
 use crate::sync::Shared;
@@ -19,7 +18,6 @@ pub struct Reduction(How);
 #[derive(Clone)]
 enum How {
     Kernel(&'static Chosen),
-    UnnamedPair(Shared<UnnamedPair>),
     /// A predefined operation on a type without data.
     Nothing,
     User(Shared<User>),
@@ -42,20 +40,8 @@ impl Reduction {
 
     #[cold]
     fn without_kernel(op: Builtin, datatype: &Datatype) -> Result<Self> {
-        let number = |part: &Datatype| part.basic().and_then(Predefined::number);
-        match (op, datatype.recipe()) {
-            (_, Some(_)) if datatype.size() == 0 => return Ok(Self(How::Nothing)),
-            (Builtin::Minloc | Builtin::Maxloc, Some(Recipe::ValueIndex([value, index]))) => {
-                if let (Some(value), Some(index)) = (number(value), number(index)) {
-                    return Ok(Self(How::UnnamedPair(Shared::new(UnnamedPair {
-                        maximum: op == Builtin::Maxloc,
-                        value,
-                        index,
-                    }))));
-                }
-            }
-            (_, Some(recipe)) if let [only] = recipe.ingredients() => return Self::without_kernel(op, only),
-            _ => {}
+        if datatype.size() == 0 && datatype.predefined().is_none() {
+            return Ok(Self(How::Nothing));
         }
         let what = datatype.predefined().or(datatype.basic()).map_or("a datatype of mixed types", Predefined::name);
         Err(error!(Op, "op is {}, which does not apply to {what}", op.name()))
@@ -70,7 +56,7 @@ impl Reduction {
     pub fn commutes(&self) -> bool {
         match &self.0 {
             How::Kernel(chosen) => chosen.op.commutes(),
-            How::UnnamedPair(_) | How::Nothing => true,
+            How::Nothing => true,
             How::User(user) => user.commutes,
         }
     }
@@ -117,15 +103,8 @@ impl Reduction {
                 match kernel(op, basic).filter(|_| arrays) {
                     // SAFETY: each buffer is an array of the kernel's type.
                     Some(padded) => unsafe { padded(left.address(), right.address(), out.address(), out.count()) },
-                    None => through_packed_blocks(left, right, out, basic.size(), |input, inout| {
-                        let (count, inout) = (inout.len() / basic.size(), inout.as_mut_ptr());
-                        // SAFETY: both blocks hold `count` packed elements.
-                        unsafe { packed(input.as_ptr(), inout, inout, count) }
-                    }),
+                    None => through_packed_blocks(left, right, out, basic.size(), packed),
                 }
-            }
-            How::UnnamedPair(pair) => {
-                through_packed_blocks(left, right, out, pair.size(), |input, inout| pair.apply(input, inout));
             }
             How::Nothing => {}
             How::User(user) => combine_by_user(&user.function, left, right, out),
@@ -133,7 +112,7 @@ impl Reduction {
     }
 }
 
-fn through_packed_blocks(left: &Buffer, right: &Buffer, out: &Buffer, size: usize, apply: impl Fn(&[u8], &mut [u8])) {
+fn through_packed_blocks(left: &Buffer, right: &Buffer, out: &Buffer, size: usize, kernel: Kernel) {
     const BLOCK: usize = 4096;
     let (mut input, mut inout) = ([0; BLOCK], [0; BLOCK]);
     let step = BLOCK / size * size;
@@ -141,7 +120,9 @@ fn through_packed_blocks(left: &Buffer, right: &Buffer, out: &Buffer, size: usiz
         let bytes = step.min(out.bytes() - offset);
         left.pack_into(offset, &mut input[..bytes]);
         right.pack_into(offset, &mut inout[..bytes]);
-        apply(&input[..bytes], &mut inout[..bytes]);
+        let result = inout.as_mut_ptr();
+        // SAFETY: both blocks hold that many packed elements.
+        unsafe { kernel(input.as_ptr(), result, result, bytes / size) };
         out.unpack_from(offset, &inout[..bytes]);
     }
 }

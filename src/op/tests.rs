@@ -91,12 +91,10 @@ fn complex_numbers_multiply_in_every_format() {
 #[test]
 fn located_extremes_prefer_the_lower_index_in_any_layout() {
     let named = Predefined::ALL.iter().filter_map(|&pair| match pair.kind() {
-        Kind::Pair(value, index) => Some((pair.into(), value, index)),
+        Kind::Pair(value, index) => Some((Datatype::from(pair), value, index)),
         _ => None,
     });
-    let (value, index) = (Predefined::Int8T, Predefined::Uint64T);
-    let unnamed = Datatype::new(Recipe::ValueIndex([value.into(), index.into()])).unwrap();
-    for (pair, value, index) in named.chain([(unnamed, value, index)]) {
+    for (pair, value, index) in named {
         let one = |(a, b)| [encode(value.kind(), value.size(), a), encode(index.kind(), index.size(), b)].concat();
         let array = |pairs: [(i32, i32); 4]| pairs.map(one).concat();
         let (input, inout) = (array([(-1, 1), (5, 1), (2, 1), (2, 7)]), array([(3, 4), (3, 4), (2, 4), (2, 4)]));

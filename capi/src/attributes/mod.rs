@@ -10,8 +10,11 @@ use crate::prelude::*;
 
 /// Keyvals belong to no session, so they last as long as the engine.
 static KEYVALS: Table<Shared<Keyval>> = Table::new(Kind::Keyval);
+/// Freed keyvals that attributes still use. Delete callbacks often free their own keyval, once for each object.
+static LINGERING: Lock<Vec<(c_int, Shared<Keyval>)>> = Lock::new(Vec::new());
 
 pub fn release_keyvals() {
+    *LINGERING.lock() = Vec::new();
     KEYVALS.drain();
 }
 
@@ -64,8 +67,13 @@ pub fn create_keyval(call: &str, keyval: Keyval, out: Out<c_int>) -> c_int {
 fn free_keyval<H: Caching>(call: &str, out: Out<c_int>) -> c_int {
     on_engine(call, |_| {
         let key = out.get("keyval")?;
-        keyval::<H>(key, None)?;
-        KEYVALS.remove(Handle(key as u32));
+        let mut lingering = LINGERING.lock();
+        lingering.retain(|(_, keyval)| Shared::owners(keyval) > 1);
+        match keyval::<H>(key, None) {
+            Ok(_) => lingering.extend(KEYVALS.remove(Handle(key as u32)).map(|keyval| (key, keyval))),
+            Err(_) if lingering.iter().any(|(freed, keyval)| *freed == key && keyval.serves == H::NOUN) => {}
+            Err(error) => return Err(error),
+        }
         out.set("keyval", MPI_KEYVAL_INVALID)
     })
 }

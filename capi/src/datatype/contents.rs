@@ -53,7 +53,7 @@ impl Contents {
 
     fn add_numbers(&mut self, recipe: &Recipe) {
         match recipe {
-            Recipe::Dup(_) | Recipe::ValueIndex(_) => {}
+            Recipe::Dup(_) => {}
             Recipe::Contiguous { count, .. } => self.add_counts([*count]),
             Recipe::Vector { count, length, stride, unit, .. } => {
                 self.add_counts([*count, *length]);
@@ -120,7 +120,6 @@ fn combiner(recipe: &Recipe) -> c_int {
         Recipe::Fortran(FortranKind::Integer { .. }) => MPI_COMBINER_F90_INTEGER,
         Recipe::Fortran(FortranKind::Real { .. }) => MPI_COMBINER_F90_REAL,
         Recipe::Fortran(FortranKind::Complex { .. }) => MPI_COMBINER_F90_COMPLEX,
-        Recipe::ValueIndex(_) => MPI_COMBINER_VALUE_INDEX,
     }
 }
 

@@ -1,13 +1,12 @@
 //! Predefined types that are asked for by their properties.
 
-use tercet::datatype::{FortranKind, Kind, Predefined};
-use tercet::object::Unnamed;
+use tercet::datatype::{FortranKind, Predefined};
 
-use super::{any_type, unnamed_handle};
+use super::{any_type, handle_of_kind};
 use crate::prelude::*;
 
 fn of_kind(call: &str, kind: FortranKind, newtype: Out<MPI_Datatype>) -> c_int {
-    on_engine(call, |mpi| newtype.set("newtype", unnamed_handle(mpi, Unnamed::Fortran(kind))?))
+    on_engine(call, |mpi| newtype.set("newtype", handle_of_kind(mpi, kind)?))
 }
 
 fn given(number: c_int) -> Option<c_int> {
@@ -50,18 +49,8 @@ pub extern "C-unwind" fn PMPI_Type_get_value_index(
     value_type: MPI_Datatype, index_type: MPI_Datatype, pair_type: Out<MPI_Datatype>,
 ) -> c_int {
     on_engine("MPI_Type_get_value_index", |mpi| {
-        let number = |handle| -> Result<_> {
-            let datatype = any_type(mpi, handle)?;
-            let predefined = datatype.predefined().is_some() || Unnamed::of(&datatype).is_some();
-            Ok(datatype.basic().filter(|basic| predefined && basic.number().is_some()))
-        };
-        let pair = match number(value_type)?.zip(number(index_type)?) {
-            Some((value, index)) if let Some(named) = Predefined::pair(value, index) => named.into(),
-            Some((value, index)) if matches!(index.kind(), Kind::Integer(_)) => {
-                unnamed_handle(mpi, Unnamed::ValueIndex(value, index))?
-            }
-            _ => MPI_DATATYPE_NULL,
-        };
-        pair_type.set("pair_type", pair)
+        let types = any_type(mpi, value_type)?.predefined().zip(any_type(mpi, index_type)?.predefined());
+        let pair = types.and_then(|(value, index)| Predefined::pair(value, index));
+        pair_type.set("pair_type", pair.map_or(MPI_DATATYPE_NULL, MPI_Datatype::from))
     })
 }

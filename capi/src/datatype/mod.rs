@@ -8,8 +8,8 @@ mod fortran_kinds;
 mod packing;
 mod sizes;
 
-use tercet::datatype::{Datatype, Recipe};
-use tercet::object::{DatatypeEntry, Labels, Unnamed};
+use tercet::datatype::{Datatype, FortranKind, Recipe};
+use tercet::object::{DatatypeEntry, Labels};
 
 use crate::attributes::{Caching, Reading};
 use crate::prelude::*;
@@ -74,15 +74,15 @@ pub fn any_type(mpi: &Engine, handle: MPI_Datatype) -> Result<Datatype> {
 
 /// A predefined type's own handle, or a new, committed one that the program has to free.
 pub fn handle_for(mpi: &Engine, datatype: &Datatype) -> Result<MPI_Datatype> {
-    match (datatype.predefined(), Unnamed::of(datatype)) {
+    match (datatype.predefined(), datatype.fortran_kind()) {
         (Some(named), _) => Ok(named.into()),
-        (_, Some(unnamed)) => unnamed_handle(mpi, unnamed),
+        (_, Some(kind)) => handle_of_kind(mpi, kind),
         _ => mpi.register(DatatypeEntry::new(datatype.clone(), true)),
     }
 }
 
-fn unnamed_handle(mpi: &Engine, unnamed: Unnamed) -> Result<MPI_Datatype> {
-    mpi.predefined_types.handle(unnamed, &mpi.objects.datatypes).map(MPI_Datatype::from_handle)
+fn handle_of_kind(mpi: &Engine, kind: FortranKind) -> Result<MPI_Datatype> {
+    mpi.predefined_types.handle(kind, &mpi.objects.datatypes).map(MPI_Datatype::from_handle)
 }
 
 /// Gives a callback a valid handle for `datatype`: `original`, unless the program has freed that meanwhile.
@@ -93,7 +93,7 @@ pub fn lend_handle<T>(datatype: &Datatype, original: MPI_Datatype, callback: imp
     }
     let lent = handle_for(mpi, datatype).unwrap_or(original);
     let result = callback(lent);
-    if let Some(place) = lent.dynamic().filter(|_| lent != original && Unnamed::of(datatype).is_none()) {
+    if let Some(place) = lent.dynamic().filter(|_| lent != original && datatype.fortran_kind().is_none()) {
         mpi.objects.datatypes.remove(place);
     }
     result
@@ -133,9 +133,9 @@ pub extern "C-unwind" fn PMPI_Type_free(datatype: Out<MPI_Datatype>) -> c_int {
     on_engine("MPI_Type_free", |mpi| {
         let handle = datatype.get("datatype")?;
         if handle.as_predefined().is_none() {
-            let (unnamed, labels) =
-                with_entry(mpi, handle, |entry| (Unnamed::of(&entry.datatype), entry.labels.clone()))?;
-            ensure!(unnamed.is_none(), Type, "a predefined datatype cannot be freed, even one without a name");
+            let (kind, labels) =
+                with_entry(mpi, handle, |entry| (entry.datatype.fortran_kind(), entry.labels.clone()))?;
+            ensure!(kind.is_none(), Type, "a predefined datatype cannot be freed, even one without a name");
             labels.map_or(Ok(()), |labels| labels.attributes.delete_all(handle.address()))?;
         }
         mpi.take("datatype", datatype).map(drop)
