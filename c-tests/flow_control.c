@@ -43,6 +43,14 @@ static void everyone_sends_first(void) {
     MPI_Barrier(WORLD);
 }
 
+/* Some 30 MB, which tables, queues and pools have to give back. */
+static void a_burst_of_requests(void) {
+    static MPI_Request many[200000];
+    for (int i = 0; i < COUNT(many); i++) MPI_Irecv(NULL, 0, MPI_INT, 0, i, MPI_COMM_SELF, many + i);
+    for (int i = 0; i < COUNT(many); i++) MPI_Send(NULL, 0, MPI_INT, 0, i, MPI_COMM_SELF);
+    for (int i = 0; i < COUNT(many); i++) MPI_Wait(many + i, MPI_STATUS_IGNORE);
+}
+
 int main(void) {
     setenv("TERCET_UNEXPECTED_BUDGET", "256K", 1);
     MPI_Init(NULL, NULL);
@@ -54,6 +62,7 @@ int main(void) {
     everyone_sends_first();
     a_flood_waits_at_its_sender(0);
     a_flood_waits_at_its_sender(1);
-    CHECK(heap_bytes() - before < 1 << 20);
+    a_burst_of_requests();
+    CHECK(heap_bytes() - before < 3 << 20);
     return MPI_Finalize();
 }

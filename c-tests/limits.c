@@ -35,7 +35,9 @@ int main(void) {
     void *base;
     /* The first session joins the job; the second finds no descriptor for its engine. */
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session), MPI_Session_finalize(&session);
-    struct rlimit before = lower(RLIMIT_NOFILE, 3);
+    int first_free = dup(0);
+    close(first_free);
+    struct rlimit before = lower(RLIMIT_NOFILE, first_free < 4 ? 4 : first_free);
     expect_mention(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session), "ulimit -n");
     setrlimit(RLIMIT_NOFILE, &before);
 

@@ -48,8 +48,7 @@ unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
 #[target_feature(enable = "avx2")]
 unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize) {
     const LINE: usize = 64;
-    const AHEAD: usize = 1024;
-    // SAFETY: every line lies within the caller's ranges, which hold at least one. A prefetch cannot fault.
+    // SAFETY: every line lies within the caller's ranges, which hold at least one.
     unsafe {
         let line = |at: usize| {
             to.add(at)
@@ -59,9 +58,6 @@ unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize) {
         line(0);
         let mut at = LINE - to.addr() % LINE;
         while at + LINE < bytes {
-            if at + AHEAD < bytes {
-                std::arch::asm!("prefetchw [{}]", in(reg) to.add(at + AHEAD), options(nostack, preserves_flags));
-            }
             line(at);
             // Keeps the compiler from turning the loop back into a call.
             std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);

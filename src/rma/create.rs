@@ -12,6 +12,9 @@ use crate::heap::{Block, Place, View};
 use crate::object::Info;
 use crate::sync::{Lock, Shared};
 
+/// Large windows start on one, as large arrays do: copies between the two are then at their fastest.
+const PAGE: usize = 4096;
+
 /// What this process puts into a new window.
 #[derive(Clone, Copy)]
 pub struct Memory {
@@ -55,7 +58,7 @@ impl Found {
         if bytes == 0 {
             return Ok(Self::default());
         }
-        let block = host.heap.allocate(bytes, hints::alignment(info)?)?;
+        let block = host.heap.allocate(bytes, hints::alignment(info)?.max(if bytes >= 4 * PAGE { PAGE } else { 1 }))?;
         let (base, place) = (block.address(), block.place());
         Ok(Self { base, place, holder: None, storage: Storage { _block: Some(block), _view: None } })
     }
