@@ -1,5 +1,6 @@
 # make run                 build everything and run an example on 4 ranks
 # make test [ONLY=NAME]    the Rust tests, then the MPI programs of c-tests/ on every ABI
+# make bench [PEERS=DIRS]  time Tercet beside the installed MPIs, and those in the prefixes DIRS
 # make lint                formatters and linters
 # make header              rewrite include/mpi.h after a change to capi/
 # make install PREFIX=DIR  a tree that still works after it is moved
@@ -21,7 +22,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: all install run test c-tests lint header clean cargo
+.PHONY: bench all install run test c-tests lint header clean cargo
 
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
@@ -91,6 +92,10 @@ test:
 c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
+
+bench:
+	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
+	bench/run.py $(BENCH_FLAGS) $(TRIAL) $(PEERS)
 
 lint:
 	+packaging/lint

@@ -14,6 +14,7 @@ use crate::p2p::{Channel, ContextId, Endpoint, SendBuffer};
 use crate::sync::{Counter, Lock, Shared};
 use crate::{ensure, error};
 
+#[repr(align(64))] // As its context is, and for the same reason.
 pub struct Communicator {
     team: Team,
     /// How many contexts were derived from this one: equal on all members, since deriving is collective.

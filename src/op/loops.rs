@@ -18,8 +18,17 @@ pub(super) enum Instructions {
 }
 
 impl Instructions {
-    #[inline]
+    /// Processors older than VBMI2 lower their clock for a millisecond after any 512-bit instruction, which costs
+    /// the program more than the wider loop saves.
     pub fn best() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if !std::is_x86_feature_detected!("avx512vbmi2") {
+            return Self::widest().min(Self::Avx2);
+        }
+        Self::widest()
+    }
+
+    pub fn widest() -> Self {
         #[cfg(target_arch = "x86_64")]
         {
             use std::is_x86_feature_detected as has;

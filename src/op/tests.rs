@@ -33,7 +33,7 @@ fn model(op: Builtin, a: i32, b: i32, unsigned: bool) -> i32 {
 fn instruction_sets() -> Vec<Instructions> {
     let mut sets = vec![Instructions::Portable];
     #[cfg(target_arch = "x86_64")]
-    sets.extend([Instructions::Avx2, Instructions::Avx512].into_iter().filter(|&set| set <= Instructions::best()));
+    sets.extend([Instructions::Avx2, Instructions::Avx512].into_iter().filter(|&set| set <= Instructions::widest()));
     sets
 }
 

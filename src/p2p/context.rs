@@ -54,6 +54,8 @@ impl Matching {
     }
 }
 
+/// On lines of its own, since threads that use different communicators write to theirs all the time.
+#[repr(align(64))]
 pub(super) struct Context {
     pub id: u64,
     pub matching: Lock<Matching>,
