@@ -53,6 +53,9 @@ settings! {
     UCX_LIBRARY: Text = "", "The libucp to load for a job on several nodes, instead of the system's.";
     LINK_TIMEOUT: Count = "60", "Seconds of silence from a rank on another node that end the job; 0 is for ever.";
     BATCHING: Switch = "on", "Let a burst of small messages to another node travel together; its last may wait 1 ms.";
+    CHECK: Switch = "off", "Look for mistakes that MPI need not notice, and report them at the end (mpiexec --check).";
+    PROFILE: Switch = "off", "Measure every call, and report at the end (mpiexec --profile).";
+    PROFILE_PATH: Text = "tercet-profile", "Where the profile's page and trace go, without .html and .json.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
     CC: Text = "", "The compiler that mpicc runs.";
     CXX: Text = "", "The compiler that mpicxx runs.";

@@ -21,3 +21,4 @@ pub mod request;
 pub mod rma;
 pub mod sync;
 pub mod tool;
+pub mod watch;

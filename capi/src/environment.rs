@@ -34,10 +34,12 @@ pub extern "C-unwind" fn PMPI_Finalize() -> c_int {
         Ok(mpi) => mpi,
         Err(error) => return raise(CALL, error),
     };
+    let delete_attributes = |handle: MPI_Comm| mpi.get(handle)?.attributes.delete_all(handle.address());
     // The other ranks wait for this one's goodbye, so an error does not stop the rest.
     let deletions = [MPI_COMM_SELF, MPI_COMM_WORLD]
-        .map(|handle| on(CALL, handle, |_, comm| comm.attributes.delete_all(handle.address())));
-    let ending = anytime(CALL, || mpi.end_scope(None));
+        .map(|handle| delete_attributes(handle).map_or_else(|error| raise_on(CALL, handle, error), |()| MPI_SUCCESS));
+    let is_alive = |handle| crate::info::is_alive(handle) || crate::attributes::is_alive(handle);
+    let ending = anytime(CALL, || watch::end_world(mpi, is_alive));
     lifecycle::end_world();
     deletions.into_iter().find(|&code| code != MPI_SUCCESS).unwrap_or(ending)
 }
@@ -61,7 +63,7 @@ pub extern "C-unwind" fn PMPI_Abort(_comm: MPI_Comm, errorcode: c_int) -> c_int 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Query_thread(provided: Out<c_int>) -> c_int {
     let level = || lifecycle::world().map_or(MPI_THREAD_MULTIPLE, |world| world.thread_level);
-    on_engine("MPI_Query_thread", |_| provided.set("provided", level()))
+    anytime("MPI_Query_thread", || engine().and_then(|_| provided.set("provided", level())))
 }
 
 #[unsafe(no_mangle)]

@@ -36,3 +36,33 @@ impl Program {
         self.0.path().join("program")
     }
 }
+
+/// How a job ended.
+pub struct Ending {
+    pub status: i32,
+    pub stderr: String,
+}
+
+impl Ending {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            status: output.status.code().expect("killed by a signal"),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+/// The compiler wrapper that a user of `abi` has.
+pub fn mpicc(abi: tercet_abi::Abi) -> Command {
+    match abi {
+        tercet_abi::Abi::Standard => Command::new(prefix().join("bin/mpicc")),
+        family => Command::new(format!("mpicc.{}", family.name())),
+    }
+}
+
+pub fn mpiexec(ranks: u32) -> Command {
+    let mut command = Command::new(prefix().join("bin/mpiexec"));
+    command.args(["--timeout", "100", "-n", &ranks.to_string()]);
+    command
+}

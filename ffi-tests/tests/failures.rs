@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use tercet_abi::Abi;
-use tercet_ffi_tests::{Program, prefix};
+use tercet_ffi_tests::{Ending, Program, mpicc, prefix};
 
 fn main_of(body: &str) -> String {
     format!("#include <mpi.h>\n#include <stdio.h>\nint main(void) {{ int n = 0; {body} return n; }}\n")
@@ -11,12 +11,12 @@ fn main_of(body: &str) -> String {
 
 /// The exit status and standard error of a job of one rank.
 fn end_of(command: &mut Command) -> (i32, String) {
-    let output = command.output().unwrap();
-    (output.status.code().expect("killed by a signal"), String::from_utf8(output.stderr).unwrap())
+    let ending = Ending::of(command);
+    (ending.status, ending.stderr)
 }
 
 fn run(body: &str) -> (i32, String) {
-    let program = Program::build(&mut Command::new(prefix().join("bin/mpicc")), "fails.c", &main_of(body));
+    let program = Program::build(&mut mpicc(Abi::Standard), "fails.c", &main_of(body));
     end_of(&mut Command::new(program.path()))
 }
 
@@ -44,8 +44,7 @@ fn an_abort_gives_its_code_and_keeps_buffered_output() {
 #[test]
 fn a_preloaded_library_of_the_wrong_abi_names_the_right_one() {
     for (built_for, preloaded) in [(Abi::Mpich, Abi::OpenMpi), (Abi::OpenMpi, Abi::Mpich)] {
-        let mut wrapper = Command::new(format!("mpicc.{}", built_for.name()));
-        let program = Program::build(&mut wrapper, "wrong.c", &main_of("MPI_Init(0, 0); MPI_Finalize();"));
+        let program = Program::build(&mut mpicc(built_for), "wrong.c", &main_of("MPI_Init(0, 0); MPI_Finalize();"));
         let (status, said) =
             end_of(Command::new(program.path()).env("LD_PRELOAD", prefix().join("lib").join(preloaded.library())));
         assert!(status != 0 && said.contains(built_for.library()), "{status}: {said}");

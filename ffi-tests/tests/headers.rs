@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::process::Command;
 
 use tercet_abi::{Abi, constants};
-use tercet_ffi_tests::{Program, output_of, prefix, repository};
+use tercet_ffi_tests::{Program, mpicc, output_of, prefix, repository};
 
 #[test]
 fn the_header_is_up_to_date() {
@@ -56,8 +56,7 @@ fn expectations(abi: Abi) -> Vec<(&'static str, String, i64)> {
 
 /// Builds a program with the family's wrapper that prints each expression, and runs it on Tercet.
 fn hold_against(abi: Abi) {
-    let wrapper = || Command::new(format!("mpicc.{}", abi.name()));
-    let header = output_of(wrapper().args(["-E", "-dD", "-include", "mpi.h", "-x", "c", "/dev/null"]));
+    let header = output_of(mpicc(abi).args(["-E", "-dD", "-include", "mpi.h", "-x", "c", "/dev/null"]));
     // A name that the family has removed is left as a macro that stops the compiler.
     let words = |line| str::split(line, |c: char| !c.is_alphanumeric() && c != '_');
     let usable = header.lines().filter(|line| !line.contains("_WAS_REMOVED"));
@@ -68,7 +67,7 @@ fn hold_against(abi: Abi) {
     let prints: String =
         expected.iter().map(|(_, value, _)| format!("printf(\"%ld\\n\", (long)({value}));\n")).collect();
     let source = format!("#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\nint main(void) {{\n{prints}}}\n");
-    let program = Program::build(wrapper().arg("-w"), "numbers.c", &source);
+    let program = Program::build(mpicc(abi).arg("-w"), "numbers.c", &source);
     let printed = output_of(Command::new(program.path()).env("LD_LIBRARY_PATH", prefix().join("lib/tercet")));
     let found: HashMap<_, i64> =
         expected.iter().zip(printed.lines()).map(|(row, line)| (&row.1, line.parse().unwrap())).collect();

@@ -52,6 +52,10 @@ macro_rules! objects {
         }
 
         impl Objects {
+            pub fn contains(&self, handle: Handle) -> bool {
+                $(self.$table.with(handle, |_| ()).is_some())||*
+            }
+
             /// How many objects of each kind are alive.
             pub fn counts(&self) -> Vec<(&'static str, usize)> {
                 vec![$((stringify!($table), self.$table.len()),)*]

@@ -52,6 +52,15 @@ impl Reduction {
         Self(How::User(Shared::new(User { function: Box::new(function), commutes })))
     }
 
+    /// `None` for a user's operation, and where there is nothing to combine.
+    pub fn builtin_op(&self) -> Option<Builtin> {
+        match &self.0 {
+            How::Kernel { op, .. } => Some(*op),
+            How::UnnamedPair(pair) => Some(if pair.maximum { Builtin::Maxloc } else { Builtin::Minloc }),
+            How::Nothing | How::User { .. } => None,
+        }
+    }
+
     #[inline]
     pub fn commutes(&self) -> bool {
         match &self.0 {

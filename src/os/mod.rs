@@ -11,6 +11,7 @@ pub mod memory_file;
 fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
     if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
 }
+pub mod caller;
 pub mod children;
 pub mod cpus;
 pub mod loader;

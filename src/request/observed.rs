@@ -12,6 +12,8 @@ pub trait Observer: Send + Sync {
     fn starting(&self);
     /// The request is done or inactive. This may be said more than once.
     fn completed(&self);
+    /// The program has freed the request.
+    fn abandoned(&self) {}
 }
 
 pub struct Observed {
@@ -41,6 +43,7 @@ impl Observed {
 
     /// The program has freed the request: a task keeps the observer until the operation ends.
     pub(super) fn abandon(this: &Shared<Self>, scope: Option<u32>) {
+        this.observer.abandoned();
         this.request.abandon(scope);
         let kept = this.clone();
         this.endpoint.spawn(async move {

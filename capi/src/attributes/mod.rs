@@ -18,6 +18,10 @@ pub fn release_keyvals() {
     KEYVALS.drain();
 }
 
+pub fn is_alive(handle: Handle) -> bool {
+    KEYVALS.get(handle).is_some()
+}
+
 pub trait Attributed: Stored<Object: Clone> {
     fn attributes(object: &Self::Object) -> &Attributes;
 }
@@ -61,7 +65,12 @@ fn keyval<H: Caching>(key: c_int, attributes: Option<&Attributes>) -> Result<Sha
 }
 
 pub fn create_keyval(call: &str, keyval: Keyval, out: Out<c_int>) -> c_int {
-    on_engine(call, |_| out.check("keyval")?.set("keyval", KEYVALS.insert(Shared::new(keyval))?.0 as c_int))
+    on_engine(call, |_| {
+        out.check("keyval")?;
+        let place = KEYVALS.insert(Shared::new(keyval))?;
+        watch::made("keyval", place);
+        out.set("keyval", place.0 as c_int)
+    })
 }
 
 fn free_keyval<H: Caching>(call: &str, out: Out<c_int>) -> c_int {

@@ -7,29 +7,28 @@ use tercet::request::Request;
 use crate::prelude::*;
 
 #[inline(always)]
-pub fn blocking<C: Collective>(
+pub fn blocking<C: Collective + watch::Described>(
     name: &'static str, comm: MPI_Comm, describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
-    on(
-        name,
-        comm,
-        #[inline(always)]
-        |mpi, comm| comm.team().run(&describe(mpi, comm)?),
-    )
+    on(name, comm, #[inline(always)] |mpi, comm| {
+        let collective = describe(mpi, comm)?;
+        watch::agree(comm, &collective)?;
+        comm.team().run(&collective)
+    })
 }
 
-pub fn nonblocking<C: Collective>(
+pub fn nonblocking<C: Collective + watch::Described>(
     name: &'static str, comm: MPI_Comm, request: Out<MPI_Request>,
     describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
     on(name, comm, |mpi, communicator| {
         let collective = describe(mpi, communicator)?;
         request.check("request")?;
-        give_request(mpi, request, comm, Request::task(communicator.team().start(collective)))
+        give_request(mpi, request, comm, Request::task(watch::start_collective(communicator, collective)?))
     })
 }
 
-pub fn persistent<C: Collective>(
+pub fn persistent<C: Collective + watch::Described>(
     name: &'static str, comm: MPI_Comm, info: MPI_Info, request: Out<MPI_Request>,
     describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
@@ -37,6 +36,7 @@ pub fn persistent<C: Collective>(
         let collective = describe(mpi, communicator)?;
         read_info(info)?;
         request.check("request")?;
+        watch::agree(communicator, &collective)?;
         give_request(mpi, request, comm, standing_request(communicator, collective))
     })
 }

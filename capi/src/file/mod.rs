@@ -32,6 +32,7 @@ impl Guarded for MPI_File {
 
 /// For a call that has no file yet: its errors go to the handler of MPI_FILE_NULL.
 fn without_file(call: &str, body: impl FnOnce(&Engine) -> Result<()>) -> c_int {
+    let _call = watch::Call::enter(call);
     match engine().map(body) {
         Ok(Ok(())) => MPI_SUCCESS,
         Ok(Err(error)) => raise_on(call, MPI_FILE_NULL, error),

@@ -7,6 +7,7 @@ use tercet::error::{Error, Result};
 use tercet::object::ErrorHandler;
 use tercet::sync::Lock;
 use tercet::tool::Event;
+use tercet::watch::Call;
 
 use super::announcements::announce;
 use super::codes::{self, error_code};
@@ -47,6 +48,7 @@ fn handler_of<H: Guarded>(handle: H) -> Option<ErrorHandler> {
 /// For a call on a communicator, window, file or session.
 #[inline(always)]
 pub fn on<H: Guarded>(call: &str, handle: H, body: impl FnOnce(&Engine, &H::Object) -> Result<()>) -> c_int {
+    let _call = Call::enter(call);
     let mpi = match engine() {
         Ok(mpi) => mpi,
         Err(error) => return raise(call, error),
@@ -66,6 +68,7 @@ pub use on as on_comm;
 /// For a call whose objects have no error handler.
 #[inline(always)]
 pub fn on_engine(call: &str, body: impl FnOnce(&Engine) -> Result<()>) -> c_int {
+    let _call = Call::enter(call);
     anytime(call, || body(engine()?))
 }
 

@@ -11,7 +11,7 @@ use tercet::engine::{Carried, Engine};
 use tercet::error::{Error, Result};
 use tercet::os::process;
 use tercet::sync::{self, ProcessLock};
-use tercet::{config, ensure, error, logger};
+use tercet::{config, ensure, error, logger, watch};
 
 use crate::abi::constants::{MPI_THREAD_FUNNELED, MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, MPI_THREAD_SINGLE};
 
@@ -128,6 +128,7 @@ impl Users {
     fn enter(&mut self) -> Result<&'static Engine> {
         if self.count == 0 {
             let engine = Engine::start(connected_job()?, self.carried.take().unwrap_or_default())?;
+            watch::engine_started(&engine);
             ENGINE.store(Box::into_raw(Box::new(engine)), Release);
         }
         self.count += 1;
@@ -137,6 +138,7 @@ impl Users {
     fn leave(&mut self) {
         self.count -= 1;
         if self.count == 0 {
+            watch::engine_stopping();
             // SAFETY: `enter` made the pointer from a box, and its last user has left.
             let engine = unsafe { Box::from_raw(ENGINE.swap(ptr::null_mut(), Acquire)) };
             self.carried = Some(engine.stop());
@@ -162,7 +164,10 @@ fn connected_job() -> Result<Arc<Job>> {
 
 /// Ends the whole job, or this process if it has not joined one.
 pub fn abort(status: c_int, why: &str) -> ! {
-    job().inspect(|job| job.abort(status, why));
+    if let Some(job) = job() {
+        watch::report_findings();
+        job.abort(status, why);
+    }
     eprintln!("tercet: {why}");
     Job::alone().abort(status, "")
 }
@@ -171,6 +176,8 @@ pub fn abort(status: c_int, why: &str) -> ! {
 extern "C" fn unload() {
     let Some(mut users) = USERS.try_lock().filter(|users| users.count == 0) else { return };
     users.carried = None;
+    job().filter(|job| job.is_this_process()).inspect(|job| watch::report_alone(job));
+    watch::release();
     crate::errors::handlers::release();
     crate::info::release();
     crate::memory::write_off();

@@ -76,6 +76,7 @@ impl Tables for Engine {
     fn register<H: Stored>(&self, object: H::Object) -> Result<H> {
         H::table(self)
             .insert(object)
+            .inspect(|&place| tercet::watch::made(H::NOUN, place))
             .map(H::from_handle)
             .inspect(|&handle| announce_object(Event::ObjectCreated, handle))
     }

@@ -1,5 +1,7 @@
 //! Receives: blocking, nonblocking and persistent.
 
+use tercet::comm::Communicator;
+use tercet::p2p::Incoming;
 use tercet::request::Request;
 
 use super::arguments::{ReceiveArguments, report};
@@ -7,40 +9,32 @@ use crate::prelude::*;
 
 #[inline(always)]
 fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
-    on(
-        call,
-        comm,
-        #[inline(always)]
-        |mpi, comm| report(arguments.check(mpi, comm)?.receive(comm.channel()), status),
-    )
+    on(call, comm, #[inline(always)] |mpi, comm| {
+        let incoming = arguments.check(mpi, comm)?;
+        let outcome = incoming.receive(comm.channel());
+        watch::received(comm, &incoming, &outcome);
+        report(outcome, status)
+    })
+}
+
+#[inline(always)]
+fn start(comm: &Communicator, incoming: &Incoming) -> Request {
+    let request = Request::Transfer(incoming.start(comm.channel()));
+    watch::receiving(comm, incoming, &request);
+    request
 }
 
 #[inline(always)]
 fn start_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
-    on(
-        call,
-        handle,
-        #[inline(always)]
-        |mpi, comm| {
-            give_request(
-                mpi,
-                request.check("request")?,
-                handle,
-                Request::Transfer(arguments.check(mpi, comm)?.start(comm.channel())),
-            )
-        },
-    )
+    on(call, handle, #[inline(always)] |mpi, comm| {
+        give_request(mpi, request.check("request")?, handle, start(comm, &arguments.check(mpi, comm)?))
+    })
 }
 
 fn prepare_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
     on(call, handle, |mpi, comm| {
         let (incoming, comm) = (arguments.check(mpi, comm)?, comm.clone());
-        give_request(
-            mpi,
-            request,
-            handle,
-            Request::persistent(move || Ok(Request::Transfer(incoming.start(comm.channel())))),
-        )
+        give_request(mpi, request, handle, Request::persistent(move || Ok(start(&comm, &incoming))))
     })
 }
 

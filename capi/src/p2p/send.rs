@@ -21,27 +21,25 @@ const READY: How = STANDARD;
 impl How {
     #[inline(always)]
     fn start(self, mpi: &Engine, comm: &Communicator, outgoing: &Outgoing) -> Result<Request> {
-        Ok(Request::Transfer(match self {
+        watch::sending(comm, outgoing);
+        let transfer = match self {
             How::Direct(mode) => outgoing.start(comm.channel(), mode),
             How::Buffered => mpi.send_buffered(comm, outgoing).map(|()| Transfer::SENT)?,
-        }))
+        };
+        Ok(watch::guard_send(comm, outgoing, Request::Transfer(transfer)))
     }
 }
 
 #[inline(always)]
 fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
-    on(
-        call,
-        comm,
-        #[inline(always)]
-        |mpi, comm| {
-            let outgoing = arguments.check(mpi, comm)?;
-            match how {
-                How::Direct(mode) => outgoing.send(comm.channel(), mode),
-                How::Buffered => mpi.send_buffered(comm, &outgoing),
-            }
-        },
-    )
+    on(call, comm, #[inline(always)] |mpi, comm| {
+        let outgoing = arguments.check(mpi, comm)?;
+        watch::sending(comm, &outgoing);
+        match how {
+            How::Direct(mode) => outgoing.send(comm.channel(), mode),
+            How::Buffered => mpi.send_buffered(comm, &outgoing),
+        }
+    })
 }
 
 #[inline(always)]

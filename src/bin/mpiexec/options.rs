@@ -184,6 +184,8 @@ impl Options {
                 self.stdin_rank = Some(text.parse().map_err(|_| format!("\"{text}\" is not one rank or none"))?)
             }
             Key::Timeout => self.timeout = time_limit(&text)?,
+            Key::Check => self.env.push((tercet::config::CHECK.name.into(), "on".into())),
+            Key::Profile => self.env.push((tercet::config::PROFILE.name.into(), "on".into())),
             Key::Help => self.answer = Some(flags::help()),
             Key::Version => self.answer = Some(format!("mpiexec (Tercet) {}", tercet::boot::install::VERSION)),
             Key::Ignored => {}

@@ -1,0 +1,96 @@
+/* Makes the mistake that its argument names, on 3 ranks. A comment marks each line that a report has to name. */
+#include <mpi.h>
+#include <string.h>
+
+static int rank, numbers[64], results[64];
+static float reals[64];
+
+static void order(void) {
+    if (rank == 1) MPI_Barrier(MPI_COMM_WORLD); /* barrier */
+    MPI_Bcast(numbers, 1, MPI_INT, 0, MPI_COMM_WORLD); /* bcast */
+}
+
+static void skipped(void) {
+    if (rank != 2) MPI_Bcast(numbers, 1, MPI_INT, 0, MPI_COMM_WORLD);
+}
+
+static void root(void) {
+    MPI_Request request;
+    MPI_Ireduce(numbers, results, 1, MPI_INT, MPI_SUM, rank / 2, MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void operands(void) {
+    int counts[] = {2, 2, 2}, places[] = {0, 2, 4};
+    MPI_Allreduce(numbers, results, 1, MPI_INT, rank ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD); /* op */
+    MPI_Bcast(numbers, 4, rank == 2 ? MPI_FLOAT : MPI_INT, 0, MPI_COMM_WORLD); /* type of bcast */
+    MPI_Gatherv(numbers, rank == 1 ? 1 : 2, MPI_INT, results, counts, places, MPI_INT, 0, MPI_COMM_WORLD); /* gather */
+}
+
+static void messages(void) {
+    MPI_Request request;
+    for (int i = 0; i < 5; i++) {
+        if (rank == 0) MPI_Send(numbers, 3, MPI_INT, 1, 7, MPI_COMM_WORLD); /* ints */
+        if (rank == 1) MPI_Recv(reals, 9, MPI_FLOAT, MPI_ANY_SOURCE, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* floats */
+    }
+    if (rank == 2) MPI_Send(numbers, 2, MPI_INT, 0, 99, MPI_COMM_WORLD); /* lost */
+    if (rank == 1) MPI_Recv(results, 1, MPI_INT, 2, 8, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (rank != 2) return;
+    MPI_Isend(numbers, 1, MPI_INT, 1, 8, MPI_COMM_WORLD, &request); /* changed */
+    numbers[0]++;
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void leaks(void) {
+    MPI_Datatype type;
+    MPI_Comm comm;
+    MPI_Info info;
+    for (int i = 0; i < 10; i++) {
+        MPI_Type_contiguous(2, MPI_INT, &type); /* type */
+        if (i % 2) MPI_Type_free(&type);
+    }
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm); /* comm */
+    if (rank == 1) MPI_Info_create(&info); /* info */
+}
+
+/* Correct, but close to each mistake. */
+static void none(void) {
+    static int large[1 << 16];
+    int next = (rank + 1) % 3, previous = (rank + 2) % 3;
+    MPI_Request requests[4];
+    MPI_Message message;
+    MPI_Datatype pair;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &pair);
+    MPI_Type_commit(&pair);
+    MPI_Irecv(results, 9, MPI_INT, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(reals, 9, MPI_FLOAT, previous, MPI_ANY_TAG, MPI_COMM_WORLD, &requests[1]);
+    MPI_Isend(numbers, 1, pair, next, 1, MPI_COMM_WORLD, &requests[2]);
+    numbers[1]++;
+    MPI_Isend(reals + 32, 2, MPI_FLOAT, next, 1, MPI_COMM_WORLD, &requests[3]);
+    for (int i = 3; i >= 0; i--) MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+
+    MPI_Issend(large, 1 << 16, MPI_INT, next, 2, MPI_COMM_WORLD, &requests[0]);
+    MPI_Cancel(&requests[0]);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Isend(numbers, 1, MPI_INT, next, 3, MPI_COMM_WORLD, &requests[0]);
+    MPI_Request_free(&requests[0]);
+    MPI_Mprobe(previous, 3, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+    MPI_Mrecv(results, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(reals, 1, MPI_FLOAT, next, 3, reals + 1, 1, MPI_FLOAT, previous, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+
+    MPI_Bcast(numbers, rank ? 2 : 1, rank ? MPI_INT : pair, 0, MPI_COMM_WORLD);
+    MPI_Gather(rank ? numbers : MPI_IN_PLACE, 1, pair, results, rank ? -5 : 2, MPI_INT, 0, MPI_COMM_WORLD);
+    MPI_Type_free(&pair);
+}
+
+int main(int argc, char **argv) {
+    const char *names[] = {"order", "skipped", "root", "operands", "messages", "leaks", "none"};
+    void (*mistakes[])(void) = {order, skipped, root, operands, messages, leaks, none};
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    for (int i = 0; i < 7; i++)
+        if (!strcmp(argv[1], names[i])) mistakes[i]();
+    MPI_Finalize();
+    return 0;
+}

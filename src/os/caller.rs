@@ -1,0 +1,89 @@
+//! Where in the program a call into this library came from.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use once_cell::sync::OnceCell;
+
+unsafe extern "C-unwind" {
+    fn _Unwind_Backtrace(visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void) -> c_int;
+    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+}
+
+/// A loaded piece of an executable or library.
+#[derive(Default)]
+struct Segment {
+    addresses: Range<usize>,
+    /// What the loader added to the file's addresses.
+    bias: usize,
+    /// Empty for the executable.
+    file: String,
+}
+
+fn segment_at(address: usize) -> Option<Segment> {
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid record with its headers and name, and `found` is the segment below.
+        let (bias, headers, name, found) = unsafe {
+            let object = &*object;
+            let headers = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
+            (object.dlpi_addr as usize, headers, CStr::from_ptr(object.dlpi_name), &mut *found.cast::<Segment>())
+        };
+        let loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let mut ranges =
+            loaded.map(|header| bias + header.p_vaddr as usize..bias + (header.p_vaddr + header.p_memsz) as usize);
+        let Some(addresses) = ranges.find(|range| range.contains(&found.addresses.start)) else { return 0 };
+        *found = Segment { addresses, bias, file: name.to_string_lossy().into() };
+        1
+    }
+    let mut found = Segment { addresses: address..address, ..Segment::default() };
+    // SAFETY: `visit` gets the segment that it expects, which outlives the call.
+    (unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) } == 1).then_some(found)
+}
+
+/// The nearest call on this thread's stack from outside the library, as `FILE+0xADDRESS`, which any process that
+/// has the file can give to [`source_line`].
+pub fn place() -> String {
+    unsafe extern "C" fn visit(frame: *mut c_void, outside: *mut c_void) -> c_int {
+        const GO_ON: c_int = 0;
+        const STOP: c_int = 4;
+        static OWN_CODE: OnceCell<Range<usize>> = OnceCell::new();
+        let own_code = OWN_CODE.get_or_init(|| segment_at(place as *const () as usize).unwrap_or_default().addresses);
+        // SAFETY: the unwinder passes a valid frame, and `outside` is the number below.
+        let (address, outside) = unsafe { (_Unwind_GetIP(frame), &mut *outside.cast::<usize>()) };
+        // The address is the one to return to, which may belong to the next line.
+        *outside = address.wrapping_sub(1);
+        if own_code.contains(outside) { GO_ON } else { STOP }
+    }
+    let mut address = 0usize;
+    // SAFETY: `visit` gets the number that it expects, which outlives the call.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut address).cast()) };
+    let Some(Segment { bias, mut file, .. }) = segment_at(address) else { return "an unknown place".into() };
+    if file.is_empty() {
+        file = std::env::current_exe().unwrap_or_default().display().to_string();
+    }
+    format!("{file}+{:#x}", address - bias)
+}
+
+fn last_part(path: &str) -> String {
+    Path::new(path).file_name().unwrap_or_default().display().to_string()
+}
+
+/// `solver.c:12` where the file has debug information, else the function, as far as binutils' `addr2line` can tell.
+pub fn source_line(place: &str) -> String {
+    let Some((file, address)) = place.rsplit_once('+') else { return place.into() };
+    let mut asking = Command::new("addr2line");
+    asking.args(["--functions", "--demangle", "--exe", file, address]).env_remove("LD_PRELOAD");
+    let answer = asking.stdin(Stdio::null()).output().map(|output| output.stdout).unwrap_or_default();
+    let answer = String::from_utf8_lossy(&answer);
+    let (function, line) = answer.trim().split_once('\n').unwrap_or(("??", "??"));
+    let line = line.split(" (discriminator").next().unwrap_or(line);
+    if line.rsplit_once(':').is_some_and(|(_, number)| number.parse::<u32>().is_ok_and(|number| number > 0)) {
+        last_part(line)
+    } else if function != "??" {
+        format!("{function} in {}+{address}", last_part(file))
+    } else {
+        format!("{}+{address}", last_part(file))
+    }
+}
