@@ -60,10 +60,7 @@ fn a_spawned_ranks_fault_ends_its_parent() {
     let rig = Rig::with_rank();
     for launcher in ["", "mpiexec -n 2"] {
         let outcome = rig.run(&format!("{launcher} ./rank spawn crash"));
-        assert!(
-            outcome.status != 0 && outcome.errors.contains("rank 2 of spawned job"),
-            "{outcome:?}"
-        );
+        assert!(outcome.status != 0 && outcome.errors.contains("rank 2 of spawned job"), "{outcome:?}");
     }
 }
 

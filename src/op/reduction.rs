@@ -55,9 +55,8 @@ impl Reduction {
     /// `None` for a user's operation, and where there is nothing to combine.
     pub fn builtin_op(&self) -> Option<Builtin> {
         match &self.0 {
-            How::Kernel { op, .. } => Some(*op),
-            How::UnnamedPair(pair) => Some(if pair.maximum { Builtin::Maxloc } else { Builtin::Minloc }),
-            How::Nothing | How::User { .. } => None,
+            How::Kernel(chosen) => Some(chosen.op),
+            How::Nothing | How::User(_) => None,
         }
     }
 

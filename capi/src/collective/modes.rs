@@ -10,11 +10,16 @@ use crate::prelude::*;
 pub fn blocking<C: Collective + watch::Described>(
     name: &'static str, comm: MPI_Comm, describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
-    on(name, comm, #[inline(always)] |mpi, comm| {
-        let collective = describe(mpi, comm)?;
-        watch::agree(comm, &collective)?;
-        comm.team().run(&collective)
-    })
+    on(
+        name,
+        comm,
+        #[inline(always)]
+        |mpi, comm| {
+            let collective = describe(mpi, comm)?;
+            watch::agree(comm, &collective)?;
+            comm.team().run(&collective)
+        },
+    )
 }
 
 pub fn nonblocking<C: Collective + watch::Described>(

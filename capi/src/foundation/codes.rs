@@ -102,6 +102,7 @@ fn predefined_class(code: c_int) -> Option<Class> {
 fn other_meaning(code: c_int) -> Option<String> {
     match code {
         MPI_SUCCESS => Some("no error (MPI_SUCCESS)".into()),
+        _ if code > MPI_ERR_LASTCODE => None,
         MPI_ERR_LASTCODE => Some("the last predefined error code (MPI_ERR_LASTCODE)".into()),
         _ => tercet_abi::constants::INTEGERS.iter().find_map(|(name, numbers)| {
             let words = name.strip_prefix("MPI_T_ERR_").filter(|_| numbers.of(ABI) == code)?;
@@ -160,7 +161,7 @@ pub fn remove(code: c_int, as_class: bool) -> Result<()> {
     let (is_class, noun) = if added.class == code { (true, "class") } else { (false, "code") };
     ensure!(is_class == as_class, Arg, "{code} is an error {noun}");
     ensure!(added.text.is_none(), Arg, "error {noun} {code} still has a string");
-    let has_codes = codes.added.iter().any(|(&other, added)| other != code && added.class == code);
+    let has_codes = is_class && codes.added.iter().any(|(&other, added)| other != code && added.class == code);
     ensure!(!has_codes, Arg, "error class {code} still has codes");
     codes.added.remove(&code);
     LAST_USED.store(codes.added.last_key_value().map_or(MPI_ERR_LASTCODE, |(&code, _)| code), Relaxed);

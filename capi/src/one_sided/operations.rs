@@ -20,7 +20,9 @@ fn aim_at(
     mpi: &Engine, window: &Window, (rank, displacement, count, datatype): Target<impl Integer>,
 ) -> Result<Option<Aim>> {
     let Some(rank) = target_of("target_rank", rank, window.members())? else { return Ok(None) };
-    Ok(Some(Aim { rank, displacement, count: count_of("target_count", count)?, datatype: mpi.datatype(datatype)? }))
+    let (count, datatype) = (count_of("target_count", count)?, mpi.datatype(datatype)?);
+    watch::reaching(|| (window.group().peer(rank), count.saturating_mul(datatype.size())));
+    Ok(Some(Aim { rank, displacement, count, datatype }))
 }
 
 /// Runs `body` unless the target is `MPI_PROC_NULL`.

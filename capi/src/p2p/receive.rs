@@ -9,12 +9,17 @@ use crate::prelude::*;
 
 #[inline(always)]
 fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
-    on(call, comm, #[inline(always)] |mpi, comm| {
-        let incoming = arguments.check(mpi, comm)?;
-        let outcome = incoming.receive(comm.channel());
-        watch::received(comm, &incoming, &outcome);
-        report(outcome, status)
-    })
+    on(
+        call,
+        comm,
+        #[inline(always)]
+        |mpi, comm| {
+            let incoming = arguments.check(mpi, comm)?;
+            let outcome = incoming.receive(comm.channel());
+            watch::received(comm, &incoming, &outcome);
+            report(outcome, status)
+        },
+    )
 }
 
 #[inline(always)]
@@ -26,9 +31,12 @@ fn start(comm: &Communicator, incoming: &Incoming) -> Request {
 
 #[inline(always)]
 fn start_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
-    on(call, handle, #[inline(always)] |mpi, comm| {
-        give_request(mpi, request.check("request")?, handle, start(comm, &arguments.check(mpi, comm)?))
-    })
+    on(
+        call,
+        handle,
+        #[inline(always)]
+        |mpi, comm| give_request(mpi, request.check("request")?, handle, start(comm, &arguments.check(mpi, comm)?)),
+    )
 }
 
 fn prepare_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {

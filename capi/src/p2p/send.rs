@@ -32,14 +32,19 @@ impl How {
 
 #[inline(always)]
 fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
-    on(call, comm, #[inline(always)] |mpi, comm| {
-        let outgoing = arguments.check(mpi, comm)?;
-        watch::sending(comm, &outgoing);
-        match how {
-            How::Direct(mode) => outgoing.send(comm.channel(), mode),
-            How::Buffered => mpi.send_buffered(comm, &outgoing),
-        }
-    })
+    on(
+        call,
+        comm,
+        #[inline(always)]
+        |mpi, comm| {
+            let outgoing = arguments.check(mpi, comm)?;
+            watch::sending(comm, &outgoing);
+            match how {
+                How::Direct(mode) => outgoing.send(comm.channel(), mode),
+                How::Buffered => mpi.send_buffered(comm, &outgoing),
+            }
+        },
+    )
 }
 
 #[inline(always)]

@@ -90,8 +90,11 @@ pub fn stop() {
         ledger.settle();
         ledger.receives.clear();
         if let Some((channel, awaited)) = ledger.line.take() {
-            awaited.transfer.cancel(channel.endpoint());
-            channel.endpoint().wait(&awaited.transfer);
+            // An internal receive cannot be cancelled, so it gets something that is no note.
+            if parcel::send(&channel, channel.rank(), &0).is_ok() {
+                channel.endpoint().wait(&awaited.transfer);
+                awaited.value().into_iter().for_each(|note| ledger.file(note));
+            }
         }
     });
 }
@@ -190,14 +193,17 @@ impl Ledger {
         while let Some((channel, awaited)) = self.line.as_mut().filter(|(_, awaited)| awaited.transfer.is_done()) {
             let (note, Ok(next)) = (awaited.value::<Note>(), Awaited::post(channel, None)) else { return };
             *awaited = next;
-            self.heard += 1;
-            let Some(note) = note else { continue };
-            self.threaded |= note.threaded != 0;
-            let stream = self.notes.entry((note.context, note.sender, note.tag)).or_default();
-            match stream.binary_search_by_key(&note.number, |earlier| earlier.number) {
-                Ok(cancelled) => drop(stream.remove(cancelled)),
-                Err(_) => stream.push_back(note),
-            }
+            note.into_iter().for_each(|note| self.file(note));
+        }
+    }
+
+    fn file(&mut self, note: Note) {
+        self.heard += 1;
+        self.threaded |= note.threaded != 0;
+        let stream = self.notes.entry((note.context, note.sender, note.tag)).or_default();
+        match stream.binary_search_by_key(&note.number, |earlier| earlier.number) {
+            Ok(cancelled) => drop(stream.remove(cancelled)),
+            Err(_) => stream.push_back(note),
         }
     }
 

@@ -19,7 +19,7 @@ pub fn send(channel: &Channel, to: Rank, value: &impl Codec) -> Result<()> {
     Ok(())
 }
 
-/// A posted receive, which must be done or cancelled before it goes.
+/// A posted receive, which must be done before it goes.
 pub struct Awaited {
     pub transfer: Transfer,
     room: Scratch,
