@@ -4,6 +4,8 @@
 # make lint                formatters and linters
 # make header              rewrite include/mpi.h after a change to capi/
 # make install PREFIX=DIR  a tree that still works after it is moved
+# make packages            the targets tarball, deb and wheel, into build/packages
+# make test-packages       installs and uses each, and tries the build systems
 #
 # PROFILE=dev builds without optimisation, ABIS names the libraries to build, and FORTRAN=no
 # leaves out everything Fortran. The module files are built when the compiler FC is found.
@@ -22,7 +24,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: bench all install run test c-tests lint header clean cargo
+.PHONY: all install run test c-tests bench packages tarball deb wheel test-packages lint header clean cargo
 
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
@@ -32,6 +34,7 @@ CARGO_OUT := target/$(patsubst dev,debug,$(PROFILE))
 TRIAL := $(OUT)/prefix
 COMPILE_C = $(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -fPIC -fexceptions -c
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+PACKED := $(OUT)/tercet-$(VERSION)
 
 library_standard := libmpi_abi.so.1
 library_mpich := libtercet-mpich.so
@@ -67,10 +70,10 @@ endef
 $(foreach abi,standard mpich openmpi,$(eval $(call abi_rules,$(abi))))
 
 # An empty library with a family's soname that depends on ours. It needs only our soname to link.
-build/stand-ins/%:
+build/stand-ins/%: Makefile
 	@mkdir -p $(@D)
 	@$(CC) -shared -nostdlib -x c /dev/null -Wl,-soname,$(library) -o $@.ours
-	@$(CC) -shared -nostdlib -Wl,-soname,$*,-rpath,'$$ORIGIN/..',--no-as-needed $@.ours -o $@
+	@$(CC) -shared -nostdlib -Wl,-soname,$*,-rpath,'$$ORIGIN/..:$$ORIGIN',--no-as-needed $@.ours -o $@
 	@rm $@.ours
 
 install: all
@@ -96,6 +99,27 @@ c-tests:
 bench:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	bench/run.py $(BENCH_FLAGS) $(TRIAL) $(PEERS)
+
+packages: tarball deb wheel
+
+# A fresh tree, so that nothing of an earlier build is packed.
+$(PACKED): all
+	@rm -rf $@
+	@$(MAKE) install PREFIX=$@ DESTDIR=
+	@mkdir -p build/packages
+
+tarball: $(PACKED)
+	tar czf build/packages/$(<F)-linux-$$(uname -m).tar.gz --owner=0 --group=0 -C $(<D) $(<F)
+
+deb: $(PACKED)
+	packaging/deb $< $(VERSION) build/packages
+
+wheel: $(PACKED)
+	python3 packaging/wheel_backend.py $< build/packages
+
+test-packages: packages
+	packaging/tests/packages build/packages
+	packaging/tests/build-systems $(PACKED)
 
 lint:
 	+packaging/lint
