@@ -11,8 +11,9 @@ mod pmix;
 pub mod wire;
 
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 pub use control::Program;
 use control::{Message, Place};
@@ -29,7 +30,8 @@ use crate::os::{cpus, loader, process};
 /// This process's membership of a job. There is one per process, and it outlives every engine.
 pub struct Job {
     place: Place,
-    segment: Option<MemoryFile>,
+    /// Under mpiexec, which holds it too, the first engine takes it away: no descriptor of it outlasts MPI.
+    segment: Mutex<Option<MemoryFile>>,
     /// The mpiexec that started this process, or the one that it started at its first spawn.
     mpiexec: OnceCell<Mpiexec>,
     foreign: Option<Box<dyn foreign::Launcher>>,
@@ -76,7 +78,14 @@ impl Job {
     }
 
     fn new(place: Place, segment: Option<MemoryFile>) -> Job {
-        Job { place, segment, mpiexec: OnceCell::new(), foreign: None, active: false.into(), pid: std::process::id() }
+        Job {
+            place,
+            segment: segment.into(),
+            mpiexec: OnceCell::new(),
+            foreign: None,
+            active: false.into(),
+            pid: std::process::id(),
+        }
     }
 
     /// Random, and the same on all ranks.
@@ -131,8 +140,13 @@ impl Job {
     }
 
     /// The memory file that the node's ranks share, empty at first. A process that no launcher started has none.
-    pub fn segment(&self) -> Option<BorrowedFd<'_>> {
-        self.segment.as_ref().map(AsFd::as_fd)
+    pub fn open_segment(&self) -> std::io::Result<Option<MemoryFile>> {
+        let mut kept = self.segment.lock().unwrap_or_else(PoisonError::into_inner);
+        match (&*kept, self.segment_holder()) {
+            (Some(segment), _) if self.foreign.is_some() => MemoryFile::duplicate(segment.as_fd()).map(Some),
+            (None, Some((pid, fd))) => MemoryFile::open(pid, fd).map(Some),
+            _ => Ok(kept.take()),
+        }
     }
 
     /// A process and its descriptor, by which the user's other jobs can open the segment in /proc. Equal on a node's ranks.
@@ -160,6 +174,13 @@ impl Job {
 
     fn complain(&self, text: &str) {
         _ = std::io::stderr().write_all(format!("tercet: rank {}: {text}\n", self.rank()).as_bytes());
+    }
+
+    /// For a process that is exiting. Hydra would end the job of an active one without a word.
+    pub fn report_if_active(&self) {
+        if self.foreign.is_some() && self.is_this_process() && self.active.load(Relaxed) {
+            self.complain("exited without calling MPI_Finalize");
+        }
     }
 
     /// Ends every rank. Unless `why` is empty, prints it as `tercet: rank N: why`.
@@ -200,9 +221,6 @@ impl Drop for Job {
                 mpiexec.leave();
             }
             self.foreign.as_ref().inspect(|launcher| launcher.finalize());
-        } else if self.is_this_process() && self.foreign.is_some() {
-            // Hydra may end the job without a word.
-            self.complain("exited without calling MPI_Finalize");
         }
     }
 }

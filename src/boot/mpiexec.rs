@@ -42,6 +42,7 @@ impl Mpiexec {
         match mpiexec.ask(&Message::Join { seat })? {
             (Message::Welcome(place), Some(segment)) => {
                 process::admit_descendants_of(peer.pid);
+                close_decoy(peer.pid);
                 Ok(Some((mpiexec, place, segment.into())))
             }
             (Message::Taken, _) => Ok(None),
@@ -107,6 +108,14 @@ impl Mpiexec {
             _ = child.wait();
         }
     }
+}
+
+/// mpiexec offers PMI_FD only to notice other MPIs. The real connection takes its place, and lasts until exit.
+fn close_decoy(mpiexec: u32) {
+    let offered = std::env::var("PMI_FD").ok().and_then(|fd| fd.parse::<i32>().ok());
+    let is_decoy =
+        |fd: &i32| !local_socket::is_stream(*fd) && local_socket::peer(fd).is_ok_and(|maker| maker.pid == mpiexec);
+    drop(offered.filter(is_decoy).map(local_socket::adopt));
 }
 
 fn not_understood() -> Error {

@@ -30,7 +30,8 @@ impl Reply {
 
 impl Pmi {
     pub fn connect(fd: i32) -> Result<Self> {
-        let socket = local_socket::adopt_stream(fd).map_err(|cause| Error::from_os("use PMI_FD", &cause))?;
+        let socket =
+            local_socket::adopt(fd).map(UnixStream::from).map_err(|cause| Error::from_os("use PMI_FD", &cause))?;
         let mut pmi = Self { socket, store: String::new() };
         pmi.ask("init pmi_version=1 pmi_subversion=1")?;
         pmi.store = pmi.ask("get_my_kvsname")?.required("kvsname")?;

@@ -32,7 +32,7 @@ unsafe fn option<T>(socket: RawFd, name: i32) -> io::Result<T> {
 }
 
 /// The process that connected, listened or made the pair.
-pub fn peer(socket: &UnixStream) -> io::Result<Credentials> {
+pub fn peer(socket: &impl AsRawFd) -> io::Result<Credentials> {
     // SAFETY: SO_PEERCRED gives a `ucred`.
     let peer: libc::ucred = unsafe { option(socket.as_raw_fd(), libc::SO_PEERCRED) }?;
     Ok(Credentials { pid: peer.pid as u32, uid: peer.uid })
@@ -43,16 +43,10 @@ pub fn is_stream(fd: RawFd) -> bool {
     unsafe { option::<i32>(fd, libc::SO_TYPE) }.is_ok_and(|kind| kind == libc::SOCK_STREAM)
 }
 
-/// A private copy of a stream socket that a launcher left open. Programs started from here inherit neither.
-pub fn adopt_stream(fd: RawFd) -> io::Result<UnixStream> {
-    // SAFETY: `fcntl` checks the number, and the copy is new, so nothing else owns it.
-    unsafe {
-        libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
-        match libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) {
-            -1 => Err(io::Error::last_os_error()),
-            copy => Ok(UnixStream::from_raw_fd(copy)),
-        }
-    }
+/// Takes over a socket that a launcher left open. Programs started from here do not inherit it.
+pub fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: `fcntl` checks the number. The launcher opened it for the MPI library, so nothing else owns it.
+    unsafe { super::checked(libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC)).map(|_| OwnedFd::from_raw_fd(fd)) }
 }
 
 fn header(data: &mut libc::iovec, ancillary: &mut Ancillary) -> libc::msghdr {

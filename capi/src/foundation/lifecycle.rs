@@ -174,6 +174,7 @@ pub fn abort(status: c_int, why: &str) -> ! {
 
 /// Frees what outlives engines. With one still running, other threads may yet use all of it.
 extern "C" fn unload() {
+    JOB.try_lock().and_then(|job| job.clone()).inspect(|job| job.report_if_active());
     let Some(mut users) = USERS.try_lock().filter(|users| users.count == 0) else { return };
     users.carried = None;
     job().filter(|job| job.is_this_process()).inspect(|job| watch::report_alone(job));
