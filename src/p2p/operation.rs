@@ -19,7 +19,10 @@ pub struct Incoming {
 impl Outgoing {
     #[inline(always)]
     pub fn send(&self, channel: &Channel, mode: Mode) -> Result<()> {
-        self.to.map_or(Ok(()), |to| channel.send(&self.data, to, self.tag, mode))
+        match self.to {
+            Some(to) => channel.send(&self.data, to, self.tag, mode),
+            None => Ok(()),
+        }
     }
 
     #[inline(always)]

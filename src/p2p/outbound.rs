@@ -51,7 +51,11 @@ struct Queued {
 
 /// Small enough that the receiver copies one part out while the sender copies the next in.
 fn part_bytes(total: usize) -> usize {
-    if total >= 16 * LARGEST_PART { LARGEST_PART } else { (total / 4).next_multiple_of(1024).clamp(2 << 10, LARGEST_PART / 2) }
+    if total >= 16 * LARGEST_PART {
+        LARGEST_PART
+    } else {
+        (total / 4).next_multiple_of(1024).clamp(2 << 10, LARGEST_PART / 2)
+    }
 }
 
 #[inline(always)]
