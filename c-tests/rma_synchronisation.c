@@ -82,6 +82,9 @@ static void polling(enum flavor flavor) {
     close_window(&w);
 }
 
+/* Only a target on another node knows what it has attached, so its refusal comes with the flush. */
+#define FLUSHED(call) ((flag = (call)) != MPI_SUCCESS ? flag : MPI_Win_flush(right, win))
+
 static void wrong_use(enum flavor flavor) {
     struct window w = open_window(flavor, 4 * sizeof(int));
     MPI_Win win = w.win;
@@ -111,8 +114,8 @@ static void wrong_use(enum flavor flavor) {
     CHECK_ERROR(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC);
     CHECK_ERROR(MPI_Win_free(&w.win), MPI_ERR_RMA_SYNC);
     if (size > 1) CHECK_ERROR(MPI_Get(data, 1, MPI_INT, rank, w.starts[rank], 1, MPI_INT, win), MPI_ERR_RMA_SYNC);
-    CHECK_ERROR(MPI_Put(data, 5, MPI_INT, right, at, 5, MPI_INT, win), MPI_ERR_RMA_RANGE);
-    CHECK_ERROR(MPI_Put(data, 1, MPI_INT, right, at - 1, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
+    CHECK_ERROR(FLUSHED(MPI_Put(data, 5, MPI_INT, right, at, 5, MPI_INT, win)), MPI_ERR_RMA_RANGE);
+    CHECK_ERROR(FLUSHED(MPI_Put(data, 1, MPI_INT, right, at - 1, 1, MPI_INT, win)), MPI_ERR_RMA_RANGE);
     CHECK_ERROR(MPI_Get(data, 1, MPI_INT, right, INTPTR_MAX, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
     CHECK_ERROR(MPI_Put(data, 2, MPI_INT, right, at, 1, MPI_INT, win), MPI_ERR_TRUNCATE);
     CHECK_ERROR(MPI_Get(data, 1, MPI_INT, right, at, 2, MPI_INT, win), MPI_ERR_TRUNCATE);

@@ -135,9 +135,10 @@ static void refusals(void) {
     MPI_Win win;
     MPI_Aint too_much = rank == size - 1 ? (MPI_Aint)1 << 55 : 8;
     void *base;
+    int lack = on_one_node() ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED;
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     CHECK_ERROR(MPI_Win_allocate(too_much, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
-    CHECK_ERROR(MPI_Win_allocate_shared(too_much, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
+    CHECK_ERROR(MPI_Win_allocate_shared(too_much, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), lack);
     CHECK_ERROR(MPI_Win_allocate(-1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_SIZE);
     CHECK_ERROR(MPI_Win_create(&base, 8, 0, MPI_INFO_NULL, MPI_COMM_WORLD, &win), MPI_ERR_DISP);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
@@ -149,8 +150,6 @@ int main(int argc, char **argv) {
     description();
     refusals();
     uneven_sizes();
-    shared(1), shared(0);
-    query_other_flavors();
-    scattered_regions();
+    if (on_one_node()) shared(1), shared(0), query_other_flavors(), scattered_regions();
     return MPI_Finalize();
 }

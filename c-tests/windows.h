@@ -14,8 +14,17 @@ struct window {
     MPI_Aint starts[MAX_RANKS]; /* the displacement of each rank's first byte */
 };
 
+static inline int on_one_node(void) {
+    MPI_Comm node;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    int all = size_of(node) == size_of(MPI_COMM_WORLD);
+    MPI_Comm_free(&node);
+    return all;
+}
+
 /* Zeroed, over MPI_COMM_WORLD, with displacements in bytes. */
 static inline struct window open_window(enum flavor flavor, MPI_Aint bytes) {
+    if (flavor == SHARED && !on_one_node()) flavor = ALLOCATED;
     struct window w = {.flavor = flavor};
     MPI_Aint start = 0;
     if (flavor == CREATED || flavor == DYNAMIC) w.base = malloc(bytes);

@@ -35,6 +35,7 @@ impl Engine {
     /// Releases everything that is left, and waits for nobody who has gone.
     pub fn stop(self) -> Carried {
         self.objects.release_all();
+        drop(self.one_sided);
         let carried = self.endpoint.stop();
         self.job.mark_active(false);
         carried

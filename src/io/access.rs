@@ -3,7 +3,7 @@
 use super::together::{Ticket, agree};
 use super::two_phase::{Exchange, Plan};
 use super::view::Region;
-use super::{File, Flag, ORDERING, View, independent, zeroed};
+use super::{File, Flag, View, independent, zeroed};
 use crate::coll::plain;
 use crate::datatype::Buffer;
 use crate::error::Result;
@@ -98,7 +98,7 @@ impl File {
                 state.position = position.saturating_add(bytes);
                 Ok(position)
             }
-            Start::SharedPointer => Ok(self.shared_pointer.word().fetch_add(bytes, ORDERING)),
+            Start::SharedPointer => self.shared_pointer.advance(bytes),
         }
     }
 
@@ -147,9 +147,9 @@ impl File {
     async fn move_in_rank_order(&self, access: &mut Access) -> Result<usize> {
         let before = plain::exclusive_sum(self.team.begin(), access.bytes as i64).await? as usize;
         let last = self.team.size() - 1;
-        let claim = || self.shared_pointer.word().fetch_add(before + access.bytes, ORDERING);
-        let first = if self.team.rank() == last { claim() } else { 0 };
-        let first = plain::broadcast(self.team.begin(), first, last).await?;
+        let claimed = if self.team.rank() == last { self.shared_pointer.advance(before + access.bytes) } else { Ok(0) };
+        let first = plain::broadcast(self.team.begin(), *claimed.as_ref().unwrap_or(&0), last).await?;
+        claimed?;
         self.move_alone(access.direction, &access.region(first + before)?, &access.file_side())
     }
 

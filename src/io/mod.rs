@@ -5,34 +5,32 @@ mod coverage;
 mod independent;
 mod options;
 mod representation;
+mod shared_pointer;
 mod together;
 mod two_phase;
 mod view;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use access::Split;
 pub use access::{Direction, Start};
 use options::Hints;
 pub use options::{Flag, Mode, path_of};
 pub use representation::{Conversion, Registered, Representation, Representations};
-use together::{Queue, SharedPointer, Ticket, agree};
+use shared_pointer::SharedPointer;
+use together::{Queue, Ticket, agree};
 pub use view::View;
 
 use crate::coll::{Team, plain};
 use crate::datatype::Datatype;
 use crate::error::Result;
-use crate::heap::Heap;
 use crate::object::{ErrorHandler, Handle, Info};
 use crate::os::disk_file::{self, DiskFile};
 use crate::p2p::Status;
+use crate::rma::Host;
 use crate::sync::{Lock, Shared};
 use crate::{ensure, error};
-
-/// Of the shared pointer. Its cost is nothing beside a system call's.
-const ORDERING: Ordering = Ordering::SeqCst;
 
 pub struct File {
     pub error_handler: Lock<ErrorHandler>,
@@ -81,7 +79,7 @@ fn zeroed(bytes: usize) -> Result<Vec<u8>> {
 
 impl File {
     /// Collective over `team`, which must be the file's own. A process whose arguments are wrong still takes part.
-    pub async fn open(team: Team, heap: &Heap, arguments: Result<(&Path, Mode, Info)>) -> Result<Self> {
+    pub async fn open(team: Team, host: &Shared<Host>, arguments: Result<(&Path, Mode, Info)>) -> Result<Self> {
         let (path, mode, info) = agree(&team, arguments).await?;
         let bits = i64::from(mode.0);
         let [highest, negated_lowest] = plain::max(team.begin(), [bits, -bits]).await?;
@@ -92,7 +90,7 @@ impl File {
         let opened = created.map_or_else(|| open(false), Ok);
         let opened = opened.and_then(|disk| Ok((if mode.has(Flag::Append) { disk.size()? } else { 0 }, disk)));
         let (position, disk) = agree(&team, opened).await?;
-        let shared_pointer = SharedPointer::new(&team, heap, position).await?;
+        let shared_pointer = SharedPointer::new(&team, host, position).await?;
 
         let hints = Hints::new(team.size() as usize);
         let state = State { view: Shared::default(), position, atomic: false, hints, split: None, closed: false };
@@ -216,13 +214,9 @@ impl File {
             Ok((displacement, View::new(etype, filetype, representation, !self.mode.has(Flag::ReadOnly))?))
         });
         let (displacement, mut view) = self.in_turn(agree(&self.team, checked)).await?;
-        let current = || self.view().file_offset(self.shared_pointer.word().load(ORDERING));
+        let current = || self.view().file_offset(self.shared_pointer.get()?);
         let placed = displacement.map_or_else(current, Ok).map(|displacement| view.displacement = displacement);
-        let rewind = || {
-            self.shared_pointer.word().store(0, ORDERING);
-            Ok(())
-        };
-        self.at_first_rank(placed, rewind).await?;
+        self.at_first_rank(placed, || self.shared_pointer.set(0)).await?;
         let mut state = self.state.lock();
         (state.view, state.position) = (Shared::new(view), 0);
         Ok(())
@@ -246,9 +240,7 @@ impl File {
 
     /// Collective.
     pub async fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
-        let pointer = self.shared_pointer.word();
-        let seek =
-            || self.sought(pointer.load(ORDERING), offset, whence).map(|position| pointer.store(position, ORDERING));
+        let seek = || self.shared_pointer.set(self.sought(self.shared_pointer.get()?, offset, whence)?);
         self.at_first_rank(Ok(()), seek).await
     }
 
@@ -260,8 +252,8 @@ impl File {
     }
 
     /// In etypes.
-    pub fn shared_position(&self) -> usize {
-        self.view().in_etypes(self.shared_pointer.word().load(ORDERING))
+    pub fn shared_position(&self) -> Result<usize> {
+        Ok(self.view().in_etypes(self.shared_pointer.get()?))
     }
 
     /// Where in the file the etype at `offset` of the view starts.

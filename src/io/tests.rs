@@ -43,14 +43,14 @@ fn check(seed: u64) {
     info.set("collective_buffering", ["true", "false", "automatic"][random.usize(..3)]);
     info.set("cb_buffer_size", random.usize(40..400).to_string());
     info.set("cb_nodes", random.u32(1..=ranks).to_string());
-    let (info, heap) = (&info, &Heap::default());
+    let info = &info;
     let path = &std::env::temp_dir().join(format!("tercet-io-test-{}-{seed}", std::process::id()));
     std::fs::write(path, vec![UNTOUCHED; size]).unwrap();
 
     simulated::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
         let team = Communicator::world(&endpoint).private_team();
         let (rank, mode) = (team.rank(), Mode::new([Flag::ReadWrite, Flag::DeleteOnClose]).unwrap());
-        let file = Shared::new(File::open(team, heap, Ok((path, mode, info.clone()))).await.unwrap());
+        let file = Shared::new(File::open(team, &Host::new(&endpoint), Ok((path, mode, info.clone()))).await.unwrap());
         file.set_view(Ok(view_of(owners, rank))).await.unwrap();
         let mine: Vec<u8> = (0..size).filter(|&at| owner_at(at) == rank).map(|at| expected[at]).collect();
 

@@ -1,10 +1,7 @@
-//! What the processes of one file share: the order of their collective calls, their failures, and a file pointer.
-
-use std::sync::atomic::AtomicUsize;
+//! What the processes of one file share: the order of their collective calls, and their failures.
 
 use crate::coll::{Team, plain};
 use crate::error::{Class, Error, Result};
-use crate::heap::{Block, Heap, Owner, Place, View};
 use crate::progress::until;
 use crate::sync::{Counter, Shared};
 
@@ -46,33 +43,4 @@ pub(super) async fn agree<T>(team: &Team, outcome: Result<T>) -> Result<T> {
     let report = plain::broadcast_bytes(team.begin(), report.unwrap_or_default(), first_failed).await?;
     let message = String::from_utf8_lossy(&report[1..]);
     outcome.and(Err(Error::new(Class::ALL[usize::from(report[0])], format_args!("at rank {first_failed}: {message}"))))
-}
-
-/// The shared file pointer: a word of rank 0's shared memory, so that moving it needs nothing of rank 0.
-pub(super) enum SharedPointer {
-    Own(Block),
-    Mapped(View),
-}
-
-impl SharedPointer {
-    /// Collective. It starts at rank 0's `position`.
-    pub async fn new(team: &Team, heap: &Heap, position: usize) -> Result<Self> {
-        let own = (team.rank() == 0).then(|| heap.allocate(size_of::<usize>(), align_of::<usize>())).transpose();
-        let own = agree(team, own).await?;
-        let place = own.as_ref().map_or(Place::default(), Block::place);
-        let own = own.map(Self::Own).inspect(|own| own.word().store(position, super::ORDERING));
-        let place = plain::broadcast(team.begin(), place, 0).await?;
-        let first = team.channel().addressed().peer(0);
-        let map = || heap.view(Owner { number: first.0, pid: team.endpoint().pid_of(first) }, place).map(Self::Mapped);
-        agree(team, own.map_or_else(map, Ok)).await
-    }
-
-    pub fn word(&self) -> &AtomicUsize {
-        let address = match self {
-            Self::Own(block) => block.address(),
-            Self::Mapped(view) => view.address(),
-        };
-        // SAFETY: the memory is aligned, stays mapped while `self` lives, and is only ever used as this atomic.
-        unsafe { AtomicUsize::from_ptr(address as *mut usize) }
-    }
 }

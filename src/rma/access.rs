@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::action::Action;
+use super::control::Extent;
 use super::private::Courier;
 use super::regions::{self, Region};
 use super::spin::SpinGuard;
@@ -37,25 +38,15 @@ impl Window {
     /// Nothing if the aim holds no data.
     #[inline(always)]
     pub(super) fn access(&self, aim: Aim) -> Result<Option<Access<'_>>> {
-        self.require_access(aim.rank)?;
-        if aim.datatype.bytes_of(aim.count)? == 0 {
+        if self.is_empty_access(&aim)? {
             return Ok(None);
         }
         let reach = self.reach(aim.rank)?;
-        let exposure = reach.control.exposure();
-        let located = aim.displacement.checked_mul(exposure.disp_unit as isize).and_then(|offset| {
-            let span = aim.datatype.span(aim.count)?;
-            let start = usize::try_from(offset.checked_add(span.start)?).ok()?;
-            Some((offset as usize, start..offset.checked_add(span.end)? as usize))
-        });
-        let (address, courier, view) = match located {
-            Some((address, span)) if self.flavor == Flavor::Dynamic => {
-                self.find_attached(reach, &aim, address, span)?
-            }
-            Some((offset, span)) if span.end <= exposure.bytes => {
-                (reach.mapped.unwrap_or(exposure.base).wrapping_add(offset), reach.courier.as_ref(), None)
-            }
-            _ => return Err(self.out_of_range(reach, &aim)),
+        let extent = reach.control.extent();
+        let (offset, span) = self.span_within(extent, &aim)?;
+        let (address, courier, view) = match self.flavor {
+            Flavor::Dynamic => self.find_attached(reach, &aim, offset, span)?,
+            _ => (reach.mapped.unwrap_or(extent.base).wrapping_add(offset), reach.courier.as_ref(), None),
         };
         // SAFETY: the memory lies in the window. If it is not mapped here, only the courier uses its addresses.
         let memory = unsafe { Buffer::new(address as *mut u8, aim.count, aim.datatype) };
@@ -66,9 +57,28 @@ impl Window {
     #[inline(always)]
     pub(super) fn mapped_range(&self, rank: Rank, displacement: isize, bytes: usize) -> Option<(&Reach, *mut u8)> {
         let reach = self.targets.get(rank as usize)?.reached().filter(|_| self.has_access(rank))?;
-        let exposure = reach.control.exposure();
-        let offset = usize::try_from(displacement).ok()?.checked_mul(exposure.disp_unit)?;
-        (offset.checked_add(bytes)? <= exposure.bytes).then_some((reach, reach.mapped?.wrapping_add(offset) as *mut u8))
+        let extent = reach.control.extent();
+        let offset = usize::try_from(displacement).ok()?.checked_mul(extent.disp_unit)?;
+        (offset.checked_add(bytes)? <= extent.bytes).then_some((reach, reach.mapped?.wrapping_add(offset) as *mut u8))
+    }
+
+    /// Also checks the epoch.
+    #[inline(always)]
+    pub(super) fn is_empty_access(&self, aim: &Aim) -> Result<bool> {
+        self.require_access(aim.rank)?;
+        Ok(aim.datatype.bytes_of(aim.count)? == 0)
+    }
+
+    /// The displacement in bytes, and the offsets between which the data lies.
+    #[inline(always)]
+    pub(super) fn span_within(&self, extent: &Extent, aim: &Aim) -> Result<(usize, Range<usize>)> {
+        let located = aim.displacement.checked_mul(extent.disp_unit as isize).and_then(|offset| {
+            let span = aim.datatype.span(aim.count)?;
+            let start = usize::try_from(offset.checked_add(span.start)?).ok()?;
+            Some((offset as usize, start..offset.checked_add(span.end)? as usize))
+        });
+        let inside = located.filter(|(_, span)| span.end <= extent.bytes || self.flavor == Flavor::Dynamic);
+        inside.ok_or_else(|| self.out_of_range(extent, aim))
     }
 
     #[inline(never)]
@@ -83,7 +93,7 @@ impl Window {
             (single.is_some() || layout().runs(0).all(is_covered)).then_some(single)
         };
         match reach.control.directory().consult(|table| self.host.map(reach.peer, table), search)? {
-            None => Err(self.out_of_range(reach, aim)),
+            None => Err(self.out_of_range(reach.control.extent(), aim)),
             Some(Some(region)) if region.place.is_somewhere() => {
                 let (start, view) = self.host.map(reach.peer, region.place)?;
                 Ok((start.wrapping_add(address.wrapping_sub(region.start)), None, view))
@@ -93,16 +103,25 @@ impl Window {
     }
 
     #[cold]
-    fn out_of_range(&self, reach: &Reach, aim: &Aim) -> Error {
+    fn out_of_range(&self, extent: &Extent, aim: &Aim) -> Error {
         let Aim { rank, displacement, count, .. } = aim;
         if self.flavor == Flavor::Dynamic {
             let call = format_args!("target_disp is {displacement:#x} and target_count {count}");
             return error!(RmaRange, "{call}, but rank {rank} has not attached all of that memory to {self}");
         }
-        let (bytes, unit) = (reach.control.exposure().bytes, reach.control.exposure().disp_unit);
+        let (bytes, unit) = (extent.bytes, extent.disp_unit);
         let call = format_args!("target_disp is {displacement} (in units of {unit} bytes) and target_count {count}");
         error!(RmaRange, "{call}, which reaches outside the {bytes} bytes that rank {rank} has in {self}")
     }
+}
+
+#[inline(always)]
+pub(super) fn check_lengths(target: &Buffer, written: usize, result: Option<&Buffer>) -> Result<()> {
+    let bytes = target.bytes();
+    ensure!(written <= bytes, Truncate, "the origin has {written} bytes, but the target only {bytes}");
+    let room = result.map_or(bytes, Buffer::bytes);
+    ensure!(bytes <= room, Truncate, "the target has {bytes} bytes, but the buffer for them only {room}");
+    Ok(())
 }
 
 impl<'a> Access<'a> {
@@ -119,21 +138,13 @@ impl<'a> Access<'a> {
 
     #[inline(always)]
     pub fn check_lengths(&self, written: usize, result: Option<&Buffer>) -> Result<()> {
-        let bytes = self.bytes();
-        ensure!(written <= bytes, Truncate, "the origin has {written} bytes, but the target only {bytes}");
-        let room = result.map_or(bytes, Buffer::bytes);
-        ensure!(bytes <= room, Truncate, "the target has {bytes} bytes, but the buffer for them only {room}");
-        Ok(())
+        check_lengths(&self.memory, written, result)
     }
 
     /// Copies all of the target to `result`, if given, and then applies `action` to as much as `operand` covers.
     #[inline(always)]
     pub fn perform(&self, action: Action, operand: &Buffer, result: Option<&Buffer>) -> Result<()> {
-        let written = match action {
-            Action::Keep => 0,
-            Action::Replace | Action::Combine(..) => operand.bytes(),
-            Action::ReplaceIfEqual => self.bytes(),
-        };
+        let written = action.bytes_written(operand, &self.memory);
         self.check_lengths(written, result)?;
         if written > 0 {
             self.window.has_written.store(true, Relaxed);

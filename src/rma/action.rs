@@ -4,7 +4,7 @@ use crate::datatype::{Buffer, Cursor, Predefined};
 use crate::op::{self, Builtin, Kernel};
 
 /// Plain data, since another process may be asked to carry it out.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Action {
     Keep,
@@ -45,6 +45,15 @@ impl Action {
             Action::Keep => 0,
             Action::Replace | Action::Combine(..) => 1,
             Action::ReplaceIfEqual => 2,
+        }
+    }
+
+    #[inline(always)]
+    pub fn bytes_written(self, operand: &Buffer, target: &Buffer) -> usize {
+        match self {
+            Action::Keep => 0,
+            Action::Replace | Action::Combine(..) => operand.bytes(),
+            Action::ReplaceIfEqual => target.bytes(),
         }
     }
 

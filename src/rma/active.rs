@@ -16,7 +16,8 @@ impl Window {
 
     /// Once this returns, no member touches this process's part of the window on behalf of earlier calls.
     pub fn barrier(&self) -> Result<()> {
-        self.team().run(&coll::Barrier)
+        let settled = self.settle(None, false);
+        self.team().run(&coll::Barrier).and(settled)
     }
 
     pub fn post(&self, origins: &Group) -> Result<()> {
@@ -24,8 +25,12 @@ impl Window {
         let origins = self.reachable_ranks(origins)?;
         *self.posted.lock() = Some(origins.len() as u32);
         for origin in origins {
-            self.reach(origin)?.control.announce_post(self.rank());
-            self.wake(origin);
+            if let Some(member) = self.far_member(origin) {
+                member.announce_post()?;
+            } else {
+                self.reach(origin)?.control.announce_post(self.rank());
+                self.wake(origin)?;
+            }
         }
         Ok(())
     }
@@ -46,10 +51,14 @@ impl Window {
         let targets = self.started.lock().take();
         for target in targets.ok_or_else(|| error!(RmaSync, "no MPI_Win_start is in force on {self}"))? {
             self.hold(target).set(Epoch::Closed);
-            self.reach(target)?.control.announce_completion();
-            self.wake(target);
+            if let Some(member) = self.far_member(target) {
+                member.announce_completion()?;
+            } else {
+                self.reach(target)?.control.announce_completion();
+                self.wake(target)?;
+            }
         }
-        Ok(())
+        self.settle(None, true)
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -71,7 +80,7 @@ impl Window {
         let rank_here = |(index, peer)| {
             let rank = self.group().rank_of(peer);
             let rank = rank.ok_or_else(|| error!(Group, "rank {index} of group is not a member of {self}"))?;
-            self.reach(rank).map(|_| rank)
+            self.prepare(rank).map(|()| rank)
         };
         group.iter().enumerate().map(rank_here).collect()
     }

@@ -10,14 +10,20 @@ use crate::error::Result;
 use crate::group::Rank;
 use crate::heap::{Block, Heap, Place, View};
 
+/// A member's memory, in its own address space unless stated otherwise.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Extent {
+    pub base: usize,
+    pub bytes: usize,
+    pub disp_unit: usize,
+}
+
 /// A member's memory, and the ways to it.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Exposure {
-    /// In the member's own address space.
-    pub base: usize,
-    pub bytes: usize,
-    pub disp_unit: usize,
+    pub extent: Extent,
     /// Nowhere if the memory is private.
     pub memory: Place,
     /// The member whose heap holds the memory, if it is not this one.
@@ -101,6 +107,11 @@ impl Control {
     }
 
     #[inline]
+    pub fn extent(&self) -> &Extent {
+        &self.exposure().extent
+    }
+
+    #[inline]
     pub fn atomic(&self) -> &SpinLock {
         &self.header().atomic
     }
@@ -109,40 +120,48 @@ impl Control {
         &self.header().epochs.directory
     }
 
-    /// Takes the lock for `origin`, leaving any waiting to `wait_until`.
-    pub fn lock(&self, kind: LockKind, origin: Rank, wait_until: impl FnOnce(&dyn Fn() -> bool)) {
+    /// Returns whether `origin` has the lock. If not, it has to call [`Control::claim_lock`] until it does.
+    pub fn queue_for_lock(&self, kind: LockKind, origin: Rank) -> bool {
         let epochs = &self.header().epochs;
         let ticket = epochs.lock.request(kind);
         if epochs.lock.admits(ticket) {
-            return;
+            return true;
         }
         let own = &self.pigeonholes()[origin as usize];
         own.ticket.store(ticket.ahead, Relaxed);
         own.awaits.store(if kind == LockKind::Shared { AWAITS_SHARED } else { AWAITS_EXCLUSIVE }, Release);
-        // Either `unlock` sees this count, or the wait sees its release.
+        // Either `unlock` sees this count, or the claim sees its release.
         epochs.lock_waiters.fetch_add(1, SeqCst);
-        wait_until(&|| epochs.lock.admits(ticket));
-        own.awaits.store(AWAITS_NOTHING, Relaxed);
-        epochs.lock_waiters.fetch_sub(1, SeqCst);
+        self.claim_lock(origin)
+    }
+
+    pub fn claim_lock(&self, origin: Rank) -> bool {
+        let own = &self.pigeonholes()[origin as usize];
+        let admitted = self.has_turn(own);
+        if admitted {
+            own.awaits.store(AWAITS_NOTHING, Relaxed);
+            self.header().epochs.lock_waiters.fetch_sub(1, SeqCst);
+        }
+        admitted
+    }
+
+    fn has_turn(&self, waiter: &Pigeonhole) -> bool {
+        let kind = match waiter.awaits.load(Acquire) {
+            AWAITS_NOTHING => return false,
+            AWAITS_SHARED => LockKind::Shared,
+            _ => LockKind::Exclusive,
+        };
+        self.header().epochs.lock.admits(Ticket { kind, ahead: waiter.ticket.load(Relaxed) })
     }
 
     /// Calls `wake` for those whose turn has come.
-    pub fn unlock(&self, kind: LockKind, wake: impl Fn(Rank)) {
+    pub fn unlock(&self, kind: LockKind, wake: impl FnMut(Rank)) {
         let epochs = &self.header().epochs;
         epochs.lock.release(kind);
         if epochs.lock_waiters.load(SeqCst) == 0 {
             return;
         }
-        for (rank, other) in (0..).zip(self.pigeonholes()) {
-            let kind = match other.awaits.load(Acquire) {
-                AWAITS_NOTHING => continue,
-                AWAITS_SHARED => LockKind::Shared,
-                _ => LockKind::Exclusive,
-            };
-            if epochs.lock.admits(Ticket { kind, ahead: other.ticket.load(Relaxed) }) {
-                wake(rank);
-            }
-        }
+        (0..).zip(self.pigeonholes()).filter(|(_, waiter)| self.has_turn(waiter)).map(|(rank, _)| rank).for_each(wake);
     }
 
     pub fn announce_post(&self, target: Rank) {

@@ -1,11 +1,13 @@
 //! Making a window. Members exchange only where their control blocks are; the rest is read from those when needed.
 
-use super::control::{Control, Exposure};
+use super::control::{Control, Exposure, Extent};
+use super::far::Far;
 use super::hints::{self, Hints, NONCONTIGUOUS};
 use super::target::Target;
 use super::{Flavor, Host, Window};
 use crate::coll::{Team, plain};
 use crate::comm::Communicator;
+use crate::ensure;
 use crate::error::{Class, Error, Result};
 use crate::group::Rank;
 use crate::heap::{Block, Place, View};
@@ -36,6 +38,7 @@ pub(super) struct Storage {
 struct Part {
     control: Block,
     storage: Storage,
+    extent: Extent,
     has_desk: bool,
 }
 
@@ -91,8 +94,14 @@ impl Part {
         let Memory { flavor, bytes, disp_unit, .. } = memory;
         let has_desk = members > 1 && (flavor == Flavor::Dynamic || (bytes > 0 && !found.place.is_somewhere()));
         let desk = if has_desk { host.office()?.place() } else { Place::default() };
-        let exposure = Exposure { base: found.base, bytes, disp_unit, memory: found.place, holder: found.holder, desk };
-        Ok(Self { control: Control::allocate(&host.heap, members, exposure)?, storage: found.storage, has_desk })
+        let extent = Extent { base: found.base, bytes, disp_unit };
+        let exposure = Exposure { extent, memory: found.place, holder: found.holder, desk };
+        Ok(Self {
+            control: Control::allocate(&host.heap, members, exposure)?,
+            storage: found.storage,
+            extent,
+            has_desk,
+        })
     }
 }
 
@@ -113,10 +122,12 @@ impl Window {
     pub fn create(host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info) -> Result<Self> {
         comm.require_intra()?;
         let (parent, team) = (comm.team(), comm.private_team());
-        let endpoint = host.endpoint();
+        let (endpoint, on_one_node) = (host.endpoint(), host.endpoint().holds(comm.group()));
+        ensure!(on_one_node || memory.flavor != Flavor::Shared, RmaShared, "{comm} spans several nodes");
+        let is_neighbour = |peer| peer != endpoint.me() && endpoint.is_local(peer);
         let cannot_attach = || {
             matches!(memory.flavor, Flavor::Create | Flavor::Dynamic)
-                && comm.group().iter().any(|peer| peer != endpoint.me() && !endpoint.single_copy_with(peer))
+                && comm.group().iter().any(|peer| is_neighbour(peer) && !endpoint.single_copy_with(peer))
         };
         let found = match memory.flavor {
             Flavor::Create => Ok(Found::given(host, memory)),
@@ -133,9 +144,18 @@ impl Window {
             let hired = if part.has_desk { host.office().and_then(|office| office.hire_helper()) } else { Ok(()) };
             agree(parent, hired, |()| 0u8).map(drop)?;
         }
+        let far = if on_one_node {
+            None
+        } else {
+            // SAFETY: the window drops this before its control block and memory.
+            let far = unsafe { Far::open(host, &team, part.control.address(), memory.flavor) };
+            let (far, extents) = agree(parent, far, |_| part.extent)?;
+            Some(Box::new(far.with_members(extents)))
+        };
         let mut hints = Hints::default();
         hints.update(info);
         Ok(Self {
+            far,
             everyone: Default::default(),
             has_written: Default::default(),
             polls: Default::default(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
+use super::far::Exchange;
 use super::private::Office;
 use crate::error::Result;
 use crate::group::Peer;
@@ -15,6 +16,8 @@ use crate::sync::{Lock, Shared};
 pub struct Host {
     /// Opened with the first window over private memory.
     office: OnceCell<Arc<Office>>,
+    /// Opened with the first window or file that spans nodes.
+    exchange: OnceCell<Arc<Exchange>>,
     opening: Lock<()>,
     pub heap: Heap,
     endpoint: Shared<Endpoint>,
@@ -24,6 +27,7 @@ impl Host {
     pub fn new(endpoint: &Shared<Endpoint>) -> Shared<Self> {
         Shared::new(Self {
             office: OnceCell::new(),
+            exchange: OnceCell::new(),
             opening: Lock::new(()),
             heap: Heap::default(),
             endpoint: endpoint.clone(),
@@ -39,6 +43,15 @@ impl Host {
         let _guard = self.opening.lock();
         self.office
             .get_or_try_init(|| Office::open(&self.heap).inspect(|office| self.endpoint.add_service(office.clone())))
+    }
+
+    pub(super) fn exchange(&self) -> Result<&Arc<Exchange>> {
+        let _guard = self.opening.lock();
+        self.exchange.get_or_try_init(|| {
+            let exchange = Arc::<Exchange>::default();
+            self.endpoint.network()?.serve(Some(exchange.clone()));
+            Ok(exchange)
+        })
     }
 
     /// Serves other processes' orders, and makes no other progress.
@@ -64,6 +77,11 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
+        if self.exchange.take().is_some()
+            && let Ok(network) = self.endpoint.network()
+        {
+            network.serve(None);
+        }
         if let Some(office) = self.office.take() {
             office.dismiss_helper();
             self.endpoint.remove_service(&(office as Arc<dyn Service>));

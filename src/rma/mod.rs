@@ -1,7 +1,7 @@
 //! One-sided communication. `docs/one-sided.md` explains the design.
 //!
-//! Every operation is complete, at the origin and at the target, when its call returns. Synchronisation therefore
-//! only orders processes, and a flush has nothing to wait for.
+//! On a node, every operation is complete, at the origin and at the target, when its call returns. Synchronisation
+//! then only orders processes, and a flush has nothing to wait for.
 
 mod access;
 mod action;
@@ -9,10 +9,12 @@ mod active;
 mod control;
 mod create;
 mod epoch;
+mod far;
 mod hints;
 mod host;
 mod operations;
 mod passive;
+mod pieces;
 mod private;
 mod regions;
 mod spin;
@@ -21,8 +23,10 @@ mod ticket_lock;
 mod window;
 
 pub use access::Aim;
+pub use control::Extent;
 pub use create::Memory;
+pub use far::{FarWord, ServedWord};
 pub use hints::alignment;
 pub use host::Host;
 pub use ticket_lock::LockKind;
-pub use window::{Flavor, Segment, Window};
+pub use window::{Flavor, Window};

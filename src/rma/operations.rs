@@ -16,23 +16,32 @@ use crate::op::{self, Builtin, Reduction};
 const LARGEST_INTEGER: usize = 16;
 
 impl Window {
+    #[inline(always)]
+    fn perform(&self, aim: Aim, action: Action, atomic: bool, operand: &Buffer, result: Option<&Buffer>) -> Result<()> {
+        if result.is_some() {
+            self.note_poll();
+        }
+        if let Some(member) = self.far_member(aim.rank) {
+            return member.perform(aim, action, atomic, operand, result);
+        }
+        let Some(target) = self.access(aim)? else { return Ok(()) };
+        let _alone = atomic.then(|| target.exclude_others());
+        target.perform(action, operand, result)
+    }
+
     #[inline]
     pub fn put(&self, origin: &Buffer, aim: Aim) -> Result<()> {
-        self.access(aim)?.map_or(Ok(()), |target| target.perform(Action::Replace, origin, None))
+        self.perform(aim, Action::Replace, false, origin, None)
     }
 
     #[inline]
     pub fn get(&self, result: &Buffer, aim: Aim) -> Result<()> {
-        self.note_poll();
-        self.access(aim)?.map_or(Ok(()), |target| target.perform(Action::Keep, &Buffer::empty(), Some(result)))
+        self.perform(aim, Action::Keep, false, &Buffer::empty(), Some(result))
     }
 
     /// Every accumulating call: `result`, if given, gets what the target held before.
     #[inline(always)]
     pub fn accumulate(&self, origin: &Buffer, result: Option<&Buffer>, aim: Aim, op: Builtin) -> Result<()> {
-        if result.is_some() {
-            self.note_poll();
-        }
         let action = match op {
             Builtin::NoOp => Action::Keep,
             Builtin::Replace => Action::Replace,
@@ -41,9 +50,7 @@ impl Window {
                 None => return self.accumulate_in_copy(origin, result, aim, op),
             },
         };
-        let Some(target) = self.access(aim)? else { return Ok(()) };
-        let _alone = target.exclude_others();
-        target.perform(action, origin, result)
+        self.perform(aim, action, true, origin, result)
     }
 
     /// The short way for one plain element of a mapped target, which is how counters are kept. Returns false, having
@@ -79,6 +86,9 @@ impl Window {
         let reduction = Reduction::builtin(op, &aim.datatype)?;
         let alike = origin.datatype().basic() == aim.datatype.basic();
         ensure!(alike, Type, "origin_datatype and target_datatype are not made of the same predefined type");
+        if let Some(member) = self.far_member(aim.rank) {
+            return member.combine_here(aim, &reduction, origin, result);
+        }
         let Some(target) = self.access(aim)? else { return Ok(()) };
         target.check_lengths(origin.bytes(), result)?;
         let copy = Scratch::of_bytes(target.bytes())?;
@@ -100,8 +110,6 @@ impl Window {
             matches!(element.map(Predefined::kind), Some(Kind::Integer(_) | Kind::Logical(_) | Kind::Byte));
         let name = element.map_or("derived", Predefined::name);
         ensure!(comparable, Type, "datatype is {name}, not a predefined integer, logical or byte type");
-        self.note_poll();
-        let Some(target) = self.access(aim)? else { return Ok(()) };
         let mut both = [0; 2 * LARGEST_INTEGER];
         // SAFETY: the array has room for both values, and outlives the buffer.
         let operand = unsafe {
@@ -109,8 +117,7 @@ impl Window {
             expected.pack(0, both.as_mut_ptr().add(bytes), bytes);
             Buffer::of_bytes(both.as_mut_ptr(), 2 * bytes)
         };
-        let _alone = target.exclude_others();
-        target.perform(Action::ReplaceIfEqual, &operand, Some(result))
+        self.perform(aim, Action::ReplaceIfEqual, true, &operand, Some(result))
     }
 }
 

@@ -32,14 +32,14 @@ impl Window {
         ensure!(epoch.is_passive(), RmaSync, "rank {rank} of {self} was not locked with MPI_Win_lock");
         self.hold(rank).set(Epoch::Closed);
         self.locks.subtract(1);
-        self.release(rank..rank + 1, epoch)
+        self.release(Some(rank), epoch)
     }
 
     pub fn lock_all(&self, no_check: bool) -> Result<()> {
         self.require_no_access()?;
         if !no_check {
             // Mapping comes first because it can fail, and then no lock may be left behind.
-            (0..self.members()).try_for_each(|rank| self.reach(rank).map(drop))?;
+            (0..self.members()).try_for_each(|rank| self.prepare(rank))?;
             (0..self.members()).try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
         }
         self.everyone.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
@@ -50,41 +50,60 @@ impl Window {
         let epoch = self.everyone.get();
         ensure!(epoch.is_passive(), RmaSync, "{self} was not locked with MPI_Win_lock_all");
         self.everyone.set(Epoch::Closed);
-        self.release(0..self.members(), epoch)
+        self.release(None, epoch)
     }
 
     fn acquire(&self, rank: Rank, kind: LockKind) -> Result<()> {
-        let wait_until = |admitted: &dyn Fn() -> bool| self.host.endpoint().wait_until(|| admitted().then_some(()));
-        self.reach(rank)?.control.lock(kind, self.rank(), wait_until);
+        if let Some(member) = self.far_member(rank) {
+            return member.lock(kind);
+        }
+        let control = &self.reach(rank)?.control;
+        if !control.queue_for_lock(kind, self.rank()) {
+            self.host.endpoint().wait_until(|| control.claim_lock(self.rank()).then_some(()));
+        }
         Ok(())
     }
 
-    fn release(&self, ranks: std::ops::Range<Rank>, epoch: Epoch) -> Result<()> {
-        if let Some(kind) = epoch.lock_taken() {
-            for rank in ranks {
-                self.reach(rank)?.control.unlock(kind, |waiter| self.wake(waiter));
-            }
-        } else {
-            self.publish_writes();
-        }
+    /// Ends a passive epoch on one rank or all. An error at one target leaves no other locked.
+    fn release(&self, rank: Option<Rank>, epoch: Epoch) -> Result<()> {
         self.note_poll();
-        Ok(())
+        let Some(kind) = epoch.lock_taken() else {
+            self.publish_writes();
+            return self.settle(rank, false);
+        };
+        let ranks = rank.map_or(0..self.members(), |rank| rank..rank + 1);
+        ranks.map(|rank| self.give_up(rank, kind)).reduce(Result::and).unwrap_or(Ok(()))
+    }
+
+    fn give_up(&self, rank: Rank, kind: LockKind) -> Result<()> {
+        if let Some(member) = self.far_member(rank) {
+            return member.unlock(kind);
+        }
+        let mut outcome = Ok(());
+        self.reach(rank)?.control.unlock(kind, |waiter| outcome = self.wake(waiter).and(outcome.clone()));
+        outcome
     }
 
     /// With no `rank`, for all targets.
     #[inline]
     pub fn flush(&self, rank: Option<Rank>) -> Result<()> {
-        self.flush_local(rank).map(|()| self.publish_writes())
+        self.publish_writes();
+        self.complete_passively(rank, false)
     }
 
     #[inline]
     pub fn flush_local(&self, rank: Option<Rank>) -> Result<()> {
+        self.complete_passively(rank, true)
+    }
+
+    #[inline(always)]
+    fn complete_passively(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
         match rank {
             Some(rank) => self.require_lock_on(rank)?,
             None => ensure!(self.everyone.get().is_passive() || self.locks.get() > 0, RmaSync, "{self} is not locked"),
         }
         self.note_poll();
-        Ok(())
+        self.settle(rank, locally)
     }
 
     #[inline]

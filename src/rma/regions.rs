@@ -1,6 +1,7 @@
 //! The memory attached to a dynamic window, listed in shared memory so that origins check their own accesses.
 
 use std::cell::UnsafeCell;
+use std::convert::Infallible;
 
 use super::spin::SpinLock;
 use crate::error::Result;
@@ -20,6 +21,8 @@ pub struct Region {
 #[repr(C)]
 struct Listing {
     table: Place,
+    /// In the owner's address space.
+    address: usize,
     count: usize,
 }
 
@@ -33,19 +36,32 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// Shows the table to `read`. `map` gives a place's address, and what keeps it mapped.
+    fn show<Kept, Failure, T>(
+        &self, map: impl FnOnce(Listing) -> std::result::Result<(usize, Kept), Failure>,
+        read: impl FnOnce(&[Region]) -> T,
+    ) -> std::result::Result<T, Failure> {
+        let _guard = self.lock.lock(|| ());
+        // SAFETY: the lock is held.
+        let listing = unsafe { *self.listing.get() };
+        if listing.count == 0 {
+            return Ok(read(&[]));
+        }
+        let (address, _kept) = map(listing)?;
+        // SAFETY: the table holds that many regions, and its owner changes or moves it only under the lock.
+        Ok(read(unsafe { std::slice::from_raw_parts(address as *const Region, listing.count) }))
+    }
+
+    /// `map` gives a place's address, and what keeps it mapped.
     pub fn consult<Kept, T>(
         &self, map: impl FnOnce(Place) -> Result<(usize, Kept)>, read: impl FnOnce(&[Region]) -> T,
     ) -> Result<T> {
-        let _guard = self.lock.lock(|| ());
-        // SAFETY: the lock is held.
-        let Listing { table, count } = unsafe { *self.listing.get() };
-        if count == 0 {
-            return Ok(read(&[]));
-        }
-        let (address, _kept) = map(table)?;
-        // SAFETY: the table holds that many regions, and its owner changes or moves it only under the lock.
-        Ok(read(unsafe { std::slice::from_raw_parts(address as *const Region, count) }))
+        self.show(|listing| map(listing.table), read)
+    }
+
+    /// For any thread of the owner.
+    pub fn consult_own<T>(&self, read: impl FnOnce(&[Region]) -> T) -> T {
+        let Ok(found) = self.show(|listing| Ok::<_, Infallible>((listing.address, ())), read);
+        found
     }
 }
 
@@ -117,7 +133,8 @@ impl Attachments {
             (table.address() as *mut Region)
                 .add(first_changed)
                 .copy_from_nonoverlapping(changed.as_ptr(), changed.len());
-            *directory.listing.get() = Listing { table: table.place(), count: self.regions.len() };
+            *directory.listing.get() =
+                Listing { table: table.place(), address: table.address(), count: self.regions.len() };
         }
     }
 }

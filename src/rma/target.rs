@@ -46,7 +46,7 @@ impl Reach {
         let exposure = *control.exposure();
         let mut reach = Self { peer, control, mapped: None, courier: None, _memory: None };
         if peer == endpoint.me() {
-            reach.mapped = Some(exposure.base);
+            reach.mapped = Some(exposure.extent.base);
         } else if exposure.memory.is_somewhere() {
             let (base, view) = host.map(group.peer(exposure.holder.unwrap_or(rank)), exposure.memory)?;
             (reach.mapped, reach._memory) = (Some(base), view);
@@ -60,12 +60,18 @@ impl Reach {
 }
 
 impl Window {
+    /// For a member on this node.
     #[inline]
     pub(super) fn reach(&self, rank: Rank) -> Result<&Reach> {
         match self.targets[rank as usize].reach.get() {
             Some(reach) => Ok(reach),
             None => self.reach_first(rank),
         }
+    }
+
+    /// Does beforehand what could fail when a member is first used.
+    pub(super) fn prepare(&self, rank: Rank) -> Result<()> {
+        if self.far_member(rank).is_some() { Ok(()) } else { self.reach(rank).map(drop) }
     }
 
     #[cold]

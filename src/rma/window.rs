@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::Host;
-use super::control::Control;
+use super::control::{Control, Extent};
 use super::create::Storage;
 use super::epoch::Hold;
+use super::far::Far;
 use super::hints::Hints;
 use super::regions::Attachments;
 use super::target::Target;
@@ -26,16 +27,10 @@ pub enum Flavor {
     Shared,
 }
 
-/// A member's memory at its address in this process.
-#[derive(Clone, Copy)]
-pub struct Segment {
-    pub base: usize,
-    pub bytes: usize,
-    pub disp_unit: usize,
-}
-
 /// Dropping one is local, and safe once all members have been through [`Window::barrier`].
 pub struct Window {
+    /// First, so that other nodes are shut out before the memory goes.
+    pub(super) far: Option<Box<Far>>,
     /// The epoch that is open on all targets at once.
     pub(super) everyone: Hold,
     pub(super) has_written: AtomicBool,
@@ -84,8 +79,13 @@ impl Window {
         self.team.rank()
     }
 
-    pub(super) fn wake(&self, rank: Rank) {
+    /// Call after changing a control block in a way that the member may be waiting for.
+    pub(super) fn wake(&self, rank: Rank) -> Result<()> {
+        if let Some(member) = self.far_member(rank) {
+            return member.nudge();
+        }
         self.host.endpoint().wake(self.group().peer(rank));
+        Ok(())
     }
 
     pub fn session(&self) -> Option<Handle> {
@@ -97,7 +97,7 @@ impl Window {
     }
 
     pub fn base(&self) -> *mut u8 {
-        self.control.exposure().base as *mut u8
+        self.control.extent().base as *mut u8
     }
 
     pub fn size(&self) -> &isize {
@@ -140,7 +140,7 @@ impl Window {
     }
 
     /// What this process can load from and store to of a member's memory, or of the first member's that has any.
-    pub fn shared_segment(&self, rank: Option<Rank>) -> Result<Segment> {
+    pub fn shared_segment(&self, rank: Option<Rank>) -> Result<Extent> {
         ensure!(self.flavor != Flavor::Dynamic, RmaFlavor, "{self} is dynamic, so it has no fixed segments");
         let Some(rank) = rank else {
             for rank in 0..self.members() {
@@ -151,10 +151,13 @@ impl Window {
             }
             return self.shared_segment(Some(0));
         };
+        if let Some(member) = self.far_member(rank) {
+            return Ok(Extent { base: 0, bytes: 0, ..*member.extent() });
+        }
         let reach = self.reach(rank)?;
-        let exposure = reach.control.exposure();
-        let (base, bytes) = reach.mapped.map_or((0, 0), |base| (base, exposure.bytes));
-        Ok(Segment { base, bytes, disp_unit: exposure.disp_unit })
+        let extent = reach.control.extent();
+        let (base, bytes) = reach.mapped.map_or((0, 0), |base| (base, extent.bytes));
+        Ok(Extent { base, bytes, disp_unit: extent.disp_unit })
     }
 }
 

@@ -73,7 +73,7 @@ pub extern "C-unwind" fn PMPI_File_open(
         let arguments = fh
             .check("fh")
             .and_then(|_| Ok((path_of(filename.bytes("filename")?)?, read_mode(amode)?, read_info(info)?)));
-        let mut file = mpi.endpoint.block_on(File::open(comm.private_team(), &mpi.one_sided.heap, arguments))?;
+        let mut file = mpi.endpoint.block_on(File::open(comm.private_team(), &mpi.one_sided, arguments))?;
         file.error_handler = Lock::new(default_file_handler());
         file.session = comm.session();
         mpi.give("fh", fh, Shared::new(file))

@@ -114,7 +114,7 @@ pub extern "C-unwind" fn PMPI_File_get_position(fh: MPI_File, offset: Out<MPI_Of
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_File_get_position_shared(fh: MPI_File, offset: Out<MPI_Offset>) -> c_int {
-    on("MPI_File_get_position_shared", fh, |_, file| offset.set_number("offset", file.shared_position()))
+    on("MPI_File_get_position_shared", fh, |_, file| offset.set_number("offset", file.shared_position()?))
 }
 
 #[unsafe(no_mangle)]

@@ -37,7 +37,11 @@ fn operate(
                 request.check("request")?;
                 window.require_lock_on(aim.rank)?;
             }
+            let rank = aim.rank;
             body(mpi, window, aim)?;
+            if request.is_some() {
+                window.flush_local(Some(rank))?;
+            }
         }
         request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::done(Status::EMPTY)))
     })

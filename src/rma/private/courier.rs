@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 
 use super::desk::{Desk, TRAYS, Visit};
 use super::order::Order;
-use super::pieces::Pieces;
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::group::Peer;
@@ -17,6 +16,7 @@ use crate::heap::View;
 use crate::os::cross_memory::{self, MAX_RANGES, range};
 use crate::rma::Host;
 use crate::rma::action::Action;
+use crate::rma::pieces::Pieces;
 use crate::rma::spin::Backoff;
 
 /// How long a target that is polling may need to notice an order: about two system calls.

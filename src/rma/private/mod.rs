@@ -8,7 +8,6 @@ mod courier;
 mod desk;
 mod office;
 mod order;
-mod pieces;
 
 pub use courier::Courier;
 pub use office::Office;
