@@ -68,7 +68,7 @@ impl Correspondent {
     pub fn tell(&self, host: &Host, request: Request) -> Result<()> {
         // SAFETY: there is no destination.
         unsafe { self.send(host, request, Runs::new(), 0, |_| ()) }?;
-        host.endpoint().network().map(|network| _ = network.flush())
+        host.endpoint().network().map(|network| network.flush())
     }
 
     /// Waits for the answer, and so for all earlier ones. Returns whether none of them was a refusal.

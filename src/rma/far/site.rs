@@ -28,8 +28,8 @@ impl Site {
     pub unsafe fn serve(self, request: Request, body: &[u8], answer: Answer) -> Option<()> {
         let mut answer_with = |bytes: &[u8]| answer(bytes.len(), &mut |room| _ = room.write_copy_of_slice(bytes));
         let (control, members, dynamic) = match self {
-            // SAFETY: the caller's promise.
             Site::Window { control, members, dynamic } => {
+                // SAFETY: the caller's promise.
                 (unsafe { Control::at(control, members, None) }, members, dynamic)
             }
             Site::Word(address) => {
