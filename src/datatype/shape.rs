@@ -135,6 +135,8 @@ impl Shape {
         if next.upper_marked {
             self.upper = if self.upper_marked { self.upper.max(next.upper) } else { next.upper };
             self.upper_marked = true;
+        } else if !self.upper_marked && next.size > 0 {
+            self.upper = if self.size > 0 { self.upper.max(next.upper) } else { next.upper };
         }
         if self.size == 0 {
             (self.true_lower, self.true_upper, self.basic) = (next.true_lower, next.true_upper, next.basic);
@@ -149,7 +151,7 @@ impl Shape {
         Some(())
     }
 
-    /// Settles the bounds that no marker fixes: they enclose the data, padded to its alignment.
+    /// Settles the bounds that no marker fixes: they enclose the parts, each with its padding, and are padded again.
     #[inline]
     pub fn finished(mut self, one_run: bool) -> Option<Self> {
         self.true_upper.checked_sub(self.true_lower)?;
@@ -161,7 +163,7 @@ impl Shape {
             };
         }
         if !self.upper_marked {
-            let end = if self.size == 0 { self.lower } else { self.true_upper.max(self.lower) };
+            let end = if self.size == 0 { self.lower } else { self.upper.max(self.lower) };
             let padding = self.lower.wrapping_sub(end) & (isize::from(self.alignment) - 1);
             self.upper = end.checked_add(padding)?;
         }

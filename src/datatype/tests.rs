@@ -5,9 +5,9 @@ use fastrand::Rng;
 use super::*;
 use crate::error::Class;
 
-/// The standard's type map, with the bound markers as entries.
+/// The standard's type map, with the bound markers as entries, and where its parts end with their padding.
 #[derive(Clone, Default)]
-struct TypeMap(Vec<(Predefined, isize)>);
+struct TypeMap(Vec<(Predefined, isize)>, Vec<isize>);
 
 impl TypeMap {
     fn data(&self) -> impl Iterator<Item = (Predefined, isize)> {
@@ -24,7 +24,8 @@ impl TypeMap {
     }
 
     fn bounds(&self) -> (isize, isize) {
-        let (start, end) = self.true_bounds();
+        let (start, data_end) = self.true_bounds();
+        let end = self.1.iter().copied().fold(data_end, isize::max);
         let alignment = self.data().map(|(basic, _)| basic.size() as isize).max().unwrap_or(1);
         let padded_end = start + (end - start + alignment - 1) / alignment * alignment;
         (self.marks(Predefined::Lb).min().unwrap_or(start), self.marks(Predefined::Ub).max().unwrap_or(padded_end))
@@ -35,14 +36,15 @@ impl TypeMap {
     }
 
     fn add_block(&mut self, of: &Self, length: usize, displacement: isize) {
-        let extent = of.extent();
+        let (extent, end) = (of.extent(), of.data().next().map(|_| of.bounds().1));
         for copy in 0..length as isize {
             self.0.extend(of.0.iter().map(|&(basic, at)| (basic, at + displacement + copy * extent)));
+            self.1.extend(end.map(|end| end + displacement + copy * extent));
         }
     }
 
     fn resized(&self, lower: isize, extent: isize) -> Self {
-        Self(self.data().chain([(Predefined::Lb, lower), (Predefined::Ub, lower + extent)]).collect())
+        Self(self.data().chain([(Predefined::Lb, lower), (Predefined::Ub, lower + extent)]).collect(), Vec::new())
     }
 
     /// The cells of an array for which `owned(dimension, index)` holds in every dimension.
@@ -82,7 +84,7 @@ fn random_leaf(random: &mut Rng) -> (Datatype, TypeMap) {
         DoubleInt => vec![(Double, 0), (Int, 8)],
         _ => vec![(basic, 0)],
     };
-    (basic.into(), TypeMap(entries))
+    (basic.into(), TypeMap(entries, Vec::new()))
 }
 
 fn random_subarray(random: &mut Rng, order: Order, of: Datatype, inner: &TypeMap) -> (Recipe, TypeMap) {
