@@ -28,6 +28,17 @@ static void blocking_barrier_waits(void) {
     CHECK(left >= entered);
 }
 
+/* The standard forbids this order, but mpi4py's fault tolerance calls have it. */
+static void blocking_and_nonblocking_cross(void) {
+    MPI_Request request;
+    int sum = 1;
+    if (rank > 0) MPI_Barrier(WORLD);
+    MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    if (rank == 0) MPI_Barrier(WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(sum, size);
+}
+
 static void many_overlap(void) {
     enum { N = 200 };
     MPI_Request requests[N];
@@ -74,6 +85,7 @@ int main(int argc, char **argv) {
     barrier_waits(0);
     barrier_waits(1);
     blocking_barrier_waits();
+    blocking_and_nonblocking_cross();
     many_overlap();
     restarts_in_any_order();
     return MPI_Finalize();

@@ -8,6 +8,8 @@ use crate::sync::{Counter, Shared};
 /// Internal tags below these are free for other modules.
 const FIRST_STANDING_TAG: u64 = 1 << 16;
 const FIRST_PASSING_TAG: u64 = 1 << 30;
+const FIRST_STARTED_TAG: u64 = FIRST_PASSING_TAG + TAGS_PER_ORDER;
+const TAGS_PER_ORDER: u64 = 1 << 29;
 
 /// One rank's arguments to a collective operation, which can be run any number of times.
 pub trait Collective: Compiled + Send + Sync + 'static {
@@ -36,6 +38,7 @@ struct Members {
     local: Option<Team>,
     crowded: bool,
     passing_rounds: Counter,
+    started_rounds: Counter,
     standing_rounds: Counter,
 }
 
@@ -70,8 +73,8 @@ impl Team {
     }
 
     pub(super) fn of(channel: Channel, local: Option<Team>, crowded: bool) -> Self {
-        let (passing_rounds, standing_rounds) = Default::default();
-        Self(Shared::new(Members { channel, local, crowded, passing_rounds, standing_rounds }))
+        let (passing_rounds, started_rounds, standing_rounds) = Default::default();
+        Self(Shared::new(Members { channel, local, crowded, passing_rounds, started_rounds, standing_rounds }))
     }
 
     #[inline]
@@ -143,10 +146,10 @@ impl Team {
         failure.into_result()
     }
 
-    /// Starts the next collective as a task.
+    /// Starts the next nonblocking collective. These have an order of their own, as in other MPIs: some programs rely
+    /// on that, and call a blocking collective before a nonblocking one on one rank and after it on another.
     pub fn start(&self, collective: impl Collective) -> Task {
-        let round = self.begin();
-        self.endpoint().spawn(async move { round.run(&collective).await.map(|()| Status::EMPTY) })
+        Round { team: self.clone(), tags: self.take_tags(Members::started_tag) }.start(collective)
     }
 
     #[inline]
@@ -159,7 +162,11 @@ impl Team {
 impl Members {
     #[inline]
     fn passing_tag(&self) -> i32 {
-        (FIRST_PASSING_TAG + self.passing_rounds.add(1) % FIRST_PASSING_TAG) as i32
+        (FIRST_PASSING_TAG + self.passing_rounds.add(1) % TAGS_PER_ORDER) as i32
+    }
+
+    fn started_tag(&self) -> i32 {
+        (FIRST_STARTED_TAG + self.started_rounds.add(1) % TAGS_PER_ORDER) as i32
     }
 
     fn standing_tag(&self) -> i32 {
@@ -170,6 +177,12 @@ impl Members {
 impl Round {
     pub fn team(&self) -> &Team {
         &self.team
+    }
+
+    /// Runs `collective` as a task.
+    pub fn start(self, collective: impl Collective) -> Task {
+        let team = self.team.clone();
+        team.endpoint().spawn(async move { self.run(&collective).await.map(|()| Status::EMPTY) })
     }
 
     /// Runs `collective` to its end, and returns the first error on the way.

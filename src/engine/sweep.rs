@@ -27,7 +27,7 @@ impl Engine {
 
     /// All at once, since ranks need not list their objects in the same order.
     fn take_leave(&self, teams: Vec<Team>) -> Result<()> {
-        let goodbyes: Vec<_> = teams.iter().map(|team| team.start(Barrier)).collect();
+        let goodbyes: Vec<_> = teams.iter().map(|team| team.begin().start(Barrier)).collect();
         let outcomes = goodbyes.iter().map(|goodbye| self.endpoint.wait_until(|| goodbye.outcome()));
         outcomes.fold(None, |first, outcome| first.or(outcome.error)).map_or(Ok(()), Err)
     }
