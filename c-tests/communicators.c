@@ -96,6 +96,11 @@ static int split_size(int type, const char *key, const char *value) {
     MPI_Comm part;
     MPI_Info info = info_with(key, value);
     MPI_Comm_split_type(MPI_COMM_WORLD, type, 0, info, &part);
+    if (type == MPI_COMM_TYPE_HW_UNGUIDED) {
+        int length, names_resource;
+        MPI_Info_get_valuelen(info, "mpi_hw_resource_type", &length, &names_resource);
+        CHECK_EQ(names_resource, part != MPI_COMM_NULL);
+    }
     MPI_Info_free(&info);
     return part == MPI_COMM_NULL ? 0 : sum_over(part, 1);
 }

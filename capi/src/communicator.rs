@@ -1,7 +1,7 @@
 //! Communicators: their accessors, and making and freeing them.
 
 use tercet::comm::Communicator;
-use tercet::comm::hardware::SplitType;
+use tercet::comm::hardware::{RESOURCE_KEY, SplitType};
 use tercet::p2p::Status;
 use tercet::request::Request;
 
@@ -166,7 +166,16 @@ pub extern "C-unwind" fn PMPI_Comm_split_type(
             MPI_COMM_TYPE_RESOURCE_GUIDED => Some(SplitType::ResourceGuided),
             _ => return Err(error!(Arg, "split_type is {split_type}, which is no MPI_COMM_TYPE_ constant")),
         };
-        construct(mpi, "newcomm", newcomm, comm.split_by_type(split_type, key, &read_info(info)?))
+        construct(mpi, "newcomm", newcomm, comm.split_by_type(split_type, key, &read_info(info)?))?;
+        // An unguided split tells the caller, in the caller's own info, which resource it went by.
+        if split_type == Some(SplitType::HardwareUnguided)
+            && info.dynamic().is_some()
+            && let Ok(part) = mpi.get(newcomm.get("newcomm")?)
+            && let Some(resource) = part.info().get(RESOURCE_KEY)
+        {
+            crate::info::change(info, |info| info.set(RESOURCE_KEY, resource))?;
+        }
+        Ok(())
     })
 }
 

@@ -19,7 +19,7 @@ pub fn is_alive(handle: Handle) -> bool {
     INFOS.lock().with(handle, |_| ()).is_some()
 }
 
-fn change<R>(handle: MPI_Info, change: impl FnOnce(&mut Info) -> R) -> Result<R> {
+pub fn change<R>(handle: MPI_Info, change: impl FnOnce(&mut Info) -> R) -> Result<R> {
     ensure!(handle != MPI_INFO_ENV, Info, "MPI_INFO_ENV cannot be changed");
     handle.dynamic().and_then(|place| INFOS.lock().with(place, change)).ok_or_else(|| handle.invalid())
 }

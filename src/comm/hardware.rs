@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::object::Info;
 use crate::os::cpus::{self, CpuSet, Level};
 
-pub(super) const RESOURCE_KEY: &str = "mpi_hw_resource_type";
+pub const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const PROCESS_SET_KEY: &str = "mpi_pset_name";
 
 /// The largest first, under the names that programs know from hwloc.
