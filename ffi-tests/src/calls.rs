@@ -89,7 +89,10 @@ fn datatypes_know_their_names(mpi: &Mpi) {
         mpi.succeed("MPI_Type_get_name", &[handle, address(&mut name), address(&mut length)]);
         // SAFETY: the array ends in a zero.
         let name = unsafe { CStr::from_ptr(name.as_ptr()) }.to_str().unwrap();
-        assert!(name.starts_with(datatype.name()), "{name} is not {}", datatype.name());
+        let synonyms = [Predefined::LongLong, Predefined::CFloatComplex];
+        let older =
+            ["MPI_LONG_LONG_INT", "MPI_C_COMPLEX"].into_iter().zip(synonyms).any(|pair| pair == (name, datatype));
+        assert!(name == datatype.name() || older, "{name} is not {}", datatype.name());
     }
 }
 

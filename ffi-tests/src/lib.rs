@@ -45,7 +45,8 @@ pub struct Ending {
 
 impl Ending {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
+        // The library would warn that this is no setting.
+        let output = command.env_remove("TERCET_TEST_PREFIX").output().unwrap();
         Self {
             status: output.status.code().expect("killed by a signal"),
             stderr: String::from_utf8(output.stderr).unwrap(),

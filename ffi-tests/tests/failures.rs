@@ -6,7 +6,9 @@ use tercet_abi::Abi;
 use tercet_ffi_tests::{Ending, Program, mpicc, prefix};
 
 fn main_of(body: &str) -> String {
-    format!("#include <mpi.h>\n#include <stdio.h>\nint main(void) {{ int n = 0; {body} return n; }}\n")
+    format!(
+        "#include <mpi.h>\n#include <stdio.h>\n#include <unistd.h>\nint main(void) {{ int n = 0; {body} return n; }}\n"
+    )
 }
 
 /// The exit status and standard error of a job of one rank.
@@ -35,9 +37,7 @@ fn a_call_outside_the_life_of_mpi_says_so() {
 
 #[test]
 fn an_abort_gives_its_code_and_keeps_buffered_output() {
-    let (status, said) = run(
-        r#"setvbuf(stderr, 0, _IOFBF, 0); fputs("last words", stderr); MPI_Init(0, 0); MPI_Abort(MPI_COMM_WORLD, 42);"#,
-    );
+    let (status, said) = run(r#"dup2(2, 1); MPI_Init(0, 0); printf("last words"); MPI_Abort(MPI_COMM_WORLD, 42);"#);
     assert!(status == 42 && said.starts_with("last words"), "{status}: {said}");
 }
 
