@@ -1,5 +1,6 @@
 //! mpiexec, the wrappers and `tercet`, used as from a shell.
 
+mod cluster;
 mod drop_in;
 mod faults;
 mod flags;

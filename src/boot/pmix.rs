@@ -1,6 +1,6 @@
 //! PMIx, which Open MPI's launcher and `srun --mpi=pmix` offer, through the system's libpmix.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
@@ -15,11 +15,13 @@ use crate::{ensure, error};
 
 const SONAME: &str = "libpmix.so.2";
 const RANK_WILDCARD: u32 = u32::MAX - 1;
+const BOOL: u16 = 1;
 const STRING: u16 = 3;
 const UINT32: u16 = 14;
 const GLOBAL: u8 = 3;
 const JOB_SIZE: &CStr = c"pmix.job.size";
 const UNIV_SIZE: &CStr = c"pmix.univ.size";
+const COLLECT_DATA: &CStr = c"pmix.collect";
 const APPNUM: &CStr = c"pmix.appnum";
 
 #[derive(Clone, Copy)]
@@ -38,12 +40,19 @@ struct Value {
 #[repr(C)]
 union Data {
     string: *mut c_char,
+    flag: bool,
     uint32: u32,
     largest: [usize; 3],
 }
 
-/// No call here passes a `pmix_info_t`.
-type Infos = *const c_void;
+#[repr(C)]
+struct Info {
+    key: [u8; 512],
+    flags: u32,
+    value: Value,
+}
+
+type Infos = *const Info;
 
 pub struct Pmix {
     /// Never unloaded: its threads and exit handlers would be left without code.
@@ -165,8 +174,12 @@ impl Launcher for Pmix {
     }
 
     fn fence(&self) -> Result<()> {
+        // Not every server finds a rank's later values when asked for them on demand.
+        let mut collect = Info { key: [0; 512], flags: 0, value: Value { kind: BOOL, data: Data { largest: [0; 3] } } };
+        collect.key[..COLLECT_DATA.count_bytes()].copy_from_slice(COLLECT_DATA.to_bytes());
+        collect.value.data.flag = true;
         // SAFETY: the types are those of pmix.h; no list of processes means the whole job.
-        unsafe { call!(self.library, "PMIx_Fence", null() => *const Proc, 0 => usize, null() => Infos, 0 => usize) }
+        unsafe { call!(self.library, "PMIx_Fence", null() => *const Proc, 0 => usize, &collect => Infos, 1 => usize) }
     }
 
     fn get(&self, rank: u32, key: &str) -> Result<String> {
@@ -212,11 +225,20 @@ mod tests {
             ("sizeof(pmix_data_type_t)", size_of_val(&STRING)),
             ("sizeof(pmix_scope_t)", size_of_val(&GLOBAL)),
             ("PMIX_RANK_WILDCARD", RANK_WILDCARD as usize),
+            ("sizeof(pmix_info_t)", size_of::<Info>()),
+            ("offsetof(pmix_info_t, flags)", offset_of!(Info, flags)),
+            ("offsetof(pmix_info_t, value)", offset_of!(Info, value)),
+            ("PMIX_BOOL", BOOL.into()),
             ("PMIX_STRING", STRING.into()),
             ("PMIX_UINT32", UINT32.into()),
             ("PMIX_GLOBAL", GLOBAL.into()),
         ];
-        let keys = [("PMIX_JOB_SIZE", JOB_SIZE), ("PMIX_UNIV_SIZE", UNIV_SIZE), ("PMIX_APPNUM", APPNUM)];
+        let keys = [
+            ("PMIX_JOB_SIZE", JOB_SIZE),
+            ("PMIX_UNIV_SIZE", UNIV_SIZE),
+            ("PMIX_APPNUM", APPNUM),
+            ("PMIX_COLLECT_DATA", COLLECT_DATA),
+        ];
         let mut source = String::from(
             "#include <stddef.h>\n#include <pmix.h>
             int PMIx_Init(pmix_proc_t *, pmix_info_t *, size_t);

@@ -75,8 +75,10 @@ pub struct Lineage {
 }
 
 pub fn lineage(pid: u32) -> Option<Lineage> {
-    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = status.rsplit(|&byte| byte == b')').next()?;
+    // The name has at most 64 bytes, and the wanted fields come right after it.
+    let mut status = [0; 128];
+    let length = std::io::Read::read(&mut fs::File::open(format!("/proc/{pid}/stat")).ok()?, &mut status).ok()?;
+    let after_name = status[..length].rsplit(|&byte| byte == b')').next()?;
     let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
     Some(Lineage { parent: fields.get(1)?.parse().ok()?, has_ended: matches!(fields[0], "Z" | "X") })
 }
