@@ -17,7 +17,7 @@ static int last_used(void) {
 }
 
 static void check_messages(void) {
-    int class, first = MPI_Send(&class, 1, MPI_INT, 0, -77, MPI_COMM_SELF);
+    int class = 0, first = MPI_Send(&class, 1, MPI_INT, 0, -77, MPI_COMM_SELF);
     CHECK(strstr(text_of(MPI_ERR_TRUNCATE), "MPI_ERR_TRUNCATE") && strstr(text_of(MPI_SUCCESS), "no error"));
     CHECK(first <= MPI_ERR_LASTCODE && strstr(text_of(first), "MPI_Send") && strstr(text_of(first), "-77"));
     /* Only recent messages are kept, but an old code keeps its class. */

@@ -2,6 +2,8 @@
 /* abis: standard mpich */
 #include "check.h"
 
+#include <pthread.h>
+
 #define OK(call) CHECK_EQ(call, MPI_SUCCESS)
 
 static int elements[2], delivered, freed;
@@ -86,7 +88,13 @@ static void check_hints(MPI_T_event_registration registration) {
     check_no_hints(&info);
 }
 
+static void *do_nothing(void *result) { return result; }
+
 int main(void) {
+    /* Callbacks have to be thread-safe only in a process that has started a thread. */
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, do_nothing, NULL) == 0 && pthread_join(thread, NULL) == 0);
+
     MPI_T_event_registration created, gone, errors;
     MPI_Comm comm;
     MPI_Count before, after;

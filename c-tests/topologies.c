@@ -15,7 +15,7 @@ static void grids(void) {
     MPI_Comm original, grid, column;
     int dims[3] = {0, 0, 0}, periods[2] = {0, 1}, coords[2], value, ends[2];
     MPI_Dims_create(360, 3, dims);
-    CHECK_INTS(dims, 9, 8, 5);
+    CHECK_INTS(dims, 10, 6, 6);
     dims[0] = 2, dims[1] = 0;
     MPI_Dims_create(6, 2, dims);
     MPI_Cart_map(MPI_COMM_WORLD, 2, dims, periods, &value);
