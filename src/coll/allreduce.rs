@@ -6,7 +6,7 @@ use super::fold::{self, Operands, combine_pair, copy_unless_same, landing};
 use super::room::Room;
 use super::team::Collective;
 use super::tree::Tree;
-use super::tuning::{CROWDED_SHORT_VECTOR, FEW_RANKS, SEGMENT, SHORT_VECTOR, SLICE};
+use super::tuning::{CROWDED_SHORT_VECTOR, FEW_RANKS, REMOTE_SHORT_VECTOR, SEGMENT, SHORT_VECTOR, SLICE};
 use super::wire::{Flight, Wire};
 use crate::datatype::Buffer;
 use crate::error::Result;
@@ -45,10 +45,19 @@ pub(super) async fn allreduce(wire: &Wire<'_>, op: &Reduction, operands: &Operan
     }
 }
 
+#[inline]
+fn short_vector(wire: &Wire) -> usize {
+    match (wire.crowded(), wire.team.spans_nodes()) {
+        (true, _) => CROWDED_SHORT_VECTOR,
+        (_, true) => REMOTE_SHORT_VECTOR,
+        _ => SHORT_VECTOR,
+    }
+}
+
 /// Whether each rank had better reduce a slice of its own, straight from all the others.
 #[inline]
 pub(super) fn is_worth_slicing(wire: &Wire, vector: &Buffer) -> bool {
-    vector.bytes() > if wire.crowded() { CROWDED_SHORT_VECTOR } else { SHORT_VECTOR }
+    vector.bytes() > short_vector(wire)
         && vector.count() >= wire.size as usize
         && (wire.size <= FEW_RANKS || vector.bytes() / wire.size as usize >= SLICE)
 }
@@ -146,7 +155,7 @@ async fn butterfly(wire: &Wire<'_>, op: &Reduction, operands: &Operands) -> Resu
         op.combine(&theirs, mine, out);
         mine = out;
     }
-    if out.bytes() > SHORT_VECTOR && out.count() >= seats.count as usize {
+    if out.bytes() > short_vector(wire) && out.count() >= seats.count as usize {
         Box::pin(halve_and_double(wire, op, seats, mine, out, &room)).await;
     } else {
         let mut bit = 1;

@@ -33,15 +33,19 @@ impl Collective for Barrier {
 async fn up_and_down(wire: &Wire<'_>, nothing: &Buffer) {
     let local = wire.local();
     let tree = Tree::new(&local, 0);
-    {
-        let mut arrivals = Flight::default();
-        tree.children().for_each(|child| arrivals.add(local.receive(nothing, child)));
-        arrivals.land(wire).await;
-    }
-    match tree.parent {
-        Some(parent) => local.finish(local.send(nothing, parent)).await,
-        None if wire.team.is_inter() => wire.exchange(nothing, 0, nothing, 0).await,
-        None => {}
+    arrive(&local, tree, nothing).await;
+    if wire.team.is_inter() && wire.rank == 0 {
+        wire.exchange(nothing, 0, nothing, 0).await;
     }
     down_tree(&local, tree, nothing).await;
+}
+
+/// The root returns once all ranks have come.
+pub(super) async fn arrive(wire: &Wire<'_>, tree: Tree, nothing: &Buffer) {
+    let mut arrivals = Flight::default();
+    tree.children().for_each(|child| arrivals.add(wire.receive(nothing, child)));
+    arrivals.land(wire).await;
+    if let Some(parent) = tree.parent {
+        wire.finish(wire.send(nothing, parent)).await;
+    }
 }

@@ -9,6 +9,8 @@ mod blocks;
 mod broadcast;
 mod compiled;
 mod fold;
+mod hierarchy;
+mod modules;
 mod neighbours;
 mod pairwise;
 pub mod plain;

@@ -36,7 +36,7 @@ impl Collective for ReduceScatter {
 }
 
 impl ReduceScatter {
-    fn block(&self, rank: Rank) -> Range<usize> {
+    pub(super) fn block(&self, rank: Rank) -> Range<usize> {
         let (rank, count) = (rank as usize, self.operands.output.count());
         match &self.ends {
             Some(ends) => rank.checked_sub(1).map_or(0, |before| ends[before])..ends[rank],

@@ -14,6 +14,8 @@ pub struct Gather {
     /// At the root.
     pub receive: Option<Blocks>,
     pub root: Root,
+    /// Whether every rank knows all blocks to be equally long.
+    pub even: bool,
 }
 
 pub struct Scatter {
@@ -22,6 +24,8 @@ pub struct Scatter {
     /// `None` where the rank receives nothing, or is a root whose block stays in place.
     pub receive: Option<Buffer>,
     pub root: Root,
+    /// Whether every rank knows all blocks to be equally long.
+    pub even: bool,
 }
 
 impl Collective for Gather {

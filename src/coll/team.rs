@@ -1,4 +1,5 @@
 use super::compiled::Compiled;
+use super::modules::Modules;
 use super::wire::{Failure, Waiting, Wire};
 use crate::error::Result;
 use crate::group::Rank;
@@ -37,6 +38,8 @@ struct Members {
     channel: Channel,
     local: Option<Team>,
     crowded: bool,
+    spans_nodes: bool,
+    modules: Option<Box<Modules>>,
     passing_rounds: Counter,
     started_rounds: Counter,
     standing_rounds: Counter,
@@ -58,12 +61,9 @@ pub(super) struct Tags {
 
 impl Team {
     pub fn new(channel: Channel) -> Self {
-        // Another job may be of another opinion, and all members have to choose the same algorithms.
+        // Another node or job may be of another opinion, and all members have to choose the same algorithms.
         let endpoint = channel.endpoint();
-        let crowded = endpoint.crowded() && {
-            let job = endpoint.world();
-            channel.addressed().iter().all(|peer| job.rank_of(peer).is_some())
-        };
+        let crowded = endpoint.crowded() && is_within_job(&channel) && endpoint.holds(channel.addressed());
         Self::of(channel, None, crowded)
     }
 
@@ -74,7 +74,11 @@ impl Team {
 
     pub(super) fn of(channel: Channel, local: Option<Team>, crowded: bool) -> Self {
         let (passing_rounds, started_rounds, standing_rounds) = Default::default();
-        Self(Shared::new(Members { channel, local, crowded, passing_rounds, started_rounds, standing_rounds }))
+        let spans_nodes = local.is_none() && !channel.endpoint().holds(channel.addressed());
+        let modules = Modules::new(spans_nodes);
+        let members =
+            Members { channel, local, crowded, spans_nodes, modules, passing_rounds, started_rounds, standing_rounds };
+        Self(Shared::new(members))
     }
 
     #[inline]
@@ -125,6 +129,11 @@ impl Team {
         self.0.crowded
     }
 
+    #[inline]
+    pub(super) fn spans_nodes(&self) -> bool {
+        self.0.spans_nodes
+    }
+
     /// Takes the next place in the order, for one run of one collective.
     #[inline]
     pub fn begin(&self) -> Round {
@@ -142,7 +151,10 @@ impl Team {
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
         let failure = Failure::default();
         let wire = Wire::new(self, self.take_tags(Members::passing_tag), Waiting::Blocks, &failure);
-        collective.run_now(&wire)?;
+        match &self.0.modules {
+            Some(modules) if modules.run_now(&wire, collective.operation())? => {}
+            _ => collective.run_now(&wire)?,
+        }
         failure.into_result()
     }
 
@@ -157,6 +169,11 @@ impl Team {
         let own = take(&self.0);
         Tags { own, local: self.0.local.as_ref().map_or(own, |local| take(&local.0)) }
     }
+}
+
+fn is_within_job(channel: &Channel) -> bool {
+    let job = channel.endpoint().world();
+    channel.addressed().iter().all(|peer| job.rank_of(peer).is_some())
 }
 
 impl Members {
@@ -188,7 +205,9 @@ impl Round {
     /// Runs `collective` to its end, and returns the first error on the way.
     pub async fn run(&self, collective: &impl Collective) -> Result<()> {
         let failure = Failure::default();
-        collective.run_boxed(&Wire::new(&self.team, self.tags, Waiting::Suspends, &failure)).await?;
+        let wire = Wire::new(&self.team, self.tags, Waiting::Suspends, &failure);
+        let planned = self.team.0.modules.as_ref().and_then(|modules| modules.plan(&wire, collective.operation()));
+        planned.unwrap_or_else(|| collective.run_boxed(&wire)).await?;
         failure.into_result()
     }
 }

@@ -31,3 +31,10 @@ pub const ALLTOALL_BRUCK_BLOCK: usize = 128;
 pub const ALLTOALL_BRUCK_RANKS: u32 = 24;
 /// From this many ranks, long blocks of an allgather go round a ring, which keeps two links busy instead of all.
 pub const RING_RANKS: u32 = 32;
+
+/// Between nodes a step costs far more, so a vector stays whole for longer.
+pub const REMOTE_SHORT_VECTOR: usize = 64 * KIB;
+/// The segment of the pipeline that runs within and between nodes.
+pub const NODE_SEGMENT: usize = 256 * KIB;
+/// The largest block that goes through the leaders of nodes in a gather or scatter.
+pub const RELAYED_BLOCK: usize = KIB;

@@ -54,6 +54,19 @@ impl<'a> Wire<'a> {
         Self::new(self.team.local(), Tags { own: self.tags.local, ..self.tags }, self.waiting, self.failure)
     }
 
+    /// The same collective on a part of the team.
+    pub(super) fn on<'b>(&self, part: &'b Team) -> Wire<'b>
+    where
+        'a: 'b,
+    {
+        Wire::new(part, self.tags, self.waiting, self.failure)
+    }
+
+    /// For steps that run side by side, of which none may hold the thread.
+    pub(super) fn overlapping(&self) -> Self {
+        Self::new(self.team, self.tags, Waiting::Suspends, self.failure)
+    }
+
     /// Whether a chain of dependent steps costs more than any number of messages. Two ranks have no choice to make.
     #[inline]
     pub(super) fn crowded(&self) -> bool {

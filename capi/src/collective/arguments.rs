@@ -39,6 +39,8 @@ pub struct Varying<N, D>(pub In<c_void>, pub In<N>, pub In<D>, pub MPI_Datatype)
 pub struct Typed<N, D>(pub In<c_void>, pub In<N>, pub In<D>, pub In<MPI_Datatype>);
 
 pub trait BlockArguments {
+    const EVEN: bool = false;
+
     fn start(&self) -> In<c_void>;
     fn blocks(&self, mpi: &Engine, side: &Side, number: usize) -> Result<Blocks>;
 
@@ -57,6 +59,8 @@ impl<N: Integer> Even<N> {
 }
 
 impl<N: Integer> BlockArguments for Even<N> {
+    const EVEN: bool = true;
+
     #[inline(always)]
     fn start(&self) -> In<c_void> {
         self.0

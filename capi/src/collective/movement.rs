@@ -40,20 +40,20 @@ fn rooted(
     }
 }
 
-pub fn gather(
-    mpi: &Engine, comm: &Communicator, send: Even<impl Integer>, receive: impl BlockArguments, root: c_int,
+pub fn gather<B: BlockArguments>(
+    mpi: &Engine, comm: &Communicator, send: Even<impl Integer>, receive: B, root: c_int,
 ) -> Result<Gather> {
     let root = root_of(comm, root)?;
     let (send, receive) = rooted(mpi, comm, root, (send, SEND), (receive, RECEIVE))?;
-    Ok(Gather { send, receive, root })
+    Ok(Gather { send, receive, root, even: B::EVEN })
 }
 
-pub fn scatter(
-    mpi: &Engine, comm: &Communicator, send: impl BlockArguments, receive: Even<impl Integer>, root: c_int,
+pub fn scatter<B: BlockArguments>(
+    mpi: &Engine, comm: &Communicator, send: B, receive: Even<impl Integer>, root: c_int,
 ) -> Result<Scatter> {
     let root = root_of(comm, root)?;
     let (receive, send) = rooted(mpi, comm, root, (receive, RECEIVE), (send, SEND))?;
-    Ok(Scatter { send, receive, root })
+    Ok(Scatter { send, receive, root, even: B::EVEN })
 }
 
 pub fn allgather(

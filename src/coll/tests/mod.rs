@@ -1,5 +1,6 @@
 //! Every collective against a naive model, on simulated ranks.
 
+mod clusters;
 mod model;
 mod plain_data;
 mod vectors;

@@ -163,13 +163,15 @@ impl Case {
         let output = Vector::new(before.collect(), Spacing::random(&mut dice));
         let (send, receive) = (self.blocks(&input, &sent), self.blocks(&output, &expected));
         let own = |vector: &Vector, blocks: &[_]| (!in_place && !blocks.is_empty()).then(|| vector.buffer());
-        let (round, is_root) = (team.begin(), root == Root::Here);
+        let (round, is_root, even) = (team.begin(), root == Root::Here, !self.varying);
         let outcome = match self.kind {
             Kind::Gather => {
-                round.run(&Gather { send: own(&input, &sent), receive: is_root.then_some(receive), root }).await
+                round.run(&Gather { send: own(&input, &sent), receive: is_root.then_some(receive), root, even }).await
             }
             Kind::Scatter => {
-                round.run(&Scatter { send: is_root.then_some(send), receive: own(&output, &expected), root }).await
+                round
+                    .run(&Scatter { send: is_root.then_some(send), receive: own(&output, &expected), root, even })
+                    .await
             }
             Kind::Allgather => round.run(&Allgather { send: own(&input, &sent), receive }).await,
             _ => round.run(&Alltoall { send: (!in_place).then_some(send), receive }).await,

@@ -1,0 +1,102 @@
+//! Collectives on several simulated nodes: their results, and how their traffic grows.
+
+use super::model::{Case, Kind};
+use super::team;
+use super::vectors::{Operation, Spacing, Vector};
+use crate::boot::Nodes;
+use crate::coll::*;
+use crate::comm::Communicator;
+use crate::link::Traffic;
+use crate::p2p::{Endpoint, simulated};
+use crate::sync::Shared;
+
+#[test]
+fn uneven_and_interleaved_placements_match_the_model() {
+    for (seed, ranks) in (0..).zip((2..=13u32).cycle().take(48).chain([40])) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut hosts: Vec<_> = (0..ranks).map(|_| random.u32(..=ranks.isqrt())).collect();
+        if random.bool() {
+            hosts.sort_unstable();
+        }
+        let split = if seed % 5 == 4 { random.u32(1..ranks) } else { ranks };
+        let kinds = Kind::ALL.into_iter().filter(|kind| split == ranks || kind.works_between_groups());
+        let cases = &Vec::from_iter(kinds.map(|kind| Case::random(kind, ranks, split, &mut random)));
+        simulated::run_on(Nodes::new(hosts), ranks, seed, |endpoint: Shared<Endpoint>| async move {
+            let team = team(&endpoint, split, false);
+            for case in cases {
+                case.check(&team, endpoint.me().0).await;
+            }
+            barrier(team.begin()).await.unwrap();
+        });
+    }
+}
+
+/// Every collective once, on one word or one word for each rank.
+async fn run_each(team: &Team) {
+    let (me, size) = (u64::from(team.rank()), u64::from(team.size()));
+    let root = if me == size - 1 { Root::Here } else { Root::At(team.size() - 1) };
+    let words = |count: u64| Vector::new(vec![me; count as usize], Spacing::Dense);
+    let each = |vector: &Vector| Blocks::Even { all: vector.buffer(), count: 1 };
+    let (own, all, ranks) = (words(1), words(size), Vec::from_iter(0..size));
+    let (op, sum, at_root) = (|| Operation::Sum.reduction(), size * (size - 1) / 2, root == Root::Here);
+
+    let data = words(1);
+    team.begin().run(&Broadcast { data: data.buffer(), root }).await.unwrap();
+    assert!(data.holds(vec![size - 1]));
+
+    let operands = || Operands { input: own.buffer(), output: data.buffer() };
+    team.begin().run(&Reduce { operands: operands(), op: op(), root }).await.unwrap();
+    assert!(!at_root || data.holds(vec![sum]));
+    team.begin().run(&Allreduce { operands: operands(), op: op() }).await.unwrap();
+    assert!(data.holds(vec![sum]));
+    team.begin().run(&Scan { operands: operands(), op: op(), exclusive: false }).await.unwrap();
+    assert!(data.holds(vec![me * (me + 1) / 2]));
+    let operands = Operands { input: all.buffer(), output: data.buffer() };
+    team.begin().run(&ReduceScatter { operands, ends: None, op: op() }).await.unwrap();
+    assert!(data.holds(vec![sum]));
+
+    let blocks = || at_root.then(|| each(&all));
+    team.begin().run(&Gather { send: Some(own.buffer()), receive: blocks(), root, even: true }).await.unwrap();
+    team.begin().run(&Scatter { send: blocks(), receive: Some(data.buffer()), root, even: true }).await.unwrap();
+    assert!(data.holds(vec![me]));
+    team.begin().run(&Allgather { send: Some(own.buffer()), receive: each(&all) }).await.unwrap();
+    assert!(all.holds(ranks));
+    team.begin().run(&Alltoall { send: None, receive: each(&all) }).await.unwrap();
+    assert!(all.holds(vec![me; size as usize]));
+    barrier(team.begin()).await.unwrap();
+}
+
+/// A whole job: it splits its world by parity, runs every collective on the world and on its half, and ends.
+/// Returns the mean and the largest of each of a rank's connections, packets and bytes, to all and to other nodes.
+fn traffic_of_job(ranks: u32, nodes: u32) -> [(u64, u64); 6] {
+    let placement = Nodes::new((0..ranks).map(|rank| rank / (ranks / nodes)));
+    let outcomes = simulated::run_on(placement, ranks, 0, |endpoint: Shared<Endpoint>| async move {
+        let world = Communicator::world(&endpoint);
+        let half = world.split(Some(world.rank() as i32 % 2), 0).await.unwrap().unwrap();
+        run_each(half.team()).await;
+        run_each(world.team()).await;
+    });
+    let figures = |t: &Traffic| [t.lines, t.packets, t.bytes, t.remote_lines, t.remote_packets, t.remote_bytes];
+    std::array::from_fn(|figure| {
+        let values = outcomes.iter().map(|(_, traffic)| figures(traffic)[figure]);
+        (values.clone().sum::<u64>() / u64::from(ranks), values.max().unwrap())
+    })
+}
+
+#[test]
+fn four_times_the_ranks_need_less_than_twice_the_connections() {
+    let ([few, .., few_remote, _, _], [many, .., many_remote, _, _]) = (traffic_of_job(64, 8), traffic_of_job(256, 16));
+    assert!(many.0 < 2 * few.0 && many_remote.0 < 2 * few_remote.0, "from {few:?} to {many:?}");
+    assert!(many.1 < 64, "one rank has {} connections", many.1);
+}
+
+/// Prints a table of each rank's traffic.
+#[test]
+#[ignore = "takes minutes"]
+fn thousands_of_ranks_on_64_nodes() {
+    for ranks in [256, 1024, 4096] {
+        let figures = traffic_of_job(ranks, 64);
+        println!("| {ranks} | {} |", figures.map(|(mean, largest)| format!("{mean} / {largest}")).join(" | "));
+        assert!(figures[0].1 < 200);
+    }
+}
