@@ -1,5 +1,6 @@
 //! Joining two groups into an intercommunicator, and merging one.
 
+use std::collections::BTreeSet;
 use std::hash::Hash;
 
 use super::communicator::{Communicator, team_between, team_in};
@@ -13,29 +14,52 @@ use crate::object::ErrorHandler;
 use crate::p2p::{ContextId, Endpoint};
 use crate::sync::Shared;
 
+/// Whether two processes, one of each group, are of different jobs and on different nodes.
+fn are_far_strangers(endpoint: &Endpoint, ours: &Group, theirs: &Group) -> bool {
+    let homes = |group: &Group| -> BTreeSet<_> {
+        group.iter().map(|peer| endpoint.address_of(peer)).map(|address| (address.job, address.node)).collect()
+    };
+    let theirs = homes(theirs);
+    homes(ours).iter().any(|(job, node)| theirs.iter().any(|other| other.0 != *job && other.1 != *node))
+}
+
 impl Communicator {
     /// Joins this group to another. `swap` runs on the leader alone: by whatever means, it gives the other leader the
     /// bytes that introduce this group, and returns that leader's. If it fails, all members get its error.
-    pub(super) async fn link(&self, leader: Rank, swap: impl AsyncFnOnce(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
+    /// It runs a second time if the groups have to learn each other's network addresses.
+    pub(super) async fn link(&self, leader: Rank, mut swap: impl AsyncFnMut(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
         let endpoint = self.endpoint();
-        let lead = async {
-            let ours = endpoint.fresh_context();
-            let answer = swap(&wire::with_context(ours, &wire::group_to_bytes(endpoint, self.group()))).await?;
-            let (theirs, remote) = wire::split_context(&answer)?;
+        let ours = wire::with_context(endpoint.fresh_context(), &wire::group_to_bytes(endpoint, self.group()));
+        let lead = async || {
+            let theirs = swap(&ours).await?;
+            let ((ours, _), (theirs, remote)) = (wire::split_context(&ours)?, wire::split_context(&theirs)?);
             Ok(wire::with_context(ContextId::of((ours.0.min(theirs.0), ours.0.max(theirs.0))), remote))
         };
-        let outcome = if self.rank() == leader { lead.await } else { Ok(Vec::new()) };
-        let introduction = meeting::announce(self.team(), leader, outcome).await?;
+        let introduction = meeting::announce(self.team(), leader, lead).await?;
         let (context, remote) = wire::split_context(&introduction)?;
         let remote = wire::group_from_bytes(endpoint, remote)?;
         ensure!(remote.iter().all(|peer| self.group().rank_of(peer).is_none()), Comm, "the two groups overlap");
+        if are_far_strangers(endpoint, self.group(), &remote) {
+            self.swap_cards(&remote, leader, swap).await?;
+        }
         Ok(self.child(team_between(endpoint, context, self.group().clone(), remote)))
     }
 
+    /// Teaches all members the network addresses of `remote`. If one process has no network, both groups fail alike.
+    async fn swap_cards(
+        &self, remote: &Group, leader: Rank, swap: impl AsyncFnOnce(&[u8]) -> Result<Vec<u8>>,
+    ) -> Result<()> {
+        let endpoint = self.endpoint();
+        let card = wire::outcome_to_bytes(endpoint.card_of(endpoint.me()));
+        let ours = wire::list_to_bytes(&plain::allgather_bytes(self.team().begin(), card).await?);
+        let theirs = meeting::announce(self.team(), leader, async || swap(&ours).await).await?;
+        let cards = |list: &[u8]| wire::list_from_bytes(list).map(wire::outcome_from_bytes).collect::<Result<Vec<_>>>();
+        let mut introductions = remote.iter().zip(cards(&ours).and(cards(&theirs))?);
+        introductions.try_for_each(|(peer, card)| endpoint.introduce(&endpoint.address_of(peer), &card))
+    }
+
     /// Links through `partner`, the other group's leader, which only `leader` needs to know.
-    async fn link_through<Key: Hash>(
-        &self, leader: i32, partner: impl FnOnce() -> Result<(Peer, Key)>,
-    ) -> Result<Self> {
+    async fn link_through<Key: Hash>(&self, leader: i32, partner: impl Fn() -> Result<(Peer, Key)>) -> Result<Self> {
         self.link(self.member("local_leader", leader)?, async |ours| {
             let (partner, key) = partner()?;
             ensure!(self.group().rank_of(partner).is_none(), Rank, "remote_leader is in the local group");
@@ -46,7 +70,7 @@ impl Communicator {
 
     /// Only the leader asks for `bridge`, the communicator that has the remote leader.
     pub async fn create_inter(
-        &self, leader: i32, bridge: impl FnOnce() -> Result<Shared<Self>>, remote_leader: i32, tag: i32,
+        &self, leader: i32, bridge: impl Fn() -> Result<Shared<Self>>, remote_leader: i32, tag: i32,
     ) -> Result<Self> {
         self.require_intra()?;
         self.link_through(leader, || {

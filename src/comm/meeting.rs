@@ -69,7 +69,10 @@ pub(super) async fn swap_between_groups(team: &Team, bytes: &[u8]) -> Result<Vec
     plain::broadcast_bytes(team.local().begin(), answer, 0).await
 }
 
-/// Returns, on all members of `team`, the `outcome` of `leader`, be it an error.
-pub(super) async fn announce(team: &Team, leader: Rank, outcome: Result<Vec<u8>>) -> Result<Vec<u8>> {
+/// Returns, on all members of `team`, what `lead` gives on `leader`, be it an error.
+pub(super) async fn announce(
+    team: &Team, leader: Rank, lead: impl AsyncFnOnce() -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    let outcome = if team.rank() == leader { lead().await } else { Ok(Vec::new()) };
     wire::outcome_from_bytes(plain::broadcast_bytes(team.begin(), wire::outcome_to_bytes(outcome), leader).await?)
 }

@@ -30,6 +30,18 @@ pub(super) fn split_context(bytes: &[u8]) -> Result<(ContextId, &[u8])> {
     Ok((ContextId(u64::from_le_bytes(*context)), rest))
 }
 
+pub(super) fn list_to_bytes(items: &[Vec<u8>]) -> Vec<u8> {
+    items.iter().flat_map(|item| (item.len() as u32).to_le_bytes().into_iter().chain(item.iter().copied())).collect()
+}
+
+pub(super) fn list_from_bytes(mut bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    std::iter::from_fn(move || {
+        let (length, rest) = bytes.split_first_chunk()?;
+        bytes = rest;
+        bytes.split_off(..u32::from_le_bytes(*length) as usize).map(<[u8]>::to_vec)
+    })
+}
+
 pub(super) fn numbers_to_bytes(numbers: impl IntoIterator<Item = i32>) -> Vec<u8> {
     numbers.into_iter().flat_map(i32::to_le_bytes).collect()
 }

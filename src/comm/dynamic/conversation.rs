@@ -37,40 +37,56 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    pub fn say(&self, message: &[u8]) -> io::Result<()> {
-        let framed = [&GREETING[..], &(message.len() as u32).to_le_bytes(), message].concat();
-        let mut rest = &framed[..];
-        while !rest.is_empty() {
-            rest = &rest[self.retry(None, || self.socket.try_send(rest))?..];
-        }
-        Ok(())
-    }
-
-    fn fill(&self, deadline: Option<Instant>, mut rest: &mut [u8]) -> io::Result<()> {
-        while !rest.is_empty() {
-            match self.retry(deadline, || self.socket.try_receive(rest))? {
+    /// Fills `room`, and meanwhile sends what it can of `unsent`: both sides may have more to say than the socket holds.
+    fn fill(&self, deadline: Option<Instant>, mut room: &mut [u8], unsent: &mut &[u8]) -> io::Result<()> {
+        while !room.is_empty() {
+            let received = self.retry(deadline, || {
+                // A failure shows up in the receive too.
+                if !unsent.is_empty() {
+                    *unsent = &unsent[self.socket.try_send(unsent).unwrap_or(0)..];
+                }
+                self.socket.try_receive(room)
+            });
+            match received? {
                 0 => return Err(ErrorKind::ConnectionReset.into()),
-                bytes => rest = &mut rest[bytes..],
+                bytes => room = &mut room[bytes..],
             }
         }
         Ok(())
     }
 
-    /// The deadline is for the message's beginning.
-    pub fn listen(&self, deadline: Option<Instant>) -> io::Result<Vec<u8>> {
+    fn hear(&self, deadline: Option<Instant>, unsent: &mut &[u8]) -> io::Result<Vec<u8>> {
         let (mut greeting, mut length) = ([0; GREETING.len()], [0; 4]);
-        self.fill(deadline, &mut greeting)?;
+        self.fill(deadline, &mut greeting, unsent)?;
         if greeting != GREETING {
             return Err(io::Error::other("the other end is not this version of Tercet"));
         }
-        self.fill(None, &mut length)?;
+        self.fill(None, &mut length, unsent)?;
         let mut message = vec![0; u32::from_le_bytes(length) as usize];
-        self.fill(None, &mut message)?;
+        self.fill(None, &mut message, unsent)?;
         Ok(message)
     }
 
-    pub fn speak_first(&self, message: &[u8]) -> io::Result<Vec<u8>> {
-        self.say(message)?;
-        self.listen(None)
+    fn send(&self, mut unsent: &[u8]) -> io::Result<()> {
+        while !unsent.is_empty() {
+            unsent = &unsent[self.retry(None, || self.socket.try_send(unsent))?..];
+        }
+        Ok(())
     }
+
+    /// Says nothing unless the other side's message begins before the deadline.
+    pub fn answer(&self, deadline: Option<Instant>, message: &[u8]) -> io::Result<Vec<u8>> {
+        let theirs = self.hear(deadline, &mut &[][..])?;
+        self.send(&framed(message)).map(|()| theirs)
+    }
+
+    pub fn swap(&self, message: &[u8]) -> io::Result<Vec<u8>> {
+        let mut unsent = &framed(message)[..];
+        let theirs = self.hear(None, &mut unsent)?;
+        self.send(unsent).map(|()| theirs)
+    }
+}
+
+fn framed(message: &[u8]) -> Vec<u8> {
+    [&GREETING[..], &(message.len() as u32).to_le_bytes(), message].concat()
 }

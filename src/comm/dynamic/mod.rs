@@ -1,11 +1,11 @@
-//! Connections between jobs. Sockets carry only the leaders' introductions; messages go through shared memory.
+//! Connections between jobs. Sockets carry only the leaders' introductions.
 
 mod conversation;
 mod names;
 mod port;
 mod spawn;
 
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, RawFd};
 
 pub use names::Names;
 pub use port::Ports;
@@ -22,12 +22,12 @@ use conversation::Conversation;
 impl Communicator {
     /// Waits for a group that connects to a port of `root`, who alone asks for its name.
     pub async fn accept(&self, root: i32, ports: &Ports, name: impl FnOnce() -> Result<String>) -> Result<Self> {
-        self.link(self.root(root)?, async |ours| ports.find(&name()?)?.accept(self.endpoint(), None, ours)).await
+        self.link_by_socket(root, |ours| ports.find(&name()?)?.accept(self.endpoint(), None, ours)).await
     }
 
     /// Only `root` asks for the port's name and the info, whose key `timeout` is in seconds.
     pub async fn connect(&self, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<Self> {
-        self.link(self.root(root)?, async |ours| {
+        self.link_by_socket(root, |ours| {
             let (name, info) = port()?;
             port::connect(self.endpoint(), &name, port::patience(&info), ours)
         })
@@ -37,7 +37,7 @@ impl Communicator {
     /// Connects this one process to that at the other end of a socket, and reads no more than that one writes.
     pub async fn join(&self, socket: RawFd) -> Result<Self> {
         self.link(0, async |ours| {
-            let swapped = Conversation::new(self.endpoint(), Socket::lent(socket)).speak_first(ours);
+            let swapped = Conversation::new(self.endpoint(), Socket::lent(socket)).swap(ours);
             swapped.map_err(|cause| Error::from_os(format_args!("talk through fd {socket}"), &cause))
         })
         .await
@@ -47,6 +47,22 @@ impl Communicator {
     pub fn disconnect(&self) -> Result<()> {
         self.channel().finish_sends();
         self.team().run(&coll::Barrier)
+    }
+
+    /// Links through the connection that `dial` makes on `root`, which has swapped the introductions by then.
+    async fn link_by_socket(&self, root: i32, dial: impl FnOnce(&[u8]) -> Result<port::Answered>) -> Result<Self> {
+        let (mut dial, mut connection) = (Some(dial), None);
+        self.link(self.root(root)?, async |ours| {
+            if let Some(dial) = dial.take() {
+                let (stream, theirs) = dial(ours)?;
+                connection = Some(stream);
+                return Ok(theirs);
+            }
+            let stream = connection.as_ref().expect("a failed dial ends the linking");
+            let swapped = Conversation::new(self.endpoint(), stream.as_fd().into()).swap(ours);
+            swapped.map_err(|cause| Error::from_os("swap network addresses", &cause))
+        })
+        .await
     }
 
     fn root(&self, root: i32) -> Result<Rank> {

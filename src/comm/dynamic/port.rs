@@ -16,6 +16,9 @@ use crate::{config, ensure, error};
 
 const PREFIX: &str = "tercet-port-";
 
+/// A connection, and the other side's introduction.
+pub(super) type Answered = (UnixStream, Vec<u8>);
+
 pub(super) struct Port {
     pub name: String,
     listener: UnixListener,
@@ -56,32 +59,31 @@ impl Port {
     }
 
     /// Swaps introductions with the next client of this user that is still waiting.
-    pub fn accept(&self, endpoint: &Endpoint, patience: Option<Duration>, ours: &[u8]) -> Result<Vec<u8>> {
+    pub fn accept(&self, endpoint: &Endpoint, patience: Option<Duration>, ours: &[u8]) -> Result<Answered> {
         let deadline = deadline(patience);
         let door = Conversation::new(endpoint, self.listener.as_fd().into());
         loop {
             let arrival = door.retry(deadline, || self.listener.accept());
             let (client, _) = arrival.map_err(|cause| failure(format_args!("accept a connection"), &cause))?;
             if is_own_user(&client)
-                && let Ok(theirs) = Conversation::new(endpoint, client.as_fd().into()).speak_first(ours)
+                && let Ok(theirs) = Conversation::new(endpoint, client.as_fd().into()).swap(ours)
             {
-                return Ok(theirs);
+                return Ok((client, theirs));
             }
         }
     }
 }
 
 /// Swaps introductions with the server. It speaks first, so a client that gives up has promised nothing.
-pub(super) fn connect(endpoint: &Endpoint, name: &str, patience: Option<Duration>, ours: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn connect(endpoint: &Endpoint, name: &str, patience: Option<Duration>, ours: &[u8]) -> Result<Answered> {
     ensure!(name.starts_with(PREFIX), Port, "port_name is \"{name}\", which MPI_Open_port did not make");
     let swap = || {
         let server = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
         if !is_own_user(&server) {
             return Err(io::Error::other("it belongs to another user"));
         }
-        let conversation = Conversation::new(endpoint, server.as_fd().into());
-        let theirs = conversation.listen(deadline(patience))?;
-        conversation.say(ours).map(|()| theirs)
+        let theirs = Conversation::new(endpoint, server.as_fd().into()).answer(deadline(patience), ours)?;
+        Ok((server, theirs))
     };
     swap().map_err(|cause| failure(format_args!("connect to port \"{name}\""), &cause))
 }
