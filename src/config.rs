@@ -56,6 +56,7 @@ settings! {
     CHECK: Switch = "off", "Look for mistakes that MPI need not notice, and report them at the end (mpiexec --check).";
     PROFILE: Switch = "off", "Measure every call, and report at the end (mpiexec --profile).";
     PROFILE_PATH: Text = "tercet-profile", "Where the profile's page and trace go, without .html and .json.";
+    END_DEADLOCKS: Switch = "on", "End a job that mpiexec finds deadlocked; off leaves it waiting for a debugger.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
     CC: Text = "", "The compiler that mpicc runs.";
     CXX: Text = "", "The compiler that mpicxx runs.";

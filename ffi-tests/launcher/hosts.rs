@@ -27,6 +27,19 @@ fn with_shell(rig: Rig) -> Rig {
 }
 
 #[test]
+fn a_deadlock_is_found_across_hosts() {
+    let rig = with_shell(Rig::new());
+    let outcome = rig.run(&format!("mpicc -pthread $SOURCES/stuck.c -o stuck; {MPIEXEC} -H a,b ./stuck tag"));
+    outcome.failed(125, "rank 1 waits for a message with tag 7, but the one from rank 0 has tag 8");
+}
+
+#[test]
+fn a_job_on_two_hosts_spawns() {
+    let rig = with_shell(Rig::new());
+    rig.run(&format!("mpicc $SOURCES/../../../c-tests/spawn.c -o spawn; {MPIEXEC} -H a,b ./spawn")).lines();
+}
+
+#[test]
 fn arguments_variables_and_the_directory_arrive_as_they_were() {
     let rig = with_shell(Rig::new());
     rig.write("show", "#!/bin/sh\necho \"$PMI_RANK $HOSTNAME $MPI_LOCALRANKID/$MPI_LOCALNRANKS $A $(cat here) $1\"");

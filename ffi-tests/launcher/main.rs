@@ -1,6 +1,7 @@
 //! mpiexec, the wrappers and `tercet`, used as from a shell.
 
 mod cluster;
+mod deadlocks;
 mod drop_in;
 mod faults;
 mod flags;

@@ -1,4 +1,4 @@
-//! `tercet env` and `tercet info`.
+//! `tercet env`, `tercet info` and `tercet status`.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use tercet::boot::abi::Abi;
 use tercet::boot::install::{Install, VERSION, path_list, shell_word};
-use tercet::config;
 use tercet::os::{cpus, process};
+use tercet::{boot, config};
 
 const HELP: &str = "Usage: tercet COMMAND
 
@@ -16,6 +16,8 @@ const HELP: &str = "Usage: tercet COMMAND
                    --abi standard, mpich or openmpi also preloads that family's libraries,
                    which programs with a DT_RPATH need
   info             print the version, ABIs, transports, launchers and settings
+  status [PID]     print what each rank of your running jobs, or of the mpiexec with this
+                   process id, is doing
   --version        print the version
   --help           print this";
 
@@ -75,19 +77,34 @@ fn info(install: &Install) -> String {
     text
 }
 
+fn status(wanted: Option<&str>) -> Result<String, String> {
+    let jobs =
+        boot::running_jobs().into_iter().filter(|(pid, _)| wanted.is_none_or(|wanted| wanted == pid.to_string()));
+    let describe = |(pid, socket): (u32, String)| {
+        format!("mpiexec {pid}\n{}", boot::status_of(&socket).unwrap_or_else(|error| format!("  {}", error.message())))
+    };
+    match (jobs.map(describe).collect::<Vec<_>>(), wanted) {
+        (pictures, _) if !pictures.is_empty() => Ok(pictures.join("\n")),
+        (_, Some(pid)) => Err(format!("{pid} is not the process id of an mpiexec of yours")),
+        (_, None) => Err("none of your jobs has its mpiexec on this host".into()),
+    }
+}
+
 fn run(arguments: &[&str]) -> Result<String, String> {
     let install = Install::of_this_program().map_err(|cause| format!("cannot find its own folder: {cause}"))?;
     match arguments {
         [] | ["help"] | [.., "--help" | "-h"] => Ok(HELP.into()),
         ["--version" | "-V" | "version"] => Ok(format!("tercet (Tercet) {VERSION}")),
         ["info"] => Ok(info(&install)),
+        ["status"] => status(None),
+        ["status", pid] => status(Some(pid)),
         ["env"] => env(&install, None),
         ["env", "--abi", abi] => env(&install, Some(abi.parse()?)),
-        [command @ ("env" | "info"), rest @ ..] => {
+        [command @ ("env" | "info" | "status"), rest @ ..] => {
             Err(format!("{command} does not take {}; try --help", rest.join(" ")))
         }
         [unknown, ..] => {
-            let nearest = ["env", "info", "--help", "--version"]
+            let nearest = ["env", "info", "status", "--help", "--version"]
                 .into_iter()
                 .min_by_key(|name| strsim::levenshtein(name, unknown));
             Err(format!("unknown command {unknown}; did you mean {}?", nearest.unwrap_or_default()))

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Nodes;
+use super::stall::Stall;
 use super::wire::{Malformed, Reader, Writer};
 
 /// The variable that names mpiexec's socket.
@@ -72,6 +73,12 @@ pub enum Message {
         rank: u32,
     },
     Card(Option<Vec<u8>>),
+    /// The answer is `Noted`.
+    Stalled(Stall),
+    Noted,
+    /// Any process of the user may ask. The answer is `Picture`.
+    Status,
+    Picture(String),
     /// The process is exiting, though children that it forked may keep the connection open.
     Leave,
 }
@@ -134,6 +141,10 @@ impl Reader<'_> {
             "publish" => Message::Publish(self.bytes()?),
             "look-up" => Message::LookUp { rank: self.value()? },
             "card" => Message::Card(self.list(Self::bytes)?.pop()),
+            "stalled" => Message::Stalled(Stall::read(self)?),
+            "noted" => Message::Noted,
+            "status" => Message::Status,
+            "picture" => Message::Picture(self.value()?),
             "leave" => Message::Leave,
             _ => return None,
         })
@@ -156,6 +167,10 @@ impl Message {
             Message::Publish(card) => out.text("publish").bytes(card),
             Message::LookUp { rank } => out.text("look-up").value(rank),
             Message::Card(card) => out.text("card").list(card.as_slice(), |out, card| _ = out.bytes(card)),
+            Message::Stalled(stall) => stall.write(out.text("stalled")),
+            Message::Noted => out.text("noted"),
+            Message::Status => out.text("status"),
+            Message::Picture(text) => out.text("picture").text(text),
             Message::Leave => out.text("leave"),
         };
         out.finish()
@@ -173,6 +188,7 @@ mod tests {
     use std::os::unix::ffi::OsStrExt;
 
     use super::*;
+    use crate::boot::stall::{Item, Role};
 
     fn samples() -> Vec<Message> {
         let program = Program {
@@ -184,6 +200,7 @@ mod tests {
             env: vec![("K".into(), "a=b".into())],
         };
         let place = Place { id: u64::MAX, app_number: Some(1), segment_holder: Some((7, 8)), ..Place::default() };
+        let item = Item { role: Role::HoldsLock, context: 9, object: "w".into(), peer: Some((1, 2)), tag: None };
         vec![
             Message::Join { seat: 9 },
             Message::Welcome(place),
@@ -193,6 +210,8 @@ mod tests {
             Message::Abort { status: 3 },
             Message::Spawn { programs: vec![program; 2], parent_port: "p".into(), directory: "/d".into() },
             Message::Spawned { failure: Some(String::new()) },
+            Message::Stalled(Stall { partners: vec![5], items: vec![item; 2], ..Stall::default() }),
+            Message::Picture("two\nlines".into()),
             Message::Leave,
         ]
     }

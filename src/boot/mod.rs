@@ -8,6 +8,7 @@ mod mpiexec;
 mod nodes;
 mod pmi;
 mod pmix;
+pub mod stall;
 pub mod wire;
 
 use std::io::Write;
@@ -18,6 +19,7 @@ use std::sync::{Mutex, PoisonError};
 pub use control::Program;
 use control::{Message, Place};
 use mpiexec::Mpiexec;
+pub use mpiexec::{running_jobs, status_of};
 pub use nodes::Nodes;
 use once_cell::sync::OnceCell;
 pub use pmix::is_available as has_pmix;
@@ -181,6 +183,16 @@ impl Job {
         if self.foreign.is_some() && self.is_this_process() && self.active.load(Relaxed) {
             self.complain("exited without calling MPI_Finalize");
         }
+    }
+
+    /// Only Tercet's own mpiexec looks for deadlocks.
+    pub fn hears_of_stalls(&self) -> bool {
+        self.mpiexec.get().is_some() && self.is_this_process()
+    }
+
+    /// Returns once mpiexec has the report.
+    pub fn report_stall(&self, stall: stall::Stall) {
+        self.mpiexec.get().inspect(|mpiexec| mpiexec.report_stall(stall));
     }
 
     /// Ends every rank. Unless `why` is empty, prints it as `tercet: rank N: why`.

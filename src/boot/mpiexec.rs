@@ -1,13 +1,17 @@
 //! A process's connection to Tercet's mpiexec.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::{Child, Command};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use super::control::{Message, Place, Program, SEAT_VARIABLE, SERVE_FLAG};
+use super::stall::Stall;
 use crate::error::{Error, Result};
 use crate::os::memory_file::MemoryFile;
 use crate::os::{loader, local_socket, process};
@@ -101,6 +105,13 @@ impl Mpiexec {
         }
     }
 
+    /// Says nothing while another thread awaits an answer, which may take long.
+    pub fn report_stall(&self, stall: Stall) {
+        if self.turn.try_lock().is_ok() {
+            _ = self.ask(&Message::Stalled(stall));
+        }
+    }
+
     /// Waits for the jobs that this process spawned by itself, as mpiexec would have.
     pub fn leave(&mut self) {
         self.tell(&Message::Leave);
@@ -116,6 +127,33 @@ fn close_decoy(mpiexec: u32) {
     let is_decoy =
         |fd: &i32| !local_socket::is_stream(*fd) && local_socket::peer(fd).is_ok_and(|maker| maker.pid == mpiexec);
     drop(offered.filter(is_decoy).map(local_socket::adopt));
+}
+
+/// The process id and the socket's name of each mpiexec that this user runs here.
+pub fn running_jobs() -> BTreeMap<u32, String> {
+    let sockets = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let job = |line: &str| {
+        let name = line.rsplit_once(" @")?.1;
+        let pid = name.strip_prefix("tercet-")?.split_once('-')?.0.parse().ok()?;
+        (std::fs::metadata(format!("/proc/{pid}")).ok()?.uid() == process::user()).then(|| (pid, name.into()))
+    };
+    String::from_utf8_lossy(&sockets).lines().filter_map(job).collect()
+}
+
+/// What the ranks of one of the [`running_jobs`] are doing.
+pub fn status_of(socket_name: &str) -> Result<String> {
+    const PATIENCE: Duration = Duration::from_secs(20);
+    let connect = || {
+        let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket_name)?)?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        Ok((local_socket::peer(&socket)?, socket))
+    };
+    let (peer, socket) = connect().map_err(|cause| Error::from_os("connect to mpiexec", &cause))?;
+    ensure!(peer.is_this_user(), Other, "that mpiexec belongs to another user");
+    match (Mpiexec { socket, turn: Mutex::new(()), child: None }).ask(&Message::Status)? {
+        (Message::Picture(text), _) => Ok(text),
+        _ => Err(not_understood()),
+    }
 }
 
 fn not_understood() -> Error {

@@ -1,6 +1,7 @@
 //! One life of MPI in a process: from its first user, the world model or a session, to its last.
 
 mod objects;
+mod stall;
 mod sweep;
 
 use std::os::fd::AsRawFd;

@@ -15,7 +15,8 @@ impl Engine {
             let world = self.world.group();
             sharers.retain(|team| team.channel().addressed().iter().any(|peer| world.rank_of(peer).is_none()));
             self.endpoint.announce_sends();
-            result = self.world.team().run(&Barrier);
+            // A tag of its own, so that a collective which some rank skipped does not pair with this one.
+            result = self.endpoint.block_on(self.world.team().reserve().run(&Barrier));
             sharers.push(self.world.team().clone());
         }
         self.endpoint.finish_sends(scope.map(|session| session.0));

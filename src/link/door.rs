@@ -160,8 +160,9 @@ impl Door {
         armed
     }
 
-    pub fn sleep(&self, armed: u32, limit: Duration) {
-        futex::wait(&self.front().bell.0, armed, Some(limit));
+    /// Returns whether all of `limit` went by without a ring.
+    pub fn sleep(&self, armed: u32, limit: Duration) -> bool {
+        futex::wait(&self.front().bell.0, armed, Some(limit)) && self.front().bell.0.load(Acquire) == armed
     }
 
     /// Spares the next sender a system call.

@@ -173,6 +173,15 @@ impl<T> Table<T> {
         Some(result)
     }
 
+    pub fn values(&self) -> Vec<T>
+    where
+        T: Clone,
+    {
+        let mut values = Vec::new();
+        self.for_each(|_, value| values.push(value.clone()));
+        values
+    }
+
     /// Runs `visit` under the table's lock.
     pub fn for_each(&self, mut visit: impl FnMut(Handle, &T)) {
         for stripe in &self.stripes {

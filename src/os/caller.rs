@@ -42,23 +42,53 @@ fn segment_at(address: usize) -> Option<Segment> {
     (unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) } == 1).then_some(found)
 }
 
-/// The nearest call on this thread's stack from outside the library, as `FILE+0xADDRESS`, which any process that
-/// has the file can give to [`source_line`].
-pub fn place() -> String {
-    unsafe extern "C" fn visit(frame: *mut c_void, outside: *mut c_void) -> c_int {
+/// Shows `inside` each call on this thread's stack that the library made, and returns the first that it did not.
+fn walk_out(inside: &mut dyn FnMut(usize)) -> usize {
+    struct Walk<'a> {
+        inside: &'a mut dyn FnMut(usize),
+        address: usize,
+    }
+    unsafe extern "C" fn visit(frame: *mut c_void, walk: *mut c_void) -> c_int {
         const GO_ON: c_int = 0;
         const STOP: c_int = 4;
         static OWN_CODE: OnceCell<Range<usize>> = OnceCell::new();
         let own_code = OWN_CODE.get_or_init(|| segment_at(place as *const () as usize).unwrap_or_default().addresses);
-        // SAFETY: the unwinder passes a valid frame, and `outside` is the number below.
-        let (address, outside) = unsafe { (_Unwind_GetIP(frame), &mut *outside.cast::<usize>()) };
+        // SAFETY: the unwinder passes a valid frame, and `walk` is the value below.
+        let (address, walk) = unsafe { (_Unwind_GetIP(frame), &mut *walk.cast::<Walk>()) };
         // The address is the one to return to, which may belong to the next line.
-        *outside = address.wrapping_sub(1);
-        if own_code.contains(outside) { GO_ON } else { STOP }
+        walk.address = address.wrapping_sub(1);
+        if !own_code.contains(&walk.address) {
+            return STOP;
+        }
+        (walk.inside)(walk.address);
+        GO_ON
     }
-    let mut address = 0usize;
-    // SAFETY: `visit` gets the number that it expects, which outlives the call.
-    unsafe { _Unwind_Backtrace(visit, (&raw mut address).cast()) };
+    let mut walk = Walk { inside, address: 0 };
+    // SAFETY: `visit` gets the value that it expects, which outlives the call.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
+    walk.address
+}
+
+fn exported_name_at(address: usize) -> Option<String> {
+    // SAFETY: all zeros is an empty record, `dladdr` only compares the address, and a name that it gives is a C string.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address as *const c_void, &mut found);
+        (!found.dli_sname.is_null()).then(|| CStr::from_ptr(found.dli_sname).to_string_lossy().into())
+    }
+}
+
+/// The MPI function that this thread is in, unless it has left no frame by ending in a jump.
+pub fn function() -> Option<String> {
+    let mut name = None;
+    walk_out(&mut |address| name = name.take().or_else(|| exported_name_at(address)));
+    name.map(|name| name.trim_start_matches(['P', 'p']).into())
+}
+
+/// The nearest call on this thread's stack from outside the library, as `FILE+0xADDRESS`, which any process that
+/// has the file can give to [`source_line`].
+pub fn place() -> String {
+    let address = walk_out(&mut |_| ());
     let Some(Segment { bias, mut file, .. }) = segment_at(address) else { return "an unknown place".into() };
     if file.is_empty() {
         file = std::env::current_exe().unwrap_or_default().display().to_string();

@@ -4,12 +4,13 @@ use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-/// Sleeps while `word` holds `expected`. It may return early.
-pub fn wait(word: &AtomicU32, expected: u32, limit: Option<Duration>) {
+/// Sleeps while `word` holds `expected`. It may return early. Returns whether the limit ran out.
+pub fn wait(word: &AtomicU32, expected: u32, limit: Option<Duration>) -> bool {
     let limit = limit.map(|limit| libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos() as _ });
     let limit = limit.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: both pointers outlive the call.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, limit) };
+    let result = unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, limit) };
+    result < 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ETIMEDOUT)
 }
 
 pub fn wake_all(word: &AtomicU32) {

@@ -7,7 +7,8 @@ use super::message::{Body, Envelope};
 use super::outbound::WHOLE_LIMIT;
 use super::transfer::{Receive, State};
 use super::wire::{Kind, Lane};
-use super::{ContextId, Endpoint, Message, Outcome, Pattern, Status, Transfer};
+use super::{ContextId, Endpoint, Message, Outcome, Pattern, Pending, Status, Transfer};
+use crate::boot::stall::Role;
 use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
@@ -112,6 +113,14 @@ impl Channel {
     #[inline(always)]
     pub fn awaited(&self, pattern: Pattern) -> Option<Peer> {
         pattern.source().map(|rank| self.addressed.peer(rank))
+    }
+
+    /// Waits until `find` gives a message of `pattern`, as a probe does.
+    #[inline]
+    pub fn wait_for_message<T>(&self, pattern: Pattern, find: impl FnMut() -> Option<T>) -> T {
+        let pending =
+            Pending { role: Role::Receives, context: self.id, peer: self.awaited(pattern), tag: pattern.tag() };
+        self.endpoint.wait_noting(pending, find)
     }
 
     /// Describes the message that a receive would get now.

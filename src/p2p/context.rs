@@ -105,6 +105,10 @@ impl Contexts {
         }
     }
 
+    pub fn for_each(&self, mut visit: impl FnMut(ContextId, &mut Matching)) {
+        self.0.lock().values().for_each(|context| visit(ContextId(context.id), &mut context.matching.lock()));
+    }
+
     /// How many receives are posted, and how many messages wait for one.
     pub fn lengths(&self) -> (usize, usize) {
         let mut sums = (0, 0);

@@ -195,6 +195,10 @@ impl<T> Queue<T> {
         (self.first, self.indexed, self.has_wildcards) = (0, 0, false);
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Pattern, &T)> {
+        self.entries.iter().filter_map(|entry| Some((entry.pattern, entry.value.as_ref()?)))
+    }
+
     pub fn get(&self, place: usize) -> Option<&T> {
         self.entries[place].value.as_ref()
     }

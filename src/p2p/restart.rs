@@ -29,7 +29,7 @@ pub struct Carried {
 }
 
 impl Endpoint {
-    fn is_dead(&self, peer: Peer) -> bool {
+    pub(super) fn is_dead(&self, peer: Peer) -> bool {
         if self.is_remote(peer) {
             return self.uplink.network.get().is_none_or(|network| network.is_gone(&self.address_of(peer)));
         }

@@ -8,9 +8,9 @@ use super::{Endpoint, Outcome, Transfer};
 use crate::group::Peer;
 use crate::progress::{Activity, Pace, poll_once};
 
-/// Nothing rings when a process of another job dies.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-/// Nor when the last other rank falls asleep, which flow control wants to know.
+/// Nothing rings when a process of another job dies. A sleep this long is also reported as a stall.
+const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+/// Nothing rings when the last other rank falls asleep, which flow control wants to know.
 const SLEEP_WHILE_HOLDING: Duration = Duration::from_millis(5);
 /// A program that polls in vain offers its core this often, or every time where ranks are crowded.
 const IDLE_POLLS_PER_YIELD: u32 = 1024;
@@ -141,7 +141,10 @@ impl Endpoint {
             let limit = if flow.is_holding() { SLEEP_WHILE_HOLDING.min(longest) } else { longest };
             drop(inbound);
             self.uplink.network.get().inspect(|network| network.hand_over());
-            self.mailbox.door.sleep(armed, limit);
+            let timed_out = self.mailbox.door.sleep(armed, limit);
+            if timed_out && limit == LONGEST_SLEEP {
+                self.stalls.listener.get().inspect(|listener| listener(armed));
+            }
         }
     }
 

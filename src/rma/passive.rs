@@ -5,8 +5,10 @@ use std::sync::atomic::fence;
 
 use super::epoch::Epoch;
 use super::{LockKind, Window};
+use crate::boot::stall::Role;
 use crate::error::Result;
 use crate::group::Rank;
+use crate::p2p::Pending;
 use crate::{ensure, sync};
 
 /// How many calls that a program may poll with go by between turns of progress, and between offers of the core.
@@ -53,13 +55,25 @@ impl Window {
         self.release(None, epoch)
     }
 
+    pub(super) fn about_lock(&self, role: Role, rank: Rank) -> Pending {
+        Pending { role, context: self.team.channel().id(), peer: Some(self.group().peer(rank)), tag: None }
+    }
+
+    /// For a report of what this process holds while it waits.
+    pub fn locks_held(&self) -> impl Iterator<Item = Pending> {
+        let is_held = |&rank: &Rank| self.everyone.get().lock_taken().or(self.hold(rank).get().lock_taken()).is_some();
+        (0..self.members()).filter(is_held).map(|rank| self.about_lock(Role::HoldsLock, rank))
+    }
+
     fn acquire(&self, rank: Rank, kind: LockKind) -> Result<()> {
         if let Some(member) = self.far_member(rank) {
             return member.lock(kind);
         }
         let control = &self.reach(rank)?.control;
         if !control.queue_for_lock(kind, self.rank()) {
-            self.host.endpoint().wait_until(|| control.claim_lock(self.rank()).then_some(()));
+            self.host
+                .endpoint()
+                .wait_noting(self.about_lock(Role::WantsLock, rank), || control.claim_lock(self.rank()).then_some(()));
         }
         Ok(())
     }

@@ -129,6 +129,7 @@ impl Users {
         if self.count == 0 {
             let engine = Engine::start(connected_job()?, self.carried.take().unwrap_or_default())?;
             watch::engine_started(&engine);
+            engine.endpoint.on_stall(|bell| self::engine().into_iter().for_each(|mpi| mpi.report_stall(bell)));
             ENGINE.store(Box::into_raw(Box::new(engine)), Release);
         }
         self.count += 1;

@@ -16,6 +16,7 @@ mod recipe;
 mod remote;
 mod roster;
 mod routes;
+mod stalls;
 mod supervisor;
 mod switchboard;
 mod text_file;

@@ -78,6 +78,7 @@ impl Exchange {
             return (self.introduce(Address::from_bytes(address), Card::from_bytes(card)?) == line).then_some(());
         }
         let key = self.at(line).other.as_ref()?.1.key;
+        self.at(line).packets_read += u64::from(record.sort.is_content());
         match record.sort {
             Sort::Hello => {}
             Sort::Packet => {

@@ -129,7 +129,7 @@ impl Exchange {
     pub fn append(
         &mut self, line: Line, sort: Sort, words: &[u64], length: usize, fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) {
-        let is_content = matches!(sort, Sort::Packet | Sort::Post | Sort::Fetch);
+        let is_content = sort.is_content();
         match self.at(line).phase {
             Phase::Broken if is_content => self.blame(line, "the connection broke earlier"),
             Phase::Broken | Phase::Closed => {}

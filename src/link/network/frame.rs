@@ -60,6 +60,13 @@ pub enum Sort {
     Leave,
 }
 
+impl Sort {
+    /// Whether it is the engine's own traffic, rather than upkeep of the line.
+    pub fn is_content(self) -> bool {
+        matches!(self, Sort::Packet | Sort::Post | Sort::Fetch)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Question {
     Alive,

@@ -74,6 +74,7 @@ pub struct Conversation {
 
     pub packets: u64,
     pub payload_bytes: u64,
+    pub packets_read: u64,
 }
 
 impl Conversation {

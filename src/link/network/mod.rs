@@ -286,6 +286,15 @@ impl Network {
         all_sleep
     }
 
+    /// Packets sent less packets read, wrapping: over all processes, the sum is what is on its way.
+    /// `None` while this one awaits an answer that the network gives by itself.
+    pub fn balance(&self) -> Option<u64> {
+        let exchange = &self.lock().exchange;
+        let is_settled = exchange.landings.is_empty() && exchange.lines.iter().all(|state| state.receipts_due == 0);
+        let balances = exchange.lines.iter().map(|state| state.packets.wrapping_sub(state.packets_read));
+        is_settled.then(|| balances.fold(0, u64::wrapping_add))
+    }
+
     pub fn traffic(&self) -> Traffic {
         let exchange = &self.lock().exchange;
         let mut sum = Traffic::default();

@@ -6,6 +6,7 @@ use super::correspondent::{Correspondent, Job};
 use super::exchange::{Exchange, Opening};
 use super::request::Request;
 use super::site::Site;
+use crate::boot::stall::Role;
 use crate::coll::Team;
 use crate::datatype::{Buffer, Predefined, Scratch};
 use crate::ensure;
@@ -118,7 +119,8 @@ impl<'a> FarMember<'a> {
             if granted == [1] {
                 return Ok(());
             }
-            host.endpoint().wait_until(|| (self.far.exchange.nudges() != nudges).then_some(()));
+            let pending = self.window.about_lock(Role::WantsLock, self.rank);
+            host.endpoint().wait_noting(pending, || (self.far.exchange.nudges() != nudges).then_some(()));
             request = Request::Claim(origin);
         }
     }

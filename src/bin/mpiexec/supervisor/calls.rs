@@ -72,6 +72,13 @@ impl Supervisor {
                 (Heard::Message(Message::LookUp { rank }), Some(seat)) => {
                     self.update_run(seat, |run, _| run.seekers.push((id, rank)))
                 }
+                (Heard::Message(Message::Stalled(stall)), Some(seat)) => {
+                    line.answer(Message::Noted, None);
+                    self.hear_of_stall(seat, stall);
+                }
+                (Heard::Message(Message::Status), None) => {
+                    self.switchboard.lines[&id].answer(Message::Picture(self.picture()), None);
+                }
                 _ => self.hang_up(id),
             }
         }
@@ -89,6 +96,7 @@ impl Supervisor {
     pub(super) fn hang_up(&mut self, id: LineId) {
         let Some(seat) = self.switchboard.lines.remove(&id).and_then(|line| line.seat) else { return };
         self.roster.left(seat);
+        self.stalls.forget(seat);
         self.update_run(seat, |run, rank| {
             run.ranks_to_leave -= 1;
             run.cards.entry(rank).or_default();

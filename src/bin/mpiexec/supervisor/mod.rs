@@ -3,6 +3,7 @@
 mod agents;
 mod calls;
 mod ending;
+mod reports;
 mod starting;
 
 use std::io;
@@ -14,11 +15,12 @@ use tercet::os::signals::{Signal, Signals};
 
 use crate::node::Node;
 use crate::options::Options;
+use crate::other_mpi;
 use crate::output::{self, Output};
 use crate::remote::parcel::Parcel;
 use crate::roster::Roster;
+use crate::stalls::Stalls;
 use crate::switchboard::{LineId, Switchboard};
-use crate::{Failure, other_mpi};
 
 const FATAL_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 const FORWARDED_SIGNALS: [i32; 2] = [libc::SIGUSR1, libc::SIGUSR2];
@@ -40,6 +42,7 @@ pub struct Supervisor {
     remotes: Vec<agents::RemoteHost>,
     input: Option<agents::Input>,
     roster: Roster,
+    stalls: Stalls,
     worlds: Vec<calls::World>,
     switchboard: Switchboard,
     output: Output,
@@ -59,6 +62,7 @@ impl Supervisor {
             remotes: Vec::new(),
             input: None,
             roster: Roster::default(),
+            stalls: Stalls::default(),
             worlds: Vec::new(),
 
             switchboard,
@@ -88,8 +92,7 @@ impl Supervisor {
             if self.roster.fault.is_some() {
                 self.end(Reason::Fault);
             } else if time_limit.is_some_and(|limit| now >= limit) {
-                let seconds = self.options.timeout.unwrap_or_default().as_secs_f64();
-                self.fail(Failure { status: 124, message: format!("the job reached its time limit of {seconds} s") });
+                self.reach_time_limit();
             }
             self.step_towards_end(now);
             if self.roster.living() > 0

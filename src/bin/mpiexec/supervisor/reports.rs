@@ -1,0 +1,49 @@
+//! Saying what the ranks are doing: in a deadlock, at the time limit, and when asked.
+
+use std::time::Instant;
+
+use tercet::boot::stall::Stall;
+use tercet::config;
+use tercet::os::caller::source_line;
+
+use super::Supervisor;
+use crate::Failure;
+use crate::stalls::Picture;
+
+const TIME_LIMIT_STATUS: u8 = 124;
+const DEADLOCK_STATUS: u8 = 125;
+const MOST_PROCESS_IDS: usize = 16;
+
+impl Supervisor {
+    pub(super) fn picture(&self) -> String {
+        let now = Instant::now();
+        Picture::new(&self.roster, |seat| self.stalls.waiting_at(seat, now)).draw(source_line)
+    }
+
+    pub(super) fn reach_time_limit(&mut self) {
+        let seconds = self.options.timeout.unwrap_or_default().as_secs_f64();
+        let mut message = format!("the job reached its time limit of {seconds} s");
+        if self.roster.seats.iter().any(|seat| seat.joins > 0) {
+            message += &format!("\n{}", self.picture());
+        }
+        self.fail(Failure { status: TIME_LIMIT_STATUS, message });
+    }
+
+    pub(super) fn hear_of_stall(&mut self, seat: usize, stall: Stall) {
+        let seats = &self.roster.seats;
+        let living = || (0..seats.len()).filter(|&seat| seats[seat].is_living()).collect();
+        if !self.stalls.hear(seat, stall, Instant::now(), living) || self.ending.is_some() {
+            return;
+        }
+        let picture = Picture::new(&self.roster, |seat| self.stalls.last_at(seat));
+        let mut message = format!("deadlock: no rank can go on\n{}", picture.draw(source_line));
+        message.extend(picture.causes().iter().map(|cause| format!("\n  likely cause: {cause}")));
+        if config::END_DEADLOCKS.is_on() {
+            return self.fail(Failure { status: DEADLOCK_STATUS, message });
+        }
+        let process =
+            |seat: usize| Some(format!("rank {}: {}", seats[seat].rank, self.stalls.last_at(seat).first()?.pid));
+        let processes: Vec<_> = (0..seats.len()).filter_map(process).take(MOST_PROCESS_IDS).collect();
+        self.output.say(&format!("{message}\n  left waiting for a debugger; process ids of {}", processes.join(", ")));
+    }
+}

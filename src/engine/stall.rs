@@ -1,0 +1,74 @@
+//! Describing a long wait to mpiexec, which finds deadlocks and answers `tercet status`.
+
+use rustc_hash::FxHashMap;
+
+use super::Engine;
+use crate::boot::stall::{Item, Stall};
+use crate::coll::Team;
+use crate::link::Network;
+use crate::os::{caller, process, thread};
+use crate::p2p::{ContextId, Pending};
+use crate::sync;
+
+const MOST_ITEMS: usize = 64;
+
+fn in_words(noun: &str, name: String, team: &Team) -> String {
+    match name.as_str() {
+        "" => format!("{noun} #{:04x}", team.channel().id().0 as u16),
+        "MPI_COMM_WORLD" | "MPI_COMM_SELF" | "MPI_COMM_PARENT" => name,
+        _ => format!("{noun} {name:?}"),
+    }
+}
+
+impl Engine {
+    /// Call from a thread that has slept for a while on `bell` without being woken.
+    pub fn report_stall(&self, bell: u32) {
+        if !self.job.hears_of_stalls() {
+            return;
+        }
+        let network = self.endpoint.running_network();
+        let (threads, balance) = (thread::census(network.is_some()), network.map_or(Some(0), Network::balance));
+        // Below MPI_THREAD_MULTIPLE, no other thread of the program may call MPI until this one returns.
+        let callers = if sync::concurrent() { threads.of_program } else { 1 };
+        self.job.report_stall(Stall {
+            job: self.job.id(),
+            pid: std::process::id(),
+            thread: process::thread_id(),
+            bell,
+            threads: callers + threads.busy_helpers + usize::from(balance.is_none()),
+            balance: balance.unwrap_or_default(),
+            partners: self.endpoint.partner_jobs(),
+            call: caller::function().unwrap_or_else(|| "an MPI call".into()),
+            place: caller::place(),
+            items: self.unfinished(),
+        });
+    }
+
+    fn unfinished(&self) -> Vec<Item> {
+        let (windows, files) = (self.objects.windows.values(), self.objects.files.values());
+        let mut pending = self.endpoint.pending();
+        pending.extend(windows.iter().flat_map(|window| window.locks_held()));
+        pending.sort_by_key(|pending| (pending.role, pending.context.0, pending.peer, pending.tag));
+        pending.dedup();
+        pending.truncate(MOST_ITEMS);
+
+        let mut names: FxHashMap<ContextId, String> =
+            pending.iter().map(|pending| (pending.context, "a freed or internal communicator".into())).collect();
+        let mut learn = |noun, team: &Team, name: &dyn Fn() -> String| {
+            for context in [team.channel().id(), team.local().channel().id()] {
+                names.entry(context).and_modify(|words| *words = in_words(noun, name(), team));
+            }
+        };
+        for comm in self.objects.communicators.values().iter().chain([&self.world, &self.own]) {
+            learn("communicator", comm.team(), &|| comm.name());
+        }
+        windows.iter().for_each(|window| learn("window", window.team(), &|| window.name()));
+        files.iter().for_each(|file| learn("file", file.team(), &String::new));
+
+        let describe = |&Pending { role, context, peer, tag }: &Pending| {
+            let peer = peer.map(|peer| self.endpoint.address_of(peer)).map(|address| (address.job, address.rank));
+            Item { role, context: context.0, object: names[&context].clone(), peer, tag }
+        };
+        pending.iter().map(describe).collect()
+    }
+}
