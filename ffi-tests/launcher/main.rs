@@ -6,6 +6,7 @@ mod drop_in;
 mod faults;
 mod flags;
 mod hosts;
+mod network;
 mod output;
 mod rig;
 mod starting;

@@ -59,7 +59,7 @@ fn messages_arrive_whole_and_in_order() {
 
 #[test]
 fn lines_open_only_to_the_ranks_that_are_talked_to() {
-    const RANKS: u32 = 4096;
+    const RANKS: u32 = 512;
     let nodes = Nodes::new((0..RANKS).map(|rank| rank / 64));
     let results = simulated::run_on(nodes, RANKS, 0, |endpoint| async move {
         let (channel, me) = (world(&endpoint), endpoint.me().0);

@@ -2,10 +2,11 @@
 
 mod api;
 mod inflow;
+mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::CStr;
+use std::ffi::CString;
 use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
 
@@ -14,7 +15,6 @@ use inflow::Inflow;
 
 use super::Line;
 use super::network::carrier::{Arrivals, Carrier, Waybill};
-use super::network::frame::LARGEST_FRAME;
 use crate::error::Result;
 
 /// The active messages.
@@ -22,10 +22,6 @@ const FRAME: u32 = 0;
 const PIECE: u32 = 1;
 /// Up to this many segments, copying a fetch out of UCX's buffers is quicker than another round trip.
 const EAGER_SEGMENTS: usize = 8;
-
-/// Unless the user says otherwise: shared memory is Tercet's own business, and TCP takes a frame in one call.
-const DEFAULTS: [(&CStr, &CStr); 3] = [(c"TLS", c"^sm"), (c"TX_SEG_SIZE", c"68K"), (c"RX_SEG_SIZE", c"68K")];
-const _: () = assert!(LARGEST_FRAME < 67 << 10);
 
 /// An operation that UCX has not finished, and what it reads or writes.
 struct Pending {
@@ -91,15 +87,15 @@ impl Worker {
         let (api, mut settings) = (&self.api, null_mut());
         let features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
         let parameters = padded(Parameters { field_mask: UCP_PARAM_FIELD_FEATURES, features });
-        let is_set = |name: &CStr| {
-            let variables = ["UCX_", "UCX_TCP_"].map(|prefix| format!("{prefix}{}", name.to_string_lossy()));
-            variables.iter().any(|variable| std::env::var_os(variable).is_some())
-        };
         // SAFETY: every pointer is to a live value of the type that the call takes.
         unsafe {
             api.check("read its settings", (api.ucp_config_read)(null(), null(), &mut settings))?;
-            for (name, value) in DEFAULTS.into_iter().filter(|(name, _)| !is_set(name)) {
-                (api.ucp_config_modify)(settings, name.as_ptr(), value.as_ptr());
+            for (name, value) in settings::changes(|name| std::env::var(format!("UCX_{name}")).ok()) {
+                // Older releases take a transport's setting only without its prefix, and newer ones refuse it so.
+                [name.trim_start_matches("TCP_"), name].into_iter().any(|name| {
+                    let [name, value] = [name, &value].map(|text| CString::new(text).unwrap_or_default());
+                    (api.ucp_config_modify)(settings, name.as_ptr(), value.as_ptr()) == UCS_OK
+                });
             }
             let status = (api.ucp_init_version)(VERSION.0, VERSION.1, &parameters, settings, &mut self.context);
             (api.ucp_config_release)(settings);

@@ -1,0 +1,85 @@
+//! The link between nodes, on the private hosts of `tests/cluster`.
+
+use crate::rig::{Outcome, Rig};
+
+/// Runs a script on the first of two hosts, with `./across` built and ranks dealt to the hosts in turn.
+/// `None` where hosts cannot be made.
+fn on_two_hosts(script: &str) -> Option<Outcome> {
+    let rig = Rig::new();
+    rig.run("mpicc -Wall -Wextra -Werror $SOURCES/across.c -o across").lines();
+    rig.write("hosts", "node1\nnode2\n");
+    rig.write("script", &format!("#!/bin/bash -e\nexport TERCET_HOSTFILE=$PWD/hosts\n{script}"));
+    let outcome = rig.run(concat!("CLUSTER_SECONDS=110 '", env!("CARGO_MANIFEST_DIR"), "/tests/cluster' 2 ./script"));
+    if outcome.status == 77 {
+        eprint!("{}", outcome.errors);
+        return None;
+    }
+    Some(outcome)
+}
+
+/// UCX warns on standard output.
+#[track_caller]
+fn passes_in_silence(script: &str) {
+    if let Some(outcome) = on_two_hosts(script) {
+        assert_eq!((outcome.lines().as_str(), outcome.errors.as_str()), ("", ""));
+    }
+}
+
+#[test]
+fn finalizing_straight_after_a_collective_is_clean() {
+    passes_in_silence("for seed in $(seq 12); do mpiexec -n 4 ./across finish $seed; done");
+}
+
+#[test]
+fn other_launchers_start_jobs_across_hosts() {
+    passes_in_silence(
+        "mpiexec.mpich -iface eth0 -hosts node1:1,node2:2 -n 5 ./across finish 1
+         mpiexec.openmpi --allow-run-as-root --oversubscribe --bind-to none -H node1:1,node2:2 -n 3 ./across finish 2",
+    );
+}
+
+#[test]
+fn messages_move_while_their_sender_is_outside_mpi() {
+    passes_in_silence("mpiexec -n 2 ./across overlap");
+}
+
+#[test]
+fn a_late_rank_is_waited_for_asleep() {
+    passes_in_silence("TERCET_LINK_TIMEOUT=3 mpiexec -n 3 ./across late 7");
+}
+
+#[test]
+fn windows_and_communicators_come_and_go_in_flat_memory() {
+    passes_in_silence("mpiexec -n 2 ./across cycle 2000");
+}
+
+#[test]
+fn what_finalize_leaves_does_not_depend_on_what_was_unfreed() {
+    let Some(outcome) = on_two_hosts("for rounds in 1 64; do mpiexec -n 2 ./across leftovers $rounds; done") else {
+        return;
+    };
+    let figures: Vec<i64> = outcome.lines().split([' ', '|']).map(|figure| figure.parse().unwrap()).collect();
+    let (one, other) = figures.split_at(3);
+    assert!((one[0] - other[0]).abs() < 16 << 10 && one[1..] == other[1..], "{outcome:#?}");
+}
+
+/// Only the interface that UCX uses is cut, so mpiexec's own connection sees nothing wrong.
+#[test]
+fn a_cut_link_ends_the_job_and_names_the_node() {
+    let script = "ip link add fast type veth peer name fast netns node2
+        ip address add 198.51.100.1/24 dev fast; ip link set fast up
+        ssh node2 'ip address add 198.51.100.2/24 dev fast; ip link set fast up'
+        until grep -q up /sys/class/net/fast/operstate; do sleep 0.1; done
+        UCX_NET_DEVICES=fast TERCET_LINK_TIMEOUT=3 mpiexec -n 2 ./across cut";
+    if let Some(outcome) = on_two_hosts(script) {
+        assert!(outcome.status == 1 && outcome.errors.contains("lost rank "), "{outcome:#?}");
+        assert!(["rank 1 on node2", "rank 0 on node1"].iter().any(|who| outcome.errors.contains(who)), "{outcome:#?}");
+    }
+}
+
+#[test]
+fn without_ucx_the_job_is_told_what_to_install() {
+    if let Some(outcome) = on_two_hosts("TERCET_UCX_LIBRARY=libabsent.so mpiexec -n 2 ./across finish") {
+        outcome.refused("Debian: libucx0");
+    }
+}
