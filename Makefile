@@ -24,7 +24,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: all install run test c-tests bench packages tarball deb wheel test-packages lint header clean cargo
+.PHONY: all install run test c-tests cluster-tests bench packages tarball deb wheel test-packages lint header clean cargo
 
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
@@ -91,6 +91,13 @@ test:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_TEST_PREFIX="$$PWD/$(TRIAL)" $(CARGO) test --target-dir target --workspace $(ONLY)
 	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
+
+# The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.
+ACROSS_HOSTS ?= p2p requests.c send_buffers flow_control sessions intercommunicators collective_movement \
+	collective_reduction rma_busy_target file_access
+cluster-tests:
+	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
+	TERCET_HOSTFILE="$$PWD/tests/two-hosts" tests/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
 
 c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=

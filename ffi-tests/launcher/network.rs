@@ -2,14 +2,15 @@
 
 use crate::rig::{Outcome, Rig};
 
+const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
+
 /// Runs a script on the first of two hosts, with `./across` built and ranks dealt to the hosts in turn.
 /// `None` where hosts cannot be made.
 fn on_two_hosts(script: &str) -> Option<Outcome> {
     let rig = Rig::new();
     rig.run("mpicc -Wall -Wextra -Werror $SOURCES/across.c -o across").lines();
-    rig.write("hosts", "node1\nnode2\n");
-    rig.write("script", &format!("#!/bin/bash -e\nexport TERCET_HOSTFILE=$PWD/hosts\n{script}"));
-    let outcome = rig.run(concat!("CLUSTER_SECONDS=110 '", env!("CARGO_MANIFEST_DIR"), "/tests/cluster' 2 ./script"));
+    rig.write("script", &format!("#!/bin/bash -e\nexport TERCET_HOSTFILE='{TESTS}/two-hosts'\n{script}"));
+    let outcome = rig.run(&format!("CLUSTER_SECONDS=110 '{TESTS}/cluster' 2 ./script"));
     if outcome.status == 77 {
         eprint!("{}", outcome.errors);
         return None;
@@ -55,12 +56,18 @@ fn windows_and_communicators_come_and_go_in_flat_memory() {
 
 #[test]
 fn what_finalize_leaves_does_not_depend_on_what_was_unfreed() {
-    let Some(outcome) = on_two_hosts("for rounds in 1 64; do mpiexec -n 2 ./across leftovers $rounds; done") else {
+    let script = "export GLIBC_TUNABLES=glibc.malloc.tcache_count=0
+        for rounds in 1 64; do mpiexec -n 2 ./across leftovers $rounds; done";
+    let Some(outcome) = on_two_hosts(script) else {
         return;
     };
     let figures: Vec<i64> = outcome.lines().split([' ', '|']).map(|figure| figure.parse().unwrap()).collect();
+    // The other rank may already have exited, and its connection have been closed.
     let (one, other) = figures.split_at(3);
-    assert!((one[0] - other[0]).abs() < 16 << 10 && one[1..] == other[1..], "{outcome:#?}");
+    assert!(
+        (one[0] - other[0]).abs() < 16 << 10 && (one[1] - other[1]).abs() <= 2 && one[2] == other[2],
+        "{outcome:#?}"
+    );
 }
 
 /// Only the interface that UCX uses is cut, so mpiexec's own connection sees nothing wrong.

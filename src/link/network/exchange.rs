@@ -13,7 +13,9 @@ use super::frame::{self, Card, HEADER_BYTES, Header, LARGEST_FRAME, Question, So
 use super::line::{Conversation, Line, Phase};
 use crate::link::{Address, Door};
 
-const SPARE_BUFFERS: usize = 8;
+/// How many used buffers are kept, and how large they may have grown.
+const SPARE_BUFFERS: usize = 4;
+const SPARE_BYTES: usize = 2 * LARGEST_FRAME;
 
 pub enum Order {
     Connect(Vec<u8>),
@@ -48,7 +50,7 @@ pub struct Exchange {
     pub is_stirred: bool,
     /// Why the job has to end.
     pub fault: Option<String>,
-    spare: Vec<Vec<u8>>,
+    pub spare: Vec<Vec<u8>>,
 }
 
 impl Exchange {
@@ -100,7 +102,7 @@ impl Exchange {
     }
 
     pub fn keep_buffer(&mut self, mut buffer: Vec<u8>) {
-        if self.spare.len() < SPARE_BUFFERS && buffer.capacity() > 0 {
+        if self.spare.len() < SPARE_BUFFERS && (1..=SPARE_BYTES).contains(&buffer.capacity()) {
             buffer.clear();
             self.spare.push(buffer);
         }

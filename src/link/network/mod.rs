@@ -145,7 +145,7 @@ impl Network {
     /// Names the door to ring while an engine runs, or none when it has stopped.
     pub fn attend(&self, door: Option<Door>) {
         let exchange = &mut self.lock().exchange;
-        exchange.landings.clear();
+        (exchange.landings, exchange.spare) = Default::default();
         exchange.door = door;
     }
 
