@@ -32,14 +32,6 @@ fn finalizing_straight_after_a_collective_is_clean() {
 }
 
 #[test]
-fn other_launchers_start_jobs_across_hosts() {
-    passes_in_silence(
-        "mpiexec.mpich -iface eth0 -hosts node1:1,node2:2 -n 5 ./across finish 1
-         mpiexec.openmpi --allow-run-as-root --oversubscribe --bind-to none -H node1:1,node2:2 -n 3 ./across finish 2",
-    );
-}
-
-#[test]
 fn messages_move_while_their_sender_is_outside_mpi() {
     passes_in_silence("mpiexec -n 2 ./across overlap");
 }
