@@ -89,7 +89,7 @@ run:
 test:
 	@packaging/need $$(cat packaging/test-packages)
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
-	TERCET_TEST_PREFIX="$$PWD/$(TRIAL)" $(CARGO) test --target-dir target --workspace $(ONLY)
+	PREFIX_UNDER_TEST="$$PWD/$(TRIAL)" $(CARGO) test --target-dir target --workspace $(ONLY)
 	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
 
 # The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.

@@ -12,7 +12,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// `make test` names its installation; a bare `cargo test` makes one.
 static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
-    std::env::var_os("TERCET_TEST_PREFIX").map(PathBuf::from).unwrap_or_else(|| {
+    std::env::var_os("PREFIX_UNDER_TEST").map(PathBuf::from).unwrap_or_else(|| {
         let install =
             Command::new("make").args(["-C", ROOT, "install", "PROFILE=dev", "PREFIX=build/dev/prefix"]).status();
         assert!(install.is_ok_and(|status| status.success()), "make install failed");
@@ -93,7 +93,7 @@ impl Rig {
         command.env("PATH", format!("{}/bin:{}", PREFIX.display(), std::env::var("PATH").unwrap()));
         command.env("P", &*PREFIX).env("SOURCES", format!("{ROOT}/ffi-tests/launcher/programs"));
         command
-            .env_remove("TERCET_TEST_PREFIX")
+            .env_remove("PREFIX_UNDER_TEST")
             .env_remove("LD_LIBRARY_PATH")
             .current_dir(&self.0)
             .stdin(Stdio::null());

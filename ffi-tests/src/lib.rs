@@ -10,7 +10,7 @@ pub fn repository() -> &'static Path {
 }
 
 pub fn prefix() -> PathBuf {
-    std::env::var_os("TERCET_TEST_PREFIX").expect("TERCET_TEST_PREFIX names no installed tree: run `make test`").into()
+    std::env::var_os("PREFIX_UNDER_TEST").expect("PREFIX_UNDER_TEST names no installed tree: run `make test`").into()
 }
 
 /// The standard output of a command that has to succeed.
@@ -46,7 +46,7 @@ pub struct Ending {
 impl Ending {
     pub fn of(command: &mut Command) -> Self {
         // The library would warn that this is no setting.
-        let output = command.env_remove("TERCET_TEST_PREFIX").output().unwrap();
+        let output = command.env_remove("PREFIX_UNDER_TEST").output().unwrap();
         Self {
             status: output.status.code().expect("killed by a signal"),
             stderr: String::from_utf8(output.stderr).unwrap(),

@@ -47,12 +47,10 @@ fn definitions() -> String {
 
 /// Each function's result, and the rest of its declaration under the `MPI` name.
 fn prototypes(chapters: &Path) -> Result<Vec<(String, String)>, Box<dyn Error>> {
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.documentation = false;
+    let (language, sort_by) = (cbindgen::Language::C, cbindgen::SortKey::Name);
+    let mut config = cbindgen::Config { language, sort_by, documentation: false, ..Default::default() };
     config.function.args = cbindgen::Layout::Horizontal;
     config.export.item_types = vec![cbindgen::ItemType::Functions];
-    config.sort_by = cbindgen::SortKey::Name;
     let mut output = Vec::new();
     cbindgen::Builder::new().with_config(config).with_src(chapters).generate()?.write(&mut output);
     Ok(String::from_utf8(output)?.lines().filter_map(prototype).collect())
