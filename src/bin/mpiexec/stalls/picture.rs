@@ -188,8 +188,11 @@ mod tests {
         roster.worlds.push(0..1000);
         let receive =
             |from| Item { role: Role::Receives, context: 1, object: "C".into(), peer: Some((0, from)), tag: None };
-        let stall =
-            |rank| Stall { call: "MPI_Recv".into(), items: vec![receive((rank + 999) % 1000)], ..Stall::default() };
+        let stall = |rank: u32| Stall {
+            call: "MPI_Recv".into(),
+            items: vec![receive((rank + 999) % 1000)],
+            ..Stall::default()
+        };
         let stalls: Vec<_> = (0..1000).map(stall).collect();
         let picture = Picture::new(&roster, |seat| vec![&stalls[seat]]);
         assert_eq!(
