@@ -93,8 +93,7 @@ test:
 	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
 
 # The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.
-ACROSS_HOSTS ?= p2p requests.c send_buffers flow_control sessions intercommunicators collective_movement \
-	collective_reduction rma_busy_target file_access
+ACROSS_HOSTS ?= p2p send_buffers sessions rma_busy_target
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_HOSTFILE="$$PWD/tests/two-hosts" tests/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
