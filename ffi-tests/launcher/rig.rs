@@ -92,11 +92,7 @@ impl Rig {
         command.args(["-k", "5", "120", "bash", "-c", &format!("ulimit -c 0; {line}")]);
         command.env("PATH", format!("{}/bin:{}", PREFIX.display(), std::env::var("PATH").unwrap()));
         command.env("P", &*PREFIX).env("SOURCES", format!("{ROOT}/ffi-tests/launcher/programs"));
-        command
-            .env_remove("PREFIX_UNDER_TEST")
-            .env_remove("LD_LIBRARY_PATH")
-            .current_dir(&self.0)
-            .stdin(Stdio::null());
+        command.env_remove("PREFIX_UNDER_TEST").env_remove("LD_LIBRARY_PATH").current_dir(&self.0).stdin(Stdio::null());
         command
     }
 

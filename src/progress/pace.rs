@@ -1,12 +1,12 @@
 //! A wait spins, then offers its core to others, then sleeps.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::config;
 
 /// Tens of microseconds: longer than a message takes, and short if the sender needs this very core.
 const SPINNING_TURNS: u32 = 4096;
-const YIELDS_BETWEEN_CLOCK_READINGS: u32 = 8;
 
 pub struct Pace {
     spinning_turns: u32,
@@ -34,14 +34,47 @@ impl Pace {
     }
 
     fn offer_core(&mut self) -> bool {
-        if self.turns == u32::MAX || self.turns.is_multiple_of(YIELDS_BETWEEN_CLOCK_READINGS) {
-            let patience = Duration::from_micros(config::SPIN_MICROSECONDS.get());
-            if self.yielding_since.get_or_insert_with(Instant::now).elapsed() >= patience {
-                self.turns = u32::MAX;
-                return false;
-            }
+        if self.turns == u32::MAX || SCHEDULER.says_sleep() {
+            self.turns = u32::MAX;
+            return false;
+        }
+        let before = Instant::now();
+        if before - *self.yielding_since.get_or_insert(before) >= Duration::from_micros(config::SPIN_MICROSECONDS.get())
+        {
+            self.turns = u32::MAX;
+            return false;
         }
         std::thread::yield_now();
+        SCHEDULER.note(before.elapsed());
         true
+    }
+}
+
+/// Yielding is the quickest way to hand a core between ranks that all wait. But it gives a process that computes a
+/// whole time slice, where a sleeper would be woken at once. So after a slow yield, some waits go straight to sleep.
+struct Scheduler {
+    waits_without_yielding: AtomicU32,
+    /// Doubles with each slow yield, and wears off with quick ones.
+    penalty: AtomicU32,
+}
+
+static SCHEDULER: Scheduler = Scheduler { waits_without_yielding: AtomicU32::new(0), penalty: AtomicU32::new(0) };
+
+impl Scheduler {
+    const SLOW_YIELD: Duration = Duration::from_millis(1);
+    const LONGEST_PENALTY: u32 = 2048;
+
+    fn says_sleep(&self) -> bool {
+        self.waits_without_yielding.fetch_update(Relaxed, Relaxed, |waits| waits.checked_sub(1)).is_ok()
+    }
+
+    fn note(&self, yielded: Duration) {
+        let penalty = self.penalty.load(Relaxed);
+        if yielded >= Self::SLOW_YIELD {
+            self.waits_without_yielding.store(penalty, Relaxed);
+            self.penalty.store((2 * penalty + 32).min(Self::LONGEST_PENALTY), Relaxed);
+        } else if penalty > 0 {
+            self.penalty.store(penalty - 1, Relaxed);
+        }
     }
 }
