@@ -25,6 +25,9 @@ static void check_messages(void) {
     CHECK_ERROR(first, MPI_ERR_TAG);
     CHECK(strstr(text_of(first), "MPI_ERR_TAG"));
     CHECK_ERROR(MPI_T_ERR_INVALID_INDEX, MPI_T_ERR_INVALID_INDEX);
+#ifdef OPEN_MPI
+    for (class = 75; class <= 77; class++) CHECK(strstr(text_of(class), "fault tolerance"));
+#endif
     CHECK_ERROR(MPI_Error_class(-5, &class), MPI_ERR_ARG);
 }
 

@@ -35,6 +35,6 @@ typedef struct {
 
 /* Open MPI has no numbers for these, so they are Tercet's. */
 #ifndef MPI_ERR_ABI
-#define MPI_ERR_ERRHANDLER 80
+#define MPI_ERR_ERRHANDLER MPI_ERR_ARG
 #define MPI_ERR_ABI 81
 #endif

@@ -66,7 +66,8 @@ pub const fn numbers(class: Class) -> Numbers {
         Class::ProcAborted => [58, 76, 74],
         Class::ValueTooLarge => [59, 77, 79],
         Class::Session => [60, 75, 78],
-        Class::Errhandler => [61, 80, 80],
+        // Open MPI has no such class, and its programs expect MPI_ERR_ARG.
+        Class::Errhandler => [61, 80, 13],
         Class::Abi => [62, 81, 81],
     })
 }
