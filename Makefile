@@ -96,7 +96,7 @@ test:
 ACROSS_HOSTS ?= p2p send_buffers sessions rma_busy_target
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
-	TERCET_HOSTFILE="$$PWD/tests/two-hosts" tests/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
+	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
 
 c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=

@@ -57,6 +57,8 @@ settings! {
     PROFILE: Switch = "off", "Measure every call, and report at the end (mpiexec --profile).";
     PROFILE_PATH: Text = "tercet-profile", "Where the profile's page and trace go, without .html and .json.";
     END_DEADLOCKS: Switch = "on", "End a job that mpiexec finds deadlocked; off leaves it waiting for a debugger.";
+    UCC: Switch = "off", "Hand blocking collectives to UCC, where it can do them. The same on all ranks.";
+    UCC_LIBRARY: Text = "libucc.so.1", "The libucc to load when TERCET_UCC is on.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
     CC: Text = "", "The compiler that mpicc runs.";
     CXX: Text = "", "The compiler that mpicxx runs.";

@@ -7,7 +7,9 @@ use crate::prelude::*;
 
 fn initialize(required: c_int) -> Result<c_int> {
     let level = thread_level(required)?;
-    lifecycle::begin_world(level)?.meet_parent()?;
+    let mpi = lifecycle::begin_world(level)?;
+    mpi.meet_parent()?;
+    tercet::coll::ucc::start(mpi.world.team())?;
     Ok(level)
 }
 

@@ -1,26 +1,26 @@
-//! Jobs on the private hosts of `tests/cluster`, with real ssh and UCX.
+//! Jobs on the private hosts of `c-tests/hosts/cluster`, with real ssh and UCX.
 
-use crate::rig::{Outcome, PAIR, Rig};
-
-/// Runs a script on the first of two hosts, if hosts can be made here.
-fn on_two_hosts(rig: &Rig, script: &str) -> Option<Outcome> {
-    rig.write("script", &format!("#!/bin/bash\nset -e\n{script}\n"));
-    let outcome = rig.run(&format!("{}/tests/cluster 2 ./script", env!("CARGO_MANIFEST_DIR")));
-    if outcome.status == 77 {
-        eprint!("{}", outcome.errors);
-        return None;
-    }
-    Some(outcome)
-}
+use crate::rig::{HOSTS, PAIR, Rig};
 
 #[test]
 fn every_launcher_spans_hosts() {
     let rig = Rig::with_rank();
     for launcher in ["mpiexec -H", "mpiexec.mpich -n 2 -hosts", "mpiexec.openmpi --allow-run-as-root -n 2 -H"] {
         let script = format!("{launcher} node1,node2 sh -c 'uname -n; exec ./rank'");
-        let Some(outcome) = on_two_hosts(&rig, &script) else { return };
+        let Some(outcome) = rig.on_two_hosts(&script) else { return };
         assert_eq!(outcome.lines(), format!("{PAIR}|node1|node2"), "{launcher}");
     }
+}
+
+#[test]
+fn jobs_start_under_slurm() {
+    let rig = Rig::with_rank();
+    let launchers = ["srun -N 2 --mpi=pmi2", "srun -N 2 --mpi=pmix", "salloc -Q -N 2 mpiexec -n 2"];
+    let jobs = launchers.map(|launcher| format!("echo $({launcher} sh -c 'uname -n; exec ./rank' | sort)"));
+    rig.write("jobs", &format!("#!/bin/bash -e\nunset TERCET_HOSTFILE\n{}", jobs.join("\n")));
+    let Some(outcome) = rig.on_two_hosts(&format!("'{HOSTS}/slurm' ./jobs")) else { return };
+    let each = format!("{PAIR}|node1|node2").replace('|', " ");
+    assert_eq!(outcome.lines(), [&*each; 3].join("|"), "{outcome:#?}");
 }
 
 #[test]
@@ -29,6 +29,6 @@ fn a_cut_link_ends_the_job_on_both_sides() {
     // The lock is free again once the far rank is dead.
     rig.write("cut", "#!/bin/sh\n[ $(uname -n) = node2 ] && ip link set eth0 down\nsleep 200");
     let script = "TERCET_NODE_TIMEOUT=8 mpiexec -H node1,node2 flock -s lock ./cut || flock -w 30 lock echo gone";
-    let Some(outcome) = on_two_hosts(&rig, script) else { return };
+    let Some(outcome) = rig.on_two_hosts(script) else { return };
     assert!(outcome.lines() == "gone" && outcome.errors.contains("node2 has not answered for 8 s"), "{outcome:?}");
 }

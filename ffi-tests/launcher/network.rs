@@ -1,21 +1,12 @@
-//! The link between nodes, on the private hosts of `tests/cluster`.
+//! The link between nodes, on the private hosts of `c-tests/hosts/cluster`.
 
 use crate::rig::{Outcome, Rig};
 
-const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
-
-/// Runs a script on the first of two hosts, with `./across` built and ranks dealt to the hosts in turn.
-/// `None` where hosts cannot be made.
+/// With `./across` built.
 fn on_two_hosts(script: &str) -> Option<Outcome> {
     let rig = Rig::new();
     rig.run("mpicc -Wall -Wextra -Werror $SOURCES/across.c -o across").lines();
-    rig.write("script", &format!("#!/bin/bash -e\nexport TERCET_HOSTFILE='{TESTS}/two-hosts'\n{script}"));
-    let outcome = rig.run(&format!("CLUSTER_SECONDS=110 '{TESTS}/cluster' 2 ./script"));
-    if outcome.status == 77 {
-        eprint!("{}", outcome.errors);
-        return None;
-    }
-    Some(outcome)
+    rig.on_two_hosts(script)
 }
 
 /// UCX warns on standard output.

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const HOSTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/c-tests/hosts");
 
 /// `make test` names its installation; a bare `cargo test` makes one.
 static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -100,6 +101,17 @@ impl Rig {
         let output = self.command(line).output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Outcome { status: output.status.code().unwrap_or(-1), out: text(&output.stdout), errors: text(&output.stderr) }
+    }
+
+    /// Runs a script on the first of two private hosts, which take ranks in turn. `None` where hosts cannot be made.
+    pub fn on_two_hosts(&self, script: &str) -> Option<Outcome> {
+        self.write("script", &format!("#!/bin/bash -e\nexport TERCET_HOSTFILE='{HOSTS}/two-hosts'\n{script}\n"));
+        let outcome = self.run(&format!("CLUSTER_SECONDS=110 '{HOSTS}/cluster' 2 ./script"));
+        if outcome.status == 77 {
+            eprint!("{}", outcome.errors);
+            return None;
+        }
+        Some(outcome)
     }
 
     /// Starts a job whose processes print `count` ids. Returns it, mpiexec's id and those.

@@ -24,6 +24,7 @@ mod team;
 mod tests;
 mod tree;
 mod tuning;
+pub mod ucc;
 mod wire;
 
 pub use allgather::Allgather;

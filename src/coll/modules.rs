@@ -1,25 +1,37 @@
-//! What may take a collective over from the flat algorithms. A team owns its modules and makes each at first use.
+//! What may take a collective over from the flat algorithms: UCC first, then the hierarchy. A team owns its modules
+//! and makes each at first use.
 
 use once_cell::sync::OnceCell;
 
 use super::compiled::{Operation, Steps};
 use super::hierarchy::Hierarchy;
+use super::ucc::Membership;
 use super::wire::Wire;
+use crate::config;
 use crate::error::Result;
 
-#[derive(Default)]
 pub struct Modules {
+    ucc: OnceCell<Option<Membership>>,
     hierarchy: OnceCell<Option<Hierarchy>>,
 }
 
 impl Modules {
-    /// `None` for a team on one node, which has none.
+    /// `None` for the usual team, which has none.
     pub fn new(spans_nodes: bool) -> Option<Box<Self>> {
-        spans_nodes.then(Box::default)
+        fn cell<T>(wanted: bool) -> OnceCell<Option<T>> {
+            if wanted { OnceCell::new() } else { OnceCell::with_value(None) }
+        }
+        let ucc = config::UCC.is_on();
+        (ucc || spans_nodes).then(|| Box::new(Self { ucc: cell(ucc), hierarchy: cell(spans_nodes) }))
     }
 
     /// Returns whether a module did the work.
     pub fn run_now(&self, wire: &Wire, operation: Operation) -> Result<bool> {
+        if let Some(ucc) = self.ucc.get_or_try_init(|| Membership::new(wire.team))?
+            && ucc.run(wire.team, operation)?
+        {
+            return Ok(true);
+        }
         self.plan(wire, operation).map_or(Ok(false), |steps| wire.team.endpoint().block_on(steps).map(|()| true))
     }
 

@@ -171,7 +171,7 @@ impl Team {
     }
 }
 
-fn is_within_job(channel: &Channel) -> bool {
+pub(super) fn is_within_job(channel: &Channel) -> bool {
     let job = channel.endpoint().world();
     channel.addressed().iter().all(|peer| job.rank_of(peer).is_some())
 }

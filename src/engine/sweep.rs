@@ -1,7 +1,7 @@
 //! The end of the world model, of a session, and of the engine. `docs/lifecycle.md` explains the order.
 
 use super::{Carried, Engine};
-use crate::coll::{Barrier, Team};
+use crate::coll::{Barrier, Team, ucc};
 use crate::error::Result;
 use crate::object::Handle;
 
@@ -22,6 +22,9 @@ impl Engine {
         self.endpoint.finish_sends(scope.map(|session| session.0));
         self.endpoint.finish_receives();
         result = result.and(self.take_leave(sharers));
+        if scope.is_none() {
+            result = result.and(ucc::stop(&self.endpoint));
+        }
         self.objects.release(scope);
         result
     }

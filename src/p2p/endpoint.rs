@@ -199,6 +199,11 @@ impl Endpoint {
         self.service_count.add(1);
     }
 
+    pub fn service<S: Service>(&self) -> Option<Arc<S>> {
+        let services = self.services.lock();
+        services.iter().find_map(|service| (service.clone() as Arc<dyn std::any::Any + Send + Sync>).downcast().ok())
+    }
+
     pub fn remove_service(&self, service: &Arc<dyn Service>) {
         let mut services = self.services.lock();
         if let Some(place) = services.iter().position(|other| Arc::ptr_eq(other, service)) {

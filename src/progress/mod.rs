@@ -20,7 +20,7 @@ pub enum Activity {
 }
 
 /// Something that other processes hand work to while this one is inside MPI.
-pub trait Service: Send + Sync {
+pub trait Service: std::any::Any + Send + Sync {
     /// Called on every turn of progress; returns whether it did anything.
     fn poll(&self) -> bool;
 }

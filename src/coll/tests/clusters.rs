@@ -90,7 +90,7 @@ fn four_times_the_ranks_need_less_than_twice_the_connections() {
     assert!(many.1 < 64, "one rank has {} connections", many.1);
 }
 
-/// Prints a table of each rank's traffic.
+/// Prints the table of `docs/clusters.md`.
 #[test]
 #[ignore = "takes minutes"]
 fn thousands_of_ranks_on_64_nodes() {

@@ -1,0 +1,162 @@
+//! Which collectives UCC gets, and how they are put to it. The choice rests on values that are equal on all ranks;
+//! datatypes need not be, so data that is not contiguous goes through a packed copy.
+
+use std::ffi::c_uint;
+
+use super::api::*;
+use super::context::Context;
+use crate::coll::compiled::Operation;
+use crate::coll::{Allgather, Alltoall, Blocks, Operands, Root, Team};
+use crate::datatype::{Buffer, Format, Kind, Number, Scratch};
+use crate::error::Result;
+use crate::op::{Builtin, Reduction};
+
+/// Longer data stays with Tercet, whose scratch memory is bounded.
+const LONGEST: u64 = 1 << 28;
+
+/// A buffer's data as one run of bytes.
+struct Packed<'a> {
+    buffer: &'a Buffer,
+    copy: Option<Scratch>,
+}
+
+impl<'a> Packed<'a> {
+    fn new(buffer: &'a Buffer, must_copy: bool) -> Result<Self> {
+        let needs_copy = (must_copy || buffer.contiguous().is_none()) && (buffer.bytes() as u64) < LONGEST;
+        let copy = needs_copy.then(|| Scratch::of_bytes(buffer.bytes())).transpose()?;
+        copy.iter().for_each(|copy| _ = copy.buffer().copy_from(buffer));
+        Ok(Self { buffer, copy })
+    }
+
+    fn data(&self) -> Data {
+        data(self.copy.as_ref().map_or(self.buffer, Scratch::buffer), self.buffer.bytes(), UCC_DT_UINT8)
+    }
+
+    fn unpack(self) {
+        self.copy.iter().for_each(|copy| _ = self.buffer.copy_from(copy.buffer()));
+    }
+}
+
+fn data(run: &Buffer, count: usize, datatype: u64) -> Data {
+    let buffer = run.contiguous().map_or(0, |start| start as usize);
+    Data { buffer, count: count as u64, datatype, mem_type: UCC_MEMORY_TYPE_HOST }
+}
+
+fn arguments(coll_type: c_uint, src: Data, dst: Data, in_place: bool) -> Arguments {
+    let flags = if in_place { UCC_COLL_ARGS_FLAG_IN_PLACE } else { 0 };
+    Arguments { mask: UCC_COLL_ARGS_FIELD_FLAGS, coll_type, src, dst, flags, ..Default::default() }
+}
+
+/// UCC's operation and datatype. Its logical operations need not give 0 or 1, so Tercet keeps those.
+fn translate(op: &Reduction, vector: &Buffer) -> Option<(c_uint, u64)> {
+    let of_width = |datatypes: [u64; 4], bytes: u8| datatypes.get(bytes.ilog2() as usize).copied();
+    let datatype = match vector.datatype().predefined()?.kind() {
+        Kind::Integer(Number::Signed(bytes)) => {
+            of_width([UCC_DT_INT8, UCC_DT_INT16, UCC_DT_INT32, UCC_DT_INT64], bytes)?
+        }
+        Kind::Integer(Number::Unsigned(bytes)) => {
+            of_width([UCC_DT_UINT8, UCC_DT_UINT16, UCC_DT_UINT32, UCC_DT_UINT64], bytes)?
+        }
+        Kind::Real(Format::Single) => UCC_DT_FLOAT32,
+        Kind::Real(Format::Double) => UCC_DT_FLOAT64,
+        _ => return None,
+    };
+    let op = match op.builtin_op()? {
+        Builtin::Sum => UCC_OP_SUM,
+        Builtin::Prod => UCC_OP_PROD,
+        Builtin::Max => UCC_OP_MAX,
+        Builtin::Min => UCC_OP_MIN,
+        Builtin::Band => UCC_OP_BAND,
+        Builtin::Bor => UCC_OP_BOR,
+        Builtin::Bxor => UCC_OP_BXOR,
+        _ => return None,
+    };
+    Some((op, datatype))
+}
+
+/// Every function returns whether UCC did the work.
+pub struct Caller<'a> {
+    pub context: &'a Context,
+    pub team: &'a Team,
+}
+
+impl Caller<'_> {
+    pub fn run(&self, operation: Operation) -> Result<bool> {
+        match operation {
+            Operation::Barrier(_) => {
+                self.call(arguments(UCC_COLL_TYPE_BARRIER, Data::default(), Data::default(), false))
+            }
+            Operation::Broadcast(call) => self.broadcast(&call.data, call.root),
+            Operation::Allgather(call) => self.allgather(call),
+            Operation::Alltoall(call) => self.alltoall(call),
+            Operation::Reduce(call) => self.reduce(&call.op, &call.operands, Some(call.root)),
+            Operation::Allreduce(call) => self.allreduce(&call.op, &call.operands),
+            _ => Ok(false),
+        }
+    }
+
+    fn call(&self, arguments: Arguments) -> Result<bool> {
+        let length = arguments.src.count.max(arguments.dst.count);
+        if arguments.coll_type != UCC_COLL_TYPE_BARRIER && !(1..LONGEST).contains(&length) {
+            return Ok(false);
+        }
+        // SAFETY: all arguments here describe live buffers, by their own sizes.
+        unsafe { self.context.run(self.team, arguments) }
+    }
+
+    fn rank_of(&self, root: Root) -> u64 {
+        if let Root::At(rank) = root { rank } else { self.team.rank() }.into()
+    }
+
+    fn broadcast(&self, buffer: &Buffer, root: Root) -> Result<bool> {
+        let packed = Packed::new(buffer, false)?;
+        let arguments = arguments(UCC_COLL_TYPE_BCAST, packed.data(), Data::default(), false);
+        let done = self.call(Arguments { root: self.rank_of(root), ..arguments })?;
+        if root != Root::Here {
+            packed.unpack();
+        }
+        Ok(done)
+    }
+
+    fn allgather(&self, call: &Allgather) -> Result<bool> {
+        let Blocks::Even { all, .. } = &call.receive else { return Ok(false) };
+        if let Some(send) = &call.send {
+            let own = call.receive.get(self.team.rank());
+            crate::ensure!(own.copy_from(send) == send.bytes(), Truncate, "this rank sends more than it receives");
+        }
+        let all = Packed::new(all, false)?;
+        self.call(arguments(UCC_COLL_TYPE_ALLGATHER, all.data(), all.data(), true)).inspect(|_| all.unpack())
+    }
+
+    fn alltoall(&self, call: &Alltoall) -> Result<bool> {
+        let (Blocks::Even { all: send, .. }, Blocks::Even { all: receive, .. }) =
+            (call.send.as_ref().unwrap_or(&call.receive), &call.receive)
+        else {
+            return Ok(false);
+        };
+        if send.bytes() != receive.bytes() {
+            return Ok(false);
+        }
+        let (send, receive) = (Packed::new(send, call.send.is_none())?, Packed::new(receive, false)?);
+        self.call(arguments(UCC_COLL_TYPE_ALLTOALL, send.data(), receive.data(), false)).inspect(|_| receive.unpack())
+    }
+
+    /// UCC may add in another order at each rank, so one rank's floating-point result is handed to all.
+    fn allreduce(&self, op: &Reduction, operands: &Operands) -> Result<bool> {
+        if !matches!(translate(op, &operands.input), Some((_, UCC_DT_FLOAT32 | UCC_DT_FLOAT64))) {
+            return self.reduce(op, operands, None);
+        }
+        let root = if self.team.rank() == 0 { Root::Here } else { Root::At(0) };
+        let too_long = operands.output.bytes() as u64 >= LONGEST;
+        Ok(!too_long && self.reduce(op, operands, Some(root))? && self.broadcast(&operands.output, root)?)
+    }
+
+    fn reduce(&self, op: &Reduction, operands: &Operands, root: Option<Root>) -> Result<bool> {
+        let Some((op, datatype)) = translate(op, &operands.input) else { return Ok(false) };
+        let [src, dst] = [&operands.input, &operands.output].map(|run| data(run, operands.input.count(), datatype));
+        let in_place = operands.is_in_place() && !matches!(root, Some(Root::At(_)));
+        let kind = if root.is_some() { UCC_COLL_TYPE_REDUCE } else { UCC_COLL_TYPE_ALLREDUCE };
+        let root = root.map_or(0, |root| self.rank_of(root));
+        self.call(Arguments { op, root, ..arguments(kind, src, dst, in_place) })
+    }
+}
