@@ -33,8 +33,11 @@ int main(void) {
     MPI_Session session;
     MPI_Win win;
     void *base;
-    /* The first session joins the job; the second finds no descriptor for its engine. */
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session), MPI_Session_finalize(&session);
+    /* The first session joins the job; the second finds no descriptor for its engine. That must not lose what rank
+       0, far ahead, has sent to rank 1 in the first. */
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    if (atoi(getenv("PMI_RANK")) == 1) usleep(200000);
+    MPI_Session_finalize(&session);
     int first_free = dup(0);
     close(first_free);
     struct rlimit before = lower(RLIMIT_NOFILE, first_free < 4 ? 4 : first_free);

@@ -131,6 +131,11 @@ static void nobody(void) {
     CHECK(message == MPI_MESSAGE_NULL && status.MPI_SOURCE == MPI_PROC_NULL);
 }
 
+static void signal_without_a_datatype(void) {
+    CHECK_ERROR(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, right, 0, NULL, 0, MPI_DATATYPE_NULL, left, 0, WORLD, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Send(out, 1, MPI_DATATYPE_NULL, right, 0, WORLD), MPI_ERR_TYPE);
+}
+
 static void errors_name_call_argument_and_value(void) {
     char text[MPI_MAX_ERROR_STRING];
     int length;
@@ -155,6 +160,7 @@ int main(void) {
         strided_and_truncated(LENGTHS[i]);
     }
     nobody();
+    signal_without_a_datatype();
     errors_name_call_argument_and_value();
     return MPI_Finalize();
 }

@@ -34,6 +34,9 @@ typedef struct {
 #endif
 
 /* Open MPI has no numbers for these, so they are Tercet's. */
+#ifndef MPI_BUFFER_AUTOMATIC
+#define MPI_BUFFER_AUTOMATIC ((void *)4)
+#endif
 #ifndef MPI_ERR_ABI
 #define MPI_ERR_ERRHANDLER MPI_ERR_ARG
 #define MPI_ERR_ABI 81

@@ -59,7 +59,8 @@ fn a_cut_link_ends_the_job_and_names_the_node() {
     let script = "ip link add fast type veth peer name fast netns node2
         ip address add 198.51.100.1/24 dev fast; ip link set fast up
         ssh node2 'ip address add 198.51.100.2/24 dev fast; ip link set fast up'
-        until grep -q up /sys/class/net/fast/operstate; do sleep 0.1; done
+        is_up='grep -q up /sys/class/net/fast/operstate'
+        until $is_up && ssh node2 $is_up; do sleep 0.1; done
         UCX_NET_DEVICES=fast TERCET_LINK_TIMEOUT=3 mpiexec -n 2 ./across cut";
     if let Some(outcome) = on_two_hosts(script) {
         assert!(outcome.status == 1 && outcome.errors.contains("lost rank "), "{outcome:#?}");

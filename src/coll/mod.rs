@@ -6,6 +6,7 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod blocks;
+mod board;
 mod broadcast;
 mod compiled;
 mod fold;

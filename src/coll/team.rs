@@ -1,5 +1,6 @@
 use super::compiled::Compiled;
 use super::modules::Modules;
+use super::tuning::CROWDED_RADIX;
 use super::wire::{Failure, Waiting, Wire};
 use crate::error::Result;
 use crate::group::Rank;
@@ -75,7 +76,7 @@ impl Team {
     pub(super) fn of(channel: Channel, local: Option<Team>, crowded: bool) -> Self {
         let (passing_rounds, started_rounds, standing_rounds) = Default::default();
         let spans_nodes = local.is_none() && !channel.endpoint().holds(channel.addressed());
-        let modules = Modules::new(spans_nodes);
+        let modules = Modules::new(spans_nodes, crowded && (3..=CROWDED_RADIX).contains(&channel.addressed().size()));
         let members =
             Members { channel, local, crowded, spans_nodes, modules, passing_rounds, started_rounds, standing_rounds };
         Self(Shared::new(members))

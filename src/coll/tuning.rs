@@ -8,6 +8,9 @@ pub const RADIX: u32 = 4;
 /// The same when ranks outnumber cores, where each level costs a context switch.
 pub const CROWDED_RADIX: u32 = 64;
 
+/// Blocking barriers and allreduces after which a crowded team has earned a board, which costs about as much as ten.
+pub const CALLS_BEFORE_BOARD: u64 = 32;
+
 /// Up to this many ranks, talking to everyone directly beats forwarding.
 pub const FEW_RANKS: u32 = 8;
 /// Transfers that a rank keeps under way where it could start one with every other rank.

@@ -157,6 +157,14 @@ impl Layout {
         offset
     }
 
+    /// Gives `visit` the offset and length of each run of the first `bytes`. Quicker than a cursor.
+    #[inline]
+    pub fn for_each_run(&self, bytes: usize, mut visit: impl FnMut(isize, usize)) {
+        let _ = self.walk(0, 0, bytes.min(self.size), &mut |strip: Strip| {
+            (0..strip.count as isize).for_each(|run| visit(strip.offset.wrapping_add(run * strip.stride), strip.bytes));
+        });
+    }
+
     /// Visits `bytes` of the packed form, from `skip` on.
     #[inline]
     pub(super) fn walk(&self, base: isize, skip: usize, bytes: usize, visitor: &mut impl Visitor) -> ControlFlow<()> {

@@ -42,17 +42,20 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Waits for no other rank. `carried` is what [`Engine::stop`] last returned, if it has run.
-    pub fn start(job: Arc<Job>, carried: Carried) -> Result<Self> {
+    /// Waits for no other rank. `carried` is what [`Engine::stop`] last returned, if it has run; a failure
+    /// leaves it for the next try.
+    pub fn start(job: Arc<Job>, carried: &mut Carried) -> Result<Self> {
         let file = job.open_segment().transpose().unwrap_or_else(|| MemoryFile::create(c"tercet"));
         let file = file.map_err(|cause| Error::from_os("open the job's shared memory", &cause))?;
         let (holder, descriptor) = job.segment_holder().unwrap_or((std::process::id(), file.as_raw_fd()));
         let node = Node(process::machine());
         let address = Address { job: job.id(), rank: job.rank(), job_size: job.size(), holder, descriptor, node };
         let address = address.sibling(job.rank(), job.nodes());
-        let carried = if job.segment_holder().is_some() { carried } else { Carried::default() };
+        if job.segment_holder().is_none() {
+            *carried = Carried::default();
+        }
         let endpoint = Endpoint::start(address, job.nodes().clone(), file, job.crowded(), carried)?;
-        endpoint.reach_out(&job)?;
+        endpoint.reach_out(&job).inspect_err(|_| *carried = endpoint.stop())?;
         job.mark_active(true);
         Ok(Self {
             objects: Objects::default(),

@@ -1,6 +1,8 @@
 //! What a ring and a network line have in common.
 
+use super::copy::Route;
 use super::{Label, Packet};
+use crate::datatype::Buffer;
 
 pub trait Sends {
     /// Whether a packet costs so much that a message should be cut into as few as possible.
@@ -10,6 +12,35 @@ pub trait Sends {
 
     /// Sends a packet whose `length` payload bytes `fill` writes, unless there is no room.
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool;
+
+    /// Sends `length` bytes of the packed form of `data`, from `offset` on.
+    ///
+    /// # Safety
+    /// The range must lie within `data`.
+    #[inline(always)]
+    unsafe fn try_send_data(
+        &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
+    ) -> bool {
+        // SAFETY: the caller's promise; there is room for `length` at `to`.
+        self.try_send(
+            label,
+            words,
+            length,
+            #[inline(always)]
+            |to| unsafe { Route::Cached.pack(data, offset, to, length) },
+        )
+    }
+
+    /// The same, for a part of a message that takes several packets.
+    ///
+    /// # Safety
+    /// As there.
+    unsafe fn try_send_part(
+        &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.try_send_data(label, words, data, offset, length) }
+    }
 }
 
 pub trait Yields {

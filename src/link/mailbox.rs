@@ -8,7 +8,9 @@ use memmap2::MmapRaw;
 
 use super::door::{Door, Front, MAX_RINGS};
 use super::ring::{Label, Packet, Position, Reader, Ring, Slot, Writer};
+use super::stores::Stores;
 use super::{Address, Sends, Yields};
+use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::os::futex;
 use crate::os::memory_file::MemoryFile;
@@ -107,6 +109,7 @@ pub struct Mailbox {
     fronts: Shared<MmapRaw>,
     row: Shared<MmapRaw>,
     remote_fences: bool,
+    crowded: bool,
     _probe: Box<u64>,
 }
 
@@ -120,7 +123,7 @@ impl Mailbox {
         let remote_fences = !crowded && futex::accept_remote_fences();
         let (door, probe) = (Door::new(&fronts, address.rank, remote_fences), Box::new(address.job));
         door.move_in(remote_fences, if config::SINGLE_COPY.is_on() { &raw const *probe as u64 } else { 0 });
-        Ok(Self { door, address, file, fronts, row, remote_fences, _probe: probe })
+        Ok(Self { door, address, file, fronts, row, remote_fences, crowded, _probe: probe })
     }
 
     #[inline]
@@ -163,7 +166,7 @@ impl Mailbox {
             }
             Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default())
         };
-        Ok(Outlet { writer, index, door, _mapping: mapping })
+        Ok(Outlet { writer, stores: Stores::new(self.crowded), index, door, _mapping: mapping })
     }
 
     /// The reading end of a ring that was knocked for, and who writes it. Open each only once at a time.
@@ -202,6 +205,7 @@ pub struct Bookmark {
 
 pub struct Outlet {
     writer: Writer,
+    stores: Stores,
     index: usize,
     door: Door,
     _mapping: Shared<MmapRaw>,
@@ -217,18 +221,29 @@ impl Sends for Outlet {
 
     #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        if !self.writer.try_write(label, words, length, fill) {
-            return false;
-        }
+        self.writer.try_write(label, words, length, fill) && self.announce()
+    }
+
+    unsafe fn try_send_part(
+        &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
+    ) -> bool {
+        // SAFETY: the caller's promise; the ring has room at `to`, and a payload that is long enough to bypass the cache
+        // starts a line.
+        let fill = |to| self.stores.write(length, |route| unsafe { route.pack(data, offset, to, length) });
+        self.writer.try_write(label, words, length, fill) && self.announce()
+    }
+}
+
+impl Outlet {
+    #[inline(always)]
+    fn announce(&self) -> bool {
         if self.index >= POLLED_RINGS {
             self.door.knock(self.index);
         }
         self.door.wake();
         true
     }
-}
 
-impl Outlet {
     pub fn bookmark(&self) -> Bookmark {
         Bookmark { index: self.index, position: self.writer.position() }
     }

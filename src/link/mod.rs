@@ -13,6 +13,7 @@ mod mailbox;
 pub mod network;
 mod ring;
 mod single_copy;
+mod stores;
 mod ucx;
 
 pub use address::{Address, Node};

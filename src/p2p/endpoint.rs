@@ -58,14 +58,15 @@ pub struct Gauges {
 impl Endpoint {
     /// `file` is what the job's ranks on this node share, and `carried` what this process's last endpoint left.
     pub fn start(
-        address: Address, nodes: Nodes, file: MemoryFile, crowded: bool, carried: Carried,
+        address: Address, nodes: Nodes, file: MemoryFile, crowded: bool, carried: &mut Carried,
     ) -> Result<Shared<Self>> {
-        let Carried { contexts, flow, streams, bookmarks, tickets, network } = carried;
+        let mailbox = Mailbox::open(address, file, crowded)?;
+        let Carried { contexts, flow, streams, bookmarks, tickets, network } = std::mem::take(carried);
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
         let is_watched =
             std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("vgpreload"));
         let endpoint = Shared::new(Self {
-            mailbox: Mailbox::open(address, file, crowded)?,
+            mailbox,
             peers: Peers::new(address, nodes),
             contexts,
             inbound: Default::default(),

@@ -14,7 +14,7 @@ use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::{Door, Label, Outlet, Sends, copy_bytes};
+use crate::link::{Door, Label, Outlet, Sends};
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
 
@@ -58,25 +58,6 @@ fn part_bytes(total: usize) -> usize {
     }
 }
 
-#[inline(always)]
-fn send_part(
-    outlet: &mut impl Sends, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
-) -> bool {
-    // SAFETY: the range lies within `data`, and the ring has room for `length` at `to`.
-    outlet.try_send(
-        label,
-        words,
-        length,
-        #[inline(always)]
-        |to| unsafe {
-            match data.contiguous() {
-                Some(start) => copy_bytes(start.wrapping_add(offset), to, length),
-                None => data.pack(offset, to, length),
-            }
-        },
-    )
-}
-
 impl Queued {
     /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all.
     fn advance<S: Sends>(&mut self, outlet: &mut S) -> (bool, bool) {
@@ -97,7 +78,8 @@ impl Queued {
                 _ => &[],
             };
             let length = part.min(self.end - self.offset);
-            if !send_part(outlet, self.kind.with(*label), words, data, self.offset, length) {
+            // SAFETY: `end` lies within the data.
+            if !unsafe { outlet.try_send_part(self.kind.with(*label), words, data, self.offset, length) } {
                 return (wrote, false);
             }
             (wrote, self.offset) = (true, self.offset + length);
@@ -181,7 +163,8 @@ impl Endpoint {
     pub(super) fn try_send_whole(&self, to: Peer, label: Label, data: &Buffer) -> bool {
         let mut outbound = self.peers.get(to).outbound.lock();
         let Outbound { outlet: Some(outlet), is_listed: false, .. } = &mut *outbound else { return false };
-        send_part(outlet, label, &[], data, 0, data.bytes())
+        // SAFETY: the range is the whole of the data.
+        unsafe { outlet.try_send_data(label, &[], data, 0, data.bytes()) }
     }
 
     pub(super) fn new_send(&self, to: Peer, label: Label, data: &Buffer, is_answered: bool) -> Shared<Send> {

@@ -53,7 +53,7 @@ fn start(nodes: &Nodes, ranks: u32, seed: u64) -> Vec<Shared<Endpoint>> {
     let address = Address { job, job_size: ranks, holder, descriptor, ..Address::default() };
     let start_rank = |rank| {
         let file = MemoryFile::duplicate(file.as_fd()).expect("a descriptor for each rank");
-        Endpoint::start(address.sibling(rank, nodes), nodes.clone(), file, seed % 2 == 1, Carried::default())
+        Endpoint::start(address.sibling(rank, nodes), nodes.clone(), file, seed % 2 == 1, &mut Carried::default())
     };
     (0..ranks).map(|rank| start_rank(rank).expect("a mailbox for each rank")).collect()
 }

@@ -87,6 +87,14 @@ impl Action {
                 // SAFETY: both buffers hold that much, and compare-and-swap's operand twice its target.
                 unsafe { self.apply(from, to, bytes) }
             }
+            (Action::Combine(op, element), Some(mut from), None) => {
+                let combiner = Combiner::new(op, element);
+                target.layout().for_each_run(operand.bytes(), |to, bytes| {
+                    // SAFETY: the runs are whole elements of the target, and together no longer than the operand.
+                    unsafe { combiner.apply(from, target.address().wrapping_offset(to), bytes) };
+                    from = from.wrapping_add(bytes);
+                });
+            }
             (Action::Combine(op, element), ..) => combine_runs(Combiner::new(op, element), operand, target),
             (Action::ReplaceIfEqual, ..) => unreachable!("one integer is contiguous"),
         }

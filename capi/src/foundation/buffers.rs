@@ -19,7 +19,13 @@ pub trait Buffers {
 
     #[inline(always)]
     fn buffer(&self, name: &str, address: impl Pointer, count: impl Integer, datatype: MPI_Datatype) -> Result<Buffer> {
-        buffer_of(name, address, count_of("count", count)?, self.datatype(datatype)?)
+        let count = count_of("count", count)?;
+        match self.datatype(datatype) {
+            Ok(datatype) => buffer_of(name, address, count, datatype),
+            // MPICH allows it, and programs signal each other this way.
+            Err(_) if count == 0 && datatype == MPI_Datatype::NULL => Ok(Buffer::empty()),
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -127,7 +127,7 @@ pub fn end_session() {
 impl Users {
     fn enter(&mut self) -> Result<&'static Engine> {
         if self.count == 0 {
-            let engine = Engine::start(connected_job()?, self.carried.take().unwrap_or_default())?;
+            let engine = Engine::start(connected_job()?, self.carried.get_or_insert_default())?;
             watch::engine_started(&engine);
             engine.endpoint.on_stall(|bell| self::engine().into_iter().for_each(|mpi| mpi.report_stall(bell)));
             ENGINE.store(Box::into_raw(Box::new(engine)), Release);
