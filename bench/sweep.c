@@ -78,32 +78,43 @@ static void sweep(const char *name, void (*step)(int bytes, int turn), int first
     }
 }
 
+struct worker {
+    pthread_t thread;
+    MPI_Comm comm;
+    double seconds[BATCHES];
+};
+static pthread_barrier_t together;
+
 static void *message_self(void *argument) {
-    MPI_Comm comm = *(MPI_Comm *)argument;
-    for (long sent = 0, received; sent < OWN_MESSAGES; sent++) {
-        MPI_Request request;
-        MPI_Irecv(&received, 1, MPI_LONG, 0, 0, comm, &request);
-        MPI_Send(&sent, 1, MPI_LONG, 0, 0, comm);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-        if (received != sent) MPI_Abort(comm, 1);
+    struct worker *worker = argument;
+    MPI_Comm comm = worker->comm;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        pthread_barrier_wait(&together);
+        double start = MPI_Wtime();
+        for (long sent = 0, received; sent < OWN_MESSAGES; sent++) {
+            MPI_Request request;
+            MPI_Irecv(&received, 1, MPI_LONG, 0, 0, comm, &request);
+            MPI_Send(&sent, 1, MPI_LONG, 0, 0, comm);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            if (received != sent) MPI_Abort(comm, 1);
+        }
+        pthread_barrier_wait(&together);
+        worker->seconds[batch] = MPI_Wtime() - start;
     }
     return NULL;
 }
 
 /* The time per message, over all threads. */
 static void threads(const char *name, int count) {
-    MPI_Comm comms[2];
-    pthread_t workers[2];
-    double seconds[BATCHES];
-    for (int i = 0; i < count; i++) MPI_Comm_dup(MPI_COMM_SELF, comms + i);
-    for (int batch = 0; batch < BATCHES; batch++) {
-        double start = MPI_Wtime();
-        for (int i = 0; i < count; i++) pthread_create(workers + i, NULL, message_self, comms + i);
-        for (int i = 0; i < count; i++) pthread_join(workers[i], NULL);
-        seconds[batch] = (MPI_Wtime() - start) / OWN_MESSAGES / count;
-    }
-    report(name, sizeof(long), seconds);
-    for (int i = 0; i < count; i++) MPI_Comm_free(comms + i);
+    struct worker workers[2];
+    pthread_barrier_init(&together, NULL, count);
+    for (int i = 0; i < count; i++) MPI_Comm_dup(MPI_COMM_SELF, &workers[i].comm);
+    for (int i = 0; i < count; i++) pthread_create(&workers[i].thread, NULL, message_self, workers + i);
+    for (int i = 0; i < count; i++) pthread_join(workers[i].thread, NULL);
+    for (int batch = 0; batch < BATCHES; batch++) workers->seconds[batch] /= OWN_MESSAGES * count;
+    report(name, sizeof(long), workers->seconds);
+    for (int i = 0; i < count; i++) MPI_Comm_free(&workers[i].comm);
+    pthread_barrier_destroy(&together);
 }
 
 int main(int argc, char **argv) {

@@ -74,4 +74,6 @@ fn every_program_has_help_and_a_version() {
     assert!(
         info.lines().contains("TERCET_EAGER_LIMIT=1K  (default") && info.errors.contains("mean TERCET_SINGLE_COPY")
     );
+    assert!(info.out.contains("UCX, between nodes: found"), "{info:#?}");
+    assert!(rig.run("TERCET_UCX_LIBRARY=libabsent.so tercet info").out.contains("UCX, between nodes: not found"));
 }

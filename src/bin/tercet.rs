@@ -59,10 +59,13 @@ fn info(install: &Install) -> String {
         (true, false) => "refused here, so large messages go through shared memory",
     };
     let pmix = if tercet::boot::has_pmix() { "libpmix found" } else { "no libpmix on the loader's path" };
+    let found = |is_there: bool| if is_there { "found" } else { "not found" };
+    let (ucx, ucc) = (found(tercet::link::has_ucx()), found(tercet::coll::ucc::is_installed()));
     _ = write!(
         text,
         "\nTransports\n  shared memory, on one node; {allowed} CPUs allowed, {} usable at once\n  \
-         single copy (cross-memory attach): {single_copy}\n\n\
+         single copy (cross-memory attach): {single_copy}\n  \
+         UCX, between nodes: {ucx}\n  UCC, for collectives: {ucc}\n\n\
          Launchers\n  mpiexec\n  PMI-1 (MPICH, Intel MPI, srun --mpi=pmi2): built in\n  \
          PMIx (Open MPI, srun --mpi=pmix): {pmix}\n\nSettings",
         cpus::usable(allowed)

@@ -24,6 +24,7 @@ pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
 pub use network::{Fetch, Handler, LARGEST_POST, Line, Network, Post, Traffic};
 pub use ring::{INLINE_BYTES, Label, Packet};
 pub use single_copy::SharedCopy;
+pub use ucx::has_ucx;
 
 /// What `ring` and `bell` are made of; the model checker swaps in its own.
 mod primitives {

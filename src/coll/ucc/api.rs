@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use crate::error::Result;
+use crate::link::Node;
 use crate::os::signals;
 use crate::{config, ensure, error};
 
@@ -82,8 +83,8 @@ structures! {
     LibraryParameters = "ucc_lib_params_t" { mask: u64, thread_mode: c_uint, _rest: [u64; 3], }
     OutOfBand = "ucc_oob_coll_t" {
         allgather: Option<unsafe extern "C" fn(*mut u8, *mut u8, usize, Handle, *mut Handle) -> Status>,
-        req_test: Option<extern "C" fn(Handle) -> Status>,
-        req_free: Option<extern "C" fn(Handle) -> Status>,
+        req_test: Option<unsafe extern "C" fn(Handle) -> Status>,
+        req_free: Option<unsafe extern "C" fn(Handle) -> Status>,
         coll_info: usize,
         n_oob_eps: u32,
         oob_ep: u32,
@@ -102,12 +103,15 @@ structures! {
 
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        pub struct Api { $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)* }
+        pub struct Api {
+            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            library: ManuallyDrop<Library>,
+        }
 
         impl Api {
-            fn find(library: &Library) -> std::result::Result<Self, libloading::Error> {
+            fn find(library: ManuallyDrop<Library>) -> std::result::Result<Self, libloading::Error> {
                 // SAFETY: the types are those of the header.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* library }) }
             }
         }
     };
@@ -138,10 +142,24 @@ impl Api {
         let path = config::UCC_LIBRARY.text();
         // SAFETY: libucc's initialisers have no preconditions.
         let library = signals::keeping_handlers(|| unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) });
-        library.and_then(|library| Self::find(&ManuallyDrop::new(library))).map_err(|cause| {
+        library.and_then(|library| Self::find(ManuallyDrop::new(library))).map_err(|cause| {
             let cure = "install UCC on every node (conda-forge: ucc), or name its libucc in TERCET_UCC_LIBRARY";
             error!(Other, "TERCET_UCC is on, but {cause}; {cure}")
         })
+    }
+
+    /// UCC names a host by its kernel, so it takes containers on one machine for one host, and then refuses equal
+    /// process ids. It has no setting for this. Its record of the process is changed only if that starts as expected.
+    pub fn tell_apart(&self, node: Node) {
+        // SAFETY: the function takes nothing, and the record is longer than a word. No thread is inside UCC.
+        unsafe {
+            if let Ok(system_id) = self.library.get::<unsafe extern "C" fn() -> u64>(b"ucc_get_system_id")
+                && let Ok(host) = self.library.get::<*mut u64>(b"ucc_local_proc")
+                && **host == system_id()
+            {
+                **host ^= node.0;
+            }
+        }
     }
 
     pub fn check(&self, action: &str, status: Status) -> Result<()> {

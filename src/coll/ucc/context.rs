@@ -9,7 +9,7 @@ use crate::coll::{Allgather, Blocks, Team, plain};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::os::signals;
-use crate::p2p::Endpoint;
+use crate::p2p::{Endpoint, Task};
 use crate::progress::Service;
 use crate::sync::ProcessLock;
 use crate::{ensure, error};
@@ -28,28 +28,49 @@ struct Handles {
     context: Handle,
     /// By their communicators' ids: an order that all ranks share. UCC keeps reading the list of world ranks.
     teams: BTreeMap<u64, (Handle, Box<[u32]>)>,
-    /// What `allgather` is given, until the context has been destroyed.
+    /// What `start_exchange` is given, until the context has been destroyed.
     _world: Box<Team>,
 }
 
 // SAFETY: UCC is entered by one thread at a time, under the lock.
 unsafe impl Send for Handles {}
 
-/// UCC's way to reach the other ranks while it starts and ends. It is over when it returns.
-unsafe extern "C" fn allgather(
-    own: *mut u8, all: *mut u8, bytes: usize, world: Handle, request: *mut Handle,
-) -> Status {
-    // SAFETY: UCC passes the team that it was given, one block, room for all blocks, and room for a request.
-    let (world, send, all) = unsafe {
-        *request = world;
-        let world = &*world.cast::<Team>();
-        (world, Some(Buffer::of_bytes(own, bytes)), Buffer::of_bytes(all, bytes * world.size() as usize))
-    };
-    let call = Allgather { send, receive: Blocks::Even { all, count: bytes } };
-    world.endpoint().block_on(world.begin().run(&call)).map_or(UCC_ERR_NO_MESSAGE, |()| UCC_OK)
+/// An allgather under way, by which UCC reaches the other ranks while it starts and ends. It must not block: a rank that
+/// waits for one still has to let UCC answer those that are closing their connections.
+struct Exchange {
+    world: Team,
+    task: Task,
 }
 
-extern "C" fn finished(_: Handle) -> Status {
+unsafe extern "C" fn start_exchange(
+    own: *mut u8, all: *mut u8, bytes: usize, world: Handle, request: *mut Handle,
+) -> Status {
+    // SAFETY: UCC passes the team that it was given, one block, room for all blocks, and room for a request. It keeps
+    // the blocks until the exchange has ended.
+    unsafe {
+        let world = (*world.cast::<Team>()).clone();
+        let receive = Blocks::Even { all: Buffer::of_bytes(all, bytes * world.size() as usize), count: bytes };
+        let task = world.begin().start(Allgather { send: Some(Buffer::of_bytes(own, bytes)), receive });
+        *request = Box::into_raw(Box::new(Exchange { world, task })).cast();
+    }
+    UCC_OK
+}
+
+unsafe extern "C" fn test_exchange(request: Handle) -> Status {
+    // SAFETY: UCC passes a request of `start_exchange` that it has not freed.
+    let Exchange { world, task } = unsafe { &*request.cast() };
+    match world.endpoint().poll(|| task.outcome()) {
+        Some(outcome) => outcome.into_result().map_or(UCC_ERR_NO_MESSAGE, |_| UCC_OK),
+        None => {
+            std::thread::yield_now();
+            UCC_INPROGRESS
+        }
+    }
+}
+
+unsafe extern "C" fn free_exchange(request: Handle) -> Status {
+    // SAFETY: as above, and for the last time.
+    drop(unsafe { Box::from_raw(request.cast::<Exchange>()) });
     UCC_OK
 }
 
@@ -60,12 +81,13 @@ impl Context {
         let [all_started] = world.endpoint().block_on(plain::min(world.begin(), [started.is_ok().into()]))?;
         let (library, api) = started?;
         ensure!(all_started == 1, Other, "TERCET_UCC is on, but another rank cannot start UCC");
+        api.tell_apart(world.endpoint().node_of(world.endpoint().me()));
 
         let world = Box::new(world.clone());
         let oob = OutOfBand {
-            allgather: Some(allgather),
-            req_test: Some(finished),
-            req_free: Some(finished),
+            allgather: Some(start_exchange),
+            req_test: Some(test_exchange),
+            req_free: Some(free_exchange),
             coll_info: &raw const *world as usize,
             n_oob_eps: world.size(),
             oob_ep: world.rank(),
@@ -195,6 +217,7 @@ impl Context {
             if let Some(status) = endpoint.poll(ended) {
                 return status;
             }
+            std::thread::yield_now();
         }
     }
 }

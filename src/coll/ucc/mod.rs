@@ -22,6 +22,11 @@ use crate::p2p::Endpoint;
 use crate::progress::Service;
 use crate::{config, sync};
 
+/// Whether the library can be loaded here.
+pub fn is_installed() -> bool {
+    api::Api::load().is_ok()
+}
+
 /// Collective over `world`.
 pub fn start(world: &Team) -> Result<()> {
     if config::UCC.is_on() && world.size() > 1 {

@@ -23,6 +23,11 @@ const PIECE: u32 = 1;
 /// Up to this many segments, copying a fetch out of UCX's buffers is quicker than another round trip.
 const EAGER_SEGMENTS: usize = 8;
 
+/// Whether a recent enough UCX can be loaded here.
+pub fn has_ucx() -> bool {
+    Api::load().is_ok()
+}
+
 /// An operation that UCX has not finished, and what it reads or writes.
 struct Pending {
     request: Handle,
