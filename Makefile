@@ -1,5 +1,6 @@
 # make run                 build everything and run an example on 4 ranks
 # make test [ONLY=NAME]    the Rust tests, then the MPI programs of c-tests/ on every ABI
+# make cluster-tests       MPI programs on private hosts, with and without UCC
 # make bench [PEERS=DIRS]  time Tercet beside the installed MPIs, and those in the prefixes DIRS
 # make lint                formatters and linters
 # make header              rewrite include/mpi.h after a change to capi/
@@ -97,6 +98,7 @@ ACROSS_HOSTS ?= p2p send_buffers sessions rma_busy_target
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
+	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]
 
 c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=

@@ -14,7 +14,11 @@ static void check_versions(void) {
     static char text[MPI_MAX_LIBRARY_VERSION_STRING];
     int major, minor, length;
     MPI_Get_version(&major, &minor);
+#ifdef OPEN_MPI
+    CHECK(major == 4 && minor == 0);
+#else
     CHECK(major == 5 && minor == 0);
+#endif
     MPI_Get_library_version(text, &length);
     CHECK(!strncmp(text, "Tercet ", 7) && length == (int)strlen(text));
     MPI_Abi_get_version(&major, &minor);
@@ -41,6 +45,11 @@ static void check_abi_facts(void) {
     MPI_Info_free(&info);
     MPI_Abi_get_fortran_info(&info);
     CHECK(has(info, "mpi_double_precision_size", "8") && has(info, "mpi_integer8_supported", "true"));
+#ifdef MPI_ABI_VERSION
+    CHECK(has(info, "mpi_real2_supported", "true"));
+#else
+    CHECK(has(info, "mpi_real2_supported", "false"));
+#endif
     CHECK_ERROR(MPI_Abi_set_fortran_info(info), MPI_ERR_ABI);
     MPI_Info_free(&info);
     MPI_Abi_get_fortran_booleans(2, yes, no, &is_set);

@@ -39,6 +39,16 @@ static void any_some_all(void) {
     CHECK_ERROR(MPI_Waitall(3, r, s), MPI_ERR_IN_STATUS);
     CHECK(s[0].MPI_ERROR == MPI_SUCCESS && s[1].MPI_ERROR == MPI_SUCCESS);
     CHECK_ERROR(s[2].MPI_ERROR, MPI_ERR_TRUNCATE);
+
+    post(r);
+    satisfy(1), satisfy(2);
+    s[1].MPI_ERROR = -1;
+    MPI_Waitall(3, r, s);
+#ifdef MPI_ABI_VERSION
+    CHECK_EQ(s[1].MPI_ERROR, -1);
+#else
+    CHECK_EQ(s[1].MPI_ERROR, MPI_SUCCESS);
+#endif
 }
 
 static int was_cancelled(MPI_Request request) {

@@ -55,7 +55,13 @@ pub extern "C-unwind" fn PMPI_Abi_get_fortran_info(info: Out<MPI_Info>) -> c_int
     ];
     let key = |datatype: Predefined, fact| format!("{}_{fact}", datatype.name().to_lowercase());
     let sizes = [Logical, Integer, Real, DoublePrecision].map(|basic| (key(basic, "size"), basic.size().to_string()));
-    let supported = optional.map(|datatype| (key(datatype, "supported"), "true".into()));
+    // A program cannot count on a type that its family's header may define as null.
+    let is_named = |datatype| match datatype {
+        Logical16 | Integer16 | Real2 | Complex4 => ABI == Abi::Standard,
+        Logical1 | Logical2 | Logical4 | Logical8 => ABI != Abi::Mpich,
+        _ => true,
+    };
+    let supported = optional.map(|datatype| (key(datatype, "supported"), is_named(datatype).to_string()));
     anytime("MPI_Abi_get_fortran_info", || give_info("info", info, sizes.into_iter().chain(supported).collect()))
 }
 

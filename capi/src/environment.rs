@@ -82,7 +82,7 @@ pub extern "C-unwind" fn PMPI_Get_version(version: Out<c_int>, subversion: Out<c
 pub extern "C-unwind" fn PMPI_Get_library_version(version: Out<c_char>, resultlen: Out<c_int>) -> c_int {
     anytime("MPI_Get_library_version", || {
         let (release, abi) = (env!("CARGO_PKG_VERSION"), ABI.name());
-        let text = format!("Tercet {release}, MPI {MPI_VERSION}.{MPI_SUBVERSION}, {abi} ABI");
+        let text = format!("Tercet {release}, MPI 5.0, {abi} ABI");
         resultlen.set("resultlen", version.set_text("version", &text, MPI_MAX_LIBRARY_VERSION_STRING)?)
     })
 }

@@ -22,7 +22,8 @@ macro_rules! constants {
 }
 
 constants! {
-    MPI_VERSION = 5, 5, 5;
+    // Open MPI has no numbers for the constants of later versions, so programs built for it must not be invited to them.
+    MPI_VERSION = 5, 5, 4;
     MPI_SUBVERSION = 0, 0, 0;
     MPI_ABI_VERSION = 1, -1, -1;
     MPI_ABI_SUBVERSION = 0, -1, -1;

@@ -18,11 +18,11 @@ pub fn generate(repository: &Path) -> Result<String, Box<dyn Error>> {
     Ok(frame.replace("@constants@\n", &definitions()).replace("@functions@\n", &(named("") + "\n" + &named("P"))))
 }
 
-/// Every predefined handle: its name, its C type and its numbers.
+/// Every predefined handle but the families' extensions: its name, its C type and its numbers.
 pub fn predefined_handles() -> impl Iterator<Item = (&'static str, &'static str, Numbers)> {
     let datatypes = Predefined::ALL.iter().map(|&each| (each.name(), "MPI_Datatype", handles::datatype(each)));
     let ops = Builtin::ALL.iter().map(|&each| (each.name(), "MPI_Op", handles::op(each)));
-    handles::OTHERS.iter().copied().chain(datatypes).chain(ops)
+    handles::OTHERS.iter().copied().chain(datatypes).chain(ops).filter(|(name, ..)| !name.starts_with("MPIX_"))
 }
 
 /// Every integer constant.

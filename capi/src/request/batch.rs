@@ -213,7 +213,7 @@ impl Batch<'_> {
         let (mut report, mut index) = (Report::new(self.call, statuses), 0);
         while index < self.names.len() {
             if report.first_failure.is_none() && self.take_transfer(index, statuses.status_at(index)) {
-                report.written += 1;
+                report.count_success();
             } else if let State::Pending(awaited) = self.state(index)? {
                 self.wait_for(index, awaited);
                 continue;
@@ -254,7 +254,7 @@ fn set_empty(status: Out<MPI_Status>) {
     status.set_error(MPI_SUCCESS);
 }
 
-/// Fills an array of statuses, whose error fields are written only if some request failed.
+/// Fills an array of statuses, whose error fields the standard has written only if some request failed.
 struct Report<'a> {
     call: &'a str,
     statuses: Out<MPI_Status>,
@@ -272,6 +272,17 @@ impl<'a> Report<'a> {
         self.statuses.status_at(self.written).set_status(&outcome.status);
         if outcome.error.is_some() || self.first_failure.is_some() {
             self.add_code(index, outcome.error);
+            self.written += 1;
+        } else {
+            self.count_success();
+        }
+    }
+
+    /// Both families write the field in any case, and programs built for them read it.
+    #[inline(always)]
+    fn count_success(&mut self) {
+        if ABI != Abi::Standard {
+            self.statuses.status_at(self.written).set_error(MPI_SUCCESS);
         }
         self.written += 1;
     }
