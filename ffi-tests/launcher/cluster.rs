@@ -32,3 +32,23 @@ fn a_cut_link_ends_the_job_on_both_sides() {
     let Some(outcome) = rig.on_two_hosts(script) else { return };
     assert!(outcome.lines() == "gone" && outcome.errors.contains("node2 has not answered for 8 s"), "{outcome:?}");
 }
+
+#[test]
+fn a_skipped_barrier_is_explained_across_hosts() {
+    let rig = Rig::new();
+    rig.run("mpicc -g -pthread $SOURCES/stuck.c -o stuck").lines();
+    let Some(outcome) = rig.on_two_hosts("mpiexec -n 4 ./stuck barrier") else { return };
+    outcome.failed(125, "rank 2 has not joined MPI_Barrier on MPI_COMM_WORLD");
+}
+
+#[test]
+fn a_fortran_program_is_checked_and_profiled_across_hosts() {
+    let rig = Rig::new();
+    rig.run("mpifort.openmpi -g $SOURCES/mismatch.f90 -o mismatch").lines();
+    let Some(outcome) = rig.on_two_hosts("mpiexec -n 2 --check --profile ./mismatch") else { return };
+    outcome.failed(
+        0,
+        "MPI_Send at mismatch.f90:8 sends MPI_INTEGER, but MPI_Recv at mismatch.f90:9 receives it as MPI_REAL",
+    );
+    outcome.failed(0, "profile: 2 ranks ran");
+}

@@ -6,6 +6,7 @@ use once_cell::sync::OnceCell;
 use super::board::Board;
 use super::compiled::{Operation, Steps};
 use super::hierarchy::Hierarchy;
+use super::team::Team;
 use super::tuning::CALLS_BEFORE_BOARD;
 use super::ucc::Membership;
 use super::wire::Wire;
@@ -52,6 +53,10 @@ impl Modules {
             return board.run(wire.team, operation).map(|()| true);
         }
         self.plan(wire, operation).map_or(Ok(false), |steps| wire.team.endpoint().block_on(steps).map(|()| true))
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Team> {
+        self.hierarchy.get().into_iter().flatten().flat_map(Hierarchy::parts)
     }
 
     pub fn plan<'a>(&'a self, wire: &'a Wire<'a>, operation: Operation<'a>) -> Option<Steps<'a>> {

@@ -4,7 +4,7 @@ use super::tuning::CROWDED_RADIX;
 use super::wire::{Failure, Waiting, Wire};
 use crate::error::Result;
 use crate::group::Rank;
-use crate::p2p::{Channel, Endpoint, Status, Task};
+use crate::p2p::{Channel, ContextId, Endpoint, Status, Task};
 use crate::sync::{Counter, Shared};
 
 /// Internal tags below these are free for other modules.
@@ -123,6 +123,12 @@ impl Team {
     #[inline]
     pub fn local(&self) -> &Team {
         self.0.local.as_ref().unwrap_or(self)
+    }
+
+    /// Its own, and those of the parts that its modules have made.
+    pub fn contexts(&self) -> Vec<ContextId> {
+        let parts = self.0.modules.iter().flat_map(|modules| modules.parts());
+        parts.chain([self]).map(|team| team.channel().id()).collect()
     }
 
     #[inline]

@@ -55,7 +55,7 @@ impl Engine {
         let mut names: FxHashMap<ContextId, String> =
             pending.iter().map(|pending| (pending.context, "a freed or internal communicator".into())).collect();
         let mut learn = |noun, team: &Team, name: &dyn Fn() -> String| {
-            for context in [team.channel().id(), team.local().channel().id()] {
+            for context in team.contexts().into_iter().chain(team.local().contexts()) {
                 names.entry(context).and_modify(|words| *words = in_words(noun, name(), team));
             }
         };

@@ -46,6 +46,8 @@ struct Header {
 struct Epochs {
     lock: TicketLock,
     lock_waiters: AtomicU32,
+    /// How often a neighbour has passed this member a lock that lies on another node.
+    nudges: AtomicU32,
     /// How many origins have called `MPI_Win_complete` since the last exposure epoch ended.
     completions: AtomicU32,
     directory: Directory,
@@ -162,6 +164,14 @@ impl Control {
             return;
         }
         (0..).zip(self.pigeonholes()).filter(|(_, waiter)| self.has_turn(waiter)).map(|(rank, _)| rank).for_each(wake);
+    }
+
+    pub fn nudge(&self) {
+        self.header().epochs.nudges.fetch_add(1, Release);
+    }
+
+    pub fn nudges(&self) -> u32 {
+        self.header().epochs.nudges.load(Acquire)
     }
 
     pub fn announce_post(&self, target: Rank) {

@@ -78,6 +78,10 @@ impl Hierarchy {
         })
     }
 
+    pub fn parts(&self) -> impl Iterator<Item = &Team> {
+        self.leaders.iter().chain([&self.node])
+    }
+
     /// The steps of `operation`, unless it does better without the hierarchy. All ranks come to the same answer.
     pub fn plan<'a>(&'a self, wire: &'a Wire<'a>, operation: Operation<'a>) -> Option<Steps<'a>> {
         match operation {

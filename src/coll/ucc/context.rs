@@ -162,8 +162,8 @@ impl Context {
         };
         self.api.check("make a team", self.with(post)?)?;
         // SAFETY: the team is being made.
-        self.api
-            .check("make a team", self.wait(team.endpoint(), || unsafe { (self.api.ucc_team_create_test)(made) })?)?;
+        let test = || unsafe { (self.api.ucc_team_create_test)(made) };
+        self.api.check("make a team", self.wait(team.endpoint(), test)?)?;
         self.with(|handles| drop(handles.teams.insert(team.channel().id().0, (made, ranks))))
     }
 

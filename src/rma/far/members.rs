@@ -113,14 +113,15 @@ impl<'a> FarMember<'a> {
     pub fn lock(self, kind: LockKind) -> Result<()> {
         let (host, origin) = (&self.window.host, self.window.rank());
         let mut request = Request::Lock(kind, origin);
+        let count_nudges = || (self.far.exchange.nudges(), self.window.control.nudges());
         loop {
-            let (nudges, mut granted) = (self.far.exchange.nudges(), [0]);
+            let (nudges, mut granted) = (count_nudges(), [0]);
             self.require_accepted(self.correspondent().ask(host, request, &mut granted)?)?;
             if granted == [1] {
                 return Ok(());
             }
             let pending = self.window.about_lock(Role::WantsLock, self.rank);
-            host.endpoint().wait_noting(pending, || (self.far.exchange.nudges() != nudges).then_some(()));
+            host.endpoint().wait_noting(pending, || (count_nudges() != nudges).then_some(()));
             request = Request::Claim(origin);
         }
     }
@@ -130,7 +131,12 @@ impl<'a> FarMember<'a> {
         let mut next = vec![0; self.window.members().div_ceil(8) as usize];
         let accepted = self.correspondent().ask(&self.window.host, Request::Unlock(kind), &mut next)?;
         let mut waiters = (0..self.window.members()).filter(|rank| next[*rank as usize / 8] >> (rank % 8) & 1 == 1);
-        waiters.try_for_each(|rank| self.window.wake(rank))?;
+        waiters.try_for_each(|rank| {
+            if self.window.far_member(rank).is_none() {
+                self.window.reach(rank)?.control.nudge();
+            }
+            self.window.wake(rank)
+        })?;
         self.require_accepted(accepted)
     }
 
