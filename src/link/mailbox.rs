@@ -166,7 +166,13 @@ impl Mailbox {
             }
             Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default())
         };
-        Ok(Outlet { writer, stores: Stores::new(self.crowded), index, door, _mapping: mapping })
+        Ok(Outlet {
+            writer,
+            stores: Stores::new(place.data_bytes as usize, self.crowded),
+            index,
+            door,
+            _mapping: mapping,
+        })
     }
 
     /// The reading end of a ring that was knocked for, and who writes it. Open each only once at a time.

@@ -11,35 +11,35 @@ use super::copy::{CAN_BYPASS, Route};
 
 /// Shorter parts do not repay the fence that ends a write past the cache.
 const SHORTEST_BYPASSING: usize = 4 << 10;
-/// Parts from one trial of the other route to the next; the gap doubles while the choice is confirmed.
-const SHORTEST_GAP: u32 = 4;
-const LONGEST_GAP: u32 = 256;
-/// Memory bandwidth belongs to all ranks, so bypassing has to win clearly.
-const MARGIN: f32 = 1.5;
+const BYTES_BETWEEN_TIMINGS: usize = 512 << 10;
+/// After this many timings of one route, the other is tried again.
+const TIMINGS_BETWEEN_TRIALS: u32 = 32;
+/// Memory bandwidth belongs to all ranks, and the reader pays too, so bypassing has to win clearly.
+const MARGIN: f32 = 1.4;
 
 pub struct Stores {
     may_bypass: bool,
+    ring_bytes: usize,
     route: Route,
-    gap: u32,
-    parts_until_trial: u32,
-    /// Seconds per byte of the part before the trial.
-    usual_cost: f32,
-    /// The last trial was won by the other route. One is not enough: an interrupt may have decided it.
-    is_doubted: bool,
+    bytes_until_timing: usize,
+    /// A timing is the better of two parts, since an interrupt may spoil one. Costs are seconds per byte.
+    first_cost: Option<f32>,
+    /// What the other route cost when it was left; zero until it has been tried.
+    other_cost: f32,
+    timings: u32,
 }
 
 impl Stores {
     /// Where ranks are `crowded`, the reader may well run on the writer's core.
-    pub fn new(crowded: bool) -> Self {
-        let may_bypass = CAN_BYPASS && !crowded;
-        // The first parts fault their pages in.
+    pub fn new(ring_bytes: usize, crowded: bool) -> Self {
         Self {
-            may_bypass,
+            may_bypass: CAN_BYPASS && !crowded,
+            ring_bytes,
             route: Route::Cached,
-            gap: SHORTEST_GAP,
-            parts_until_trial: 32,
-            usual_cost: 0.0,
-            is_doubted: false,
+            bytes_until_timing: BYTES_BETWEEN_TIMINGS,
+            first_cost: None,
+            other_cost: 0.0,
+            timings: 0,
         }
     }
 
@@ -49,33 +49,29 @@ impl Stores {
         if !self.may_bypass || bytes < SHORTEST_BYPASSING {
             return copy(Route::Cached);
         }
-        self.parts_until_trial -= 1;
-        let began = (self.parts_until_trial < 2).then(Instant::now);
-        copy(self.next_route());
+        let began = self.is_timed(bytes).then(Instant::now);
+        copy(self.route);
         if let Some(began) = began {
             fence(SeqCst);
             self.note(began.elapsed().as_secs_f32() / bytes as f32);
         }
     }
 
-    fn next_route(&self) -> Route {
-        if self.parts_until_trial == 0 { self.route.other() } else { self.route }
+    fn is_timed(&mut self, bytes: usize) -> bool {
+        let before = self.bytes_until_timing;
+        self.bytes_until_timing = before.saturating_sub(bytes);
+        before == 0
     }
 
     fn note(&mut self, cost: f32) {
-        if self.parts_until_trial > 0 {
-            return self.usual_cost = cost;
+        let Some(first) = self.first_cost.take() else { return self.first_cost = Some(cost) };
+        let cost = cost.min(first) * if self.route == Route::Bypassing { MARGIN } else { 1.0 };
+        (self.timings, self.bytes_until_timing) = (self.timings + 1, BYTES_BETWEEN_TIMINGS);
+        if self.other_cost < cost || self.timings > TIMINGS_BETWEEN_TRIALS {
+            // A route shows its true cost only once it has been round the whole ring.
+            (self.route, self.other_cost, self.timings) = (self.route.other(), cost, 0);
+            self.bytes_until_timing = self.ring_bytes;
         }
-        let other_won = match self.route {
-            Route::Cached => cost * MARGIN < self.usual_cost,
-            Route::Bypassing => cost < self.usual_cost * MARGIN,
-        };
-        if other_won && self.is_doubted {
-            self.route = self.route.other();
-        }
-        self.is_doubted = other_won && !self.is_doubted;
-        self.gap = if other_won { SHORTEST_GAP } else { (2 * self.gap).min(LONGEST_GAP) };
-        self.parts_until_trial = self.gap;
     }
 }
 
@@ -83,24 +79,23 @@ impl Stores {
 mod tests {
     use super::*;
 
-    /// How many of `parts` bypass the cache, where that costs 1 and the other route `cached_cost`.
-    fn bypassing(stores: &mut Stores, parts: u32, cached_cost: f32) -> u32 {
+    /// How many of 10,000 parts bypass the cache, where that costs 1 and the other route `cached_cost`.
+    fn bypassing(stores: &mut Stores, cached_cost: f32) -> u32 {
         let part = |_| {
-            stores.parts_until_trial -= 1;
-            let bypasses = stores.next_route() == Route::Bypassing;
-            if stores.parts_until_trial < 2 {
+            let bypasses = stores.route == Route::Bypassing;
+            if stores.is_timed(32 << 10) {
                 stores.note(if bypasses { 1.0 } else { cached_cost });
             }
             u32::from(bypasses)
         };
-        (0..parts).map(part).sum()
+        (0..10_000).map(part).sum()
     }
 
     #[test]
-    fn the_choice_follows_the_costs_and_trials_become_rare() {
-        let mut stores = Stores::new(false);
-        assert!(bypassing(&mut stores, 10_000, 2.0) > 9_900);
-        assert!(bypassing(&mut stores, 10_000, 0.5) < 350);
-        assert!(bypassing(&mut stores, 10_000, 1.1) < 50);
+    fn the_choice_follows_the_costs_and_trials_are_rare() {
+        let mut stores = Stores::new(128 << 10, false);
+        assert!(bypassing(&mut stores, 2.0) > 9_800);
+        assert!(bypassing(&mut stores, 0.5) < 750);
+        assert!(bypassing(&mut stores, 1.1) < 150);
     }
 }
