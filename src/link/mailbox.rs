@@ -19,9 +19,10 @@ use crate::{config, ensure};
 
 /// How many rings, of how many slots and payload bytes. The first senders get the large ones, so that a
 /// rank's memory stays bounded when everyone talks to everyone.
-const CLASSES: [(usize, u32, u32); 3] = [(8, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
+const CLASSES: [(usize, u32, u32); 4] =
+    [(2, 512, 256 << 10), (6, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
 /// The reader polls these rings; writers of the others knock.
-pub const POLLED_RINGS: usize = CLASSES[0].0 + CLASSES[1].0;
+pub const POLLED_RINGS: usize = CLASSES[0].0 + CLASSES[1].0 + CLASSES[2].0;
 /// Rings for processes of other jobs.
 const GUEST_RINGS: usize = 512;
 const ALIGNMENT: usize = 4096;
