@@ -15,6 +15,8 @@ static void on_win(MPI_Win *win, int *code, ...) { note(MPI_Win_c2f(*win), *code
 static void on_file(MPI_File *file, int *code, ...) { note(MPI_File_c2f(*file), *code); }
 static void on_session(MPI_Session *session, int *code, ...) { note(MPI_Session_c2f(*session), *code); }
 
+static void forgive(MPI_Comm *comm, int *code, ...) { (void)comm, *code = MPI_SUCCESS; }
+
 static void check_called(MPI_Fint object, int class) {
     CHECK_EQ(calls, 1);
     CHECK_EQ(last_object, object);
@@ -58,6 +60,10 @@ static void check_communicators(void) {
 
     MPI_Comm_set_errhandler(copy, MPI_ERRHANDLER_NULL);
     check_called(MPI_Comm_c2f(copy), MPI_ERR_ERRHANDLER);
+    MPI_Comm_create_errhandler(forgive, &handler);
+    MPI_Comm_set_errhandler(copy, handler);
+    MPI_Errhandler_free(&handler);
+    CHECK_EQ(MPI_Comm_size(copy, NULL), MPI_SUCCESS);
     MPI_Comm_set_errhandler(copy, MPI_ERRORS_ABORT);
     MPI_Comm_get_errhandler(copy, &got);
     check_is(&got, MPI_ERRORS_ABORT);

@@ -64,7 +64,7 @@ fn create_handler<H: Named>(call: &str, subroutine: FortranHandler, out: Out<MPI
     anytime(call, || {
         let subroutine = subroutine.ok_or_else(|| error!(Arg, "the subroutine is a null pointer"))?;
         // SAFETY: the program's subroutine takes these arguments.
-        let invoke = move |object: H, mut code| unsafe { subroutine(&mut object.to_int(), &mut code) };
+        let invoke = move |object: H, code: &mut c_int| unsafe { subroutine(&mut object.to_int(), code) };
         out.check("errhandler")?.set("errhandler", handlers::handle_of(handlers::user_handler(invoke))?.to_int())
     })
 }

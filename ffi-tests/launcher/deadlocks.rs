@@ -62,6 +62,12 @@ fn a_deadlock_can_be_left_for_a_debugger() {
 }
 
 #[test]
+fn a_stripped_function_is_not_given_its_neighbours_name() {
+    let outcome = Rig::new().run("mpicc -s -rdynamic -pthread $SOURCES/stuck.c -o stuck; mpiexec ./stuck receives");
+    outcome.failed(DEADLOCK, "in MPI_Recv at stuck+0x");
+}
+
+#[test]
 fn status_and_the_time_limit_show_who_waits() {
     let rig = rig();
     let outcome = rig.run(

@@ -1,10 +1,14 @@
 //! Where in the program a call into this library came from.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use elf::ElfStream;
+use elf::endian::NativeEndian;
+use elf::symbol::SymbolTable;
 use once_cell::sync::OnceCell;
 
 unsafe extern "C-unwind" {
@@ -100,6 +104,17 @@ fn last_part(path: &str) -> String {
     Path::new(path).file_name().unwrap_or_default().display().to_string()
 }
 
+/// In a stripped file, `addr2line` names the last exported symbol before an address, however far away.
+fn is_in_named_function(file: &str, address: &str) -> Option<bool> {
+    let address = u64::from_str_radix(address.strip_prefix("0x")?, 16).ok()?;
+    let mut elf = ElfStream::<NativeEndian, _>::open_stream(File::open(file).ok()?).ok()?;
+    let covers = |symbols: SymbolTable<NativeEndian>| {
+        symbols.iter().any(|symbol| address.wrapping_sub(symbol.st_value) < symbol.st_size)
+    };
+    let is_in_full_table = elf.symbol_table().ok()?.is_some_and(|(symbols, _)| covers(symbols));
+    Some(is_in_full_table || elf.dynamic_symbol_table().ok()?.is_some_and(|(symbols, _)| covers(symbols)))
+}
+
 /// `solver.c:12` where the file has debug information, else the function, as far as binutils' `addr2line` can tell.
 pub fn source_line(place: &str) -> String {
     let Some((file, address)) = place.rsplit_once('+') else { return place.into() };
@@ -111,7 +126,7 @@ pub fn source_line(place: &str) -> String {
     let line = line.split(" (discriminator").next().unwrap_or(line);
     if line.rsplit_once(':').is_some_and(|(_, number)| number.parse::<u32>().is_ok_and(|number| number > 0)) {
         last_part(line)
-    } else if function != "??" {
+    } else if function != "??" && is_in_named_function(file, address) == Some(true) {
         format!("{function} in {}+{address}", last_part(file))
     } else {
         format!("{}+{address}", last_part(file))

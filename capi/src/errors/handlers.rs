@@ -79,8 +79,8 @@ pub extern "C-unwind" fn PMPI_Errhandler_free(errhandler: Out<MPI_Errhandler>) -
 }
 
 /// `call` takes the object and the error code.
-pub fn user_handler<H: Named>(call: impl Fn(H, c_int) + Send + Sync + 'static) -> ErrorHandler {
-    let call = Box::new(move |object, code| call(H::from_address(object), code));
+pub fn user_handler<H: Named>(call: impl Fn(H, &mut c_int) + Send + Sync + 'static) -> ErrorHandler {
+    let call = Box::new(move |object, code: &mut c_int| call(H::from_address(object), code));
     ErrorHandler::User(Shared::new(UserHandler { serves: H::NOUN, call, held: Lock::new(None) }))
 }
 
@@ -88,8 +88,8 @@ pub(super) fn create<H: Named>(call: &str, function: HandlerFunction<H>, out: Ou
     anytime(call, || {
         let function = function.ok_or_else(|| error!(Arg, "the function is a null pointer"))?;
         // SAFETY: the program's function takes these arguments. Open MPI's may read on, up to a null pointer.
-        let handler = user_handler(move |mut object: H, mut code| unsafe {
-            function(&mut object, &mut code, c"Tercet".as_ptr(), std::ptr::null::<c_char>());
+        let handler = user_handler(move |mut object: H, code| unsafe {
+            function(&mut object, code, c"Tercet".as_ptr(), std::ptr::null::<c_char>());
         });
         give(out, handler)
     })

@@ -110,19 +110,19 @@ pub fn raise_through(call: &str, handler: &ErrorHandler, handle: impl Named, err
 fn invoke(call: &str, handler: &ErrorHandler, object: usize, error: Error) -> c_int {
     let code = error_code(call, &error);
     announce(Event::ErrorRaised, [codes::number_of(error.class()), code]);
-    call_handler(handler, object, code, move || format!("{call}: {error}"));
-    code
+    call_handler(handler, object, code, move || format!("{call}: {error}"))
 }
 
-/// The exit status of a fatal error is its class.
-pub fn call_handler(handler: &ErrorHandler, object: usize, code: c_int, why: impl FnOnce() -> String) {
+/// Gives the code that the call returns. The exit status of a fatal error is its class.
+pub fn call_handler(handler: &ErrorHandler, object: usize, mut code: c_int, why: impl FnOnce() -> String) -> c_int {
     match handler {
         ErrorHandler::Fatal | ErrorHandler::Abort => lifecycle::abort(codes::class_of(code).unwrap_or(code), &why()),
         ErrorHandler::Return => {}
         ErrorHandler::User(user) => {
             // The handler may leave by `longjmp`.
             drop(why);
-            (user.call)(object, code);
+            (user.call)(object, &mut code);
         }
     }
+    code
 }
