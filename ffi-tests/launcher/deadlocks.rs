@@ -71,7 +71,7 @@ fn a_stripped_function_is_not_given_its_neighbours_name() {
 fn status_and_the_time_limit_show_who_waits() {
     let rig = rig();
     let outcome = rig.run(
-        "mpiexec -n 3 ./stuck paused & until tercet status $! | grep -B1 'ranks 1-2'; do sleep 0.2; done; kill $!; wait",
+        "mpiexec -n 3 ./stuck paused & until tercet status $! | grep -B1 'ranks 1-2: in'; do sleep 0.2; done; kill $!; wait",
     );
     assert!(outcome.out.starts_with("  rank 0: running\n  ranks 1-2: in MPI_Recv at stuck.c:"), "{outcome:#?}");
     rig.run("mpiexec --timeout 5 -n 2 ./stuck paused").failed(124, "rank 1: in MPI_Recv");

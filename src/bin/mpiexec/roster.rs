@@ -26,7 +26,7 @@ pub struct Seat {
     /// The connected process: the child, or a descendant of it.
     pub member: Option<u32>,
     pub joins: usize,
-    starts: usize,
+    pub starts: usize,
     pub active: bool,
 }
 

@@ -28,7 +28,7 @@ struct Row<'a> {
 }
 
 fn activity(seat: &Seat) -> &'static str {
-    match (seat.is_living(), seat.active, seat.joins) {
+    match (seat.is_living(), seat.active, seat.starts) {
         (false, ..) => "exited",
         (true, true, _) => "running",
         (true, false, 0) => "running, before MPI_Init",
