@@ -42,8 +42,8 @@ class Mpi:
         self.call(self.mpicc, "-O2", "-pthread", str(SOURCE), "-o", program, *search)
 
     def run(self, program: str) -> dict[Row, float]:
-        output = self.call(self.mpiexec, "-n", "2", "-bind-to", "core", program)
-        output += self.call(self.mpiexec, "-n", "1", "-bind-to", "none", program, "threads")
+        output = self.call(self.mpiexec, "-n", "2", "--bind-to", "core", program)
+        output += self.call(self.mpiexec, "-n", "1", "--bind-to", "none", program, "threads")
         rows = (words for words in map(str.split, output.splitlines()) if len(words) == 3)
         return {(name, int(size)): float(time) for name, size, time in rows}
 

@@ -1,9 +1,9 @@
-/* ranks: 3 5 12. Barriers and allreduces stay right when they are repeated often enough, by more ranks than cores, to
+/* ranks: 2 3 5 12. Barriers and allreduces stay right when they are repeated often enough, by more ranks than cores, to
    move into shared memory. */
 #include "check.h"
 
 enum { WARM_UP = 40, LONGEST = 70001, COMMUNICATORS = 10 };
-static const int LENGTHS[] = {1, 2, 254, 255, 5000, LONGEST};
+static const int LENGTHS[] = {1, 2, 254, 255, 5000, 12001, LONGEST};
 static int rank, size;
 static double operand[LONGEST], result[LONGEST], started[LONGEST];
 

@@ -2,16 +2,19 @@ use std::ops::Range;
 
 use super::blocks::{elements_in, part, segments, share, slice_length};
 use super::broadcast::down_tree;
-use super::fold::{self, Operands, combine_pair, copy_unless_same, landing};
+use super::fold::{self, Operands, combine_pair, copy_unless_same, landing, same_place};
 use super::room::Room;
 use super::team::Collective;
 use super::tree::Tree;
-use super::tuning::{CROWDED_SHORT_VECTOR, FEW_RANKS, REMOTE_SHORT_VECTOR, SEGMENT, SHORT_VECTOR, SLICE};
+use super::tuning::{
+    CROWDED_SHORT_VECTOR, FEW_RANKS, PAIR_SHORT_VECTOR, REMOTE_SHORT_VECTOR, SEGMENT, SHORT_VECTOR, SLICE,
+};
 use super::wire::{Flight, Wire};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::op::Reduction;
+use crate::p2p::Blend;
 
 pub struct Allreduce {
     pub operands: Operands,
@@ -50,6 +53,7 @@ fn short_vector(wire: &Wire) -> usize {
     match (wire.crowded(), wire.team.spans_nodes()) {
         (true, _) => CROWDED_SHORT_VECTOR,
         (_, true) => REMOTE_SHORT_VECTOR,
+        _ if wire.size == 2 => PAIR_SHORT_VECTOR,
         _ => SHORT_VECTOR,
     }
 }
@@ -160,9 +164,17 @@ async fn butterfly(wire: &Wire<'_>, op: &Reduction, operands: &Operands) -> Resu
     } else {
         let mut bit = 1;
         while bit < seats.count {
-            let (partner, theirs) = (seats.partner(bit), landing(mine, out, &room));
-            wire.exchange(mine, partner, &theirs, partner).await;
-            combine_pair(op, wire.rank < partner, mine, &theirs, out);
+            let partner = seats.partner(bit);
+            if out.bytes() > SLICE
+                && !same_place(mine, out)
+                && let Some(blend) = Blend::new(op, mine, wire.rank < partner, out)
+            {
+                Box::pin(wire.exchange_blending(mine, partner, out, blend)).await;
+            } else {
+                let theirs = landing(mine, out, &room);
+                wire.exchange(mine, partner, &theirs, partner).await;
+                combine_pair(op, wire.rank < partner, mine, &theirs, out);
+            }
             (mine, bit) = (out, 2 * bit);
         }
     }

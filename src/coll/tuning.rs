@@ -26,6 +26,8 @@ pub const SLICE: usize = 4 * KIB;
 pub const SHORT_VECTOR: usize = 8 * KIB;
 /// The same when ranks outnumber cores.
 pub const CROWDED_SHORT_VECTOR: usize = 64 * KIB;
+/// The same for two ranks, which move no less data by sharing it out.
+pub const PAIR_SHORT_VECTOR: usize = 128 * KIB;
 
 /// The largest average block that an allgather forwards in Bruck's way.
 pub const ALLGATHER_BRUCK_BLOCK: usize = KIB;

@@ -13,7 +13,8 @@ use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::group::Rank;
-use crate::p2p::{Outcome, Transfer};
+use crate::p2p::{Blend, Outcome, Transfer};
+use crate::sync::Shared;
 
 /// The first error of a collective.
 #[derive(Default)]
@@ -146,6 +147,15 @@ impl<'a> Wire<'a> {
     pub(super) async fn exchange(&self, data: &Buffer, to: Rank, into: &Buffer, from: Rank) {
         let send = self.forward(data, to);
         self.receive_whole(into, from).await;
+        self.finish(send).await;
+    }
+
+    /// Forwards `data` to `partner`, and blends the partner's into `result`.
+    pub(super) async fn exchange_blending(&self, data: &Buffer, partner: Rank, result: &Buffer, blend: Blend) {
+        let (send, blend) = (self.forward(data, partner), Shared::new(blend));
+        let receive = self.team.channel().receive_blending(result, partner, self.tags.own, blend.clone());
+        self.finish_whole(receive, result.bytes()).await;
+        blend.finish();
         self.finish(send).await;
     }
 

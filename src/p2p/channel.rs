@@ -7,7 +7,7 @@ use super::message::{Body, Envelope};
 use super::outbound::WHOLE_LIMIT;
 use super::transfer::{Receive, State};
 use super::wire::{Kind, Lane};
-use super::{ContextId, Endpoint, Message, Outcome, Pattern, Pending, Status, Transfer};
+use super::{Blend, ContextId, Endpoint, Message, Outcome, Pattern, Pending, Status, Transfer};
 use crate::boot::stall::Role;
 use crate::config;
 use crate::datatype::Buffer;
@@ -97,11 +97,15 @@ impl Channel {
 
     #[inline(always)]
     pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Transfer {
-        self.receive_on(Lane::User, buffer, pattern)
+        self.receive_on(Lane::User, buffer, pattern, None)
     }
 
     pub fn receive_internal(&self, buffer: &Buffer, from: Option<Rank>, tag: i32) -> Transfer {
-        self.receive_on(Lane::Internal, buffer, Pattern::new(from, Some(tag)))
+        self.receive_on(Lane::Internal, buffer, Pattern::new(from, Some(tag)), None)
+    }
+
+    pub fn receive_blending(&self, buffer: &Buffer, from: Rank, tag: i32, blend: Shared<Blend>) -> Transfer {
+        self.receive_on(Lane::Internal, buffer, Pattern::exact(from, tag), Some(blend))
     }
 
     #[inline(always)]
@@ -229,7 +233,7 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn receive_on(&self, lane: Lane, buffer: &Buffer, pattern: Pattern) -> Transfer {
+    fn receive_on(&self, lane: Lane, buffer: &Buffer, pattern: Pattern, blend: Option<Shared<Blend>>) -> Transfer {
         let mut matching = self.context.matching.lock();
         if let Some(place) = matching.lane(lane).unexpected.find_message(pattern) {
             return self.receive_unexpected(matching, lane, place, buffer);
@@ -237,7 +241,7 @@ impl Channel {
         let from = self.awaited(pattern);
         let (receive, posted) = Shared::pair(
             #[inline(always)]
-            || Receive { completion: Completion::default(), buffer: buffer.clone(), from, context: self.id.0 },
+            || Receive { completion: Completion::default(), buffer: buffer.clone(), from, context: self.id.0, blend },
         );
         matching.lane(lane).posted.push(pattern, posted);
         Transfer(State::Receiving(receive))

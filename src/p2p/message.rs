@@ -97,7 +97,9 @@ pub(super) struct Filling {
 impl Filling {
     /// Returns whether that was the last part.
     pub fn append(&mut self, part: &[u8]) -> bool {
-        store(&self.receive.buffer, self.offset, part);
+        if !self.receive.blend.as_ref().is_some_and(|blend| blend.take(self.offset, part)) {
+            store(&self.receive.buffer, self.offset, part);
+        }
         self.offset += part.len();
         if self.offset == self.end {
             self.receive.completion.finish(self.envelope.outcome(&self.receive.buffer));
@@ -124,7 +126,7 @@ impl Message {
             return Transfer::done(self.envelope.outcome(buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
-        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from, context: 0 });
+        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from, context: 0, blend: None });
         self.deliver(endpoint, receive.clone());
         Transfer(State::Receiving(receive))
     }

@@ -1,5 +1,6 @@
 //! Point-to-point messages: matching, the protocols, flow control and waiting.
 
+mod blend;
 mod channel;
 mod context;
 mod endpoint;
@@ -21,6 +22,7 @@ mod transfer;
 mod waiting;
 mod wire;
 
+pub use blend::Blend;
 pub use channel::{Channel, Mode};
 pub use context::ContextId;
 pub use endpoint::{Endpoint, Gauges};

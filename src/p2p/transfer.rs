@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 
 use super::wire::{Lane, Ticket};
-use super::{Endpoint, Outcome, Status};
+use super::{Blend, Endpoint, Outcome, Status};
 use crate::datatype::{Buffer, Scratch};
 use crate::error::Result;
 use crate::group::Peer;
@@ -39,6 +39,7 @@ pub(super) struct Receive {
     pub from: Option<Peer>,
     /// Where it was posted, unless it matched at once.
     pub context: u64,
+    pub blend: Option<Shared<Blend>>,
 }
 
 /// A send or receive that has begun. Its buffer must stay until it is done, even if this is dropped.
