@@ -181,8 +181,9 @@ impl Channel {
     fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
         let label = Label { kind: Kind::Whole.code(lane), context: self.id.0, source: self.rank, tag };
         let to = self.addressed.peer(to);
-        // No ring leads from a process to itself, so those sends fall through too.
-        if mode == Mode::Standard && data.bytes() <= WHOLE_LIMIT && self.endpoint.try_send_whole(to, label, data) {
+        // No ring leads from a process to itself, and looking for one would put all threads on one lock.
+        let is_whole = mode == Mode::Standard && data.bytes() <= WHOLE_LIMIT && to != self.endpoint.me();
+        if is_whole && self.endpoint.try_send_whole(to, label, data) {
             return Transfer::SENT;
         }
         self.send_slowly(to, label, data, mode)

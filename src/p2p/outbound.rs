@@ -54,7 +54,7 @@ fn part_bytes(total: usize) -> usize {
     if total >= 16 * LARGEST_PART {
         LARGEST_PART
     } else {
-        (total / 4).next_multiple_of(1024).clamp(2 << 10, LARGEST_PART / 2)
+        (total / 4).next_multiple_of(1024).clamp(WHOLE_LIMIT, LARGEST_PART / 2)
     }
 }
 
