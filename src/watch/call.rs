@@ -39,6 +39,11 @@ impl Drop for Call<'_> {
 #[cold]
 #[inline(never)]
 fn begin(name: &str) -> u64 {
+    if !INSIDE.get() && profile::count_untimed(name) { 0 } else { begin_watching(name) }
+}
+
+#[inline(never)]
+fn begin_watching(name: &str) -> u64 {
     if INSIDE.replace(true) {
         return 0;
     }

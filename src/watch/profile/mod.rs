@@ -2,6 +2,7 @@
 
 mod page;
 mod record;
+mod sampling;
 mod summary;
 mod timeline;
 mod trace;
@@ -9,6 +10,7 @@ mod trace;
 use std::io::Write;
 
 use record::{Record, Recorder};
+pub use sampling::count_untimed;
 use summary::Summary;
 
 use super::codec::Codec;
@@ -27,7 +29,7 @@ pub fn now() -> u64 {
 }
 
 pub fn start(job: &Job) {
-    RECORDER.lock().get_or_insert_with(|| Recorder::new(job.size(), now()));
+    RECORDER.lock().get_or_insert_with(|| Recorder::new(job.size(), !job.nodes().are_several(), now()));
 }
 
 pub fn record_call(name: &str, began: u64, bytes: u64) {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::sampling::{self, CALLS_BEFORE_SAMPLING, Slot};
 use super::timeline::{self, Timeline};
 use crate::comm::Communicator;
 use crate::group::Peer;
@@ -13,8 +14,9 @@ use crate::watch::codec::coded;
 /// Beyond this many ranks, neighbours share a row and a column.
 pub const MOST_LANES: u32 = 64;
 const MOST_COMMUNICATORS: usize = 64;
-const SPANS_OF_A_JOB: usize = 100_000;
+const SPANS_OF_A_JOB: usize = 20_000;
 const LEAST_SPANS_OF_A_RANK: usize = 64;
+const LONGEST_QUICK_CALL: u64 = 1000;
 
 coded! {
     #[derive(Clone, Default)]
@@ -58,10 +60,20 @@ pub struct Recorder {
     record: Record,
     began: u64,
     ranks: u32,
-    /// From a name's address and length, which is quicker than its letters, to its tally and kind.
-    functions: FxHashMap<(usize, usize), (usize, usize)>,
+    is_on_one_node: bool,
+    /// What reading the clock adds to a timed call.
+    clock_cost: u64,
+    /// By a name's address and length, which is quicker than its letters.
+    functions: FxHashMap<(usize, usize), Function>,
     /// From recent contexts to their tallies.
     contexts: FxHashMap<u64, usize>,
+}
+
+struct Function {
+    tally: usize,
+    kind: usize,
+    may_be_sampled: bool,
+    sampled: Option<&'static Slot>,
 }
 
 pub fn lane_of(rank: u32, ranks: u32) -> usize {
@@ -83,7 +95,7 @@ pub fn place_of(tallies: &mut Vec<Tally>, name: &str) -> usize {
 }
 
 impl Recorder {
-    pub fn new(ranks: u32, now: u64) -> Self {
+    pub fn new(ranks: u32, is_on_one_node: bool, now: u64) -> Self {
         let record = Record {
             host: process::host_name(),
             length: 0,
@@ -95,16 +107,30 @@ impl Recorder {
             spans: Vec::new(),
             shortest_span: 0,
         };
-        Self { record, began: now, ranks, functions: FxHashMap::default(), contexts: FxHashMap::default() }
+        let clock_cost = (0..16).map(|_| super::now()).map(|before| super::now() - before).min().unwrap_or(0);
+        let (functions, contexts) = Default::default();
+        Self { record, began: now, ranks, is_on_one_node, clock_cost, functions, contexts }
     }
 
     pub fn call(&mut self, name: &str, time: Range<u64>, bytes: u64) {
         let record = &mut self.record;
-        let look_up = || (place_of(&mut record.functions, name), timeline::kind_of(name));
-        let (function, kind) = *self.functions.entry((name.as_ptr() as usize, name.len())).or_insert_with(look_up);
-        let (start, length) = (time.start.saturating_sub(self.began), time.end - time.start);
-        record.functions[function].add(1, length, bytes);
-        record.timeline.add(kind, start..start + length);
+        let entry = self.functions.entry((name.as_ptr() as usize, name.len())).or_insert_with(|| Function {
+            tally: place_of(&mut record.functions, name),
+            kind: timeline::kind_of(name),
+            may_be_sampled: sampling::cannot_wait(name, self.is_on_one_node) && !crate::watch::checks(),
+            sampled: None,
+        });
+        let (function, start, length) = (entry.tally, time.start.saturating_sub(self.began), time.end - time.start);
+        let tally = &mut record.functions[function];
+        let untimed = entry.sampled.map_or(0, Slot::take_untimed);
+        // A sample that lost its core must not stand for hundreds of calls.
+        let estimate = untimed * length.saturating_sub(self.clock_cost).min(LONGEST_QUICK_CALL);
+        tally.add(1 + untimed, length + estimate, bytes);
+        record.timeline.add(entry.kind, start.saturating_sub(estimate)..start + length);
+        if entry.may_be_sampled && tally.calls >= CALLS_BEFORE_SAMPLING && tally.time / tally.calls < LONGEST_QUICK_CALL
+        {
+            (entry.may_be_sampled, entry.sampled) = (false, sampling::claim(name));
+        }
         if length >= record.shortest_span {
             let thread = process::thread_id() as u64;
             record.spans.push(Span { function: function as u64, thread, start, length, bytes });
@@ -136,7 +162,10 @@ impl Recorder {
         record.communicators[place].add(1, 0, bytes);
     }
 
-    pub fn finish(self, now: u64) -> Record {
+    pub fn finish(mut self, now: u64) -> Record {
+        for function in self.functions.values() {
+            self.record.functions[function.tally].calls += function.sampled.map_or(0, Slot::take_untimed);
+        }
         Record { length: now - self.began, ..self.record }
     }
 }
@@ -148,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_long_job_keeps_exact_totals_and_its_longest_calls_in_bounded_room() {
-        let (mut recorder, mut now) = (Recorder::new(1000, 0), 0);
+        let (mut recorder, mut now) = (Recorder::new(1000, true, 0), 0);
         for call in 0..200_000 {
             let length = if call % 10_000 == 0 { 1_000_000 } else { 100 + call % 900 };
             recorder.call("MPI_Send", now..now + length, 8);
@@ -160,5 +189,18 @@ mod tests {
         assert!(bytes.len() < 32 << 10 && record.spans.iter().filter(|span| span.length == 1_000_000).count() == 20);
         assert_eq!((record.functions[0].calls, record.functions[0].time), (200_000, now));
         assert_eq!((record.sent[63], record.sizes[4]), (1_600_000, 200_000));
+    }
+
+    #[test]
+    fn a_sampled_function_is_counted_exactly() {
+        let (mut recorder, name, mut timed) = (Recorder::new(2, true, 0), "MPI_Type_size", 0);
+        for call in 0..100_000 {
+            if !sampling::count_untimed(name) {
+                recorder.call(name, 1000 * call..1000 * call + 500, 0);
+                timed += 1;
+            }
+        }
+        let tally = &recorder.finish(1 << 30).functions[0];
+        assert!(timed < 11_000 && tally.calls == 100_000 && (35_000_000..=50_000_000).contains(&tally.time));
     }
 }
