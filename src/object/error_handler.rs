@@ -11,11 +11,13 @@ pub enum ErrorHandler {
     User(Shared<UserHandler>),
 }
 
+/// Takes the object, as the program names it, and the error code, which it may change.
+type HandlerFunction = dyn Fn(usize, &mut i32) + Send + Sync;
+
 pub struct UserHandler {
     /// The kind of object that it was made for, in words.
     pub serves: &'static str,
-    /// Takes the object, as the program names it, and the error code, which it may change.
-    pub call: Box<dyn Fn(usize, &mut i32) + Send + Sync>,
+    pub call: Box<HandlerFunction>,
     /// The program's handle as an integer, and how often it has yet to free it.
     pub held: Lock<Option<(i32, usize)>>,
 }
