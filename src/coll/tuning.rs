@@ -43,3 +43,5 @@ pub const REMOTE_SHORT_VECTOR: usize = 64 * KIB;
 pub const NODE_SEGMENT: usize = 256 * KIB;
 /// The largest block that goes through the leaders of nodes in a gather or scatter.
 pub const RELAYED_BLOCK: usize = KIB;
+/// Up to this average block, a reduce-scatter opens no connection between each pair, however many ranks there are.
+pub const WHOLE_SCATTER_BLOCK: usize = 128;

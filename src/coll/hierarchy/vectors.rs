@@ -4,7 +4,7 @@ use super::pipeline::{self, DEPTH, Stages};
 use super::{Hierarchy, RootPlace, Steps};
 use crate::coll::blocks::{elements_in, part, segments};
 use crate::coll::room::{Piece, Room};
-use crate::coll::tuning::{NODE_SEGMENT, SEGMENT};
+use crate::coll::tuning::{NODE_SEGMENT, SEGMENT, WHOLE_SCATTER_BLOCK};
 use crate::coll::wire::Wire;
 use crate::coll::{Allreduce, Broadcast, Operands, Reduce, ReduceScatter, Root};
 use crate::datatype::Buffer;
@@ -66,7 +66,7 @@ impl Hierarchy {
     /// A vector too short to be worth a message between each pair of ranks is reduced whole.
     pub(super) fn plan_reduce_scatter<'a>(&'a self, wire: &'a Wire<'a>, call: &'a ReduceScatter) -> Option<Steps<'a>> {
         let Operands { input, output } = &call.operands;
-        (input.bytes() <= SEGMENT).then(|| -> Steps {
+        (input.bytes() <= SEGMENT.max(WHOLE_SCATTER_BLOCK * wire.size as usize)).then(|| -> Steps {
             Box::pin(async move {
                 let mut room = Room::new(wire);
                 room.reserve_like(input, 1)?;

@@ -92,7 +92,7 @@ fn four_times_the_ranks_need_less_than_twice_the_connections() {
 
 /// Prints the table of `docs/clusters.md`.
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes a release build and 2 GB"]
 fn thousands_of_ranks_on_64_nodes() {
     for ranks in [256, 1024, 4096] {
         let figures = traffic_of_job(ranks, 64);
