@@ -4,8 +4,7 @@ use std::mem::MaybeUninit;
 
 use crate::datatype::Buffer;
 
-#[cfg(target_arch = "x86_64")]
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 pub(super) const CAN_BYPASS: bool = cfg!(target_arch = "x86_64");
 
 /// How stores reach the reader.

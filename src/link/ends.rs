@@ -10,6 +10,11 @@ pub trait Sends {
 
     fn largest_payload(&self) -> usize;
 
+    /// Whether a payload of `length` would now go into memory that has just come from the same peer, the cheapest way.
+    fn has_pallet(&self, _length: usize) -> bool {
+        false
+    }
+
     /// Sends a packet whose `length` payload bytes `fill` writes, unless there is no room.
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool;
 

@@ -7,6 +7,8 @@ use crossbeam_utils::CachePadded;
 use memmap2::MmapRaw;
 
 use super::door::{Door, Front, MAX_RINGS};
+use super::pairs::{self, Pair, Pairs};
+use super::pallets::LARGEST_PALLET;
 use super::ring::{Label, Packet, Position, Reader, Ring, Slot, Writer};
 use super::stores::Stores;
 use super::{Address, Sends, Yields};
@@ -20,17 +22,22 @@ use crate::{config, ensure};
 /// How many rings, of how many slots and payload bytes. The first senders get the large ones, so that a
 /// rank's memory stays bounded when everyone talks to everyone.
 const CLASSES: [(usize, u32, u32); 4] =
-    [(2, 512, 256 << 10), (6, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
+    [(2, 512, 1 << 20), (6, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
 /// The reader polls these rings; writers of the others knock.
 pub const POLLED_RINGS: usize = CLASSES[0].0 + CLASSES[1].0 + CLASSES[2].0;
 /// Rings for processes of other jobs.
 const GUEST_RINGS: usize = 512;
+/// A ring as large as a core's cache is quicker to write, since the reader has let go of its lines. Crowded ranks
+/// share that cache, and use only this much.
+const CROWDED_RING_BYTES: u32 = 256 << 10;
 const ALIGNMENT: usize = 4096;
 
 #[repr(C)]
 struct Head {
     credit: CachePadded<AtomicU64>,
     writer: Address,
+    /// How many the writer has chosen to use.
+    data_bytes: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -63,13 +70,27 @@ impl Place {
         self.data_offset() + self.data_bytes as usize
     }
 
+    /// Bounds the pallets that a rank's many senders touch, as the classes do for its rings.
+    fn longest_load(self) -> usize {
+        if self.data_bytes >= CLASSES[1].2 { LARGEST_PALLET } else { LARGEST_PALLET / 4 }
+    }
+
     /// # Safety
-    /// `start` is where this place is mapped.
-    unsafe fn ring(self, start: *mut u8) -> (*mut Head, Ring) {
+    /// `start` is where this place is mapped, and its head has been written. The ring must not outlive `pair`.
+    unsafe fn ring(self, start: *mut u8, pair: Option<&Pair>) -> Ring {
         // SAFETY: all within the place; the credit is the first field of `Head`.
-        let at = |offset| unsafe { NonNull::new_unchecked(start.add(offset)) };
-        let (credit, slots, data) = (at(0).cast(), at(size_of::<Head>()).cast(), at(self.data_offset()));
-        (start.cast(), Ring { credit, slots, slot_count: self.slot_count, data, data_bytes: self.data_bytes })
+        unsafe {
+            let at = |offset| NonNull::new_unchecked(start.add(offset));
+            Ring {
+                credit: at(0).cast(),
+                slots: at(size_of::<Head>()).cast(),
+                slot_count: self.slot_count,
+                data: at(self.data_offset()),
+                data_bytes: (*start.cast::<Head>()).data_bytes.min(self.data_bytes),
+                shuttle: pair.map(|pair| pair.shuttle()),
+                pallets: pair.map(|pair| pair.pallets(self.longest_load())),
+            }
+        }
     }
 }
 
@@ -78,8 +99,13 @@ impl Address {
         (self.job_size as usize + GUEST_RINGS).min(MAX_RINGS)
     }
 
-    fn fronts_bytes(&self) -> usize {
+    fn berths_offset(&self) -> usize {
         (self.job_size as usize * size_of::<Front>()).next_multiple_of(ALIGNMENT)
+    }
+
+    /// With the berths.
+    fn fronts_bytes(&self) -> usize {
+        (self.berths_offset() + pairs::berths_bytes(self.job_size)).next_multiple_of(ALIGNMENT)
     }
 
     fn row_bytes(&self) -> usize {
@@ -109,6 +135,7 @@ pub struct Mailbox {
     file: MemoryFile,
     fronts: Shared<MmapRaw>,
     row: Shared<MmapRaw>,
+    pairs: Pairs,
     remote_fences: bool,
     crowded: bool,
     _probe: Box<u64>,
@@ -117,14 +144,16 @@ pub struct Mailbox {
 impl Mailbox {
     /// Waits for nobody. Where ranks are `crowded`, sleeping is the rule, so senders pay for the fence.
     pub fn open(address: Address, file: MemoryFile, crowded: bool) -> Result<Self> {
-        let size = address.row_offset(address.job_size);
+        let pallets_offset = address.row_offset(address.job_size);
+        let size = pallets_offset + pairs::pallets_bytes(address.job_size);
         file.grow_to(size).map_err(|cause| Error::from_os("size the job's shared memory", &cause))?;
         let fronts = map(&file, 0, address.fronts_bytes())?;
         let row = map(&file, address.row_offset(address.rank), address.row_bytes())?;
         let remote_fences = !crowded && futex::accept_remote_fences();
         let (door, probe) = (Door::new(&fronts, address.rank, remote_fences), Box::new(address.job));
         door.move_in(remote_fences, if config::SINGLE_COPY.is_on() { &raw const *probe as u64 } else { 0 });
-        Ok(Self { door, address, file, fronts, row, remote_fences, crowded, _probe: probe })
+        let pairs = Pairs::new(address, fronts.clone(), address.berths_offset(), pallets_offset);
+        Ok(Self { door, address, file, fronts, row, pairs, remote_fences, crowded, _probe: probe })
     }
 
     #[inline]
@@ -144,6 +173,11 @@ impl Mailbox {
         Ok(Door::new(&map(&owner.open_file()?, 0, owner.fronts_bytes())?, owner.rank, self.remote_fences))
     }
 
+    /// What the ring of that `index` between this process and `other` may use. Its two ends get the same answer.
+    fn pair(&self, other: &Address, index: usize) -> Result<Option<Shared<Pair>>> {
+        if index < POLLED_RINGS { self.pairs.with(other, |offset, bytes| map(&self.file, offset, bytes)) } else { Ok(None) }
+    }
+
     /// Claims a ring of `owner`'s, or takes up the one that an earlier engine of this process left.
     pub fn outlet(&self, owner: &Address, door: Door, bookmark: Option<Bookmark>) -> Result<Outlet> {
         let foreign = (owner.job != self.address.job).then(|| owner.open_file()).transpose()?;
@@ -152,28 +186,27 @@ impl Mailbox {
         };
         let place = Place::of(index);
         let offset = owner.row_offset(owner.rank) + place.offset as u64;
-        let mapping = map(foreign.as_ref().unwrap_or(&self.file), offset, place.bytes()).inspect_err(|_| {
+        let mapping = map(foreign.as_ref().unwrap_or(&self.file), offset, place.bytes());
+        let (mapping, pair) = mapping.and_then(|mapping| Ok((mapping, self.pair(owner, index)?))).inspect_err(|_| {
             if bookmark.is_none() {
                 door.release_ring(index);
             }
         })?;
         // SAFETY: the claim makes this the ring's only writer, the outlet keeps it mapped, and the owner
-        // reads the address only after the knock.
-        let writer = unsafe {
-            let (head, ring) = place.ring(mapping.as_mut_ptr());
+        // reads the head only after the knock.
+        let ring = unsafe {
+            let head = mapping.as_mut_ptr().cast::<Head>();
             if bookmark.is_none() {
                 (*head).writer = self.address;
+                (*head).data_bytes = if self.crowded { CROWDED_RING_BYTES } else { place.data_bytes };
                 door.knock(index);
             }
-            Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default())
+            place.ring(head.cast(), pair.as_deref())
         };
-        Ok(Outlet {
-            writer,
-            stores: Stores::new(place.data_bytes as usize, self.crowded),
-            index,
-            door,
-            _mapping: mapping,
-        })
+        // SAFETY: as above.
+        let writer = unsafe { Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default()) };
+        let stores = Stores::new(ring.data_bytes as usize, self.crowded);
+        Ok(Outlet { writer, stores, index, door, _memory: (mapping, pair) })
     }
 
     /// The reading end of a ring that was knocked for, and who writes it. Open each only once at a time.
@@ -182,8 +215,11 @@ impl Mailbox {
         let place = Place::of(index);
         // SAFETY: the place is within the row, which the inlet keeps mapped.
         unsafe {
-            let (head, ring) = place.ring(self.row.as_mut_ptr().add(place.offset));
-            (Inlet { reader: Reader::new(ring), _mapping: self.row.clone() }, (*head).writer)
+            let start = self.row.as_mut_ptr().add(place.offset);
+            let writer = (*start.cast::<Head>()).writer;
+            let pair = self.pair(&writer, index).unwrap_or_else(|_| pairs::lack_of_memory());
+            let reader = Reader::new(place.ring(start, pair.as_deref()));
+            (Inlet { reader, _memory: (self.row.clone(), pair) }, writer)
         }
     }
 
@@ -215,7 +251,7 @@ pub struct Outlet {
     stores: Stores,
     index: usize,
     door: Door,
-    _mapping: Shared<MmapRaw>,
+    _memory: (Shared<MmapRaw>, Option<Shared<Pair>>),
 }
 
 impl Sends for Outlet {
@@ -227,6 +263,11 @@ impl Sends for Outlet {
     }
 
     #[inline(always)]
+    fn has_pallet(&self, length: usize) -> bool {
+        self.writer.has_pallet(length)
+    }
+
+    #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         self.writer.try_write(label, words, length, fill) && self.announce()
     }
@@ -234,9 +275,12 @@ impl Sends for Outlet {
     unsafe fn try_send_part(
         &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
     ) -> bool {
-        // SAFETY: the caller's promise; the ring has room at `to`, and a payload that is long enough to bypass the cache
-        // starts a line.
-        let fill = |to| self.stores.write(length, |route| unsafe { route.pack(data, offset, to, length) });
+        if self.writer.has_pallet(length) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.try_send_data(label, words, data, offset, length) };
+        }
+        // SAFETY: the caller's promise; the ring has room at `to`.
+        let fill = |to| unsafe { self.stores.pack(data, offset, to, length) };
         self.writer.try_write(label, words, length, fill) && self.announce()
     }
 }
@@ -258,7 +302,7 @@ impl Outlet {
 
 pub struct Inlet {
     reader: Reader,
-    _mapping: Shared<MmapRaw>,
+    _memory: (Shared<MmapRaw>, Option<Shared<Pair>>),
 }
 
 impl Yields for Inlet {

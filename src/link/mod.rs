@@ -11,7 +11,10 @@ mod door;
 mod ends;
 mod mailbox;
 pub mod network;
+mod pairs;
+mod pallets;
 mod ring;
+mod shuttle;
 mod single_copy;
 mod stores;
 mod ucx;
@@ -22,11 +25,13 @@ pub use door::Door;
 pub use ends::{Sends, Yields};
 pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
 pub use network::{Fetch, Handler, LARGEST_POST, Line, Network, Post, Traffic};
+pub use pallets::LARGEST_PALLET;
 pub use ring::{INLINE_BYTES, Label, Packet};
 pub use single_copy::SharedCopy;
+pub use stores::Stores;
 pub use ucx::has_ucx;
 
-/// What `ring` and `bell` are made of; the model checker swaps in its own.
+/// What `ring`, `shuttle`, `pallets` and `bell` are made of; the model checker swaps in its own.
 mod primitives {
     pub use std::sync::atomic::{AtomicU32, AtomicU64};
 

@@ -2,14 +2,19 @@
 //!
 //! A packet is one cache line that ends up holding its own sequence number, so the reader polls the very
 //! line that it needs and nothing is ever cleared. A longer payload lies in a ring of bytes beside the lines.
+//! Where packets flow both ways, the pair's [`Shuttle`] may stand in for a slot, and its [`Pallets`] for the bytes.
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::pallets::Pallets;
 use super::primitives::{AtomicU32, AtomicU64, UnsafeCell};
+use super::shuttle::Shuttle;
 
 pub const INLINE_BYTES: usize = 40;
 const LINE: u32 = 64;
+const LARGEST_PAYLOAD: usize = 32 << 10;
+const NO_PALLET: u8 = u8::MAX;
 
 /// What a packet says about itself; the link does not read it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,7 +35,7 @@ pub struct Slot {
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 pub struct Contents {
-    /// The kind, the number of words and the payload's length, in 5, 3 and 24 bits.
+    /// The kind, the number of words, the pallet and the payload's length, in 5, 3, 8 and 16 bits.
     shape: u32,
     context: u64,
     source: u32,
@@ -48,6 +53,9 @@ pub struct Ring {
     pub slot_count: u32,
     pub data: NonNull<u8>,
     pub data_bytes: u32,
+    /// Both ends have these, or neither.
+    pub shuttle: Option<Shuttle>,
+    pub pallets: Option<Pallets>,
 }
 
 // SAFETY: it points into memory that is meant to be shared; the two ends order their accesses.
@@ -114,7 +122,12 @@ impl Writer {
     /// So small that it fits, wrapped or not, beside what the reader has not yet given back.
     #[inline(always)]
     pub fn largest_payload(&self) -> usize {
-        self.ring.data_bytes as usize / 4
+        LARGEST_PAYLOAD.min(self.ring.data_bytes as usize / 4)
+    }
+
+    #[inline(always)]
+    pub fn has_pallet(&self, length: usize) -> bool {
+        self.ring.pallets.as_ref().is_some_and(|pallets| pallets.find(length).is_some())
     }
 
     #[inline(always)]
@@ -128,16 +141,27 @@ impl Writer {
     pub fn try_write(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         assert!(words.len() <= INLINE_BYTES / 8 && length <= self.largest_payload());
         let is_inline = 8 * words.len() + length <= INLINE_BYTES;
-        let (outside, end) =
-            if is_inline { (std::ptr::null_mut(), self.next.byte) } else { self.ring.place(self.next.byte, length) };
+        let (mut outside, mut end, mut pallet) = (std::ptr::null_mut(), self.next.byte, NO_PALLET);
+        if !is_inline {
+            match self.ring.pallets.as_ref().and_then(|pallets| Some((pallets, pallets.find(length)?))) {
+                Some((pallets, found)) => (outside, pallet) = (pallets.address(found), found),
+                None => (outside, end) = self.ring.place(self.next.byte, length),
+            }
+        }
         if !self.has_room(end) {
             self.freed = Position::from_bits(self.ring.credit().load(Acquire));
             if !self.has_room(end) {
                 return false;
             }
         }
-        let slot = self.ring.slot(self.next.slot);
-        // SAFETY: the credit shows that the reader is done with this slot, and it waits for the sequence number.
+        if let Some(pallets) = self.ring.pallets.as_ref().filter(|_| pallet != NO_PALLET) {
+            pallets.load(pallet);
+        }
+        let (slot, sequence, slots) = match self.ring.shuttle.as_ref().and_then(|line| line.board(self.next.slot)) {
+            Some((slot, sequence)) => (slot, sequence, self.next.slot),
+            None => (self.ring.slot(self.next.slot), self.next.slot.wrapping_add(1), self.next.slot.wrapping_add(1)),
+        };
+        // SAFETY: the credit, or the turn, shows that the reader is done with this slot; it waits for the sequence number.
         slot.contents.with_mut(
             #[inline(always)]
             |contents| unsafe {
@@ -145,15 +169,14 @@ impl Writer {
                 // The payload goes first: the reader polls the line, and would take it back between two writes.
                 fill(if is_inline { inline.add(8 * words.len()) } else { outside });
                 inline.copy_from_nonoverlapping(words.as_ptr().cast(), 8 * words.len());
-                (*contents).shape = u32::from(label.kind) | (words.len() as u32) << 5 | (length as u32) << 8;
+                (*contents).shape = u32::from(label.kind) | (words.len() as u32) << 5 | u32::from(pallet) << 8 | (length as u32) << 16;
                 (*contents).context = label.context;
                 (*contents).source = label.source;
                 (*contents).tag = label.tag;
             },
         );
-        let next = Position { slot: self.next.slot.wrapping_add(1), byte: end };
-        slot.sequence.store(next.slot, Release);
-        self.next = next;
+        slot.sequence.store(sequence, Release);
+        self.next = Position { slot: slots, byte: end };
         true
     }
 }
@@ -164,7 +187,22 @@ pub struct Packet {
     pub length: usize,
     pub payload: *const u8,
     pub(super) words: *const u64,
-    pub(super) end: u32,
+    pub(super) seat: Seat,
+}
+
+/// What a packet takes up.
+#[derive(Clone, Copy, Default)]
+pub struct Seat {
+    /// The position after its payload.
+    pub end: u32,
+    pallet: u8,
+    is_shuttled: bool,
+}
+
+impl Seat {
+    pub fn until(end: u32) -> Self {
+        Self { end, pallet: NO_PALLET, is_shuttled: false }
+    }
 }
 
 impl Packet {
@@ -200,22 +238,30 @@ impl Reader {
     #[inline(always)]
     pub fn peek(&self) -> Option<Packet> {
         let slot = self.ring.slot(self.next.slot);
-        if slot.sequence.load(Acquire) != self.next.slot.wrapping_add(1) {
-            return None;
-        }
+        let is_filled = slot.sequence.load(Acquire) == self.next.slot.wrapping_add(1);
+        // Looked at second, so that it is not missed if it was written first.
+        let (slot, is_shuttled) = match self.ring.shuttle.as_ref().and_then(|line| line.arrival(self.next.slot)) {
+            Some(slot) => (slot, true),
+            None if is_filled => (slot, false),
+            None => return None,
+        };
         // SAFETY: the sequence number, paired with the writer's release, shows that the slot is complete.
         Some(slot.contents.with(
             #[inline(always)]
             |contents| unsafe {
                 let Contents { shape, context, source, tag, .. } = *contents;
-                let (word_bytes, length) = (8 * (shape >> 5 & 7) as usize, (shape >> 8) as usize);
+                let (word_bytes, length) = (8 * (shape >> 5 & 7) as usize, (shape >> 16) as usize);
+                let pallet = (shape >> 8) as u8;
                 let words = (&raw const (*contents).inline).cast::<u64>();
                 let (payload, end) = if word_bytes + length <= INLINE_BYTES {
                     (words.cast::<u8>().add(word_bytes).cast_mut(), self.next.byte)
+                } else if let Some(pallets) = self.ring.pallets.as_ref().filter(|_| pallet != NO_PALLET) {
+                    (pallets.address(pallet), self.next.byte)
                 } else {
                     self.ring.place(self.next.byte, length)
                 };
-                Packet { label: Label { kind: shape as u8 & 31, context, source, tag }, length, payload, words, end }
+                let label = Label { kind: shape as u8 & 31, context, source, tag };
+                Packet { label, length, payload, words, seat: Seat { end, pallet, is_shuttled } }
             },
         ))
     }
@@ -234,7 +280,16 @@ impl Reader {
     /// Returns whether the writer was given room, which happens a quarter of the ring at a time.
     #[inline(always)]
     pub fn consume(&mut self, packet: Packet) -> bool {
-        self.next = Position { slot: self.next.slot.wrapping_add(1), byte: packet.end };
+        match &self.ring.shuttle {
+            Some(shuttle) if packet.seat.is_shuttled => shuttle.unload(),
+            _ => self.next.slot = self.next.slot.wrapping_add(1),
+        }
+        if packet.seat.pallet != NO_PALLET
+            && let Some(pallets) = &self.ring.pallets
+        {
+            pallets.unload(packet.seat.pallet);
+        }
+        self.next.byte = packet.seat.end;
         let is_due = self.next.slot.wrapping_sub(self.returned.slot) >= self.ring.slot_count / 4
             || self.next.byte.wrapping_sub(self.returned.byte) >= self.ring.data_bytes / 4;
         if is_due {

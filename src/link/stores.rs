@@ -7,15 +7,16 @@
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
-use super::copy::{CAN_BYPASS, Route};
+use super::copy::{CAN_BYPASS, LINE, Route};
+use crate::datatype::Buffer;
 
 /// Shorter parts do not repay the fence that ends a write past the cache.
 const SHORTEST_BYPASSING: usize = 4 << 10;
 const BYTES_BETWEEN_TIMINGS: usize = 512 << 10;
-/// After this many timings of one route, the other is tried again.
-const TIMINGS_BETWEEN_TRIALS: u32 = 32;
+/// The other route is tried again after this many timings, or as many more as keep the loss to one part in this many.
+const TIMINGS_BETWEEN_TRIALS: u32 = 64;
 /// Memory bandwidth belongs to all ranks, and the reader pays too, so bypassing has to win clearly.
-const MARGIN: f32 = 1.4;
+const MARGIN: f32 = 1.15;
 
 pub struct Stores {
     may_bypass: bool,
@@ -43,10 +44,15 @@ impl Stores {
         }
     }
 
-    /// Has `copy` write a part of `bytes` by the route that it is given.
+    /// As [`Buffer::pack`], by the better route.
+    ///
+    /// # Safety
+    /// As there.
     #[inline]
-    pub fn write(&mut self, bytes: usize, copy: impl FnOnce(Route)) {
-        if !self.may_bypass || bytes < SHORTEST_BYPASSING {
+    pub unsafe fn pack(&mut self, data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
+        // SAFETY: the caller's promise, and only what starts a line bypasses the cache.
+        let copy = |route: Route| unsafe { route.pack(data, offset, to, bytes) };
+        if !self.may_bypass || bytes < SHORTEST_BYPASSING || !to.addr().is_multiple_of(LINE) {
             return copy(Route::Cached);
         }
         let began = self.is_timed(bytes).then(Instant::now);
@@ -67,7 +73,8 @@ impl Stores {
         let Some(first) = self.first_cost.take() else { return self.first_cost = Some(cost) };
         let cost = cost.min(first) * if self.route == Route::Bypassing { MARGIN } else { 1.0 };
         (self.timings, self.bytes_until_timing) = (self.timings + 1, BYTES_BETWEEN_TIMINGS);
-        if self.other_cost < cost || self.timings > TIMINGS_BETWEEN_TRIALS {
+        let loss = (self.other_cost / cost - 1.0) * self.ring_bytes as f32 / BYTES_BETWEEN_TIMINGS as f32;
+        if self.other_cost < cost || self.timings as f32 > TIMINGS_BETWEEN_TRIALS as f32 * loss.clamp(1.0, 8.0) {
             // A route shows its true cost only once it has been round the whole ring.
             (self.route, self.other_cost, self.timings) = (self.route.other(), cost, 0);
             self.bytes_until_timing = self.ring_bytes;

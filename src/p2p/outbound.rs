@@ -14,7 +14,7 @@ use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::{Door, Label, Outlet, Sends};
+use crate::link::{Door, LARGEST_PALLET, Label, Outlet, Sends};
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
 
@@ -59,8 +59,9 @@ fn part_bytes(total: usize) -> usize {
 }
 
 impl Queued {
-    /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all.
-    fn advance<S: Sends>(&mut self, outlet: &mut S) -> (bool, bool) {
+    /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all. If data `is_coming` the
+    /// other way, a stream pauses when it runs out of pallets, since reading will bring more.
+    fn advance<S: Sends>(&mut self, outlet: &mut S, is_coming: bool) -> (bool, bool) {
         let Send { data, ticket, label, .. } = &*self.send;
         let part =
             if self.end <= WHOLE_LIMIT { WHOLE_LIMIT } else { part_bytes(self.end).min(outlet.largest_payload()) };
@@ -77,7 +78,12 @@ impl Queued {
                 Kind::Offer => &opening[..],
                 _ => &[],
             };
-            let length = part.min(self.end - self.offset);
+            let mut length = part.min(self.end - self.offset);
+            if outlet.has_pallet(length.min(LARGEST_PALLET)) {
+                length = length.min(LARGEST_PALLET);
+            } else if is_coming && wrote && self.kind == Kind::Data {
+                return (true, false);
+            }
             // SAFETY: `end` lies within the data.
             if !unsafe { outlet.try_send_part(self.kind.with(*label), words, data, self.offset, length) } {
                 return (wrote, false);
@@ -109,9 +115,9 @@ impl Outbound {
 
     /// Returns whether anything was written.
     fn flush(&mut self) -> bool {
-        let Self { outlet, remote, answers, messages, unanswered, .. } = self;
+        let Self { outlet, remote, answers, messages, unanswered, cleared, .. } = self;
         if let Some(outlet) = outlet {
-            return Self::flush_into(outlet, answers, messages, unanswered);
+            return Self::flush_into(outlet, answers, messages, unanswered, !cleared.is_empty());
         }
         let Some(remote) = remote else { return false };
         let mut moved = false;
@@ -122,19 +128,19 @@ impl Outbound {
             receive.completion.finish(envelope.outcome(&receive.buffer));
             moved = true;
         }
-        moved | Self::flush_into(&mut remote.outlet, answers, messages, unanswered)
+        moved | Self::flush_into(&mut remote.outlet, answers, messages, unanswered, false)
     }
 
     fn flush_into(
         outlet: &mut impl Sends, answers: &mut VecDeque<Answer>, messages: &mut VecDeque<Queued>,
-        unanswered: &mut FxHashMap<Ticket, Shared<Send>>,
+        unanswered: &mut FxHashMap<Ticket, Shared<Send>>, is_coming: bool,
     ) -> bool {
         let mut moved = false;
         while answers.pop_front_if(|(label, words)| outlet.try_send(*label, words, 0, |_| ())).is_some() {
             moved = true;
         }
         while let Some(queued) = messages.front_mut() {
-            let (wrote, is_out) = queued.advance(outlet);
+            let (wrote, is_out) = queued.advance(outlet, is_coming);
             moved |= wrote;
             let Some(Queued { send, kind, .. }) = messages.pop_front_if(|_| is_out) else { return moved };
             if send.ticket == 0 || kind == Kind::Data {

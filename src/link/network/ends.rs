@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::frame::{self, LARGEST_PAYLOAD, Record, Sort};
 use super::{Line, Network};
 use crate::config;
+use crate::link::ring::Seat;
 use crate::link::{INLINE_BYTES, Label, Packet, Sends, Yields};
 
 /// A system call costs far more than a small packet. So once this many have followed each other with less than
@@ -95,11 +96,11 @@ impl Yields for Inlet {
         let (label, words, payload) = frame::split_packet(record.body)?;
         let words = self.packets.as_ptr().with_addr(words.as_ptr().addr()).cast();
         let end = (self.next + record.whole.len()) as u32;
-        Some(Packet { label, length: payload.len(), payload: payload.as_ptr(), words, end })
+        Some(Packet { label, length: payload.len(), payload: payload.as_ptr(), words, seat: Seat::until(end) })
     }
 
     fn consume(&mut self, packet: Packet) -> bool {
-        self.next = packet.end as usize;
+        self.next = packet.seat.end as usize;
         false
     }
 }

@@ -9,6 +9,8 @@ use crate::rma::action::Action;
 /// Small enough that origin and target work on an operation at the same time. A multiple of every element's size.
 pub const PAYLOAD_BYTES: usize = 8 << 10;
 const MAX_RUNS: usize = 512;
+/// A payload starts in the cache line that announces it; a longer one starts the next line.
+const FIRST_LINE_BYTES: usize = 32;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -26,7 +28,7 @@ pub struct Order {
     bytes: u16,
     run_count: u16,
     first_run: Run,
-    payload: [MaybeUninit<u8>; PAYLOAD_BYTES],
+    payload: [MaybeUninit<u8>; FIRST_LINE_BYTES + PAYLOAD_BYTES],
     further_runs: [Run; MAX_RUNS - 1],
 }
 
@@ -55,12 +57,12 @@ impl Order {
     }
 
     pub fn operand(&mut self) -> *mut u8 {
-        self.payload.as_mut_ptr().cast()
+        let start = if self.bytes() > FIRST_LINE_BYTES { FIRST_LINE_BYTES } else { 0 };
+        self.payload[start..].as_mut_ptr().cast()
     }
 
     pub fn reply(&mut self) -> *mut u8 {
-        let operand_bytes = self.bytes() * self.action.operand_ratio();
-        self.payload[operand_bytes..].as_mut_ptr().cast()
+        self.operand().wrapping_add(self.bytes() * self.action.operand_ratio())
     }
 
     fn runs(&self) -> impl Iterator<Item = Run> {

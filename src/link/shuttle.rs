@@ -1,0 +1,66 @@
+//! One cache line that two processes take turns to write: whoever read it last may put a packet in it.
+//!
+//! A packet in a ring costs two trips between the cores, one to take the line from its polling reader and one to give
+//! it back. An answer in the line that has just brought the question costs one.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::primitives::AtomicU32;
+use super::ring::Slot;
+
+/// One side's view. Its writer and its reader each have a copy, and may be different threads.
+#[derive(Clone, Copy)]
+pub struct Shuttle {
+    slot: NonNull<Slot>,
+    trips: NonNull<AtomicU32>,
+    side: u32,
+}
+
+impl Shuttle {
+    /// `trips` counts the packets that this side has written or read. All starts at zero.
+    ///
+    /// # Safety
+    /// Both must outlive it, and each side may have one writer and one reader.
+    pub unsafe fn new(slot: &Slot, trips: &AtomicU32, is_second: bool) -> Self {
+        Self { slot: slot.into(), trips: trips.into(), side: is_second.into() }
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> (&Slot, &AtomicU32) {
+        // SAFETY: the constructor's promise.
+        unsafe { (self.slot.as_ref(), self.trips.as_ref()) }
+    }
+
+    /// Of the packet after `trips` others. It keeps its place in the ring's order by naming the slot that it comes before.
+    #[inline(always)]
+    fn sequence(trips: u32, before: u32) -> u32 {
+        before << 16 | trips.wrapping_add(1) & 0xffff
+    }
+
+    /// Takes this side's turn, if it has one: the caller must fill the slot, and then give it this sequence number.
+    #[inline(always)]
+    pub fn board(&self, before: u32) -> Option<(&Slot, u32)> {
+        let (slot, count) = self.parts();
+        let trips = count.load(Acquire);
+        (trips & 1 == self.side).then(|| {
+            count.store(trips.wrapping_add(1), Relaxed);
+            (slot, Self::sequence(trips, before))
+        })
+    }
+
+    /// The other side's packet, if it is the next in the order.
+    #[inline(always)]
+    pub fn arrival(&self, before: u32) -> Option<&Slot> {
+        let (slot, count) = self.parts();
+        let trips = count.load(Relaxed);
+        (trips & 1 != self.side && slot.sequence.load(Acquire) == Self::sequence(trips, before)).then_some(slot)
+    }
+
+    /// Done with the [`Shuttle::arrival`], so it is this side's turn.
+    #[inline(always)]
+    pub fn unload(&self) {
+        let count = self.parts().1;
+        count.store(count.load(Relaxed).wrapping_add(1), Release);
+    }
+}
