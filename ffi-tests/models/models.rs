@@ -1,11 +1,17 @@
-//! Runs the engine's own `ring.rs` and `bell.rs` under loom, through every interleaving and reordering.
+//! Runs the engine's own `ring.rs`, `shuttle.rs`, `pallets.rs` and `bell.rs` under loom, through every interleaving and reordering.
 
 #[path = "../../src/link/bell.rs"]
 #[allow(dead_code)]
 mod bell;
+#[path = "../../src/link/pallets.rs"]
+#[allow(dead_code)]
+mod pallets;
 #[path = "../../src/link/ring.rs"]
 #[allow(dead_code)]
 mod ring;
+#[path = "../../src/link/shuttle.rs"]
+#[allow(dead_code)]
+mod shuttle;
 
 mod primitives {
     pub use loom::cell::UnsafeCell;
@@ -19,8 +25,10 @@ use bell::Bell;
 use loom::sync::atomic::{AtomicBool, fence};
 use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread;
+use pallets::{Ledger, Pallets};
 use primitives::*;
 use ring::{Label, Reader, Ring, Slot, Writer};
+use shuttle::Shuttle;
 
 fn check(preemptions: usize, model: fn()) {
     let mut builder = loom::model::Builder::new();
@@ -82,37 +90,107 @@ fn no_thread_of_a_process_sleeps_through_its_news() {
     });
 }
 
+fn empty_slot() -> Slot {
+    Slot { sequence: AtomicU32::new(0), contents: UnsafeCell::new(Default::default()) }
+}
+
+/// A ring of two slots.
+struct RingMemory {
+    slots: [Slot; 2],
+    credit: AtomicU64,
+    data: [u8; 256],
+}
+
+impl RingMemory {
+    fn new() -> Self {
+        Self { slots: [empty_slot(), empty_slot()], credit: AtomicU64::new(0), data: [0; 256] }
+    }
+
+    fn ring(&mut self) -> Ring {
+        Ring {
+            credit: NonNull::from(&self.credit),
+            slots: NonNull::from(&self.slots).cast(),
+            slot_count: 2,
+            data: NonNull::from(&mut self.data).cast(),
+            data_bytes: 256,
+            marks_lines: true,
+            shuttle: None,
+            pallets: None,
+        }
+    }
+}
+
+fn try_send(writer: &mut Writer, tag: i32, length: usize) -> Option<()> {
+    // SAFETY: the ring has room for `length`.
+    let fill = |to: *mut u8| unsafe { to.write_bytes(tag as u8, length) };
+    writer.try_write(Label { tag, ..Label::default() }, &[7], length, fill).then_some(())
+}
+
+/// Returns whether the writer was given room.
+fn receive(door: &Door, reader: &mut Reader, tag: i32, length: usize) -> bool {
+    let packet = door.wait_until(|| reader.peek());
+    assert_eq!((packet.label.tag, packet.words(), packet.bytes()), (tag, [7], &vec![tag as u8; length][..]));
+    reader.consume(packet)
+}
+
 /// Three packets through two slots, so that one is reused, with both sides sleeping when they must wait.
 #[test]
 fn packets_arrive_whole_and_in_order_through_a_full_ring() {
     const LENGTHS: [usize; 3] = [8, 64, 33];
     check(3, || {
-        let mut slots =
-            [(); 2].map(|()| Slot { sequence: AtomicU32::new(0), contents: UnsafeCell::new(Default::default()) });
-        let (credit, mut data) = (AtomicU64::new(0), [0u8; 256]);
-        let (slots, data) = (NonNull::from(&mut slots).cast(), NonNull::from(&mut data).cast());
-        let ring = Ring { credit: NonNull::from(&credit), slots, slot_count: 2, data, data_bytes: 256 };
+        let mut memory = RingMemory::new();
+        let ring = memory.ring();
         // SAFETY: the ring's memory outlives the join below, and has one end of each kind.
         let (mut writer, mut reader) = unsafe { (Writer::new(ring, Default::default()), Reader::new(ring)) };
         let (writers_door, readers_door) = (Door::new(), Door::new());
         let doors = (writers_door.clone(), readers_door.clone());
         let sender = thread::spawn(move || {
             for (tag, length) in (0..).zip(LENGTHS) {
-                // SAFETY: the ring has room for `length`.
-                let fill = |to: *mut u8| unsafe { to.write_bytes(tag as u8, length) };
-                doors.0.wait_until(|| {
-                    writer.try_write(Label { tag, ..Label::default() }, &[7], length, fill).then_some(())
-                });
+                doors.0.wait_until(|| try_send(&mut writer, tag, length));
                 doors.1.wake();
             }
         });
         for (tag, length) in (0..).zip(LENGTHS) {
-            let packet = readers_door.wait_until(|| reader.peek());
-            assert_eq!((packet.label.tag, packet.words(), packet.bytes()), (tag, [7], &vec![tag as u8; length][..]));
-            if reader.consume(packet) {
+            if receive(&readers_door, &mut reader, tag, length) {
                 writers_door.wake();
             }
         }
         sender.join().unwrap();
+    });
+}
+
+/// One side reads on one thread and writes on another; the other side answers. Any packet may take the shuttle.
+#[test]
+fn the_shuttle_and_the_pallets_keep_the_order() {
+    const LENGTHS: [usize; 2] = [8, 64];
+    check(2, || {
+        let (mut memories, mut cargo) = ([RingMemory::new(), RingMemory::new()], vec![0u8; Pallets::BYTES]);
+        let (rings, cargo) = (memories.each_mut().map(RingMemory::ring), NonNull::from(&mut cargo[..]).cast());
+        let (slot, sides) = (empty_slot(), [(); 2].map(|()| (AtomicU32::new(0), Ledger::default())));
+        // SAFETY: all memory outlives the joins below, and each ring has one end of each kind.
+        let [(mut writer, mut reader), (mut far_writer, mut far_reader)] = [0, 1].map(|side| unsafe {
+            let shuttle = Some(Shuttle::new(&slot, &sides[side].0, side == 1));
+            let pallets = Some(Pallets::new(cargo, &sides[side].1, side == 1, usize::MAX));
+            let end = |ring| Ring { shuttle, pallets, ..ring };
+            (Writer::new(end(rings[side]), Default::default()), Reader::new(end(rings[1 - side])))
+        });
+        let (near_door, far_door) = (Door::new(), Door::new());
+        let (doors, door) = ((near_door.clone(), far_door.clone()), far_door.clone());
+        let sender = thread::spawn(move || {
+            for (tag, length) in (0..).zip(LENGTHS) {
+                try_send(&mut writer, tag, length).expect("two packets fit");
+                door.wake();
+            }
+        });
+        let answerer = thread::spawn(move || {
+            for (tag, length) in (0..).zip(LENGTHS) {
+                receive(&doors.1, &mut far_reader, tag, length);
+                try_send(&mut far_writer, tag, length).expect("two packets fit");
+                doors.0.wake();
+            }
+        });
+        (0..).zip(LENGTHS).for_each(|(tag, length)| _ = receive(&near_door, &mut reader, tag, length));
+        [sender, answerer].into_iter().for_each(|thread| thread.join().unwrap());
+        assert!(!reader.has_packet());
     });
 }

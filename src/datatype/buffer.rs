@@ -8,6 +8,40 @@ use super::{Cursor, Datatype, Layout, Predefined, copy};
 use crate::error;
 use crate::error::Result;
 
+/// Contiguous bytes: a [`Buffer`] that fits two registers. Whoever makes one vouches for the memory.
+#[derive(Clone, Copy)]
+pub struct Run {
+    start: *mut u8,
+    bytes: usize,
+}
+
+impl Run {
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline(always)]
+    pub unsafe fn new(start: *mut u8, bytes: usize) -> Self {
+        Self { start, bytes }
+    }
+
+    #[inline(always)]
+    pub fn start(self) -> *mut u8 {
+        self.start
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> usize {
+        self.bytes
+    }
+}
+
+impl From<Run> for Buffer {
+    #[inline(always)]
+    fn from(run: Run) -> Self {
+        // SAFETY: the run's maker vouches for it.
+        unsafe { Self::of_bytes(run.start, run.bytes) }
+    }
+}
+
 /// An address, a count and a datatype. Whoever makes one vouches for the memory.
 #[derive(Clone, Debug)]
 pub struct Buffer {

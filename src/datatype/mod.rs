@@ -16,7 +16,7 @@ mod wire;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-pub use buffer::{Buffer, Scratch};
+pub use buffer::{Buffer, Run, Scratch};
 pub use cursor::Cursor;
 pub use float::Format;
 pub use layout::{Layout, Strip};

@@ -34,6 +34,14 @@ static PREDEFINED: [Shape; Predefined::ALL.len()] = {
     shapes
 };
 
+impl Predefined {
+    /// Its size, if any number of it is one run; otherwise zero.
+    pub const fn run_size(self) -> usize {
+        let shape = Shape::describe(self);
+        if shape.contiguous_up_to == usize::MAX { shape.size } else { 0 }
+    }
+}
+
 impl Shape {
     pub const EMPTY: Self = Self {
         size: 0,

@@ -5,64 +5,19 @@ use std::mem::MaybeUninit;
 use crate::datatype::Buffer;
 
 pub(super) const LINE: usize = 64;
-pub(super) const CAN_BYPASS: bool = cfg!(target_arch = "x86_64");
 
-/// How stores reach the reader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Route {
-    Cached,
-    Bypassing,
-}
-
-impl Route {
-    pub fn other(self) -> Self {
-        if self == Route::Cached { Route::Bypassing } else { Route::Cached }
-    }
-
-    /// As [`Buffer::pack`].
-    ///
-    /// # Safety
-    /// As there; to bypass, `to` must start a cache line.
-    #[inline(always)]
-    pub unsafe fn pack(self, data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match (self, data.contiguous()) {
-                #[cfg(target_arch = "x86_64")]
-                (Route::Bypassing, _) => pack_past_cache(data, offset, to, bytes),
-                (_, Some(start)) => copy_bytes(start.wrapping_add(offset), to, bytes),
-                (_, None) => data.pack(offset, to, bytes),
-            }
-        }
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[inline(never)]
-unsafe fn pack_past_cache(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
-    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
-    const BLOCK: usize = 4096;
-    // SAFETY: each range lies within the caller's, or the block; the fence orders these stores before later ones.
+/// As [`Buffer::pack`].
+///
+/// # Safety
+/// As there.
+#[inline(always)]
+pub(super) unsafe fn pack(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
     unsafe {
-        let stream = |from: *const u8, to: *mut u8, bytes: usize| {
-            let whole = bytes / LINE * LINE;
-            for at in (0..whole).step_by(LINE) {
-                let line = from.add(at).cast::<[__m128i; 4]>().read_unaligned();
-                (0..4).for_each(|quarter| _mm_stream_si128(to.add(at).cast::<__m128i>().add(quarter), line[quarter]));
-            }
-            to.add(whole).copy_from_nonoverlapping(from.add(whole), bytes - whole);
-        };
-        if let Some(start) = data.contiguous() {
-            stream(start.add(offset), to, bytes);
-        } else {
-            let mut block = MaybeUninit::<[u8; BLOCK]>::uninit();
-            for done in (0..bytes).step_by(BLOCK) {
-                let part = BLOCK.min(bytes - done);
-                data.pack(offset + done, block.as_mut_ptr().cast(), part);
-                stream(block.as_ptr().cast(), to.add(done), part);
-            }
+        match data.contiguous() {
+            Some(start) => copy_bytes(start.wrapping_add(offset), to, bytes),
+            None => data.pack(offset, to, bytes),
         }
-        _mm_sfence();
     }
 }
 
@@ -75,10 +30,28 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match bytes {
+            ..=LINE => copy_short(from, to, bytes),
+            _ => copy_longer(from, to, bytes),
+        }
+    }
+}
+
+/// The same without any call, for at most 64 bytes.
+///
+/// # Safety
+/// As for [`copy_bytes`].
+#[inline(always)]
+pub unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bytes {
             8..=16 => both_ends::<u64>(from, to, bytes),
             4..8 => both_ends::<u32>(from, to, bytes),
+            17..=32 => both_ends::<[u8; 16]>(from, to, bytes),
+            33.. => both_ends::<[u8; 32]>(from, to, bytes),
+            2..4 => both_ends::<u16>(from, to, bytes),
+            1 => both_ends::<u8>(from, to, bytes),
             0 => {}
-            _ => copy_longer(from, to, bytes),
         }
     }
 }
@@ -98,7 +71,7 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
 #[inline]
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if (2 << 10..32 << 10).contains(&bytes) && *PREFERS_VECTORS {
+    if (2 << 10..32 << 10).contains(&bytes) && PROCESSOR.prefers_vectors {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_lines(from, to, bytes) };
     }
@@ -106,11 +79,23 @@ unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     unsafe { to.copy_from_nonoverlapping(from, bytes) }
 }
 
-/// The C library would use `rep movsb`. On Intel's processors that is slower while lines change hands between caches,
-/// and pays only for the long parts of messages that outgrow them. On AMD's it is the faster.
-#[cfg(target_arch = "x86_64")]
-static PREFERS_VECTORS: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-    std::is_x86_feature_detected!("avx2") && std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Genu")
+/// What differs between makers. Both habits imply AVX2.
+#[derive(Default)]
+pub(super) struct Processor {
+    /// The C library would use `rep movsb`. On Intel's processors that is slower while lines change hands between
+    /// caches, and pays only for the long parts of messages that outgrow them. On AMD's it is the faster.
+    prefers_vectors: bool,
+    /// See [`super::Payload`].
+    pub likes_marks: bool,
+}
+
+pub(super) static PROCESSOR: std::sync::LazyLock<Processor> = std::sync::LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    if std::is_x86_feature_detected!("avx2") {
+        let maker = std::arch::x86_64::__cpuid(0).ebx.to_le_bytes();
+        return Processor { prefers_vectors: maker == *b"Genu", likes_marks: maker == *b"Auth" };
+    }
+    Processor::default()
 });
 
 #[cfg(target_arch = "x86_64")]
@@ -138,26 +123,6 @@ unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::datatype::{Datatype, Predefined, Recipe};
-
-    #[test]
-    fn both_routes_pack_the_same() {
-        #[repr(align(64))]
-        struct Target([u8; 10_000]);
-        let mut source: Vec<u8> = (0..30_000).map(|at| (at % 251 + 1) as u8).collect();
-        let spaced = Recipe::Resized { lower_bound: 0, extent: 3, of: Predefined::Byte.into() };
-        for datatype in [Predefined::Byte.into(), Datatype::new(spaced).unwrap()] {
-            // SAFETY: the source holds that many elements of either type.
-            let data = unsafe { Buffer::new(source.as_mut_ptr(), 10_000, datatype) };
-            for (route, bytes) in [(Route::Cached, 9001), (Route::Bypassing, 9001), (Route::Bypassing, 4096)] {
-                let mut target = Target([0; 10_000]);
-                // SAFETY: both are long enough, and the target starts a line.
-                unsafe { route.pack(&data, 7, target.0.as_mut_ptr(), bytes) };
-                assert_eq!(target.0[..bytes], data.to_vec()[7..7 + bytes]);
-                assert_eq!(target.0[bytes], 0);
-            }
-        }
-    }
 
     #[test]
     fn every_length_and_alignment_copies_exactly() {

@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 use memmap2::MmapRaw;
 
 use super::bell::Bell;
+use super::pairs::BERTHS_PER_RANK;
 use super::single_copy::Desk;
 use crate::os::futex;
 use crate::sync::Shared;
@@ -32,6 +33,8 @@ pub(super) struct Front {
     /// A bit for each ring that wants a look.
     news: [AtomicU64; MAX_RINGS / 64],
     claimed: [AtomicU64; MAX_RINGS / 64],
+    /// The higher rank that shares each berth; zero while it is vacant.
+    guests: [AtomicU32; BERTHS_PER_RANK],
     pub(super) desk: CachePadded<Desk>,
 }
 
@@ -101,6 +104,14 @@ impl Door {
     pub(super) fn knock(&self, ring: usize) {
         self.front().news[ring / 64].fetch_or(1 << (ring % 64), AcqRel);
         self.front().summary.fetch_or(1 << (ring / 64), AcqRel);
+    }
+
+    /// The berth that the owner shares with a higher rank, now and for good, unless all are taken.
+    pub(super) fn claim_berth(&self, guest: u32) -> Option<usize> {
+        let is_ours = |holder: &AtomicU32| {
+            holder.compare_exchange(0, guest, Relaxed, Relaxed).err().is_none_or(|holder| holder == guest)
+        };
+        self.front().guests.iter().position(is_ours)
     }
 
     pub(super) fn claim_ring(&self, rings: usize) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! What a ring and a network line have in common.
 
-use super::copy::Route;
+use super::copy::pack;
 use super::{Label, Packet};
 use crate::datatype::Buffer;
 
@@ -32,19 +32,8 @@ pub trait Sends {
             words,
             length,
             #[inline(always)]
-            |to| unsafe { Route::Cached.pack(data, offset, to, length) },
+            |to| unsafe { pack(data, offset, to, length) },
         )
-    }
-
-    /// The same, for a part of a message that takes several packets.
-    ///
-    /// # Safety
-    /// As there.
-    unsafe fn try_send_part(
-        &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
-    ) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { self.try_send_data(label, words, data, offset, length) }
     }
 }
 

@@ -7,12 +7,11 @@ use crossbeam_utils::CachePadded;
 use memmap2::MmapRaw;
 
 use super::door::{Door, Front, MAX_RINGS};
-use super::pairs::{self, Pair, Pairs};
+use super::pairs::{self, BERTH_BYTES, BERTHS_PER_RANK, Pair, Pairs};
 use super::pallets::LARGEST_PALLET;
+use super::payload::marks_lines;
 use super::ring::{Label, Packet, Position, Reader, Ring, Slot, Writer};
-use super::stores::Stores;
 use super::{Address, Sends, Yields};
-use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::os::futex;
 use crate::os::memory_file::MemoryFile;
@@ -22,22 +21,19 @@ use crate::{config, ensure};
 /// How many rings, of how many slots and payload bytes. The first senders get the large ones, so that a
 /// rank's memory stays bounded when everyone talks to everyone.
 const CLASSES: [(usize, u32, u32); 4] =
-    [(2, 512, 1 << 20), (6, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
+    [(2, 512, 256 << 10), (6, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
 /// The reader polls these rings; writers of the others knock.
 pub const POLLED_RINGS: usize = CLASSES[0].0 + CLASSES[1].0 + CLASSES[2].0;
 /// Rings for processes of other jobs.
 const GUEST_RINGS: usize = 512;
-/// A ring as large as a core's cache is quicker to write, since the reader has let go of its lines. Crowded ranks
-/// share that cache, and use only this much.
-const CROWDED_RING_BYTES: u32 = 256 << 10;
+/// No answer comes sooner than this, and a look meanwhile would take the shuttle back from the core that is answering.
+const PAUSES_FOR_ANSWER: u32 = 2;
 const ALIGNMENT: usize = 4096;
 
 #[repr(C)]
 struct Head {
     credit: CachePadded<AtomicU64>,
     writer: Address,
-    /// How many the writer has chosen to use.
-    data_bytes: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +72,7 @@ impl Place {
     }
 
     /// # Safety
-    /// `start` is where this place is mapped, and its head has been written. The ring must not outlive `pair`.
+    /// `start` is where this place is mapped. The ring must not outlive `pair`.
     unsafe fn ring(self, start: *mut u8, pair: Option<&Pair>) -> Ring {
         // SAFETY: all within the place; the credit is the first field of `Head`.
         unsafe {
@@ -86,7 +82,8 @@ impl Place {
                 slots: at(size_of::<Head>()).cast(),
                 slot_count: self.slot_count,
                 data: at(self.data_offset()),
-                data_bytes: (*start.cast::<Head>()).data_bytes.min(self.data_bytes),
+                data_bytes: self.data_bytes,
+                marks_lines: marks_lines(),
                 shuttle: pair.map(|pair| pair.shuttle()),
                 pallets: pair.map(|pair| pair.pallets(self.longest_load())),
             }
@@ -99,13 +96,8 @@ impl Address {
         (self.job_size as usize + GUEST_RINGS).min(MAX_RINGS)
     }
 
-    fn berths_offset(&self) -> usize {
-        (self.job_size as usize * size_of::<Front>()).next_multiple_of(ALIGNMENT)
-    }
-
-    /// With the berths.
     fn fronts_bytes(&self) -> usize {
-        (self.berths_offset() + pairs::berths_bytes(self.job_size)).next_multiple_of(ALIGNMENT)
+        (self.job_size as usize * size_of::<Front>()).next_multiple_of(ALIGNMENT)
     }
 
     fn row_bytes(&self) -> usize {
@@ -114,6 +106,11 @@ impl Address {
 
     fn row_offset(&self, rank: u32) -> u64 {
         self.fronts_bytes() as u64 + u64::from(rank) * self.row_bytes() as u64
+    }
+
+    fn berth_offset(&self, rank: u32, berth: usize) -> u64 {
+        let per_rank = BERTHS_PER_RANK.min(self.job_size as usize - 1);
+        self.row_offset(self.job_size) + (rank as usize * per_rank + berth) as u64 * BERTH_BYTES as u64
     }
 
     fn open_file(&self) -> Result<MemoryFile> {
@@ -137,23 +134,21 @@ pub struct Mailbox {
     row: Shared<MmapRaw>,
     pairs: Pairs,
     remote_fences: bool,
-    crowded: bool,
     _probe: Box<u64>,
 }
 
 impl Mailbox {
     /// Waits for nobody. Where ranks are `crowded`, sleeping is the rule, so senders pay for the fence.
     pub fn open(address: Address, file: MemoryFile, crowded: bool) -> Result<Self> {
-        let pallets_offset = address.row_offset(address.job_size);
-        let size = pallets_offset + pairs::pallets_bytes(address.job_size);
+        let size = address.berth_offset(address.job_size, 0);
         file.grow_to(size).map_err(|cause| Error::from_os("size the job's shared memory", &cause))?;
         let fronts = map(&file, 0, address.fronts_bytes())?;
         let row = map(&file, address.row_offset(address.rank), address.row_bytes())?;
         let remote_fences = !crowded && futex::accept_remote_fences();
         let (door, probe) = (Door::new(&fronts, address.rank, remote_fences), Box::new(address.job));
         door.move_in(remote_fences, if config::SINGLE_COPY.is_on() { &raw const *probe as u64 } else { 0 });
-        let pairs = Pairs::new(address, fronts.clone(), address.berths_offset(), pallets_offset);
-        Ok(Self { door, address, file, fronts, row, pairs, remote_fences, crowded, _probe: probe })
+        let pairs = Pairs::default();
+        Ok(Self { door, address, file, fronts, row, pairs, remote_fences, _probe: probe })
     }
 
     #[inline]
@@ -174,8 +169,16 @@ impl Mailbox {
     }
 
     /// What the ring of that `index` between this process and `other` may use. Its two ends get the same answer.
-    fn pair(&self, other: &Address, index: usize) -> Result<Option<Shared<Pair>>> {
-        if index < POLLED_RINGS { self.pairs.with(other, |offset, bytes| map(&self.file, offset, bytes)) } else { Ok(None) }
+    fn pair(&self, other: &Address, index: usize) -> Result<Option<Pair>> {
+        let own = &self.address;
+        if index >= POLLED_RINGS || other.job != own.job || other.rank >= own.job_size || other.rank == own.rank {
+            return Ok(None);
+        }
+        self.pairs.with(own.rank, other.rank, || {
+            let (lower, higher) = (own.rank.min(other.rank), own.rank.max(other.rank));
+            let berth = self.neighbour(lower).claim_berth(higher);
+            berth.map(|berth| map(&self.file, own.berth_offset(lower, berth), BERTH_BYTES)).transpose()
+        })
     }
 
     /// Claims a ring of `owner`'s, or takes up the one that an earlier engine of this process left.
@@ -187,26 +190,25 @@ impl Mailbox {
         let place = Place::of(index);
         let offset = owner.row_offset(owner.rank) + place.offset as u64;
         let mapping = map(foreign.as_ref().unwrap_or(&self.file), offset, place.bytes());
-        let (mapping, pair) = mapping.and_then(|mapping| Ok((mapping, self.pair(owner, index)?))).inspect_err(|_| {
-            if bookmark.is_none() {
-                door.release_ring(index);
-            }
-        })?;
+        let (mapping, pair) =
+            mapping.and_then(|mapping| Ok((mapping, self.pair(owner, index)?))).inspect_err(|_| {
+                if bookmark.is_none() {
+                    door.release_ring(index);
+                }
+            })?;
         // SAFETY: the claim makes this the ring's only writer, the outlet keeps it mapped, and the owner
         // reads the head only after the knock.
         let ring = unsafe {
             let head = mapping.as_mut_ptr().cast::<Head>();
             if bookmark.is_none() {
                 (*head).writer = self.address;
-                (*head).data_bytes = if self.crowded { CROWDED_RING_BYTES } else { place.data_bytes };
                 door.knock(index);
             }
-            place.ring(head.cast(), pair.as_deref())
+            place.ring(head.cast(), pair.as_ref())
         };
         // SAFETY: as above.
         let writer = unsafe { Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default()) };
-        let stores = Stores::new(ring.data_bytes as usize, self.crowded);
-        Ok(Outlet { writer, stores, index, door, _memory: (mapping, pair) })
+        Ok(Outlet { writer, index, door, _memory: (mapping, pair) })
     }
 
     /// The reading end of a ring that was knocked for, and who writes it. Open each only once at a time.
@@ -218,7 +220,7 @@ impl Mailbox {
             let start = self.row.as_mut_ptr().add(place.offset);
             let writer = (*start.cast::<Head>()).writer;
             let pair = self.pair(&writer, index).unwrap_or_else(|_| pairs::lack_of_memory());
-            let reader = Reader::new(place.ring(start, pair.as_deref()));
+            let reader = Reader::new(place.ring(start, pair.as_ref()));
             (Inlet { reader, _memory: (self.row.clone(), pair) }, writer)
         }
     }
@@ -248,10 +250,9 @@ pub struct Bookmark {
 
 pub struct Outlet {
     writer: Writer,
-    stores: Stores,
     index: usize,
     door: Door,
-    _memory: (Shared<MmapRaw>, Option<Shared<Pair>>),
+    _memory: (Shared<MmapRaw>, Option<Pair>),
 }
 
 impl Sends for Outlet {
@@ -269,18 +270,6 @@ impl Sends for Outlet {
 
     #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        self.writer.try_write(label, words, length, fill) && self.announce()
-    }
-
-    unsafe fn try_send_part(
-        &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
-    ) -> bool {
-        if self.writer.has_pallet(length) {
-            // SAFETY: the caller's promise.
-            return unsafe { self.try_send_data(label, words, data, offset, length) };
-        }
-        // SAFETY: the caller's promise; the ring has room at `to`.
-        let fill = |to| unsafe { self.stores.pack(data, offset, to, length) };
         self.writer.try_write(label, words, length, fill) && self.announce()
     }
 }
@@ -302,7 +291,34 @@ impl Outlet {
 
 pub struct Inlet {
     reader: Reader,
-    _memory: (Shared<MmapRaw>, Option<Shared<Pair>>),
+    _memory: (Shared<MmapRaw>, Option<Pair>),
+}
+
+impl Inlet {
+    #[inline(always)]
+    pub fn has_packet(&self) -> bool {
+        self.reader.has_packet()
+    }
+
+    /// As [`Reader::watch_for_short`].
+    #[inline(always)]
+    pub fn watch_for_short(&self, kind: u8, room: usize, turns: u32) -> Option<Packet> {
+        if turns > 0 && self.reader.awaits_shuttle() {
+            (0..PAUSES_FOR_ANSWER).for_each(|_| std::hint::spin_loop());
+        }
+        self.reader.watch_for_short(kind, room, turns)
+    }
+
+    /// Looks for a packet once, and then `turns` more times.
+    #[inline(always)]
+    pub fn watch(&self, mut turns: u32) -> Option<Packet> {
+        loop {
+            if let Some(packet) = self.reader.peek() {
+                return Some(packet);
+            }
+            turns = turns.checked_sub(1)?;
+        }
+    }
 }
 
 impl Yields for Inlet {

@@ -13,22 +13,24 @@ mod mailbox;
 pub mod network;
 mod pairs;
 mod pallets;
+mod payload;
 mod ring;
 mod shuttle;
 mod single_copy;
-mod stores;
+#[cfg(test)]
+mod tests;
 mod ucx;
 
 pub use address::{Address, Node};
-pub use copy::copy_bytes;
+pub use copy::{copy_bytes, copy_short};
 pub use door::Door;
 pub use ends::{Sends, Yields};
 pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
 pub use network::{Fetch, Handler, LARGEST_POST, Line, Network, Post, Traffic};
 pub use pallets::LARGEST_PALLET;
+pub use payload::Payload;
 pub use ring::{INLINE_BYTES, Label, Packet};
 pub use single_copy::SharedCopy;
-pub use stores::Stores;
 pub use ucx::has_ucx;
 
 /// What `ring`, `shuttle`, `pallets` and `bell` are made of; the model checker swaps in its own.

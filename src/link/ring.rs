@@ -44,6 +44,33 @@ pub struct Contents {
     inline: [u64; INLINE_BYTES / 8],
 }
 
+impl Slot {
+    /// For the writer whose turn it is. `fill` is given the place after the words.
+    #[inline(always)]
+    fn write(&self, sequence: u32, label: Label, words: &[u64], pallet: u8, length: usize, fill: impl FnOnce(*mut u8)) {
+        // SAFETY: the credit, or the turn, shows that the reader is done with this slot; it waits for the sequence number.
+        self.contents.with_mut(
+            #[inline(always)]
+            |contents| unsafe {
+                let inline = (&raw mut (*contents).inline).cast::<u8>();
+                // The payload goes first: the reader polls the line, and would take it back between two writes.
+                fill(inline.add(8 * words.len()));
+                inline.copy_from_nonoverlapping(words.as_ptr().cast(), 8 * words.len());
+                (*contents).shape = shape(label.kind, words.len(), pallet) | (length as u32) << 16;
+                (*contents).context = label.context;
+                (*contents).source = label.source;
+                (*contents).tag = label.tag;
+            },
+        );
+        self.sequence.store(sequence, Release);
+    }
+}
+
+#[inline(always)]
+fn shape(kind: u8, words: usize, pallet: u8) -> u32 {
+    u32::from(kind) | (words as u32) << 5 | u32::from(pallet) << 8
+}
+
 /// A ring's memory. Both counts are powers of two.
 #[derive(Clone, Copy)]
 pub struct Ring {
@@ -53,6 +80,8 @@ pub struct Ring {
     pub slot_count: u32,
     pub data: NonNull<u8>,
     pub data_bytes: u32,
+    /// Whether the reader writes to each slot that it is done with.
+    pub marks_lines: bool,
     /// Both ends have these, or neither.
     pub shuttle: Option<Shuttle>,
     pub pallets: Option<Pallets>,
@@ -131,6 +160,11 @@ impl Writer {
     }
 
     #[inline(always)]
+    fn board(&self) -> Option<(&Slot, u32)> {
+        self.ring.shuttle.as_ref()?.board(self.next.slot)
+    }
+
+    #[inline(always)]
     fn has_room(&self, end: u32) -> bool {
         self.next.slot.wrapping_sub(self.freed.slot) < self.ring.slot_count
             && end.wrapping_sub(self.freed.byte) <= self.ring.data_bytes
@@ -139,8 +173,12 @@ impl Writer {
     /// Appends a packet whose `length` payload bytes `fill` writes, unless there is no room.
     #[inline(always)]
     pub fn try_write(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        assert!(words.len() <= INLINE_BYTES / 8 && length <= self.largest_payload());
         let is_inline = 8 * words.len() + length <= INLINE_BYTES;
+        assert!(is_inline || words.len() <= INLINE_BYTES / 8 && length <= self.largest_payload());
+        if is_inline && let Some((slot, sequence)) = self.board() {
+            slot.write(sequence, label, words, NO_PALLET, length, fill);
+            return true;
+        }
         let (mut outside, mut end, mut pallet) = (std::ptr::null_mut(), self.next.byte, NO_PALLET);
         if !is_inline {
             match self.ring.pallets.as_ref().and_then(|pallets| Some((pallets, pallets.find(length)?))) {
@@ -157,25 +195,19 @@ impl Writer {
         if let Some(pallets) = self.ring.pallets.as_ref().filter(|_| pallet != NO_PALLET) {
             pallets.load(pallet);
         }
-        let (slot, sequence, slots) = match self.ring.shuttle.as_ref().and_then(|line| line.board(self.next.slot)) {
+        let (slot, sequence, slots) = match if is_inline { None } else { self.board() } {
             Some((slot, sequence)) => (slot, sequence, self.next.slot),
             None => (self.ring.slot(self.next.slot), self.next.slot.wrapping_add(1), self.next.slot.wrapping_add(1)),
         };
-        // SAFETY: the credit, or the turn, shows that the reader is done with this slot; it waits for the sequence number.
-        slot.contents.with_mut(
+        slot.write(
+            sequence,
+            label,
+            words,
+            pallet,
+            length,
             #[inline(always)]
-            |contents| unsafe {
-                let inline = (&raw mut (*contents).inline).cast::<u8>();
-                // The payload goes first: the reader polls the line, and would take it back between two writes.
-                fill(if is_inline { inline.add(8 * words.len()) } else { outside });
-                inline.copy_from_nonoverlapping(words.as_ptr().cast(), 8 * words.len());
-                (*contents).shape = u32::from(label.kind) | (words.len() as u32) << 5 | u32::from(pallet) << 8 | (length as u32) << 16;
-                (*contents).context = label.context;
-                (*contents).source = label.source;
-                (*contents).tag = label.tag;
-            },
+            |inline| fill(if is_inline { inline } else { outside }),
         );
-        slot.sequence.store(sequence, Release);
         self.next = Position { slot: slots, byte: end };
         true
     }
@@ -185,7 +217,9 @@ impl Writer {
 pub struct Packet {
     pub label: Label,
     pub length: usize,
-    pub payload: *const u8,
+    pub(super) payload: *const u8,
+    /// Whether the payload lies in the ring of bytes.
+    pub(super) is_in_ring: bool,
     pub(super) words: *const u64,
     pub(super) seat: Seat,
 }
@@ -235,16 +269,66 @@ impl Reader {
         Self { ring, next, returned: next }
     }
 
+    /// The slot of the next packet, and whether it is the shuttle.
     #[inline(always)]
-    pub fn peek(&self) -> Option<Packet> {
+    fn head(&self) -> Option<(&Slot, bool)> {
         let slot = self.ring.slot(self.next.slot);
         let is_filled = slot.sequence.load(Acquire) == self.next.slot.wrapping_add(1);
         // Looked at second, so that it is not missed if it was written first.
-        let (slot, is_shuttled) = match self.ring.shuttle.as_ref().and_then(|line| line.arrival(self.next.slot)) {
-            Some(slot) => (slot, true),
-            None if is_filled => (slot, false),
-            None => return None,
+        if let Some(shuttle) = &self.ring.shuttle
+            && shuttle.has_arrived(self.next.slot)
+        {
+            return Some((shuttle.slot(), true));
+        }
+        is_filled.then_some((slot, false))
+    }
+
+    #[inline(always)]
+    pub fn has_packet(&self) -> bool {
+        self.head().is_some()
+    }
+
+    /// Whether the next packet may be an answer in the shuttle.
+    #[inline(always)]
+    pub fn awaits_shuttle(&self) -> bool {
+        self.ring.shuttle.as_ref().is_some_and(Shuttle::is_away)
+    }
+
+    /// Looks for a packet once, and then `turns` more times. Gives it if it is of `kind`, and has no words and a payload
+    /// of at most `room` that lies in its slot. That takes half the instructions of [`Reader::peek`].
+    #[inline(always)]
+    pub fn watch_for_short(&self, kind: u8, room: usize, mut turns: u32) -> Option<Packet> {
+        let (slot, is_shuttled) = loop {
+            match self.head() {
+                Some(head) => break head,
+                None => turns = turns.checked_sub(1)?,
+            }
         };
+        // SAFETY: as in `peek`.
+        slot.contents.with(
+            #[inline(always)]
+            |contents| unsafe {
+                let Contents { shape: found, context, source, tag, .. } = *contents;
+                let (length, words) = ((found >> 16) as usize, (&raw const (*contents).inline).cast::<u64>());
+                if found & 0xffff != shape(kind, 0, NO_PALLET) || length > room.min(INLINE_BYTES) {
+                    return None;
+                }
+                let (label, seat) = (Label { kind, context, source, tag }, Seat::until(self.next.byte));
+                Some(Packet {
+                    label,
+                    length,
+                    payload: words.cast(),
+                    is_in_ring: false,
+                    words,
+                    seat: Seat { is_shuttled, ..seat },
+                })
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Packet> {
+        let (slot, is_shuttled) = self.head()?;
         // SAFETY: the sequence number, paired with the writer's release, shows that the slot is complete.
         Some(slot.contents.with(
             #[inline(always)]
@@ -261,7 +345,14 @@ impl Reader {
                     self.ring.place(self.next.byte, length)
                 };
                 let label = Label { kind: shape as u8 & 31, context, source, tag };
-                Packet { label, length, payload, words, seat: Seat { end, pallet, is_shuttled } }
+                Packet {
+                    label,
+                    length,
+                    payload,
+                    is_in_ring: end != self.next.byte,
+                    words,
+                    seat: Seat { end, pallet, is_shuttled },
+                }
             },
         ))
     }
@@ -280,14 +371,22 @@ impl Reader {
     /// Returns whether the writer was given room, which happens a quarter of the ring at a time.
     #[inline(always)]
     pub fn consume(&mut self, packet: Packet) -> bool {
-        match &self.ring.shuttle {
-            Some(shuttle) if packet.seat.is_shuttled => shuttle.unload(),
-            _ => self.next.slot = self.next.slot.wrapping_add(1),
-        }
         if packet.seat.pallet != NO_PALLET
             && let Some(pallets) = &self.ring.pallets
         {
             pallets.unload(packet.seat.pallet);
+        }
+        if !packet.seat.is_shuttled {
+            if self.ring.marks_lines {
+                // SAFETY: the slot is the reader's until it returns credit.
+                self.ring.slot(self.next.slot).contents.with_mut(|contents| unsafe { (*contents).shape = 0 });
+            }
+            self.next.slot = self.next.slot.wrapping_add(1);
+        } else if let Some(shuttle) = &self.ring.shuttle {
+            shuttle.unload();
+            if packet.seat.end == self.next.byte {
+                return false;
+            }
         }
         self.next.byte = packet.seat.end;
         let is_due = self.next.slot.wrapping_sub(self.returned.slot) >= self.ring.slot_count / 4

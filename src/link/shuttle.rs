@@ -49,15 +49,26 @@ impl Shuttle {
         })
     }
 
-    /// The other side's packet, if it is the next in the order.
+    /// Whether it is the other side's turn.
     #[inline(always)]
-    pub fn arrival(&self, before: u32) -> Option<&Slot> {
-        let (slot, count) = self.parts();
-        let trips = count.load(Relaxed);
-        (trips & 1 != self.side && slot.sequence.load(Acquire) == Self::sequence(trips, before)).then_some(slot)
+    pub fn is_away(&self) -> bool {
+        self.parts().1.load(Relaxed) & 1 != self.side
     }
 
-    /// Done with the [`Shuttle::arrival`], so it is this side's turn.
+    /// Whether [`Shuttle::slot`] holds the other side's packet, and that is the next in the order.
+    #[inline(always)]
+    pub fn has_arrived(&self, before: u32) -> bool {
+        let (slot, count) = self.parts();
+        let trips = count.load(Relaxed);
+        trips & 1 != self.side && slot.sequence.load(Acquire) == Self::sequence(trips, before)
+    }
+
+    #[inline(always)]
+    pub fn slot(&self) -> &Slot {
+        self.parts().0
+    }
+
+    /// Done with the packet that has arrived, so it is this side's turn.
     #[inline(always)]
     pub fn unload(&self) {
         let count = self.parts().1;

@@ -3,22 +3,22 @@
 use smallvec::SmallVec;
 
 use super::context::{Context, Matching};
-use super::message::{Body, Envelope};
+use super::message::{Body, Envelope, store};
 use super::outbound::WHOLE_LIMIT;
 use super::transfer::{Receive, State};
 use super::wire::{Kind, Lane};
 use super::{Blend, ContextId, Endpoint, Message, Outcome, Pattern, Pending, Status, Transfer};
 use crate::boot::stall::Role;
 use crate::config;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Run};
 use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
-use crate::link::Label;
+use crate::link::{INLINE_BYTES, Inlet, Label, Outlet, Packet, Payload, Sends, copy_short};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
 
 /// A few microseconds in which a blocking receive watches the rings itself before it is posted.
-const DIRECT_TURNS: u32 = 1024;
+const DIRECT_TURNS: u32 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -73,6 +73,44 @@ impl Channel {
         self.send_on(Lane::User, data, to, tag, mode)
     }
 
+    /// Sends a message that fits a slot, in standard mode, if it can leave at once; otherwise does nothing.
+    #[inline(always)]
+    pub fn try_send_short(&self, data: Run, to: Rank, tag: i32) -> bool {
+        data.bytes() <= INLINE_BYTES
+            && self.straight_to(
+                self.addressed.peer(to),
+                #[inline(always)]
+                |outlet| {
+                    outlet.try_send(
+                        self.label(Lane::User, tag),
+                        &[],
+                        data.bytes(),
+                        #[inline(always)]
+                        // SAFETY: the run's maker vouches for it, and the slot has room for it.
+                        |to| unsafe { copy_short(data.start(), to, data.bytes()) },
+                    )
+                },
+            )
+    }
+
+    /// Receives a message that fits a slot, if it is the next to come and comes soon; otherwise does nothing.
+    #[inline(always)]
+    pub fn try_receive_short(&self, room: Run, pattern: Pattern) -> Option<Status> {
+        if room.bytes() > INLINE_BYTES {
+            return None;
+        }
+        let envelope = self.receive_directly(
+            Lane::User,
+            pattern,
+            #[inline(always)]
+            |inlet, turns| inlet.watch_for_short(Kind::Whole.code(Lane::User), room.bytes(), turns),
+            #[inline(always)]
+            // SAFETY: the run's maker vouches for it, and the payload is no longer.
+            |payload| unsafe { copy_short(payload.bytes().as_ptr(), room.start(), payload.length()) },
+        );
+        envelope.map(Envelope::status)
+    }
+
     #[inline]
     pub fn send_internal(&self, data: &Buffer, to: Rank, tag: i32) -> Transfer {
         self.send_on(Lane::Internal, data, to, tag, Mode::Standard)
@@ -80,8 +118,8 @@ impl Channel {
 
     #[inline(always)]
     pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
-        match self.receive_directly(Lane::User, buffer, pattern, DIRECT_TURNS) {
-            Some(envelope) => envelope.outcome(buffer),
+        match self.receive_whole(Lane::User, buffer, pattern) {
+            Some(envelope) => envelope.status().into(),
             None => self.finish(self.start_receive(buffer, pattern)),
         }
     }
@@ -89,8 +127,8 @@ impl Channel {
     /// For a caller that has nothing else to do: a short message need not be posted for.
     #[inline(always)]
     pub fn await_internal(&self, buffer: &Buffer, from: Rank, tag: i32) -> Outcome {
-        match self.receive_directly(Lane::Internal, buffer, Pattern::exact(from, tag), DIRECT_TURNS) {
-            Some(envelope) => envelope.outcome(buffer),
+        match self.receive_whole(Lane::Internal, buffer, Pattern::exact(from, tag)) {
+            Some(envelope) => envelope.status().into(),
             None => self.finish(self.receive_internal(buffer, Some(from), tag)),
         }
     }
@@ -178,12 +216,28 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
-        let label = Label { kind: Kind::Whole.code(lane), context: self.id.0, source: self.rank, tag };
-        let to = self.addressed.peer(to);
+    fn label(&self, lane: Lane, tag: i32) -> Label {
+        Label { kind: Kind::Whole.code(lane), context: self.id.0, source: self.rank, tag }
+    }
+
+    /// The path of most messages: no request, no allocation. Lets `send` write a packet if it would overtake nothing.
+    #[inline(always)]
+    fn straight_to(&self, to: Peer, send: impl FnOnce(&mut Outlet) -> bool) -> bool {
         // No ring leads from a process to itself, and looking for one would put all threads on one lock.
-        let is_whole = mode == Mode::Standard && data.bytes() <= WHOLE_LIMIT && to != self.endpoint.me();
-        if is_whole && self.endpoint.try_send_whole(to, label, data) {
+        if to == self.endpoint.me() {
+            return false;
+        }
+        let Some(mut outbound) = self.endpoint.peers.get(to).outbound.try_lock() else { return false };
+        let Some(outlet) = outbound.idle_outlet() else { return false };
+        send(outlet)
+    }
+
+    #[inline(always)]
+    fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
+        let (label, to, bytes) = (self.label(lane, tag), self.addressed.peer(to), data.bytes());
+        // SAFETY: the range is the whole of the data.
+        let send = |outlet: &mut Outlet| unsafe { outlet.try_send_data(label, &[], data, 0, bytes) };
+        if mode == Mode::Standard && bytes <= WHOLE_LIMIT && self.straight_to(to, send) {
             return Transfer::SENT;
         }
         self.send_slowly(to, label, data, mode)
@@ -218,9 +272,26 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn receive_directly(&self, lane: Lane, buffer: &Buffer, pattern: Pattern, turns: u32) -> Option<Envelope> {
-        let endpoint = &*self.endpoint;
-        if endpoint.has_background_work() || self.awaited(pattern) == Some(endpoint.me()) {
+    fn receive_whole(&self, lane: Lane, buffer: &Buffer, pattern: Pattern) -> Option<Envelope> {
+        let fits = |packet: &Packet| packet.label.kind == Kind::Whole.code(lane) && packet.length <= buffer.bytes();
+        self.receive_directly(
+            lane,
+            pattern,
+            #[inline(always)]
+            |inlet, turns| inlet.watch(turns).filter(fits),
+            #[inline(always)]
+            |payload| store(buffer, 0, payload),
+        )
+    }
+
+    /// Lets `watch` wait for a whole message, and reads that if `pattern` accepts it and no other receive has a claim.
+    #[inline(always)]
+    fn receive_directly(
+        &self, lane: Lane, pattern: Pattern, watch: impl FnOnce(&Inlet, u32) -> Option<Packet>,
+        read: impl FnOnce(Payload),
+    ) -> Option<Envelope> {
+        let (endpoint, from) = (&*self.endpoint, self.awaited(pattern));
+        if endpoint.has_background_work() || from == Some(endpoint.me()) {
             return None;
         }
         let mut inbound = endpoint.inbound.try_lock()?;
@@ -230,7 +301,17 @@ impl Channel {
             return None;
         }
         drop(matching);
-        inbound.receive_directly(endpoint, self.id.0, lane, pattern, buffer, if endpoint.crowded { 0 } else { turns })
+        let turns = if endpoint.crowded { 0 } else { DIRECT_TURNS };
+        let sender = inbound.sender_to_watch(endpoint, from, turns)?;
+        let mut packet = watch(&sender.inlet, turns)?;
+        let label = packet.label;
+        if label.context != self.id.0 || !pattern.accepts(Pattern::exact(label.source, label.tag)) {
+            return None;
+        }
+        read(packet.payload());
+        let envelope = Envelope::new(&label, packet.length);
+        sender.consume(endpoint, packet);
+        Some(envelope)
     }
 
     #[inline(always)]

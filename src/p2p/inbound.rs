@@ -9,9 +9,8 @@ use super::remote::RemoteSenders;
 use super::transfer::Receive;
 use super::wire::{Kind, Lane};
 use super::{Endpoint, Message, Pattern, Status};
-use crate::datatype::Buffer;
 use crate::group::Peer;
-use crate::link::{Inlet, POLLED_RINGS, Packet, SharedCopy, Yields};
+use crate::link::{INLINE_BYTES, Inlet, POLLED_RINGS, Packet, Payload, SharedCopy, Yields};
 use crate::progress::Activity;
 use crate::sync::{Lock, Shared};
 
@@ -43,8 +42,8 @@ pub(super) struct Inbound {
     /// The rest, by ring, and those of them that have knocked.
     pub others: FxHashMap<usize, Sender>,
     knocked: Vec<usize>,
-    /// Where the next direct receive starts looking.
-    turn: usize,
+    /// The ring that a direct receive last looked at in passing.
+    rotation: usize,
     pub matcher: Matcher,
     pub remote: RemoteSenders,
 }
@@ -87,8 +86,8 @@ impl Inbound {
             moved = self.answer_knocks(endpoint);
         }
         for sender in &mut self.polled {
-            if sender.inlet.peek().is_some() {
-                moved |= sender.drain(endpoint, &mut self.matcher);
+            if sender.inlet.has_packet() {
+                moved |= sender.drain_ring(endpoint, &mut self.matcher);
             }
         }
         if moved { Activity::Moved } else { Activity::Idle }
@@ -100,44 +99,77 @@ impl Inbound {
         self.knocked.retain(|ring| {
             self.others.get_mut(ring).is_some_and(|sender| {
                 moved |= sender.drain(endpoint, &mut self.matcher);
-                sender.inlet.peek().is_some()
+                sender.inlet.has_packet()
             })
         });
         moved
     }
 
-    /// Watches the rings for `turns`, and takes the next packet if it is a whole message that `pattern`
-    /// accepts. The caller has found the lane's queues empty, so no other receive has a claim on it.
+    /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress.
     #[inline(always)]
-    pub fn receive_directly(
-        &mut self, endpoint: &Endpoint, context: u64, lane: Lane, pattern: Pattern, buffer: &Buffer, turns: u32,
-    ) -> Option<Envelope> {
-        if self.polled.is_empty() || !self.knocked.is_empty() || endpoint.mailbox.door.has_news() {
+    pub fn sender_to_watch(&mut self, endpoint: &Endpoint, from: Option<Peer>, turns: u32) -> Option<&mut Sender> {
+        if !self.knocked.is_empty() || endpoint.mailbox.door.has_news() {
             return None;
         }
-        for _ in 0..turns.max(self.polled.len() as u32) {
-            self.turn = if self.turn + 1 < self.polled.len() { self.turn + 1 } else { 0 };
-            let sender = &mut self.polled[self.turn];
-            let Some(packet) = sender.inlet.peek() else { continue };
-            let label = packet.label;
-            if label.kind != Kind::Whole.code(lane)
-                || label.context != context
-                || !pattern.accepts(Pattern::exact(label.source, label.tag))
-            {
-                return None;
+        let place = if self.polled.len() == 1 { 0 } else { self.choose(from, turns)? };
+        self.polled.get_mut(place).filter(|sender| from.is_none_or(|from| from == sender.peer))
+    }
+
+    /// Which of several rings to watch.
+    #[inline(never)]
+    fn choose(&mut self, from: Option<Peer>, turns: u32) -> Option<usize> {
+        let (count, has_packet) = (self.polled.len(), |at: usize| self.polled[at].inlet.has_packet());
+        let mut next = || {
+            self.rotation = if self.rotation + 1 < count { self.rotation + 1 } else { 0 };
+            self.rotation
+        };
+        let Some(from) = from else {
+            return (0..count * (turns as usize / count.max(1)).max(1)).map(|_| next()).find(|&at| has_packet(at));
+        };
+        let place = self.polled.iter().position(|sender| sender.peer == from)?;
+        // One of the others gets a look each time, so that none starves.
+        let other = next();
+        (other == place || !has_packet(other)).then_some(place)
+    }
+}
+
+impl Sender {
+    /// As [`Sender::drain`], but quicker for a run of short messages that come in the order of their receives.
+    #[inline(never)]
+    fn drain_ring(&mut self, endpoint: &Endpoint, matcher: &mut Matcher) -> bool {
+        let Some(context) = &matcher.last_context else { return self.drain(endpoint, matcher) };
+        let mut matching = context.matching.lock();
+        let (is_open, posted) = (matching.is_open(), &mut matching.lane(Lane::User).posted);
+        let (mut taken, mut has_room) = (0, false);
+        while is_open
+            && taken < PACKETS_PER_TURN
+            && let Some(mut packet) = self.inlet.watch_for_short(Kind::Whole.code(Lane::User), INLINE_BYTES, 0)
+            && packet.label.context == context.id
+            && let Some(receive) = posted.take_oldest_if(
+                Pattern::exact(packet.label.source, packet.label.tag),
+                #[inline(always)]
+                |receive| packet.length <= receive.buffer.bytes(),
+            )
+        {
+            if taken > 0 {
+                self.inlet.prefetch();
             }
-            store(buffer, 0, packet.bytes());
-            let envelope = Envelope::new(&label, packet.length);
-            sender.consume(endpoint, packet);
-            return Some(envelope);
+            store(&receive.buffer, 0, packet.payload());
+            receive.completion.finish(Envelope::new(&packet.label, packet.length).status().into());
+            has_room |= self.inlet.consume(packet);
+            taken += 1;
         }
-        None
+        drop(matching);
+        if has_room {
+            endpoint.wake(self.peer);
+        }
+        taken > 0 || self.drain(endpoint, matcher)
     }
 }
 
 impl<I: Yields> Sender<I> {
     #[inline(always)]
-    fn consume(&mut self, endpoint: &Endpoint, packet: Packet) {
+    pub fn consume(&mut self, endpoint: &Endpoint, packet: Packet) {
         if self.inlet.consume(packet) {
             endpoint.wake(self.peer);
         }
@@ -148,11 +180,11 @@ impl<I: Yields> Sender<I> {
     pub fn drain(&mut self, endpoint: &Endpoint, matcher: &mut Matcher) -> bool {
         let mut has_completed = false;
         for handled in 0..PACKETS_PER_TURN {
-            let Some(packet) = self.inlet.peek() else { return handled > 0 };
+            let Some(mut packet) = self.inlet.peek() else { return handled > 0 };
             if handled > 0 {
                 self.inlet.prefetch();
             }
-            match self.handle(endpoint, matcher, &packet, has_completed) {
+            match self.handle(endpoint, matcher, &mut packet, has_completed) {
                 Handled::Left => return handled > 0,
                 Handled::Consumed => {}
                 Handled::Completed => has_completed = true,
@@ -163,13 +195,15 @@ impl<I: Yields> Sender<I> {
     }
 
     #[inline(always)]
-    fn handle(&mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &Packet, has_completed: bool) -> Handled {
+    fn handle(
+        &mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &mut Packet, has_completed: bool,
+    ) -> Handled {
         match Kind::of(&packet.label) {
             Kind::Whole | Kind::Start | Kind::Offer => {
                 return self.match_message(endpoint, matcher, packet, has_completed);
             }
-            Kind::More => return self.stream.append(packet.bytes()),
-            Kind::Data => return self.append_cleared(endpoint, packet.bytes()),
+            Kind::More => return self.stream.append(packet.payload()),
+            Kind::Data => return self.append_cleared(endpoint, packet.payload()),
             Kind::Clear => {
                 let [ticket, bytes] = packet.words();
                 endpoint.on_clear(self.peer, ticket, bytes as usize);
@@ -197,9 +231,9 @@ impl<I: Yields> Sender<I> {
     /// After a completion, an unexpected message is left where it is: its receive is probably next.
     #[inline(always)]
     fn match_message(
-        &mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &Packet, has_completed: bool,
+        &mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &mut Packet, has_completed: bool,
     ) -> Handled {
-        let (label, Matcher { flow, last_context }) = (&packet.label, matcher);
+        let (label, Matcher { flow, last_context }) = (&{ packet.label }, matcher);
         let pattern = Pattern::exact(label.source, label.tag);
         loop {
             let context = match last_context {
@@ -232,16 +266,16 @@ impl<I: Yields> Sender<I> {
     }
 
     #[inline(always)]
-    fn deliver(&mut self, endpoint: &Endpoint, packet: &Packet, receive: Shared<Receive>) -> Handled {
+    fn deliver(&mut self, endpoint: &Endpoint, packet: &mut Packet, receive: Shared<Receive>) -> Handled {
         match (Kind::of(&packet.label), packet.words()) {
             (Kind::Whole, _) => {
-                store(&receive.buffer, 0, packet.bytes());
+                store(&receive.buffer, 0, packet.payload());
                 receive.completion.finish(Envelope::new(&packet.label, packet.length).outcome(&receive.buffer));
             }
             (Kind::Start, [bytes, 0]) => {
                 let envelope = Envelope::new(&packet.label, bytes as usize);
                 self.stream.sink = Some(Sink::Receive(Filling { receive, envelope, offset: 0, end: envelope.bytes }));
-                return self.stream.append(packet.bytes());
+                return self.stream.append(packet.payload());
             }
             _ => self.keep(packet, None).deliver(endpoint, receive),
         }
@@ -269,7 +303,7 @@ impl<I: Yields> Sender<I> {
         Message { envelope, sender: self.peer, ticket, body, _charge: charge }
     }
 
-    fn append_cleared(&mut self, endpoint: &Endpoint, part: &[u8]) -> Handled {
+    fn append_cleared(&mut self, endpoint: &Endpoint, part: Payload) -> Handled {
         let mut outbound = endpoint.peers.get(self.peer).outbound.lock();
         if outbound.cleared.pop_front_if(|filling| filling.append(part)).is_some() {
             Handled::Completed
@@ -289,7 +323,7 @@ impl Stream {
         self.sink.take_if(|sink| matches!(sink, Sink::Receive(_)));
     }
 
-    fn append(&mut self, part: &[u8]) -> Handled {
+    fn append(&mut self, part: Payload) -> Handled {
         let is_last = match &mut self.sink {
             None => false,
             Some(Sink::Receive(filling)) => filling.append(part),
@@ -297,12 +331,13 @@ impl Stream {
                 let mut assembly = assembly.lock();
                 if let Some(receive) = assembly.claimant.take() {
                     let mut filling = Filling { receive, envelope: *envelope, offset: 0, end: envelope.bytes };
-                    filling.append(&assembly.packed);
+                    filling.append(assembly.packed[..].into());
                     drop(assembly);
                     self.sink = Some(Sink::Receive(filling));
                     return self.append(part);
                 }
-                assembly.packed.extend_from_slice(part);
+                assembly.packed.extend_from_slice(part.bytes());
+                part.spend();
                 assembly.packed.len() == envelope.bytes
             }
         };

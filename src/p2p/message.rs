@@ -8,7 +8,7 @@ use super::wire::{Kind, Ticket};
 use super::{Endpoint, Outcome, Source, Status, Transfer};
 use crate::datatype::Buffer;
 use crate::group::{Peer, Rank};
-use crate::link::{INLINE_BYTES, Label, SharedCopy, copy_bytes};
+use crate::link::{INLINE_BYTES, Label, Payload, SharedCopy};
 use crate::progress::Completion;
 use crate::sync::{Lock, Shared};
 
@@ -46,13 +46,16 @@ fn truncation(source: Rank, bytes: usize, room: usize) -> crate::error::Error {
 
 /// Writes the part of a message at `offset` that fits `buffer`.
 #[inline(always)]
-pub(super) fn store(buffer: &Buffer, offset: usize, part: &[u8]) {
-    let fitting = part.len().min(buffer.bytes().saturating_sub(offset));
+pub(super) fn store(buffer: &Buffer, offset: usize, part: Payload) {
+    let fitting = part.length().min(buffer.bytes().saturating_sub(offset));
     // SAFETY: the range lies within both the buffer and `part`.
     unsafe {
         match buffer.contiguous() {
-            Some(start) => copy_bytes(part.as_ptr(), start.wrapping_add(offset), fitting),
-            None if fitting > 0 => buffer.unpack(offset, part.as_ptr(), fitting),
+            Some(start) => part.spend_into(start.wrapping_add(offset), fitting),
+            None if fitting > 0 => {
+                buffer.unpack(offset, part.bytes().as_ptr(), fitting);
+                part.spend();
+            }
             None => {}
         }
     }
@@ -96,11 +99,13 @@ pub(super) struct Filling {
 
 impl Filling {
     /// Returns whether that was the last part.
-    pub fn append(&mut self, part: &[u8]) -> bool {
-        if !self.receive.blend.as_ref().is_some_and(|blend| blend.take(self.offset, part)) {
-            store(&self.receive.buffer, self.offset, part);
+    pub fn append(&mut self, part: Payload) -> bool {
+        let end = self.offset + part.length();
+        match &self.receive.blend {
+            Some(blend) if blend.take(self.offset, part.bytes()) => part.spend(),
+            _ => store(&self.receive.buffer, self.offset, part),
         }
-        self.offset += part.len();
+        self.offset = end;
         if self.offset == self.end {
             self.receive.completion.finish(self.envelope.outcome(&self.receive.buffer));
         }
@@ -122,7 +127,7 @@ impl Message {
     #[inline]
     pub fn receive(self, endpoint: &Endpoint, buffer: &Buffer) -> Transfer {
         if let (Body::Packed(packed), false) = (&self.body, self.is_awaited()) {
-            store(buffer, 0, packed);
+            store(buffer, 0, packed[..].into());
             return Transfer::done(self.envelope.outcome(buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
@@ -136,13 +141,13 @@ impl Message {
         let Self { envelope, sender, ticket, body, .. } = self;
         let buffer = &receive.buffer;
         match body {
-            Body::Packed(packed) => store(buffer, 0, &packed),
+            Body::Packed(packed) => store(buffer, 0, packed[..].into()),
             Body::Arriving(assembly) => {
                 let mut assembly = assembly.lock();
                 if assembly.packed.len() < envelope.bytes {
                     return assembly.claimant = Some(receive);
                 }
-                store(buffer, 0, &assembly.packed);
+                store(buffer, 0, assembly.packed[..].into());
             }
             Body::Local(send) => {
                 buffer.copy_from(&send.data);

@@ -85,7 +85,7 @@ impl Queued {
                 return (true, false);
             }
             // SAFETY: `end` lies within the data.
-            if !unsafe { outlet.try_send_part(self.kind.with(*label), words, data, self.offset, length) } {
+            if !unsafe { outlet.try_send_data(self.kind.with(*label), words, data, self.offset, length) } {
                 return (wrote, false);
             }
             (wrote, self.offset) = (true, self.offset + length);
@@ -103,6 +103,12 @@ impl Outbound {
     #[inline(always)]
     pub fn is_flushed(&self) -> bool {
         self.answers.is_empty() && self.messages.is_empty() && !self.is_fetching()
+    }
+
+    /// Its ring, unless packets are waiting for that.
+    #[inline(always)]
+    pub fn idle_outlet(&mut self) -> Option<&mut Outlet> {
+        self.outlet.as_mut().filter(|_| !self.is_listed)
     }
 
     pub fn is_fetching(&self) -> bool {
@@ -164,15 +170,6 @@ impl Outbound {
 }
 
 impl Endpoint {
-    /// The path of most messages: no request, no allocation.
-    #[inline(always)]
-    pub(super) fn try_send_whole(&self, to: Peer, label: Label, data: &Buffer) -> bool {
-        let mut outbound = self.peers.get(to).outbound.lock();
-        let Outbound { outlet: Some(outlet), is_listed: false, .. } = &mut *outbound else { return false };
-        // SAFETY: the range is the whole of the data.
-        unsafe { outlet.try_send_data(label, &[], data, 0, data.bytes()) }
-    }
-
     pub(super) fn new_send(&self, to: Peer, label: Label, data: &Buffer, is_answered: bool) -> Shared<Send> {
         let ticket = if is_answered { self.tickets.add(1) } else { 0 };
         let (completion, custody) = Default::default();

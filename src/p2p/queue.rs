@@ -1,6 +1,6 @@
 //! Matching: a queue in arrival order that builds a hash index once a search has to go deep.
 
-use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
 
 use crate::group::Rank;
 
@@ -58,8 +58,61 @@ struct Entry<T> {
     value: Option<T>,
 }
 
+/// A slice that is pushed at the back and popped at the front, in half the instructions of a `VecDeque`.
+struct Entries<T> {
+    all: Vec<Entry<T>>,
+    popped: usize,
+}
+
+impl<T> Entries<T> {
+    #[inline(always)]
+    fn push(&mut self, pattern: Pattern, value: T) {
+        // Making room first lets the entry be written in its place.
+        if self.all.len() == self.all.capacity() {
+            self.make_room();
+        }
+        // SAFETY: there is room now.
+        unsafe { std::hint::assert_unchecked(self.all.len() != self.all.capacity()) };
+        self.all.push(Entry { pattern, next: END, value: Some(value) });
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        self.all.drain(..std::mem::take(&mut self.popped));
+        self.all.reserve(self.all.len() / 2 + 1);
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<T> {
+        let value = self.all.get_mut(self.popped)?.value.take();
+        self.popped += 1;
+        if self.popped == self.all.len() {
+            // SAFETY: shortening is always sound, and the popped entries hold nothing to drop.
+            unsafe { self.all.set_len(0) };
+            self.popped = 0;
+        }
+        value
+    }
+}
+
+impl<T> Deref for Entries<T> {
+    type Target = [Entry<T>];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Entry<T>] {
+        &self.all[self.popped..]
+    }
+}
+
+impl<T> DerefMut for Entries<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [Entry<T>] {
+        &mut self.all[self.popped..]
+    }
+}
+
 pub(super) struct Queue<T> {
-    entries: VecDeque<Entry<T>>,
+    entries: Entries<T>,
     /// The first and last serial numbers in each bucket; empty while there is no index.
     buckets: Vec<(u32, u32)>,
     /// The serial number of `entries[0]`.
@@ -72,14 +125,15 @@ pub(super) struct Queue<T> {
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), buckets: Vec::new(), first: 0, indexed: 0, holes: 0, has_wildcards: false }
+        let entries = Entries { all: Vec::new(), popped: 0 };
+        Self { entries, buckets: Vec::new(), first: 0, indexed: 0, holes: 0, has_wildcards: false }
     }
 }
 
 impl<T> Queue<T> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.entries.all.is_empty()
     }
 
     #[inline(always)]
@@ -89,18 +143,14 @@ impl<T> Queue<T> {
 
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, value: T) {
-        // Growing first lets the entry be written in its place.
-        if self.entries.len() == self.entries.capacity() {
-            self.grow();
-        }
-        // SAFETY: there is room now.
-        unsafe { std::hint::assert_unchecked(self.entries.len() != self.entries.capacity()) };
-        self.entries.push_back(Entry { pattern, next: END, value: Some(value) });
+        self.entries.push(pattern, value);
     }
 
-    #[cold]
-    fn grow(&mut self) {
-        self.entries.reserve(1);
+    /// In a queue of receives, takes the oldest if it accepts `message` and `wanted` agrees.
+    #[inline(always)]
+    pub fn take_oldest_if(&mut self, message: Pattern, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        let oldest = self.entries.all.get(self.entries.popped)?;
+        if oldest.pattern.accepts(message) && wanted(oldest.value.as_ref()?) { self.take(0) } else { None }
     }
 
     fn scan(&self, depth: usize, accepts: impl Fn(Pattern) -> bool) -> Option<usize> {
@@ -110,13 +160,13 @@ impl<T> Queue<T> {
     /// In a queue of receives, the place of the oldest that accepts `message`.
     #[inline(always)]
     pub fn find_receive(&mut self, message: Pattern) -> Option<usize> {
-        if self.entries.front()?.pattern.accepts(message) { Some(0) } else { self.search(message) }
+        if self.entries.all.get(self.entries.popped)?.pattern.accepts(message) { Some(0) } else { self.search(message) }
     }
 
     /// In a queue of messages, the place of the oldest that `receive` accepts.
     #[inline(always)]
     pub fn find_message(&mut self, receive: Pattern) -> Option<usize> {
-        if receive.accepts(self.entries.front()?.pattern) {
+        if receive.accepts(self.entries.all.get(self.entries.popped)?.pattern) {
             Some(0)
         } else if receive.open_bits() != 0 {
             self.scan(usize::MAX, |message| receive.accepts(message))
@@ -205,8 +255,8 @@ impl<T> Queue<T> {
 
     #[inline(always)]
     pub fn take(&mut self, place: usize) -> Option<T> {
-        if place == 0 && self.holes == 0 && self.buckets.is_empty() && self.entries.capacity() <= KEPT_ENTRIES {
-            return self.entries.pop_front()?.value;
+        if place == 0 && self.holes == 0 && self.buckets.is_empty() && self.entries.all.capacity() <= KEPT_ENTRIES {
+            return self.entries.pop();
         }
         let value = self.entries[place].value.take();
         self.holes += 1;
@@ -219,7 +269,8 @@ impl<T> Queue<T> {
     /// Keeps the first entry alive, the holes in proportion, and the serial numbers small.
     #[inline(never)]
     fn tidy(&mut self) {
-        while let Some(Entry { pattern, next, .. }) = self.entries.pop_front_if(|entry| entry.value.is_none()) {
+        while let Some(&Entry { pattern, next, value: None }) = self.entries.first() {
+            self.entries.pop();
             self.holes -= 1;
             if self.indexed > 0 {
                 let bucket = self.bucket(pattern);
@@ -240,10 +291,10 @@ impl<T> Queue<T> {
 
     /// Drops the entries that `keep` refuses, and the index.
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        self.entries.retain(|entry| entry.value.as_ref().is_some_and(&mut keep));
-        self.holes = 0;
+        self.entries.all.retain(|entry| entry.value.as_ref().is_some_and(&mut keep));
+        (self.entries.popped, self.holes) = (0, 0);
         self.drop_index();
-        self.entries.shrink_to(KEPT_ENTRIES.max(2 * self.entries.len()));
+        self.entries.all.shrink_to(KEPT_ENTRIES.max(2 * self.entries.len()));
         self.buckets.shrink_to(KEPT_ENTRIES);
     }
 

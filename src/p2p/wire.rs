@@ -39,7 +39,8 @@ impl Kind {
     #[inline(always)]
     pub fn of(label: &Label) -> Self {
         use Kind::*;
-        [Whole, Start, Offer, More, Data, Clear, Invite, Done, Cancel, Cancelled][usize::from(label.kind >> 1)]
+        static ALL: [Kind; 10] = [Whole, Start, Offer, More, Data, Clear, Invite, Done, Cancel, Cancelled];
+        ALL[usize::from(label.kind >> 1)]
     }
 
     #[inline(always)]

@@ -53,7 +53,7 @@ impl Reach {
         } else if exposure.desk.is_somewhere() {
             let pid = (!window.has_helpers || endpoint.single_copy_with(peer)).then(|| endpoint.pid_of(peer));
             // SAFETY: the member announced its desk there.
-            reach.courier = Some(unsafe { Courier::new(peer, pid, host.view(peer, exposure.desk)?, endpoint.crowded()) });
+            reach.courier = Some(unsafe { Courier::new(peer, pid, host.view(peer, exposure.desk)?) });
         }
         Ok(reach)
     }

@@ -1,6 +1,6 @@
 //! From an address, a count and a datatype to the engine's buffer.
 
-use tercet::datatype::{Buffer, Datatype};
+use tercet::datatype::{Buffer, Datatype, Run};
 use tercet::engine::Engine;
 use tercet::error::Result;
 use tercet::{ensure, error};
@@ -53,6 +53,17 @@ pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Data
     }
     // SAFETY: the caller's word (see `pointers`), and the size does not overflow.
     Ok(unsafe { Buffer::new(address as *mut u8, count, datatype) })
+}
+
+/// The bytes of a sound buffer of fewer than 2^32 elements of a predefined datatype without gaps.
+#[inline(always)]
+pub fn run_of(address: impl Pointer, count: i64, datatype: MPI_Datatype) -> Option<Run> {
+    let (address, size, count) = (address.address(), datatype.run_size(), u32::try_from(count).ok()? as usize);
+    if size == 0 || (address < FIRST_PAGE || address == MPI_IN_PLACE) && count > 0 {
+        return None;
+    }
+    // SAFETY: the caller's word (see `pointers`).
+    Some(unsafe { Run::new(address as *mut u8, count * size) })
 }
 
 /// `MPI_BOTTOM` is null, and goes with a datatype of absolute addresses, none of which is in the first page.

@@ -4,6 +4,7 @@ use tercet::datatype::Predefined;
 use tercet::error::{Class, Error};
 use tercet::object::{Handle, Kind};
 use tercet::op::Builtin;
+use tercet_abi::Abi;
 use tercet_abi::handles as numbers;
 
 use crate::abi::{ABI, RawFile, RawHandle};
@@ -111,7 +112,8 @@ handle_types! {
 /// A byte that tells any ABI's predefined datatypes apart, and likewise its operations.
 #[inline(always)]
 const fn slot(number: i32) -> usize {
-    (number as u8 ^ (number >> 24) as u8 & 0x80) as usize
+    let high_bit = if matches!(ABI, Abi::Mpich) { (number >> 24) as u8 & 0x80 } else { 0 };
+    (number as u8 ^ high_bit) as usize
 }
 
 /// Converts both ways between a handle type and the engine's list of its predefined objects.
@@ -147,3 +149,22 @@ macro_rules! predefined {
 
 predefined!(MPI_Datatype, Predefined, numbers::datatype, as_predefined);
 predefined!(MPI_Op, Builtin, numbers::op, as_builtin);
+
+impl MPI_Datatype {
+    /// [`Predefined::run_size`] in one look, and zero for any other handle.
+    #[inline(always)]
+    pub fn run_size(self) -> usize {
+        static BY_SLOT: [(i32, u32); 256] = {
+            let (mut table, mut next) = ([(0, 0); 256], 0);
+            while next < Predefined::ALL.len() {
+                let number = numbers::datatype(Predefined::ALL[next]).of(ABI);
+                table[slot(number)] = (number, Predefined::ALL[next].run_size() as u32);
+                next += 1;
+            }
+            table
+        };
+        let number = self.to_int();
+        let (known, size) = BY_SLOT[slot(number)];
+        if known == number { size as usize } else { 0 }
+    }
+}

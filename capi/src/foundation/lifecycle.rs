@@ -44,8 +44,13 @@ pub struct World {
 
 #[inline(always)]
 pub fn engine() -> Result<&'static Engine> {
+    running().ok_or_else(not_running)
+}
+
+#[inline(always)]
+pub fn running() -> Option<&'static Engine> {
     // SAFETY: the engine goes only when its last user ends, which the standard forbids while another call uses it.
-    unsafe { ENGINE.load(Acquire).as_ref() }.ok_or_else(not_running)
+    unsafe { ENGINE.load(Acquire).as_ref() }
 }
 
 #[cold]

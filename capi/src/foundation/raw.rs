@@ -18,7 +18,13 @@ impl PointerSized {
 
     #[inline(always)]
     pub fn to_int(self, _: Kind) -> i32 {
-        u32::try_from(self.0).map_or(NO_HANDLE, |number| number as i32)
+        /// Marks its branch as the rare one.
+        #[cold]
+        #[inline(never)]
+        fn no_handle() -> i32 {
+            std::hint::black_box(NO_HANDLE)
+        }
+        u32::try_from(self.0).map_or_else(|_| no_handle(), |number| number as i32)
     }
 
     pub fn from_address(address: usize) -> Self {

@@ -1,9 +1,11 @@
 //! The arguments that all sends share, and all receives.
 
 use tercet::comm::Communicator;
+use tercet::datatype::Run;
 use tercet::group::Rank;
-use tercet::p2p::{Incoming, Outcome, Outgoing, Pattern};
+use tercet::p2p::{Channel, Incoming, Outcome, Outgoing, Pattern};
 
+use crate::foundation::buffers::run_of;
 use crate::prelude::*;
 
 #[derive(Clone, Copy)]
@@ -12,8 +14,8 @@ pub struct Arguments<P> {
     buf: P,
     count: i64,
     datatype: MPI_Datatype,
-    rank: c_int,
-    tag: c_int,
+    pub rank: c_int,
+    pub tag: c_int,
 }
 
 pub type SendArguments = Arguments<In<c_void>>;
@@ -29,6 +31,25 @@ impl<P> Arguments<P> {
     #[inline(always)]
     pub fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
+    }
+}
+
+impl<P: Pointer> Arguments<P> {
+    /// A copy to pass on, which leaves the original in registers.
+    #[inline(always)]
+    pub fn moved(&self) -> Self {
+        Self::new(self.buf, self.count, self.datatype, self.rank, self.tag)
+    }
+
+    #[inline(always)]
+    pub fn run(&self) -> Option<Run> {
+        run_of(self.buf, self.count, self.datatype)
+    }
+
+    /// The other end, if it is a rank of the channel.
+    #[inline(always)]
+    pub fn member_of(&self, channel: &Channel) -> Option<Rank> {
+        Some(self.rank as Rank).filter(|&rank| rank < channel.addressed().size())
     }
 }
 

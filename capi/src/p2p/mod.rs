@@ -3,6 +3,7 @@
 mod arguments;
 pub mod buffering;
 pub mod exchange;
+mod express;
 pub mod partitioned;
 pub mod probe;
 pub mod receive;

@@ -5,10 +5,19 @@ use tercet::p2p::Incoming;
 use tercet::request::Request;
 
 use super::arguments::{ReceiveArguments, report};
+use super::express;
 use crate::prelude::*;
 
 #[inline(always)]
 fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
+    if express::receive(&arguments, comm, status) {
+        return MPI_SUCCESS;
+    }
+    receive_anything(call, arguments.moved(), comm, status)
+}
+
+#[inline(never)]
+fn receive_anything(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
     on(
         call,
         comm,
@@ -31,6 +40,15 @@ fn start(comm: &Communicator, incoming: &Incoming) -> Request {
 
 #[inline(always)]
 fn start_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
+    match express::start_receive(&arguments, handle, request) {
+        Some(Ok(())) => MPI_SUCCESS,
+        Some(Err(error)) => raise_on(call, handle, error),
+        None => start_anything(call, arguments.moved(), handle, request),
+    }
+}
+
+#[inline(never)]
+fn start_anything(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
     on(
         call,
         handle,

@@ -5,9 +5,11 @@ use tercet::p2p::{Mode, Outgoing, Transfer};
 use tercet::request::Request;
 
 use super::arguments::SendArguments;
+use super::express;
 use crate::prelude::*;
+use crate::request::SENT;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum How {
     Direct(Mode),
     Buffered,
@@ -32,6 +34,14 @@ impl How {
 
 #[inline(always)]
 fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
+    if how == STANDARD && express::send(&arguments, comm) {
+        return MPI_SUCCESS;
+    }
+    send_anything(call, how, arguments.moved(), comm)
+}
+
+#[inline(never)]
+fn send_anything(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
     on(
         call,
         comm,
@@ -49,6 +59,17 @@ fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int
 
 #[inline(always)]
 fn start_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
+    if how == STANDARD && request.address() != 0 && express::send(&arguments, handle) {
+        request.set_if_wanted(MPI_Request::from_handle(SENT));
+        return MPI_SUCCESS;
+    }
+    start_anything(call, how, arguments.moved(), handle, request)
+}
+
+#[inline(never)]
+fn start_anything(
+    call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, request: Out<MPI_Request>,
+) -> c_int {
     on(
         call,
         handle,

@@ -13,7 +13,7 @@ use tercet::request::Request;
 use crate::prelude::*;
 
 /// Every send that was over as soon as it began shares this handle.
-const SENT: Handle = Handle::reserved(Kind::Request);
+pub const SENT: Handle = Handle::reserved(Kind::Request);
 
 #[inline(always)]
 pub fn origin_of<H: Named>(handle: H) -> Origin {

@@ -96,7 +96,14 @@ impl Yields for Inlet {
         let (label, words, payload) = frame::split_packet(record.body)?;
         let words = self.packets.as_ptr().with_addr(words.as_ptr().addr()).cast();
         let end = (self.next + record.whole.len()) as u32;
-        Some(Packet { label, length: payload.len(), payload: payload.as_ptr(), words, seat: Seat::until(end) })
+        Some(Packet {
+            label,
+            length: payload.len(),
+            payload: payload.as_ptr(),
+            is_in_ring: false,
+            words,
+            seat: Seat::until(end),
+        })
     }
 
     fn consume(&mut self, packet: Packet) -> bool {

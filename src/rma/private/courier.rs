@@ -8,18 +8,17 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::desk::{Desk, TRAYS, Visit};
-use super::order::{Order, PAYLOAD_BYTES};
+use super::order::Order;
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::group::Peer;
 use crate::heap::View;
-use crate::link::Stores;
+use crate::link::Payload;
 use crate::os::cross_memory::{self, MAX_RANGES, range};
 use crate::rma::Host;
 use crate::rma::action::Action;
 use crate::rma::pieces::Pieces;
 use crate::rma::spin::Backoff;
-use crate::sync::Lock;
 
 /// How long a target that is polling may need to notice an order: about two system calls.
 const PATIENCE: Duration = Duration::from_micros(2);
@@ -36,15 +35,13 @@ pub struct Courier {
     /// Set if cross-memory attach works; if not, the peer has a helper thread.
     pid: Option<u32>,
     absent_for: AtomicU32,
-    stores: Lock<Stores>,
 }
 
 impl Courier {
     /// # Safety
     /// `desk` must show the desk of `peer`.
-    pub unsafe fn new(peer: Peer, pid: Option<u32>, desk: View, crowded: bool) -> Self {
-        let stores = Lock::new(Stores::new(TRAYS * PAYLOAD_BYTES, crowded));
-        Self { desk, peer, pid, absent_for: AtomicU32::new(0), stores }
+    pub unsafe fn new(peer: Peer, pid: Option<u32>, desk: View) -> Self {
+        Self { desk, peer, pid, absent_for: AtomicU32::new(0) }
     }
 
     fn desk(&self) -> &Desk {
@@ -134,9 +131,7 @@ impl Errand<'_> {
                     let covered = order.aim(action, result.is_some(), bytes - placed, |limit| runs.take(limit));
                     if ratio > 0 {
                         // SAFETY: `aim` left room for the operand, which the caller says is long enough.
-                        unsafe {
-                            self.courier.stores.lock().pack(operand, placed * ratio, order.operand(), covered * ratio)
-                        };
+                        unsafe { operand.pack(placed * ratio, order.operand(), covered * ratio) };
                     }
                     placed += covered;
                 });
@@ -145,7 +140,10 @@ impl Errand<'_> {
             self.collect(&mut visit, |order| {
                 if let Some(result) = result {
                     // SAFETY: the reply is that long, and the caller says so is the result.
-                    unsafe { result.unpack(collected, order.reply(), order.bytes()) };
+                    unsafe {
+                        result.unpack(collected, order.reply(), order.bytes());
+                        Payload::new(order.reply(), order.bytes(), true).spend();
+                    }
                 }
                 collected += order.bytes();
             });

@@ -3,14 +3,13 @@
 use std::io;
 use std::mem::MaybeUninit;
 
+use crate::link::Payload;
 use crate::os::cross_memory::{self, range};
 use crate::rma::action::Action;
 
 /// Small enough that origin and target work on an operation at the same time. A multiple of every element's size.
 pub const PAYLOAD_BYTES: usize = 8 << 10;
 const MAX_RUNS: usize = 512;
-/// A payload starts in the cache line that announces it; a longer one starts the next line.
-const FIRST_LINE_BYTES: usize = 32;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -28,7 +27,7 @@ pub struct Order {
     bytes: u16,
     run_count: u16,
     first_run: Run,
-    payload: [MaybeUninit<u8>; FIRST_LINE_BYTES + PAYLOAD_BYTES],
+    payload: [MaybeUninit<u8>; PAYLOAD_BYTES],
     further_runs: [Run; MAX_RUNS - 1],
 }
 
@@ -57,12 +56,12 @@ impl Order {
     }
 
     pub fn operand(&mut self) -> *mut u8 {
-        let start = if self.bytes() > FIRST_LINE_BYTES { FIRST_LINE_BYTES } else { 0 };
-        self.payload[start..].as_mut_ptr().cast()
+        self.payload.as_mut_ptr().cast()
     }
 
     pub fn reply(&mut self) -> *mut u8 {
-        self.operand().wrapping_add(self.bytes() * self.action.operand_ratio())
+        let operand_bytes = self.bytes() * self.action.operand_ratio();
+        self.payload[operand_bytes..].as_mut_ptr().cast()
     }
 
     fn runs(&self) -> impl Iterator<Item = Run> {
@@ -83,6 +82,12 @@ impl Order {
                 self.action.apply(operand.add(done), address as *mut u8, bytes);
             }
             done += bytes;
+        }
+        let further_runs = usize::from(self.run_count - 1) * size_of::<Run>();
+        // SAFETY: the origin writes both anew for the next order, and the reply starts after the operand.
+        unsafe {
+            Payload::new(operand, reply.offset_from_unsigned(operand), true).spend();
+            Payload::new(self.further_runs.as_mut_ptr().cast(), further_runs, true).spend();
         }
     }
 

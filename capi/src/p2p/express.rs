@@ -1,0 +1,66 @@
+//! The commonest sends and receives, in a third of the instructions: a predefined datatype, sound arguments, nobody
+//! watching. Nothing here raises an error. It declines, having done nothing, and the call's body takes over.
+
+use tercet::p2p::{Channel, Pattern};
+
+use super::arguments::{ReceiveArguments, SendArguments};
+use crate::prelude::*;
+
+#[inline(always)]
+fn on_channel<T>(comm: MPI_Comm, body: impl FnOnce(&Engine, &Channel) -> Option<T>) -> Option<T> {
+    let mpi = lifecycle::running().filter(|_| !watch::is_on())?;
+    if comm == MPI_COMM_WORLD {
+        return body(mpi, mpi.world.channel());
+    }
+    body(mpi, mpi.objects.communicators.get(Handle(comm.to_int() as u32))?.channel())
+}
+
+#[inline(always)]
+fn pattern(arguments: &ReceiveArguments, channel: &Channel) -> Option<Pattern> {
+    let tag = if arguments.tag == MPI_ANY_TAG { None } else { Some(Some(arguments.tag).filter(|&tag| tag >= 0)?) };
+    let source = if arguments.rank == MPI_ANY_SOURCE { None } else { Some(arguments.member_of(channel)?) };
+    Some(Pattern::new(source, tag))
+}
+
+/// Returns whether the message has left.
+#[inline(always)]
+pub fn send(arguments: &SendArguments, comm: MPI_Comm) -> bool {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |_, channel| {
+            let (to, tag) = (arguments.member_of(channel)?, Some(arguments.tag).filter(|&tag| tag >= 0)?);
+            channel.try_send_short(arguments.run()?, to, tag).then_some(())
+        },
+    )
+    .is_some()
+}
+
+/// Returns whether a message has come.
+#[inline(always)]
+pub fn receive(arguments: &ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> bool {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |_, channel| {
+            let received = channel.try_receive_short(arguments.run()?, pattern(arguments, channel)?)?;
+            status.set_status(&received);
+            Some(())
+        },
+    )
+    .is_some()
+}
+
+/// Posts a receive, and gives the result of making its request.
+#[inline(always)]
+pub fn start_receive(arguments: &ReceiveArguments, comm: MPI_Comm, request: Out<MPI_Request>) -> Option<Result<()>> {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |mpi, channel| {
+            let (run, pattern) = (arguments.run().filter(|_| request.address() != 0)?, pattern(arguments, channel)?);
+            let transfer = channel.start_receive(&run.into(), pattern);
+            Some(give_request(mpi, request, comm, tercet::request::Request::Transfer(transfer)))
+        },
+    )
+}

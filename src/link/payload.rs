@@ -1,0 +1,122 @@
+//! Reading a payload out of memory that its writer will use again.
+//!
+//! On AMD's processors, a writer gets a line back from a reader that has written to it several times faster than from
+//! one that has only read it. So there the reader leaves a mark in each line. That matches writing past the cache
+//! between cores that share none, and beats it between cores that do.
+
+use std::marker::PhantomData;
+
+use super::Packet;
+use super::copy::{LINE, PROCESSOR, copy_bytes};
+
+/// Whether readers mark the lines that they are done with.
+#[inline(always)]
+pub fn marks_lines() -> bool {
+    PROCESSOR.likes_marks
+}
+
+/// Bytes that are read once.
+pub struct Payload<'a> {
+    start: *const u8,
+    length: usize,
+    wants_marks: bool,
+    _memory: PhantomData<&'a [u8]>,
+}
+
+impl<'a> From<&'a [u8]> for Payload<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr(), length: bytes.len(), wants_marks: false, _memory: PhantomData }
+    }
+}
+
+impl Packet {
+    /// To be taken once, and before the packet is consumed.
+    #[inline(always)]
+    pub fn payload(&mut self) -> Payload<'_> {
+        // SAFETY: the packet is the reader's until it is consumed.
+        unsafe { Payload::new(self.payload, self.length, self.is_in_ring) }
+    }
+}
+
+impl Payload<'_> {
+    /// # Safety
+    /// The bytes stay readable, and if they are `reused` by another core, may be overwritten once they are read.
+    #[inline(always)]
+    pub unsafe fn new(start: *const u8, length: usize, reused: bool) -> Self {
+        Self { start, length, wants_marks: reused && marks_lines(), _memory: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the constructor's promise.
+        unsafe { std::slice::from_raw_parts(self.start, self.length) }
+    }
+
+    /// Ends the reading.
+    #[inline(always)]
+    pub fn spend(self) {
+        if self.wants_marks {
+            // SAFETY: the constructor's promise.
+            (0..self.length).step_by(LINE).for_each(|at| unsafe { self.start.add(at).cast_mut().write_volatile(0) });
+        }
+    }
+
+    /// Copies the first `bytes`, and ends the reading.
+    ///
+    /// # Safety
+    /// It has that many, and `to` has room for them.
+    #[inline(always)]
+    pub unsafe fn spend_into(self, to: *mut u8, bytes: usize) {
+        // SAFETY: the promises of the caller and the constructor; only processors with AVX2 like marks.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if self.wants_marks {
+                return copy_and_mark(self.start.cast_mut(), to, bytes);
+            }
+            copy_bytes(self.start, to, bytes);
+        }
+    }
+}
+
+/// One pass is a tenth faster than two.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn copy_and_mark(from: *mut u8, to: *mut u8, bytes: usize) {
+    type Line = std::mem::MaybeUninit<[std::arch::x86_64::__m256i; 2]>;
+    let whole = bytes / LINE * LINE;
+    // SAFETY: every access lies within the caller's ranges.
+    unsafe {
+        for at in (0..whole).step_by(LINE) {
+            to.add(at).cast::<Line>().write_unaligned(from.add(at).cast::<Line>().read_unaligned());
+            from.add(at).write_volatile(0);
+        }
+        if whole < bytes {
+            copy_bytes(from.add(whole), to.add(whole), bytes - whole);
+            from.add(whole).write_volatile(0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spending_copies_exactly_and_touches_nothing_beyond() {
+        for (length, bytes) in [(41, 41), (64, 64), (65, 65), (4096, 4096), (5000, 4999), (5000, 100), (5000, 0)] {
+            let original: Vec<u8> = (0..6000).map(|at| (at % 251 + 1) as u8).collect();
+            let (mut source, mut target) = (original.clone(), vec![0; 6000]);
+            // SAFETY: both vectors are long enough.
+            unsafe { Payload::new(source.as_mut_ptr(), length, true).spend_into(target[1..].as_mut_ptr(), bytes) };
+            assert_eq!(target[1..=bytes], original[..bytes]);
+            assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
+            assert_eq!(source[length..], original[length..]);
+        }
+    }
+}
