@@ -1,9 +1,9 @@
-/* ranks: 2 3 5 12. Barriers and allreduces stay right when they are repeated often enough, by more ranks than cores, to
-   move into shared memory. */
+/* ranks: 2 3 5 12 19. Barriers and allreduces stay right when they are repeated often enough to move into shared memory. */
+/* env: TERCET_CROWDING=off */
 #include "check.h"
 
-enum { WARM_UP = 40, LONGEST = 70001, COMMUNICATORS = 10 };
-static const int LENGTHS[] = {1, 2, 254, 255, 5000, 12001, LONGEST};
+enum { WARM_UP = 520, LONGEST = 70001, COMMUNICATORS = 10 };
+static const int LENGTHS[] = {1, 2, 7, 8, 255, 256, 5000, 12001, LONGEST};
 static int rank, size;
 static double operand[LONGEST], result[LONGEST], started[LONGEST];
 
@@ -42,11 +42,12 @@ int main(void) {
     for (int made = 0; made < COMMUNICATORS; made++) {
         MPI_Comm comm;
         MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-        for (int turn = 0, sum; turn < WARM_UP; turn++) {
+        for (int turn = 0, sum; turn < (made < 2 || size < 12 ? WARM_UP : 40); turn++) {
             MPI_Allreduce(&(int){turn + rank}, &sum, 1, MPI_INT, MPI_SUM, comm);
             CHECK_EQ(sum, size * turn + size * (size - 1) / 2);
         }
         CHECK(MPI_Allreduce(operand, result, rank ? 2 : 3, MPI_DOUBLE, MPI_SUM, comm) != MPI_SUCCESS);
+        CHECK(MPI_Allreduce(operand, result, rank < size - 1 ? 2 : 1, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS || made > 1);
         for (int i = 0; i < COUNT(LENGTHS); i++) same_bits_as_nonblocking(comm, LENGTHS[i]), padded_pairs(comm, LENGTHS[i]);
         nobody_leaves_before_the_last_comes(comm);
         if (made == 0) MPI_Comm_free(&comm);

@@ -43,6 +43,7 @@ settings! {
     UNEXPECTED_BUDGET: Bytes = "8M", "Memory for messages that came before their receives. Past it, senders wait.";
     SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
+    CROWDING: Switch = "on", "Where ranks outnumber cores, never spin, and take few steps. The same on all ranks.";
     ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
     KILL_SECONDS: Count = "2", "How long mpiexec lets ranks handle a signal that ends the job, before it kills them.";
     HOSTFILE: Text = "", "The host file that mpiexec uses when it is given no hosts.";

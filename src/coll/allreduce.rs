@@ -1,9 +1,8 @@
-use std::ops::Range;
-
 use super::blocks::{elements_in, part, segments, share, slice_length};
 use super::broadcast::down_tree;
 use super::fold::{self, Operands, combine_pair, copy_unless_same, landing, same_place};
 use super::room::Room;
+use super::seats::Seats;
 use super::team::Collective;
 use super::tree::Tree;
 use super::tuning::{
@@ -106,45 +105,11 @@ async fn sliced(wire: &Wire<'_>, op: &Reduction, operands: &Operands) -> Result<
     Ok(())
 }
 
-/// The ranks of a butterfly, whose number is a power of two. Where there are more, each of the first even ranks
-/// hands its operand to the next rank and sits out.
-#[derive(Clone, Copy)]
-struct Seats {
-    count: u32,
-    shared: u32,
-    own: u32,
-}
-
-impl Seats {
-    #[inline]
-    fn new(wire: &Wire) -> Self {
-        let count = 1 << wire.size.ilog2();
-        let shared = wire.size - count;
-        Self { count, shared, own: if wire.rank < 2 * shared { wire.rank / 2 } else { wire.rank - shared } }
-    }
-
-    #[inline]
-    fn partner(self, bit: u32) -> Rank {
-        let seat = self.own ^ bit;
-        if seat < self.shared { 2 * seat + 1 } else { seat + self.shared }
-    }
-
-    /// The elements that this seat and its partner at `bit` keep, of a vector that is halved at each bit.
-    fn halves(self, elements: usize, bit: u32) -> (Range<usize>, Range<usize>) {
-        let mut halves = (0..elements, 0..0);
-        for step in 0..=bit.ilog2() {
-            let side = self.own >> step & 1;
-            halves = (share(&halves.0, side, 2), share(&halves.0, 1 - side, 2));
-        }
-        halves
-    }
-}
-
 /// Recursive doubling for a short vector; for a longer one, recursive halving and then doubling.
 #[inline]
 async fn butterfly(wire: &Wire<'_>, op: &Reduction, operands: &Operands) -> Result<()> {
     let (mut mine, out) = (&operands.input, &operands.output);
-    let seats = Seats::new(wire);
+    let seats = Seats::new(wire.rank, wire.size);
     let shares_seat = seats.own < seats.shared;
     if shares_seat && wire.rank.is_multiple_of(2) {
         wire.finish(wire.send(mine, wire.rank + 1)).await;

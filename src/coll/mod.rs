@@ -20,6 +20,7 @@ mod reduce_scatter;
 mod room;
 mod rooted;
 mod scan;
+mod seats;
 mod team;
 #[cfg(test)]
 mod tests;

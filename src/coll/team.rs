@@ -1,6 +1,6 @@
+use super::board::Easel;
 use super::compiled::Compiled;
 use super::modules::Modules;
-use super::tuning::CROWDED_RADIX;
 use super::wire::{Failure, Waiting, Wire};
 use crate::error::Result;
 use crate::group::Rank;
@@ -41,6 +41,7 @@ struct Members {
     crowded: bool,
     spans_nodes: bool,
     modules: Option<Box<Modules>>,
+    easel: Easel,
     passing_rounds: Counter,
     started_rounds: Counter,
     standing_rounds: Counter,
@@ -76,9 +77,19 @@ impl Team {
     pub(super) fn of(channel: Channel, local: Option<Team>, crowded: bool) -> Self {
         let (passing_rounds, started_rounds, standing_rounds) = Default::default();
         let spans_nodes = local.is_none() && !channel.endpoint().holds(channel.addressed());
-        let modules = Modules::new(spans_nodes, crowded && (3..=CROWDED_RADIX).contains(&channel.addressed().size()));
-        let members =
-            Members { channel, local, crowded, spans_nodes, modules, passing_rounds, started_rounds, standing_rounds };
+        let modules = Modules::new(spans_nodes);
+        let easel = Easel::new(local.is_none() && !spans_nodes && channel.addressed().size() > 1);
+        let members = Members {
+            channel,
+            local,
+            crowded,
+            spans_nodes,
+            modules,
+            easel,
+            passing_rounds,
+            started_rounds,
+            standing_rounds,
+        };
         Self(Shared::new(members))
     }
 
@@ -160,6 +171,7 @@ impl Team {
         let wire = Wire::new(self, self.take_tags(Members::passing_tag), Waiting::Blocks, &failure);
         match &self.0.modules {
             Some(modules) if modules.run_now(&wire, collective.operation())? => {}
+            _ if self.0.easel.run(self, collective.operation())? => {}
             _ => collective.run_now(&wire)?,
         }
         failure.into_result()

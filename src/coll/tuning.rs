@@ -8,8 +8,11 @@ pub const RADIX: u32 = 4;
 /// The same when ranks outnumber cores, where each level costs a context switch.
 pub const CROWDED_RADIX: u32 = 64;
 
-/// Blocking barriers and allreduces after which a crowded team has earned a board, which costs about as much as ten.
-pub const CALLS_BEFORE_BOARD: u64 = 32;
+/// Blocking barriers and allreduces after which a team has earned a board: a few times what making it costs.
+pub const CALLS_BEFORE_BOARD: u64 = 512;
+pub const CROWDED_CALLS_BEFORE_BOARD: u64 = 32;
+/// The members of a family on a board. As many cores share a cache on AMD's processors.
+pub const BOARD_RADIX: u32 = 8;
 
 /// Up to this many ranks, talking to everyone directly beats forwarding.
 pub const FEW_RANKS: u32 = 8;

@@ -54,7 +54,8 @@ impl Engine {
         if job.segment_holder().is_none() {
             *carried = Carried::default();
         }
-        let endpoint = Endpoint::start(address, job.nodes().clone(), file, job.crowded(), carried)?;
+        let crowded = job.crowded() && crate::config::CROWDING.is_on();
+        let endpoint = Endpoint::start(address, job.nodes().clone(), file, crowded, carried)?;
         endpoint.reach_out(&job).inspect_err(|_| *carried = endpoint.stop())?;
         job.mark_active(true);
         Ok(Self {

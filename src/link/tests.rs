@@ -12,7 +12,8 @@ fn a_pallet_fits_its_payload_and_has_one_owner() {
     let sides = [0, 1].map(|side| unsafe { Pallets::new(start, &ledgers[side], side == 1, usize::MAX) });
     let (mut random, mut under_way) = (fastrand::Rng::with_seed(1), Vec::<(usize, u8, usize)>::new());
     for _ in 0..20_000 {
-        let (side, length) = (random.usize(..2), random.usize(1..=LARGEST_PALLET >> random.u32(..8)));
+        let (side, longest) = (random.usize(..2), LARGEST_PALLET >> random.u32(..8));
+        let length = random.usize(1..=longest);
         if let Some(pallet) = sides[side].find(length) {
             let offset = |pallet| sides[side].address(pallet).addr() - start.addr().get();
             let is_apart = |&(_, other, bytes): &_| {

@@ -144,7 +144,7 @@ impl Endpoint {
     }
 
     /// `None` for a process on another node, and for one of another job that has ended.
-    pub(super) fn door_of(&self, peer: Peer) -> Option<Door> {
+    pub fn door_of(&self, peer: Peer) -> Option<Door> {
         if !self.is_local(peer) {
             None
         } else if self.peers.is_stranger(peer) {

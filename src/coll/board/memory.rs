@@ -1,9 +1,10 @@
-//! A board's layout: two rows of notes, used in turn, then a stage for each rank's operand and one for the result.
-//! It is a file of its own, which lasts until the last rank has unmapped it, so freeing needs no agreement.
+//! A board's layout: rows of notes and of verdicts, two of each that are used in turn; then a stage for each rank's
+//! operand and one for the result. It is a file of its own, which lasts until the last rank has unmapped it, so freeing
+//! needs no agreement.
 
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use memmap2::MmapRaw;
 
@@ -11,83 +12,122 @@ use crate::group::Rank;
 use crate::os::memory_file::MemoryFile;
 
 const SLOT_BYTES: usize = 2048;
-pub const NOTE_BYTES: usize = SLOT_BYTES - size_of::<Head>();
+/// Two ranks keep all their notes in one cache line, so that the trip that brings one rank's takes the other's back.
+const PAIR_SLOT_BYTES: usize = 16;
+pub const LONGEST_NOTE: usize = SLOT_BYTES - size_of::<AtomicU64>();
 const ALL_STAGES_BYTES: usize = 2 << 20;
 const LARGEST_STAGE: usize = 256 << 10;
 /// Bounds the memory of a program that keeps many busy communicators.
 const MOST_MAPPED: usize = 8;
+const MEETING_BITS: u32 = 16;
+/// In place of a number of bytes: the ranks below did not agree on it.
+pub const DISPUTED: usize = (u64::MAX >> MEETING_BITS) as usize;
 
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
 
-/// Starts a slot, so that a short note shares its cache line.
-#[repr(C, align(16))]
-struct Head {
-    meeting: AtomicU64,
-    bytes: AtomicUsize,
-}
-
 pub struct Memory {
     mapping: MmapRaw,
+    layout: Layout,
+}
+
+#[derive(Clone, Copy)]
+pub struct Layout {
     ranks: usize,
+    slot_bytes: usize,
+    pub stage_bytes: usize,
 }
 
-fn stage_bytes(ranks: usize) -> usize {
-    (ALL_STAGES_BYTES / ranks.next_power_of_two()).min(LARGEST_STAGE)
+impl Layout {
+    pub fn new(ranks: u32, has_stages: bool) -> Self {
+        let ranks = ranks as usize;
+        let stage_bytes =
+            if has_stages { (ALL_STAGES_BYTES / ranks.next_power_of_two()).min(LARGEST_STAGE) } else { 0 };
+        Self { ranks, slot_bytes: if ranks == 2 { PAIR_SLOT_BYTES } else { SLOT_BYTES }, stage_bytes }
+    }
+
+    #[inline]
+    pub fn note_bytes(self) -> usize {
+        self.slot_bytes - size_of::<AtomicU64>()
+    }
+
+    fn stage_offset(self, stage: usize) -> usize {
+        4 * self.ranks * self.slot_bytes + stage * self.stage_bytes
+    }
+
+    fn file_bytes(self) -> usize {
+        self.stage_offset(self.ranks + 1)
+    }
 }
 
-fn stage_offset(ranks: usize, stage: usize) -> usize {
-    2 * ranks * SLOT_BYTES + stage * stage_bytes(ranks)
+/// What one rank tells others at one meeting: a head that names the meeting and a number of bytes, and then data.
+#[derive(Clone, Copy)]
+pub struct Slot<'a> {
+    head: &'a AtomicU64,
+    data: *mut u8,
+    meeting: u64,
 }
 
-fn file_bytes(ranks: u32) -> usize {
-    stage_offset(ranks as usize, ranks as usize + 1)
+impl Slot<'_> {
+    #[inline]
+    pub fn data(self) -> *mut u8 {
+        self.data
+    }
+
+    #[inline]
+    pub fn publish(self, bytes: usize) {
+        self.head.store((bytes as u64) << MEETING_BITS | u64::from(self.meeting as u16), Release);
+    }
+
+    /// The bytes that it names, once it is published.
+    #[inline]
+    pub fn published(self) -> Option<usize> {
+        let head = self.head.load(Acquire);
+        (head as u16 == self.meeting as u16).then_some((head >> MEETING_BITS) as usize)
+    }
 }
 
 impl Memory {
-    pub fn new_file(ranks: u32) -> io::Result<MemoryFile> {
+    pub fn new_file(layout: Layout) -> io::Result<MemoryFile> {
         let file = MemoryFile::create(c"tercet-board")?;
-        file.grow_to(file_bytes(ranks) as u64).map(|()| file)
+        file.grow_to(layout.file_bytes() as u64).map(|()| file)
     }
 
-    pub fn map(file: &MemoryFile, ranks: u32) -> Option<Self> {
-        let memory = Self { mapping: file.map(0, file_bytes(ranks)).ok()?, ranks: ranks as usize };
+    pub fn map(file: &MemoryFile, layout: Layout) -> Option<Self> {
+        let memory = Self { mapping: file.map(0, layout.file_bytes()).ok()?, layout };
         (MAPPED.fetch_add(1, Relaxed) < MOST_MAPPED).then_some(memory)
     }
 
-    fn slot(&self, meeting: u64, rank: Rank) -> *mut u8 {
-        assert!((rank as usize) < self.ranks);
-        self.mapping.as_mut_ptr().wrapping_add((meeting as usize % 2 * self.ranks + rank as usize) * SLOT_BYTES)
+    #[inline]
+    fn slot(&self, first_row: usize, meeting: u64, rank: Rank) -> Slot<'_> {
+        let Layout { ranks, slot_bytes, .. } = self.layout;
+        assert!((rank as usize) < ranks);
+        let offset = ((first_row + meeting as usize % 2) * ranks + rank as usize) * slot_bytes;
+        // SAFETY: the slot lies within the mapping, and is aligned.
+        unsafe {
+            let head = self.mapping.as_mut_ptr().add(offset).cast::<AtomicU64>();
+            Slot { head: &*head, data: head.add(1).cast(), meeting }
+        }
     }
 
-    fn head(&self, meeting: u64, rank: Rank) -> &Head {
-        // SAFETY: the slot lies within the mapping, and a head is all atomics.
-        unsafe { &*self.slot(meeting, rank).cast() }
+    /// On the way up.
+    #[inline]
+    pub fn note(&self, meeting: u64, rank: Rank) -> Slot<'_> {
+        self.slot(0, meeting, rank)
     }
 
-    /// The fence makes sure that some rank sees itself as the last to arrive.
-    pub fn arrive(&self, meeting: u64, rank: Rank, bytes: usize) {
-        let head = self.head(meeting, rank);
-        head.bytes.store(bytes, Relaxed);
-        head.meeting.store(meeting, Release);
-        fence(SeqCst);
+    /// On the way down.
+    #[inline]
+    pub fn verdict(&self, meeting: u64, rank: Rank) -> Slot<'_> {
+        self.slot(2, meeting, rank)
     }
 
-    /// The bytes that `rank` named, once it has arrived.
-    pub fn arrival(&self, meeting: u64, rank: Rank) -> Option<usize> {
-        let head = self.head(meeting, rank);
-        (head.meeting.load(Acquire) == meeting).then(|| head.bytes.load(Relaxed))
-    }
-
-    pub fn note(&self, meeting: u64, rank: Rank) -> *mut u8 {
-        self.slot(meeting, rank).wrapping_add(size_of::<Head>())
-    }
-
-    pub fn stage_bytes(&self) -> usize {
-        stage_bytes(self.ranks)
+    #[inline]
+    pub fn layout(&self) -> Layout {
+        self.layout
     }
 
     pub fn stage(&self, number: u32) -> *mut u8 {
-        self.mapping.as_mut_ptr().wrapping_add(stage_offset(self.ranks, number as usize))
+        self.mapping.as_mut_ptr().wrapping_add(self.layout.stage_offset(number as usize))
     }
 }
 
