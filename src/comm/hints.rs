@@ -31,6 +31,9 @@ pub(super) fn is_supported_kind(kind: &str) -> bool {
 impl Hints {
     /// Unknown keys and malformed values change nothing.
     pub fn update(&mut self, info: &Info) {
+        if info.is_empty() {
+            return;
+        }
         for (key, asserted) in ASSERTIONS.iter().zip(&mut self.asserted) {
             *asserted = info.flag(key).unwrap_or(*asserted);
         }

@@ -149,7 +149,8 @@ impl Buffer {
     #[inline(never)]
     unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: *mut u8, bytes: usize) {
         // SAFETY: the contract is that of `pack` or `unpack`.
-        unsafe { copy::transfer::<PACK>(&self.layout(), self.address, offset, packed, bytes) }
+        let transfer = |layout: &Layout| unsafe { copy::transfer::<PACK>(layout, self.address, offset, packed, bytes) };
+        self.datatype.with_layout(self.count, transfer)
     }
 
     /// Copies as many bytes as both buffers have, and returns that number.

@@ -7,11 +7,11 @@ use super::shape::Shape;
 use crate::error::Result;
 use crate::{ensure, error};
 
-/// A type map under construction.
-#[derive(Clone)]
-struct Map {
-    shape: Shape,
-    layout: Layout,
+/// A type map. It is built where it stays: copying so large a value just after writing it stalls the processor.
+#[derive(Clone, Debug)]
+pub(super) struct Map {
+    pub shape: Shape,
+    pub layout: Layout,
 }
 
 #[inline]
@@ -25,9 +25,20 @@ fn times(count: usize, bytes: isize) -> Result<isize> {
 }
 
 impl Map {
+    #[inline(always)]
+    pub fn empty() -> Self {
+        Self { shape: Shape::EMPTY, layout: Layout::run(0, 0) }
+    }
+
+    /// Makes an empty map that of `datatype`.
     #[inline]
-    fn of(datatype: &Datatype) -> Self {
-        Self { shape: *datatype.shape(), layout: datatype.layout(1) }
+    fn take_on(&mut self, datatype: &Datatype) -> &mut Self {
+        self.shape = *datatype.shape();
+        match datatype.contiguous(1) {
+            Some(offset) => (self.layout.offset, self.layout.size) = (offset, datatype.size()),
+            None => self.layout = datatype.layout(1),
+        }
+        self
     }
 
     #[inline]
@@ -50,8 +61,8 @@ impl Map {
     }
 
     fn block(of: &Datatype, length: usize, displacement: isize) -> Result<Self> {
-        let mut map = Self::of(of);
-        map.repeat(length, of.extent())?.shift(displacement)?;
+        let mut map = Self::empty();
+        map.take_on(of).repeat(length, of.extent())?.shift(displacement)?;
         Ok(map)
     }
 
@@ -135,25 +146,22 @@ fn check_grid(size: usize, rank: usize, dimensions: &[Distributed]) -> Result<()
     Ok(())
 }
 
-#[inline]
-pub(super) fn compile(recipe: &Recipe) -> Result<(Shape, Layout)> {
+/// `map` starts empty.
+pub(super) fn compile(recipe: &Recipe, map: &mut Map) -> Result<()> {
     let in_bytes = |distance: isize, unit: Unit, of: &Datatype| match unit {
         Unit::Bytes => Ok(distance),
         Unit::Extents => fits(distance.checked_mul(of.extent())),
     };
-    let mut map;
     match recipe {
-        Recipe::Dup(of) => map = Map::of(of),
+        Recipe::Dup(of) => _ = map.take_on(of),
         Recipe::Contiguous { count, of } => {
-            map = Map::of(of);
-            map.repeat(*count, of.extent())?;
+            map.take_on(of).repeat(*count, of.extent())?;
         }
         Recipe::Vector { count, length, stride, unit, of } => {
-            map = Map::of(of);
-            map.repeat(*length, of.extent())?.repeat(*count, in_bytes(*stride, *unit, of)?)?;
+            map.take_on(of).repeat(*length, of.extent())?.repeat(*count, in_bytes(*stride, *unit, of)?)?;
         }
         Recipe::Indexed { lengths, displacements, unit, of } => {
-            map = Map::joined(displacements.iter().enumerate().map(|(index, &displacement)| {
+            *map = Map::joined(displacements.iter().enumerate().map(|(index, &displacement)| {
                 let length = match lengths {
                     Lengths::Same(length) => *length,
                     Lengths::Each(lengths) => lengths[index],
@@ -163,25 +171,22 @@ pub(super) fn compile(recipe: &Recipe) -> Result<(Shape, Layout)> {
         }
         Recipe::Struct { lengths, displacements, of } => {
             let fields = of.iter().zip(lengths).zip(displacements);
-            map = Map::joined(fields.map(|((of, &length), &displacement)| Map::block(of, length, displacement)))?;
+            *map = Map::joined(fields.map(|((of, &length), &displacement)| Map::block(of, length, displacement)))?;
         }
         Recipe::Subarray { dimensions, order, of } => {
-            map = Map::of(of);
-            map.select_slice(dimensions, *order, of.extent())?;
+            map.take_on(of).select_slice(dimensions, *order, of.extent())?;
         }
         Recipe::Darray { size, rank, dimensions, order, of } => {
             check_grid(*size, *rank, dimensions)?;
-            map = Map::of(of);
-            map.select_share(*rank, dimensions, *order, of.extent())?;
+            map.take_on(of).select_share(*rank, dimensions, *order, of.extent())?;
         }
         Recipe::Resized { lower_bound, extent, of } => {
-            map = Map::of(of);
-            map.resize(*lower_bound, *extent)?;
+            map.take_on(of).resize(*lower_bound, *extent)?;
         }
         Recipe::Fortran(kind) => {
             let selected = kind.selected().ok_or_else(|| error!(Arg, "Fortran has no kind for {kind:?}"))?;
-            map = Map::of(&selected.into());
+            map.take_on(&selected.into());
         }
     }
-    Ok((fits(map.shape.finished(map.layout.contiguous().is_some()))?, map.layout))
+    fits(map.shape.finish(map.layout.contiguous().is_some()))
 }

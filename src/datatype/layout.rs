@@ -127,7 +127,7 @@ impl Layout {
     }
 
     /// Makes this `count` copies of itself, `stride` bytes apart. The total size must fit a `usize`.
-    #[inline]
+    #[inline(always)]
     pub fn repeat(&mut self, count: usize, stride: isize) {
         if count == 1 {
             return;

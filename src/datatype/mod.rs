@@ -17,6 +17,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 pub use buffer::{Buffer, Run, Scratch};
+use compile::Map;
 pub use cursor::Cursor;
 pub use float::Format;
 pub use layout::{Layout, Strip};
@@ -48,8 +49,7 @@ enum Repr<'a> {
 
 #[derive(Debug)]
 struct Derived {
-    shape: Shape,
-    layout: Layout,
+    map: Map,
     /// A type that came from another process has none.
     recipe: Option<Recipe>,
     large_counts: bool,
@@ -62,11 +62,10 @@ impl From<Predefined> for Datatype {
     }
 }
 
-impl From<Derived> for Datatype {
+impl From<Shared<Derived>> for Datatype {
     #[inline(always)]
-    fn from(derived: Derived) -> Self {
-        let derived = Shared::new(derived);
-        Self { shape: NonNull::from(&derived.shape), derived: Some(derived) }
+    fn from(derived: Shared<Derived>) -> Self {
+        Self { shape: NonNull::from(&derived.map.shape), derived: Some(derived) }
     }
 }
 
@@ -76,9 +75,14 @@ impl Datatype {
     }
 
     /// `large_counts` records that a `_c` constructor made it, which changes how its contents are reported.
+    #[inline(always)]
     pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
-        let (shape, layout) = compile::compile(&recipe)?;
-        Ok(Derived { shape, layout, recipe: Some(recipe), large_counts }.into())
+        let mut derived = Shared::new_with(|| Derived { map: Map::empty(), recipe: None, large_counts });
+        let Derived { map, recipe: kept, .. } = Shared::get_mut(&mut derived).expect("it is new");
+        compile::compile(&recipe, map)?;
+        // There is nothing to drop.
+        std::mem::forget(kept.replace(recipe));
+        Ok(derived.into())
     }
 
     /// `count` of this type, one after another.
@@ -188,14 +192,31 @@ impl Datatype {
     }
 
     /// The places of the data of `count` elements, whose size must not overflow.
-    #[inline]
+    #[inline(always)]
     pub fn layout(&self, count: usize) -> Layout {
-        if let Some(offset) = self.contiguous(count) {
-            return Layout::run(offset, count * self.size());
+        match self.contiguous(count) {
+            Some(offset) => Layout::run(offset, count * self.size()),
+            None => self.scattered_layout(count),
         }
+    }
+
+    /// The same without a copy, where the type holds it already.
+    #[inline(always)]
+    fn with_layout<T>(&self, count: usize, visit: impl FnOnce(&Layout) -> T) -> T {
+        let made;
+        visit(match self.repr() {
+            Repr::Derived(derived) if count == 1 => &derived.map.layout,
+            _ => {
+                made = self.layout(count);
+                &made
+            }
+        })
+    }
+
+    fn scattered_layout(&self, count: usize) -> Layout {
         let mut layout = match self.repr() {
             Repr::Named(pair) => Layout::of_padded_pair(pair),
-            Repr::Derived(derived) => derived.layout.clone(),
+            Repr::Derived(derived) => derived.map.layout.clone(),
         };
         layout.repeat(count, self.extent());
         layout

@@ -11,7 +11,7 @@ pub(super) struct Shape {
     /// Where the data starts and ends; both are 0 if there is none.
     pub true_lower: isize,
     pub true_upper: isize,
-    /// Provisional until [`Shape::finished`], unless marked.
+    /// Provisional until [`Shape::finish`], unless marked.
     pub lower: isize,
     pub upper: isize,
     pub extent: isize,
@@ -161,7 +161,7 @@ impl Shape {
 
     /// Settles the bounds that no marker fixes: they enclose the parts, each with its padding, and are padded again.
     #[inline]
-    pub fn finished(mut self, one_run: bool) -> Option<Self> {
+    pub fn finish(&mut self, one_run: bool) -> Option<()> {
         self.true_upper.checked_sub(self.true_lower)?;
         if !self.lower_marked {
             self.lower = match (self.upper_marked, self.size) {
@@ -178,6 +178,6 @@ impl Shape {
         self.extent = self.upper.checked_sub(self.lower)?;
         let dense = self.size == 0 || one_run && self.extent == self.size as isize;
         self.contiguous_up_to = if dense { usize::MAX } else { one_run.into() };
-        Some(self)
+        Some(())
     }
 }

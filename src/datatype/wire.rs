@@ -126,13 +126,13 @@ impl Datatype {
         match self.repr() {
             Repr::Named(named) => [NAMED, named as usize].into_iter().for_each(|value| writer.unsigned(value)),
             Repr::Derived(derived) => {
-                let shape = &derived.shape;
+                let shape = &derived.map.shape;
                 writer.unsigned(DERIVED);
                 writer.unsigned(shape.basic.unwrap_or(Predefined::Byte) as usize);
                 for bound in [shape.lower, shape.extent, shape.true_lower, shape.true_upper] {
                     writer.signed(bound);
                 }
-                writer.layout(&derived.layout);
+                writer.layout(&derived.map.layout);
             }
         }
     }
@@ -150,7 +150,10 @@ impl Datatype {
         let layout = reader.layout()?;
         shape.size = layout.size;
         shape.elements *= layout.size.checked_div(basic.size())?;
-        let shape = shape.finished(layout.contiguous().is_some())?;
-        Some(Derived { shape, layout, recipe: None, large_counts: false }.into())
+        shape.finish(layout.contiguous().is_some())?;
+        Some(
+            crate::sync::Shared::new(Derived { map: super::Map { shape, layout }, recipe: None, large_counts: false })
+                .into(),
+        )
     }
 }

@@ -11,6 +11,7 @@ use super::pairs::{self, BERTH_BYTES, BERTHS_PER_RANK, Pair, Pairs};
 use super::pallets::LARGEST_PALLET;
 use super::payload::marks_lines;
 use super::ring::{Label, Packet, Position, Reader, Ring, Slot, Writer};
+use super::shuttle::allow_for_answer;
 use super::{Address, Sends, Yields};
 use crate::error::{Error, Result};
 use crate::os::futex;
@@ -26,8 +27,6 @@ const CLASSES: [(usize, u32, u32); 4] =
 pub const POLLED_RINGS: usize = CLASSES[0].0 + CLASSES[1].0 + CLASSES[2].0;
 /// Rings for processes of other jobs.
 const GUEST_RINGS: usize = 512;
-/// No answer comes sooner than this, and a look meanwhile would take the shuttle back from the core that is answering.
-const PAUSES_FOR_ANSWER: u32 = 2;
 const ALIGNMENT: usize = 4096;
 
 #[repr(C)]
@@ -304,7 +303,7 @@ impl Inlet {
     #[inline(always)]
     pub fn watch_for_short(&self, kind: u8, room: usize, turns: u32) -> Option<Packet> {
         if turns > 0 && self.reader.awaits_shuttle() {
-            (0..PAUSES_FOR_ANSWER).for_each(|_| std::hint::spin_loop());
+            allow_for_answer();
         }
         self.reader.watch_for_short(kind, room, turns)
     }

@@ -30,6 +30,7 @@ pub use network::{Fetch, Handler, LARGEST_POST, Line, Network, Post, Traffic};
 pub use pallets::LARGEST_PALLET;
 pub use payload::Payload;
 pub use ring::{INLINE_BYTES, Label, Packet};
+pub use shuttle::allow_for_answer;
 pub use single_copy::SharedCopy;
 pub use ucx::has_ucx;
 

@@ -96,7 +96,7 @@ impl<T> Table<T> {
         &self.stripes[(number % STRIPES) as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, value: T) -> Result<Handle> {
         self.insert_near(Handle(self.turn.add(1) as u32), value)
     }
@@ -135,6 +135,12 @@ impl<T> Table<T> {
     #[inline(always)]
     pub fn with<R>(&self, handle: Handle, visit: impl FnOnce(&mut T) -> R) -> Option<R> {
         self.stripe(handle.0).lock().slot(handle)?.value.as_mut().map(visit)
+    }
+
+    /// The same, but nothing if another thread holds the lock.
+    #[inline(always)]
+    pub fn try_with<R>(&self, handle: Handle, visit: impl FnOnce(&mut T) -> R) -> Option<R> {
+        Some(visit(self.stripe(handle.0).try_lock()?.slot(handle)?.value.as_mut()?))
     }
 
     #[inline(always)]

@@ -235,9 +235,15 @@ impl Channel {
     #[inline(always)]
     fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
         let (label, to, bytes) = (self.label(lane, tag), self.addressed.peer(to), data.bytes());
-        // SAFETY: the range is the whole of the data.
-        let send = |outlet: &mut Outlet| unsafe { outlet.try_send_data(label, &[], data, 0, bytes) };
-        if mode == Mode::Standard && bytes <= WHOLE_LIMIT && self.straight_to(to, send) {
+        let is_sent = mode == Mode::Standard
+            && bytes <= WHOLE_LIMIT
+            && self.straight_to(
+                to,
+                #[inline(always)]
+                // SAFETY: the range is the whole of the data.
+                |outlet| unsafe { outlet.try_send_data(label, &[], data, 0, bytes) },
+            );
+        if is_sent {
             return Transfer::SENT;
         }
         self.send_slowly(to, label, data, mode)

@@ -151,9 +151,6 @@ impl Sender {
                 |receive| packet.length <= receive.buffer.bytes(),
             )
         {
-            if taken > 0 {
-                self.inlet.prefetch();
-            }
             store(&receive.buffer, 0, packet.payload());
             receive.completion.finish(Envelope::new(&packet.label, packet.length).status().into());
             has_room |= self.inlet.consume(packet);

@@ -53,15 +53,6 @@ impl Window {
         Ok(Some(Access { window: self, reach, memory, courier, _view: view }))
     }
 
-    /// The address of `bytes` at a target that is open, already mapped here and large enough.
-    #[inline(always)]
-    pub(super) fn mapped_range(&self, rank: Rank, displacement: isize, bytes: usize) -> Option<(&Reach, *mut u8)> {
-        let reach = self.targets.get(rank as usize)?.reached().filter(|_| self.has_access(rank))?;
-        let extent = reach.control.extent();
-        let offset = usize::try_from(displacement).ok()?.checked_mul(extent.disp_unit)?;
-        (offset.checked_add(bytes)? <= extent.bytes).then_some((reach, reach.mapped?.wrapping_add(offset) as *mut u8))
-    }
-
     /// Also checks the epoch.
     #[inline(always)]
     pub(super) fn is_empty_access(&self, aim: &Aim) -> Result<bool> {

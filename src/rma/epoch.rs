@@ -65,7 +65,7 @@ impl Window {
         &self.targets[rank as usize].hold
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_access(&self, rank: Rank) -> bool {
         self.everyone.get() != Epoch::Closed || self.hold(rank).get() != Epoch::Closed
     }
@@ -80,10 +80,19 @@ impl Window {
         Ok(())
     }
 
+    #[inline(always)]
+    pub(super) fn is_locked(&self, rank: Rank) -> bool {
+        self.everyone.get().is_passive() || self.hold(rank).get().is_passive()
+    }
+
+    #[inline(always)]
+    pub(super) fn has_locks(&self) -> bool {
+        self.everyone.get().is_passive() || self.locks.get() > 0
+    }
+
     #[inline]
     pub fn require_lock_on(&self, rank: Rank) -> Result<()> {
-        let locked = self.everyone.get().is_passive() || self.hold(rank).get().is_passive();
-        ensure!(locked, RmaSync, "rank {rank} of {self} is not locked");
+        ensure!(self.is_locked(rank), RmaSync, "rank {rank} of {self} is not locked");
         Ok(())
     }
 

@@ -1,15 +1,11 @@
 //! Put, get and the atomic operations.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::Window;
 use super::access::Aim;
 use super::action::Action;
 use crate::datatype::{Buffer, Datatype, Kind, Predefined, Scratch};
 use crate::ensure;
 use crate::error::Result;
-use crate::group::Rank;
-use crate::link::copy_bytes;
 use crate::op::{self, Builtin, Reduction};
 
 /// The largest type that compare-and-swap takes.
@@ -51,30 +47,6 @@ impl Window {
             },
         };
         self.perform(aim, action, true, origin, result)
-    }
-
-    /// The short way for one plain element of a mapped target, which is how counters are kept. Returns false, having
-    /// done nothing, if the general way is needed or something is wrong.
-    ///
-    /// # Safety
-    /// `origin` and `result` each hold one `element`.
-    #[inline(always)]
-    pub unsafe fn try_fetch_and_op(
-        &self, origin: *const u8, result: *mut u8, element: Predefined, rank: Rank, displacement: isize, op: Builtin,
-    ) -> bool {
-        let bytes = element.size();
-        let Some((reach, target)) = self.mapped_range(rank, displacement, bytes) else { return false };
-        let Some(kernel) = op::packed_kernel(op, element).filter(|_| bytes == element.extent()) else { return false };
-        self.has_written.store(true, Relaxed);
-        let alone = reach.control.atomic().lock(|| self.host.serve());
-        // SAFETY: the caller vouches for its two, and `mapped_range` for the target.
-        unsafe {
-            copy_bytes(target, result, bytes);
-            kernel(origin, target, target, 1);
-        }
-        drop(alone);
-        self.note_poll();
-        true
     }
 
     /// For pairs with padding, whose runs are not whole elements, and for what turns out to be empty or wrong.

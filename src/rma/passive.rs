@@ -100,21 +100,13 @@ impl Window {
 
     /// With no `rank`, for all targets.
     #[inline]
-    pub fn flush(&self, rank: Option<Rank>) -> Result<()> {
-        self.publish_writes();
-        self.complete_passively(rank, false)
-    }
-
-    #[inline]
-    pub fn flush_local(&self, rank: Option<Rank>) -> Result<()> {
-        self.complete_passively(rank, true)
-    }
-
-    #[inline(always)]
-    fn complete_passively(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
+    pub fn flush(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
+        if !locally {
+            self.publish_writes();
+        }
         match rank {
             Some(rank) => self.require_lock_on(rank)?,
-            None => ensure!(self.everyone.get().is_passive() || self.locks.get() > 0, RmaSync, "{self} is not locked"),
+            None => ensure!(self.has_locks(), RmaSync, "{self} is not locked"),
         }
         self.note_poll();
         self.settle(rank, locally)
@@ -128,7 +120,7 @@ impl Window {
 
     /// Keeps later reads from overtaking the writes of earlier operations.
     #[inline]
-    fn publish_writes(&self) {
+    pub(super) fn publish_writes(&self) {
         // Another thread may have cleared the mark, and its fence does nothing for this one.
         if self.has_written.load(Relaxed) || sync::concurrent() {
             self.has_written.store(false, Relaxed);
@@ -144,6 +136,17 @@ impl Window {
         if polls.is_multiple_of(CALLS_PER_PROGRESS) {
             self.let_others_move(polls);
         }
+    }
+
+    /// The same, unless a turn of progress is due.
+    #[inline(always)]
+    pub(super) fn try_note_poll(&self) -> bool {
+        let polls = self.polls.load(Relaxed).wrapping_add(1);
+        let may_skip = !polls.is_multiple_of(CALLS_PER_PROGRESS);
+        if may_skip {
+            self.polls.store(polls, Relaxed);
+        }
+        may_skip
     }
 
     #[cold]

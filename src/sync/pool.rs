@@ -3,10 +3,12 @@
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
+use std::iter::repeat;
 use std::ptr::NonNull;
 
-const STEP: usize = 16;
-const CLASSES: usize = 33;
+/// Blocks are aligned to one of these, and their sizes are its multiples.
+const STEPS: [usize; 2] = [16, 64];
+const CLASSES: usize = 49;
 const KEPT_BYTES_PER_CLASS: usize = 512 << 10;
 
 /// A list through the first word of each block, and its length.
@@ -15,7 +17,7 @@ struct FreeList(Cell<Option<NonNull<u8>>>, Cell<usize>);
 // SAFETY: the lists are used only while `concurrent` is false, that is, by one thread at a time.
 unsafe impl Sync for FreeList {}
 
-static FREE: [FreeList; CLASSES] = [const { FreeList(Cell::new(None), Cell::new(0)) }; CLASSES];
+static FREE: [[FreeList; CLASSES]; STEPS.len()] = [const { [const { FreeList(Cell::new(None), Cell::new(0)) }; _] }; _];
 
 impl FreeList {
     #[inline(always)]
@@ -29,18 +31,19 @@ impl FreeList {
 }
 
 #[inline(always)]
-fn class_layout(class: usize) -> Layout {
-    Layout::from_size_align(class * STEP, STEP).expect("a small size")
+fn class_layout(step: usize, class: usize) -> Layout {
+    Layout::from_size_align(class * step, step).expect("a small size")
 }
 
 /// The list for `layout` if it may be used now, and the layout of its blocks in any case.
 #[inline(always)]
 fn class_of(layout: Layout) -> (Option<&'static FreeList>, Layout) {
-    let class = layout.size().div_ceil(STEP);
-    if class >= CLASSES || layout.align() > STEP {
+    let row = usize::from(layout.align() > STEPS[0]);
+    let (step, class) = (STEPS[row], layout.size().div_ceil(STEPS[row]));
+    if class >= CLASSES || layout.align() > step {
         return (None, layout);
     }
-    ((!super::concurrent()).then_some(&FREE[class]), class_layout(class))
+    ((!super::concurrent()).then_some(&FREE[row][class]), class_layout(step, class))
 }
 
 #[inline(always)]
@@ -72,10 +75,12 @@ pub(super) unsafe fn release<T>(block: NonNull<T>) {
 /// # Safety
 /// No other thread may be using the lists.
 pub(super) unsafe fn empty() {
-    for (class, list) in FREE.iter().enumerate() {
+    for (step, (class, list)) in
+        STEPS.into_iter().zip(&FREE).flat_map(|(step, row)| repeat(step).zip(row.iter().enumerate()))
+    {
         while let Some(block) = list.pop() {
             // SAFETY: the list owned it, and it was allocated with its class's layout.
-            unsafe { alloc::dealloc(block.as_ptr(), class_layout(class)) };
+            unsafe { alloc::dealloc(block.as_ptr(), class_layout(step, class)) };
         }
     }
 }

@@ -63,6 +63,13 @@ impl<T> Shared<T> {
         this.counted().owners.get()
     }
 
+    /// The value, if nobody else has a reference to it.
+    #[inline(always)]
+    pub fn get_mut(this: &mut Self) -> Option<&mut T> {
+        // SAFETY: this is the only owner, and it is borrowed.
+        (Self::owners(this) == 1).then(|| unsafe { &mut this.0.as_mut().value })
+    }
+
     #[inline(never)]
     unsafe fn destroy(block: NonNull<Counted<T>>) {
         // SAFETY: the caller was the last owner.

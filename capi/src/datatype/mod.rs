@@ -10,8 +10,10 @@ mod sizes;
 
 use tercet::datatype::{Datatype, FortranKind, Recipe};
 use tercet::object::{DatatypeEntry, Labels};
+use tercet::tool::Event;
 
 use crate::attributes::{Caching, Reading};
+use crate::foundation::announcements::announce_object;
 use crate::prelude::*;
 
 impl Stored for MPI_Datatype {
@@ -132,6 +134,12 @@ pub extern "C-unwind" fn PMPI_Type_dup(oldtype: MPI_Datatype, newtype: Out<MPI_D
 pub extern "C-unwind" fn PMPI_Type_free(datatype: Out<MPI_Datatype>) -> c_int {
     on_engine("MPI_Type_free", |mpi| {
         let handle = datatype.get("datatype")?;
+        let is_bare = |entry: &DatatypeEntry| entry.labels.is_none() && entry.datatype.fortran_kind().is_none();
+        let discard = |place| mpi.objects.datatypes.discard_after(place, |entry| is_bare(entry).then_some(()));
+        if handle.dynamic().and_then(discard).is_some() {
+            announce_object(Event::ObjectFreed, handle);
+            return datatype.set("datatype", MPI_Datatype::NULL);
+        }
         if handle.as_predefined().is_none() {
             let (kind, labels) =
                 with_entry(mpi, handle, |entry| (entry.datatype.fortran_kind(), entry.labels.clone()))?;

@@ -18,13 +18,11 @@ impl PointerSized {
 
     #[inline(always)]
     pub fn to_int(self, _: Kind) -> i32 {
-        /// Marks its branch as the rare one.
-        #[cold]
-        #[inline(never)]
-        fn no_handle() -> i32 {
-            std::hint::black_box(NO_HANDLE)
+        if u32::try_from(self.0).is_err() {
+            std::hint::cold_path();
+            return NO_HANDLE;
         }
-        u32::try_from(self.0).map_or_else(|_| no_handle(), |number| number as i32)
+        self.0 as i32
     }
 
     pub fn from_address(address: usize) -> Self {

@@ -50,7 +50,7 @@ pub trait Tables {
     fn register<H: Stored>(&self, object: H::Object) -> Result<H>;
 
     /// Registers the object and hands the program its handle.
-    #[inline]
+    #[inline(always)]
     fn give<H: Stored>(&self, name: &str, out: Out<H>, object: H::Object) -> Result<()> {
         out.check(name)?.set(name, self.register(object)?)
     }
@@ -72,13 +72,12 @@ impl Tables for Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn register<H: Stored>(&self, object: H::Object) -> Result<H> {
-        H::table(self)
-            .insert(object)
-            .inspect(|&place| tercet::watch::made(H::NOUN, place))
-            .map(H::from_handle)
-            .inspect(|&handle| announce_object(Event::ObjectCreated, handle))
+        let place = H::table(self).insert(object)?;
+        tercet::watch::made(H::NOUN, place);
+        announce_object(Event::ObjectCreated, H::from_handle(place));
+        Ok(H::from_handle(place))
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! One-sided communication.
 
+mod express;
 mod operations;
 mod synchronisation;
 mod windows;

@@ -6,12 +6,13 @@ use tercet::p2p::Status;
 use tercet::request::Request;
 use tercet::rma::{Aim, Window};
 
+use super::express;
 use crate::prelude::*;
 
 /// An address, a count and a datatype.
-type Local<P, I> = (P, I, MPI_Datatype);
+pub type Local<P, I> = (P, I, MPI_Datatype);
 /// A rank, a displacement, a count and a datatype.
-type Target<I> = (c_int, MPI_Aint, I, MPI_Datatype);
+pub type Target<I> = (c_int, MPI_Aint, I, MPI_Datatype);
 type Wanted = Option<Out<MPI_Request>>;
 
 /// `None` for `MPI_PROC_NULL`.
@@ -26,7 +27,7 @@ fn aim_at(
 }
 
 /// Runs `body` unless the target is `MPI_PROC_NULL`.
-#[inline(always)]
+#[inline(never)]
 fn operate(
     call: &str, target: Target<impl Integer>, win: MPI_Win, request: Wanted,
     body: impl FnOnce(&Engine, &Window, Aim) -> Result<()>,
@@ -40,7 +41,7 @@ fn operate(
             let rank = aim.rank;
             body(mpi, window, aim)?;
             if request.is_some() {
-                window.flush_local(Some(rank))?;
+                window.flush(Some(rank), true)?;
             }
         }
         request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::done(Status::EMPTY)))
@@ -57,7 +58,10 @@ fn builtin(op: MPI_Op) -> Result<Builtin> {
 fn put<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    operate(call, target, win, request, |mpi, window, aim| {
+    if request.is_none() && express::put(origin, target, win) {
+        return MPI_SUCCESS;
+    }
+    operate(call, target, win, request, move |mpi, window, aim| {
         window.put(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, aim)
     })
 }
@@ -66,7 +70,10 @@ fn put<I: Integer>(
 fn get<I: Integer>(
     call: &str, origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    operate(call, target, win, request, |mpi, window, aim| {
+    if request.is_none() && express::get(origin, target, win) {
+        return MPI_SUCCESS;
+    }
+    operate(call, target, win, request, move |mpi, window, aim| {
         window.get(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, aim)
     })
 }
@@ -75,7 +82,10 @@ fn get<I: Integer>(
 fn accumulate<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, target: Target<I>, op: MPI_Op, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    operate(call, target, win, request, |mpi, window, aim| {
+    if request.is_none() && express::accumulate(origin, None, target, op, win) {
+        return MPI_SUCCESS;
+    }
+    operate(call, target, win, request, move |mpi, window, aim| {
         let op = builtin(op)?;
         ensure!(op != Builtin::NoOp, Op, "op is MPI_NO_OP, which is only for calls that fetch");
         window.accumulate(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, None, aim, op)
@@ -87,19 +97,17 @@ fn get_accumulate<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, target: Target<I>, op: MPI_Op,
     win: MPI_Win, request: Wanted,
 ) -> c_int {
-    operate(call, target, win, request, |mpi, window, aim| fetch_and_accumulate(mpi, window, origin, result, aim, op))
-}
-
-#[inline(always)]
-fn fetch_and_accumulate<I: Integer>(
-    mpi: &Engine, window: &Window, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, aim: Aim, op: MPI_Op,
-) -> Result<()> {
-    let op = builtin(op)?;
-    let origin = match op {
-        Builtin::NoOp => Buffer::empty(),
-        _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
-    };
-    window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), aim, op)
+    if request.is_none() && express::accumulate(origin, Some(result), target, op, win) {
+        return MPI_SUCCESS;
+    }
+    operate(call, target, win, request, move |mpi, window, aim| {
+        let op = builtin(op)?;
+        let origin = match op {
+            Builtin::NoOp => Buffer::empty(),
+            _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
+        };
+        window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), aim, op)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -279,31 +287,8 @@ pub extern "C-unwind" fn PMPI_Fetch_and_op(
     origin_addr: In<c_void>, result_addr: Out<c_void>, datatype: MPI_Datatype, target_rank: c_int,
     target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
-    on(
-        "MPI_Fetch_and_op",
-        win,
-        #[inline(always)]
-        |mpi, window| {
-            if let (Some(element), Some(op)) = (datatype.as_predefined(), op.as_builtin())
-            && [origin_addr, result_addr.into()].iter().all(|pointer| !pointer.is_null() && !pointer.is_in_place())
-            // SAFETY: the caller's word that each holds one element.
-            && unsafe {
-                let (origin, result) = (origin_addr.pointer().cast(), result_addr.pointer().cast());
-                window.try_fetch_and_op(origin, result, element, target_rank as u32, target_disp, op)
-            } {
-                return Ok(());
-            }
-            fetch_and_op(mpi, window, (origin_addr, result_addr), (target_rank, target_disp, 1, datatype), op)
-        },
-    )
-}
-
-#[inline(never)]
-fn fetch_and_op(
-    mpi: &Engine, window: &Window, buffers: (In<c_void>, Out<c_void>), target: Target<c_int>, op: MPI_Op,
-) -> Result<()> {
-    let (origin, result) = ((buffers.0, 1, target.3), (buffers.1, 1, target.3));
-    aim_at(mpi, window, target)?.map_or(Ok(()), |aim| fetch_and_accumulate(mpi, window, origin, result, aim, op))
+    let (origin, result) = ((origin_addr, 1, datatype), (result_addr, 1, datatype));
+    get_accumulate("MPI_Fetch_and_op", origin, result, (target_rank, target_disp, 1, datatype), op, win, None)
 }
 
 #[unsafe(no_mangle)]

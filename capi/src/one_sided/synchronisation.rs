@@ -3,6 +3,7 @@
 use tercet::group::Rank;
 use tercet::rma::{LockKind, Window};
 
+use super::express;
 use crate::prelude::*;
 
 const FENCE_MODES: c_int = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
@@ -16,6 +17,19 @@ fn check_assert(assert: c_int, allowed: c_int) -> Result<()> {
 #[inline(always)]
 fn unless_null(window: &Window, rank: c_int, body: impl FnOnce(Rank) -> Result<()>) -> Result<()> {
     target_of("rank", rank, window.members())?.map_or(Ok(()), body)
+}
+
+#[inline(always)]
+fn flush(call: &str, rank: Option<c_int>, locally: bool, win: MPI_Win) -> c_int {
+    if express::flush(rank, locally, win) { MPI_SUCCESS } else { flush_anything(call, rank, locally, win) }
+}
+
+#[inline(never)]
+fn flush_anything(call: &str, rank: Option<c_int>, locally: bool, win: MPI_Win) -> c_int {
+    on(call, win, |_, window| match rank {
+        Some(rank) => unless_null(window, rank, |rank| window.flush(Some(rank), locally)),
+        None => window.flush(None, locally),
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -93,22 +107,22 @@ pub extern "C-unwind" fn PMPI_Win_unlock_all(win: MPI_Win) -> c_int {
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_flush(rank: c_int, win: MPI_Win) -> c_int {
-    on("MPI_Win_flush", win, |_, window| unless_null(window, rank, |rank| window.flush(Some(rank))))
+    flush("MPI_Win_flush", Some(rank), false, win)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_flush_all(win: MPI_Win) -> c_int {
-    on("MPI_Win_flush_all", win, |_, window| window.flush(None))
+    flush("MPI_Win_flush_all", None, false, win)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_flush_local(rank: c_int, win: MPI_Win) -> c_int {
-    on("MPI_Win_flush_local", win, |_, window| unless_null(window, rank, |rank| window.flush_local(Some(rank))))
+    flush("MPI_Win_flush_local", Some(rank), true, win)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_flush_local_all(win: MPI_Win) -> c_int {
-    on("MPI_Win_flush_local_all", win, |_, window| window.flush_local(None))
+    flush("MPI_Win_flush_local_all", None, true, win)
 }
 
 #[unsafe(no_mangle)]

@@ -14,7 +14,7 @@ use crate::coll::{Operands, Team};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::group::Rank;
-use crate::link::{Door, copy_bytes};
+use crate::link::{Door, allow_for_answer, copy_bytes};
 use crate::op::Kernel;
 use crate::p2p::Pending;
 
@@ -101,8 +101,7 @@ impl Meeting<'_> {
 
     #[inline(always)]
     fn hear(&mut self, rank: Rank, slot: Slot) {
-        let looks = if self.team.endpoint().crowded() { 1 } else { UNDIVIDED_LOOKS };
-        let theirs = (0..looks).find_map(|_| slot.published()).unwrap_or_else(|| wait(self.team, rank, slot));
+        let theirs = slot.published().unwrap_or_else(|| wait(self.team, rank, slot));
         if theirs != self.bytes {
             self.dissent.get_or_insert((rank, theirs));
         }
@@ -133,6 +132,12 @@ impl Meeting<'_> {
 
 #[inline(never)]
 fn wait(team: &Team, rank: Rank, slot: Slot) -> usize {
+    if !team.endpoint().crowded() {
+        allow_for_answer();
+        if let Some(bytes) = (0..UNDIVIDED_LOOKS).find_map(|_| slot.published()) {
+            return bytes;
+        }
+    }
     let (context, peer) = (team.channel().id(), Some(team.channel().addressed().peer(rank)));
     team.endpoint().wait_noting(Pending { role: Role::Collective, context, peer, tag: None }, || slot.published())
 }

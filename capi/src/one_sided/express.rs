@@ -1,0 +1,80 @@
+//! The commonest one-sided calls, in a third of the instructions: one predefined datatype, sound arguments, nobody
+//! watching. Nothing here raises an error. It declines, having done nothing, and the call's body takes over.
+
+use tercet::datatype::Run;
+use tercet::op::Builtin;
+use tercet::rma::{Spot, Window};
+
+use super::operations::{Local, Target};
+use crate::foundation::buffers::run_of;
+use crate::prelude::*;
+
+/// The table stays locked meanwhile, so other threads would wait for a longer copy.
+const LONGEST_AMONG_THREADS: usize = 256;
+
+#[inline(always)]
+fn on_window(win: MPI_Win, body: impl FnOnce(&Window) -> bool) -> bool {
+    let Some(mpi) = lifecycle::running().filter(|_| !watch::is_on()) else { return false };
+    let done = mpi.objects.windows.try_with(
+        Handle(win.to_int() as u32),
+        #[inline(always)]
+        |window| body(window),
+    );
+    done == Some(true)
+}
+
+/// The local buffer, if the target has the same count and datatype.
+#[inline(always)]
+fn alike<I: Integer>((address, count, datatype): Local<impl Pointer, I>, target: Target<I>) -> Option<(Run, Spot)> {
+    let run =
+        run_of(address, count.wide(), datatype).filter(|_| (count.wide(), datatype) == (target.2.wide(), target.3))?;
+    let is_brief = run.bytes() <= LONGEST_AMONG_THREADS || !tercet::sync::concurrent();
+    (is_brief && run.bytes() > 0).then_some((run, Spot { rank: target.0 as u32, displacement: target.1 }))
+}
+
+#[inline(always)]
+pub fn put<I: Integer>(origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win) -> bool {
+    let Some((run, spot)) = alike(origin, target) else { return false };
+    on_window(
+        win,
+        #[inline(always)]
+        |window| window.try_put(run, spot),
+    )
+}
+
+#[inline(always)]
+pub fn get<I: Integer>(origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win) -> bool {
+    let Some((run, spot)) = alike(origin, target) else { return false };
+    on_window(
+        win,
+        #[inline(always)]
+        |window| window.try_get(run, spot),
+    )
+}
+
+#[inline(always)]
+pub fn accumulate<I: Integer>(
+    origin: Local<In<c_void>, I>, result: Option<Local<Out<c_void>, I>>, target: Target<I>, op: MPI_Op, win: MPI_Win,
+) -> bool {
+    let Some((run, spot)) = alike(origin, target) else { return false };
+    let (Some(element), Some(op)) = (origin.2.as_predefined(), op.as_builtin()) else { return false };
+    let result = match result.map(|result| alike(result, target)) {
+        Some(Some((result, _))) => Some(result),
+        None if op != Builtin::NoOp => None,
+        _ => return false,
+    };
+    on_window(
+        win,
+        #[inline(always)]
+        |window| window.try_accumulate(run, result, (origin.1.wide() as usize, element), spot, op),
+    )
+}
+
+#[inline(always)]
+pub fn flush(rank: Option<c_int>, locally: bool, win: MPI_Win) -> bool {
+    on_window(
+        win,
+        #[inline(always)]
+        |window| window.try_flush(rank.map(|rank| rank as u32), locally),
+    )
+}
