@@ -70,33 +70,15 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
 
 #[inline]
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
+    // The C library would use `rep movsb`, which is slow to start and while lines change hands between caches.
     #[cfg(target_arch = "x86_64")]
-    if (2 << 10..32 << 10).contains(&bytes) && PROCESSOR.prefers_vectors {
+    if (2 << 10..32 << 10).contains(&bytes) && std::is_x86_feature_detected!("avx2") {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_lines(from, to, bytes) };
     }
     // SAFETY: the caller's promise.
     unsafe { to.copy_from_nonoverlapping(from, bytes) }
 }
-
-/// What differs between makers. Both habits imply AVX2.
-#[derive(Default)]
-pub(super) struct Processor {
-    /// The C library would use `rep movsb`. On Intel's processors that is slower while lines change hands between
-    /// caches, and pays only for the long parts of messages that outgrow them. On AMD's it is the faster.
-    prefers_vectors: bool,
-    /// See [`super::Payload`].
-    pub likes_marks: bool,
-}
-
-pub(super) static PROCESSOR: std::sync::LazyLock<Processor> = std::sync::LazyLock::new(|| {
-    #[cfg(target_arch = "x86_64")]
-    if std::is_x86_feature_detected!("avx2") {
-        let maker = std::arch::x86_64::__cpuid(0).ebx.to_le_bytes();
-        return Processor { prefers_vectors: maker == *b"Genu", likes_marks: maker == *b"Auth" };
-    }
-    Processor::default()
-});
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]

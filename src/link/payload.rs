@@ -5,15 +5,31 @@
 //! between cores that share none, and beats it between cores that do.
 
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 
 use super::Packet;
-use super::copy::{LINE, PROCESSOR, copy_bytes};
+use super::copy::{LINE, copy_bytes};
 
-/// Whether readers mark the lines that they are done with.
+/// Whether readers mark the lines that they are done with. It implies AVX2.
 #[inline(always)]
 pub fn marks_lines() -> bool {
-    PROCESSOR.likes_marks
+    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+        #[cfg(target_arch = "x86_64")]
+        if std::is_x86_feature_detected!("avx2") {
+            return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
+        }
+        false
+    });
+    *IS_AMD
 }
+
+/// From this length on, a message is written straight to memory: it would not stay in the cache, which other ranks share.
+static OUTGROWS_CACHE: LazyLock<usize> = LazyLock::new(|| {
+    // SAFETY: it takes no pointer.
+    let cache = unsafe { libc::sysconf(libc::_SC_LEVEL3_CACHE_SIZE) };
+    usize::try_from(cache / 4).unwrap_or(0).clamp(SHORTEST_OUTGROWING, 4 * SHORTEST_OUTGROWING)
+});
+const SHORTEST_OUTGROWING: usize = 4 << 20;
 
 /// Bytes that are read once.
 pub struct Payload<'a> {
@@ -67,17 +83,19 @@ impl Payload<'_> {
         }
     }
 
-    /// Copies the first `bytes`, and ends the reading.
+    /// Copies the first `bytes`, which are a part of a message of `total`, and ends the reading.
     ///
     /// # Safety
     /// It has that many, and `to` has room for them.
     #[inline(always)]
-    pub unsafe fn spend_into(self, to: *mut u8, bytes: usize) {
+    pub unsafe fn spend_into(self, to: *mut u8, bytes: usize, total: usize) {
         // SAFETY: the promises of the caller and the constructor; only processors with AVX2 like marks.
         unsafe {
             #[cfg(target_arch = "x86_64")]
             if self.wants_marks {
-                return copy_and_mark(self.start.cast_mut(), to, bytes);
+                let from = self.start.cast_mut();
+                let bypasses = total > SHORTEST_OUTGROWING && total >= *OUTGROWS_CACHE;
+                return if bypasses { stream_and_mark(from, to, bytes) } else { copy_and_mark(from, to, bytes) };
             }
             copy_bytes(self.start, to, bytes);
         }
@@ -103,17 +121,41 @@ unsafe fn copy_and_mark(from: *mut u8, to: *mut u8, bytes: usize) {
     }
 }
 
+/// The same past the cache, which saves reading the lines that are about to be overwritten.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn stream_and_mark(from: *mut u8, to: *mut u8, bytes: usize) {
+    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    let first = to.align_offset(LINE).min(bytes);
+    let end = first + (bytes - first) / LINE * LINE;
+    // SAFETY: every access lies within the caller's ranges, the streamed ones are aligned, and the fence orders them.
+    unsafe {
+        copy_and_mark(from, to, first);
+        for at in (first..end).step_by(LINE) {
+            for half in [at, at + LINE / 2] {
+                _mm256_stream_si256(to.add(half).cast(), _mm256_loadu_si256(from.add(half).cast()));
+            }
+            from.add(at).write_volatile(0);
+        }
+        copy_and_mark(from.add(end), to.add(end), bytes - end);
+        _mm_sfence();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn spending_copies_exactly_and_touches_nothing_beyond() {
-        for (length, bytes) in [(41, 41), (64, 64), (65, 65), (4096, 4096), (5000, 4999), (5000, 100), (5000, 0)] {
+        let cases = [(41, 41), (64, 64), (65, 65), (4096, 4096), (5000, 4999), (5000, 100), (5000, 0)];
+        for ((length, bytes), total) in cases.into_iter().flat_map(|case| [(case, 5000), (case, 1 << 30)]) {
             let original: Vec<u8> = (0..6000).map(|at| (at % 251 + 1) as u8).collect();
             let (mut source, mut target) = (original.clone(), vec![0; 6000]);
             // SAFETY: both vectors are long enough.
-            unsafe { Payload::new(source.as_mut_ptr(), length, true).spend_into(target[1..].as_mut_ptr(), bytes) };
+            unsafe {
+                Payload::new(source.as_mut_ptr(), length, true).spend_into(target[1..].as_mut_ptr(), bytes, total)
+            };
             assert_eq!(target[1..=bytes], original[..bytes]);
             assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
             assert_eq!(source[length..], original[length..]);

@@ -13,7 +13,7 @@ use crate::config;
 use crate::datatype::{Buffer, Run};
 use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
-use crate::link::{INLINE_BYTES, Inlet, Label, Outlet, Packet, Payload, Sends, copy_short};
+use crate::link::{INLINE_BYTES, Inlet, LARGEST_PALLET, Label, Outlet, Packet, Payload, Sends, copy_short};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
 
@@ -236,12 +236,15 @@ impl Channel {
     fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
         let (label, to, bytes) = (self.label(lane, tag), self.addressed.peer(to), data.bytes());
         let is_sent = mode == Mode::Standard
-            && bytes <= WHOLE_LIMIT
+            && (bytes <= WHOLE_LIMIT || bytes <= LARGEST_PALLET.min(config::EAGER_LIMIT.get() as usize))
             && self.straight_to(
                 to,
                 #[inline(always)]
-                // SAFETY: the range is the whole of the data.
-                |outlet| unsafe { outlet.try_send_data(label, &[], data, 0, bytes) },
+                |outlet| {
+                    // SAFETY: the range is the whole of the data.
+                    (bytes <= WHOLE_LIMIT || outlet.has_pallet(bytes))
+                        && unsafe { outlet.try_send_data(label, &[], data, 0, bytes) }
+                },
             );
         if is_sent {
             return Transfer::SENT;
@@ -286,7 +289,7 @@ impl Channel {
             #[inline(always)]
             |inlet, turns| inlet.watch(turns).filter(fits),
             #[inline(always)]
-            |payload| store(buffer, 0, payload),
+            |payload| store(buffer, payload),
         )
     }
 

@@ -54,12 +54,15 @@ pub(super) struct Matcher {
     last_context: Option<Shared<Context>>,
 }
 
+#[derive(PartialEq)]
 enum Handled {
     /// It stays in the ring for now.
     Left,
     Consumed,
     /// It was consumed, and has ended a receive.
     Completed,
+    /// It was consumed, and it is time to write: were all read first, the peer would have nothing to do meanwhile.
+    Reciprocate,
 }
 
 impl Inbound {
@@ -151,7 +154,7 @@ impl Sender {
                 |receive| packet.length <= receive.buffer.bytes(),
             )
         {
-            store(&receive.buffer, 0, packet.payload());
+            store(&receive.buffer, packet.payload());
             receive.completion.finish(Envelope::new(&packet.label, packet.length).status().into());
             has_room |= self.inlet.consume(packet);
             taken += 1;
@@ -181,12 +184,15 @@ impl<I: Yields> Sender<I> {
             if handled > 0 {
                 self.inlet.prefetch();
             }
-            match self.handle(endpoint, matcher, &mut packet, has_completed) {
-                Handled::Left => return handled > 0,
-                Handled::Consumed => {}
-                Handled::Completed => has_completed = true,
+            let outcome = self.handle(endpoint, matcher, &mut packet, has_completed);
+            if outcome == Handled::Left {
+                return handled > 0;
             }
             self.consume(endpoint, packet);
+            if outcome == Handled::Reciprocate {
+                break;
+            }
+            has_completed |= outcome == Handled::Completed;
         }
         true
     }
@@ -265,8 +271,12 @@ impl<I: Yields> Sender<I> {
     #[inline(always)]
     fn deliver(&mut self, endpoint: &Endpoint, packet: &mut Packet, receive: Shared<Receive>) -> Handled {
         match (Kind::of(&packet.label), packet.words()) {
+            (Kind::Whole, _) if receive.blend.is_some() => {
+                let envelope = Envelope::new(&packet.label, packet.length);
+                Filling { receive, envelope, offset: 0, end: envelope.bytes }.append(packet.payload());
+            }
             (Kind::Whole, _) => {
-                store(&receive.buffer, 0, packet.payload());
+                store(&receive.buffer, packet.payload());
                 receive.completion.finish(Envelope::new(&packet.label, packet.length).outcome(&receive.buffer));
             }
             (Kind::Start, [bytes, 0]) => {
@@ -304,6 +314,8 @@ impl<I: Yields> Sender<I> {
         let mut outbound = endpoint.peers.get(self.peer).outbound.lock();
         if outbound.cleared.pop_front_if(|filling| filling.append(part)).is_some() {
             Handled::Completed
+        } else if outbound.could_stream() {
+            Handled::Reciprocate
         } else {
             Handled::Consumed
         }

@@ -44,14 +44,20 @@ fn truncation(source: Rank, bytes: usize, room: usize) -> crate::error::Error {
     crate::error!(Truncate, "the message from rank {source} has {bytes} bytes, but the buffer holds {room}")
 }
 
-/// Writes the part of a message at `offset` that fits `buffer`.
+/// Writes as much of a whole message as fits `buffer`.
 #[inline(always)]
-pub(super) fn store(buffer: &Buffer, offset: usize, part: Payload) {
+pub(super) fn store(buffer: &Buffer, message: Payload) {
+    store_part(buffer, 0, message, 0);
+}
+
+/// The same for the part at `offset` of a message of `total` bytes.
+#[inline(always)]
+fn store_part(buffer: &Buffer, offset: usize, part: Payload, total: usize) {
     let fitting = part.length().min(buffer.bytes().saturating_sub(offset));
     // SAFETY: the range lies within both the buffer and `part`.
     unsafe {
         match buffer.contiguous() {
-            Some(start) => part.spend_into(start.wrapping_add(offset), fitting),
+            Some(start) => part.spend_into(start.wrapping_add(offset), fitting, total),
             None if fitting > 0 => {
                 buffer.unpack(offset, part.bytes().as_ptr(), fitting);
                 part.spend();
@@ -103,7 +109,7 @@ impl Filling {
         let end = self.offset + part.length();
         match &self.receive.blend {
             Some(blend) if blend.take(self.offset, part.bytes()) => part.spend(),
-            _ => store(&self.receive.buffer, self.offset, part),
+            _ => store_part(&self.receive.buffer, self.offset, part, self.end),
         }
         self.offset = end;
         if self.offset == self.end {
@@ -127,7 +133,7 @@ impl Message {
     #[inline]
     pub fn receive(self, endpoint: &Endpoint, buffer: &Buffer) -> Transfer {
         if let (Body::Packed(packed), false) = (&self.body, self.is_awaited()) {
-            store(buffer, 0, packed[..].into());
+            store(buffer, packed[..].into());
             return Transfer::done(self.envelope.outcome(buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
@@ -141,13 +147,13 @@ impl Message {
         let Self { envelope, sender, ticket, body, .. } = self;
         let buffer = &receive.buffer;
         match body {
-            Body::Packed(packed) => store(buffer, 0, packed[..].into()),
+            Body::Packed(packed) => store(buffer, packed[..].into()),
             Body::Arriving(assembly) => {
                 let mut assembly = assembly.lock();
                 if assembly.packed.len() < envelope.bytes {
                     return assembly.claimant = Some(receive);
                 }
-                store(buffer, 0, assembly.packed[..].into());
+                store(buffer, assembly.packed[..].into());
             }
             Body::Local(send) => {
                 buffer.copy_from(&send.data);

@@ -18,7 +18,7 @@ use crate::link::{Door, LARGEST_PALLET, Label, Outlet, Sends};
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
 
-/// A message up to this size is one packet; every ring takes that.
+/// A message up to this size is one packet; every ring takes that. So is a longer one that finds a pallet.
 pub(super) const WHOLE_LIMIT: usize = 4096;
 const LARGEST_PART: usize = 32 << 10;
 const KEPT_ENTRIES: usize = 256;
@@ -109,6 +109,11 @@ impl Outbound {
     #[inline(always)]
     pub fn idle_outlet(&mut self) -> Option<&mut Outlet> {
         self.outlet.as_mut().filter(|_| !self.is_listed)
+    }
+
+    /// Whether a message is waiting that could go on in a pallet now.
+    pub fn could_stream(&self) -> bool {
+        !self.messages.is_empty() && self.outlet.as_ref().is_some_and(|outlet| outlet.has_pallet(LARGEST_PALLET))
     }
 
     pub fn is_fetching(&self) -> bool {

@@ -23,7 +23,7 @@ fn contents(from: u32, number: usize, length: usize) -> Vec<u8> {
 /// Lengths around every change of protocol, between all pairs, on rings of every size and between nodes.
 #[test]
 fn messages_arrive_whole_and_in_order() {
-    const LENGTHS: [usize; 12] = [0, 1, 8, 40, 41, 1000, 4096, 4097, 30_000, 65_536, 65_537, 300_000];
+    const LENGTHS: [usize; 14] = [0, 1, 8, 40, 41, 1000, 4096, 4097, 16_384, 16_385, 30_000, 65_536, 65_537, 300_000];
     let on_one_node = [(1, 1, 40, 0), (1, 2, 300, 2), (1, 2, 300, 3), (1, 5, 20, 4), (1, 40, 1, 5)];
     for (nodes, ranks, messages, seed) in on_one_node.into_iter().chain([(2, 2, 300, 6), (3, 7, 20, 7)]) {
         let length = |from: u32, to: u32, number: usize| {
