@@ -66,8 +66,11 @@ impl<T> Shared<T> {
     /// The value, if nobody else has a reference to it.
     #[inline(always)]
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
+        if Self::owners(this) > 1 {
+            return None;
+        }
         // SAFETY: this is the only owner, and it is borrowed.
-        (Self::owners(this) == 1).then(|| unsafe { &mut this.0.as_mut().value })
+        Some(unsafe { &mut this.0.as_mut().value })
     }
 
     #[inline(never)]

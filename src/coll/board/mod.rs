@@ -23,6 +23,9 @@ use crate::op::Kernel;
 use crate::os::memory_file::MemoryFile;
 use crate::sync::Counter;
 
+/// A partial result of this size stays in the nearest cache.
+const BLOCK_BYTES: usize = 4096;
+
 /// Where a team's board will stand, once the team has been busy enough to repay it.
 pub(super) struct Easel {
     board: OnceCell<Option<Box<Board>>>,
@@ -118,23 +121,30 @@ impl Board {
     /// Each rank combines one slice of every segment, from the right as [`super::fold`] does.
     #[inline(never)]
     fn reduce_in_slices(&self, team: &Team, kernel: Kernel, element: usize, operands: &Operands) -> Result<()> {
-        let (total, result) = (operands.input.bytes(), self.memory.stage(team.size()));
-        for segment in segments(total / element, self.memory.layout().stage_bytes / element) {
+        let (Operands { input, output }, result) = (operands, self.memory.stage(team.size()));
+        for segment in segments(input.bytes() / element, self.memory.layout().stage_bytes / element) {
             let (offset, bytes) = (segment.start * element, segment.len() * element);
             let own = share(&(0..segment.len()), team.rank(), team.size());
+            // Nobody else reads a rank's own slice, so it may stay where it is.
+            let unstaged = input.contiguous().map(|start| start.wrapping_add(offset));
+            let skipped = if unstaged.is_some() { own.start * element..own.end * element } else { 0..0 };
+            let operand = |rank| unstaged.filter(|_| rank == team.rank()).unwrap_or(self.memory.stage(rank));
             // SAFETY: a segment fits a stage. Meetings part the writing of each stage, and of the result's disjoint
             // slices, from their reading.
             unsafe {
-                operands.input.pack(offset, self.memory.stage(team.rank()), bytes);
-                self.meet(team, total, None)?;
-                let out = result.add(own.start * element);
-                let slices = (0..team.size()).map(|rank| self.memory.stage(rank).add(own.start * element));
-                slices.rev().reduce(|partial, operand| {
-                    kernel(operand, partial, out, own.len());
-                    out
-                });
-                self.meet(team, total, None)?;
-                operands.output.unpack(offset, result, bytes);
+                for part in [0..skipped.start, skipped.end..bytes] {
+                    input.pack(offset + part.start, self.memory.stage(team.rank()).add(part.start), part.len());
+                }
+                self.meet(team, input.bytes(), None)?;
+                for block in segments(own.len(), BLOCK_BYTES / element) {
+                    let start = (own.start + block.start) * element;
+                    (0..team.size()).rev().map(|rank| operand(rank).add(start)).reduce(|partial, operand| {
+                        kernel(operand, partial, result.add(start), block.len());
+                        result.add(start)
+                    });
+                }
+                self.meet(team, input.bytes(), None)?;
+                output.unpack(offset, result, bytes);
             }
         }
         Ok(())

@@ -61,7 +61,7 @@ impl Plan {
             .take_while(|&span| span < seats.count)
             .last()
             .unwrap_or(0);
-        let leader = |span: u32| if span == 0 { rank } else { seats.first_rank(seats.own / span * span) };
+        let leader = |span: u32| seats.first_rank(seats.own / span * span);
         let (mut led, mut next) = (0, BOARD_RADIX);
         while led < top_span && leader(next) == rank {
             (led, next) = (next, next * BOARD_RADIX);
