@@ -79,6 +79,11 @@ impl Door {
         self.front().bell.is_armed()
     }
 
+    /// Whether the owner is in a wait, and awake.
+    pub fn is_spinning(&self) -> bool {
+        self.front().waiting.load(Relaxed) && !self.is_asleep()
+    }
+
     /// Gives the owner a microsecond or two to be seen polling inside MPI.
     pub fn is_attentive(&self) -> bool {
         const LOOKS: u32 = 32;

@@ -269,20 +269,18 @@ impl Sends for Outlet {
 
     #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        self.writer.try_write(label, words, length, fill) && self.announce()
+        let is_written = self.writer.try_write(label, words, length, fill);
+        if is_written {
+            if self.index >= POLLED_RINGS {
+                self.door.knock(self.index);
+            }
+            self.door.wake();
+        }
+        is_written
     }
 }
 
 impl Outlet {
-    #[inline(always)]
-    fn announce(&self) -> bool {
-        if self.index >= POLLED_RINGS {
-            self.door.knock(self.index);
-        }
-        self.door.wake();
-        true
-    }
-
     pub fn bookmark(&self) -> Bookmark {
         Bookmark { index: self.index, position: self.writer.position() }
     }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::desk::{Desk, TRAYS, Visit};
 use super::order::Order;
+use super::rivalry::{Rivalry, Way};
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::group::Peer;
@@ -19,14 +20,16 @@ use crate::rma::Host;
 use crate::rma::action::Action;
 use crate::rma::pieces::Pieces;
 use crate::rma::spin::Backoff;
+use crate::sync::Lock;
 
 /// How long a target that is polling may need to notice an order: about two system calls.
 const PATIENCE: Duration = Duration::from_micros(2);
 const POLLS_PER_CLOCK_READING: u32 = 16;
 /// For how many operations a target that ignored an order is not waited for.
 const ABSENCE: u32 = 32;
-/// From this length on, the kernel copies a run sooner than two processes pass it along.
+/// From these lengths on, the kernel may copy sooner than two processes pass the data along.
 const LONG_RUN: usize = 2 << 10;
+const LONG_COPY: usize = 16 << 10;
 
 /// Carries this process's operations to one other process.
 pub struct Courier {
@@ -35,13 +38,15 @@ pub struct Courier {
     /// Set if cross-memory attach works; if not, the peer has a helper thread.
     pid: Option<u32>,
     absent_for: AtomicU32,
+    /// For gets and for puts.
+    rivalries: Lock<[Rivalry; 2]>,
 }
 
 impl Courier {
     /// # Safety
     /// `desk` must show the desk of `peer`.
     pub unsafe fn new(peer: Peer, pid: Option<u32>, desk: View) -> Self {
-        Self { desk, peer, pid, absent_for: AtomicU32::new(0) }
+        Self { desk, peer, pid, absent_for: AtomicU32::new(0), rivalries: Lock::default() }
     }
 
     fn desk(&self) -> &Desk {
@@ -60,26 +65,39 @@ impl Courier {
         let absent_for = self.absent_for.load(Relaxed);
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
         let attentive = absent_for == 0 && !host.endpoint().crowded();
-        let suits_kernel = |local: &Buffer| !attentive || (has_long_runs(target) && has_long_runs(local));
+        let plain_copy = match (self.pid, action, result) {
+            (Some(pid), Action::Replace, None) => Some((cross_memory::write as CrossCopy, pid, operand)),
+            (Some(pid), Action::Keep, Some(result)) => Some((cross_memory::read as CrossCopy, pid, result)),
+            _ => None,
+        };
         // SAFETY: the caller's promise.
-        let outcome = unsafe {
-            match (self.pid, action, result) {
-                (Some(pid), Action::Replace, None) if suits_kernel(operand) => {
-                    copy_across(cross_memory::write, pid, operand, target, bytes)
-                }
-                (Some(pid), Action::Keep, Some(result)) if suits_kernel(result) => {
-                    copy_across(cross_memory::read, pid, result, target, bytes)
-                }
+        let carry = |way| unsafe {
+            match plain_copy {
+                Some((copy, pid, local)) if way == Way::Kernel => copy_across(copy, pid, local, target, bytes),
                 _ => Errand { courier: self, host, attentive, outcome: Ok(()) }
                     .run(action, operand, result, target, bytes),
             }
+        };
+        let outcome = match plain_copy {
+            Some((.., local)) if attentive && has_long_runs(target) && has_long_runs(local) => {
+                if !host.endpoint().door_of(self.peer).is_some_and(|door| door.is_spinning()) {
+                    carry(Way::Kernel)
+                } else {
+                    let direction = usize::from(result.is_none());
+                    let (way, began) = (self.rivalries.lock()[direction].choose(), Instant::now());
+                    let outcome = carry(way);
+                    self.rivalries.lock()[direction].note(way, began.elapsed().as_secs_f32() / bytes as f32);
+                    outcome
+                }
+            }
+            _ => carry(if attentive { Way::Desk } else { Way::Kernel }),
         };
         outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
     }
 }
 
 fn has_long_runs(buffer: &Buffer) -> bool {
-    buffer.bytes() >= LONG_RUN && buffer.bytes() / LONG_RUN >= buffer.layout().run_count()
+    buffer.bytes() >= LONG_COPY && buffer.bytes() / LONG_RUN >= buffer.layout().run_count()
 }
 
 type CrossCopy = unsafe fn(u32, &mut [libc::iovec], &mut [libc::iovec]) -> io::Result<()>;

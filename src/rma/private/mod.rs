@@ -8,6 +8,7 @@ mod courier;
 mod desk;
 mod office;
 mod order;
+mod rivalry;
 
 pub use courier::Courier;
 pub use office::Office;

@@ -1,0 +1,63 @@
+//! Chooses who copies a long run: the kernel, or the two processes through the desk.
+//!
+//! Between cores that share a cache the desk is twice as fast, and between others the kernel may be. A guest cannot see
+//! which holds, and its host may move it at any time, so the origin keeps measuring.
+
+/// Of so many operations, a few early ones try the way that has been losing. The first of them finds the caches cold.
+const PERIOD: u32 = 128;
+const TRIALS: std::ops::Range<u32> = 4..7;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Kernel,
+    Desk,
+}
+
+pub struct Rivalry {
+    /// Seconds for a byte.
+    costs: [f32; 2],
+    operations: u32,
+}
+
+impl Default for Rivalry {
+    fn default() -> Self {
+        Self { costs: [f32::INFINITY; 2], operations: 0 }
+    }
+}
+
+impl Rivalry {
+    pub fn choose(&mut self) -> Way {
+        self.operations = (self.operations + 1) % PERIOD;
+        let kernel_wins = self.costs[Way::Kernel as usize] < self.costs[Way::Desk as usize];
+        if kernel_wins != TRIALS.contains(&self.operations) { Way::Kernel } else { Way::Desk }
+    }
+
+    /// Believes a gain at once, and a loss, which may have been an interrupt, a little at a time.
+    pub fn note(&mut self, way: Way, cost: f32) {
+        let known = &mut self.costs[way as usize];
+        *known = cost.min(*known * 1.125);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of 10,000 operations take the kernel, where that costs 1, and one in 50 is interrupted.
+    fn by_kernel(rivalry: &mut Rivalry, desk_cost: f32) -> usize {
+        let operation = |number| {
+            let way = rivalry.choose();
+            rivalry.note(way, if way == Way::Kernel { 1.0 } else { desk_cost } + f32::from(number % 50 == 0) * 100.0);
+            way
+        };
+        (0..10_000).map(operation).filter(|&way| way == Way::Kernel).count()
+    }
+
+    #[test]
+    fn the_choice_follows_the_costs_and_trials_are_rare() {
+        let mut rivalry = Rivalry::default();
+        assert!(by_kernel(&mut rivalry, 1.5) > 9_600);
+        assert!(by_kernel(&mut rivalry, 0.5) < 400);
+        assert!(by_kernel(&mut rivalry, 2.0) > 9_600);
+    }
+}
