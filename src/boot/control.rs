@@ -38,7 +38,8 @@ pub struct Place {
     pub size: u32,
     pub app_number: Option<u32>,
     pub universe_size: u32,
-    pub crowded: bool,
+    /// On its node, rounded up; zero if unknown.
+    pub ranks_per_core: u32,
     pub segment_holder: Option<(u32, i32)>,
     pub parent_port: Option<String>,
     pub nodes: Nodes,
@@ -93,7 +94,7 @@ impl Writer {
     fn place(&mut self, place: &Place) -> &mut Self {
         self.value(place.id).value(place.rank).value(place.size);
         self.optional(place.app_number.map(|number| number.to_string()));
-        self.value(place.universe_size).value(place.crowded);
+        self.value(place.universe_size).value(place.ranks_per_core);
         self.list(place.segment_holder.as_slice(), |out, (pid, fd)| _ = out.value(pid).value(fd));
         self.optional(place.parent_port.as_ref()).value(&place.nodes)
     }
@@ -118,7 +119,7 @@ impl Reader<'_> {
             size: self.value()?,
             app_number: self.optional(Self::value)?,
             universe_size: self.value()?,
-            crowded: self.value()?,
+            ranks_per_core: self.value()?,
             segment_holder: self.list(|fields| Some((fields.value()?, fields.value()?)))?.pop(),
             parent_port: self.optional(Self::value)?,
             nodes: self.value()?,

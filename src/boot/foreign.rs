@@ -158,7 +158,7 @@ pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
     process::admit_descendants_of(ancestor);
     // The launcher may have bound this rank, but is not bound itself.
     let usable = cpus::usable(cpus::allowed(ancestor).union(&cpus::allowed(0)).count()) as u32;
-    place.crowded = neighbours.len() > usable as usize;
+    place.ranks_per_core = (neighbours.len() as u32).div_ceil(usable);
     place.universe_size = place.size.max(if place.universe_size == 0 { usable } else { place.universe_size });
     Ok((place, segment))
 }

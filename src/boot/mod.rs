@@ -112,9 +112,9 @@ impl Job {
         Some(self.place.universe_size).filter(|&places| places > self.size())
     }
 
-    /// Whether the node's ranks outnumber its usable cores.
-    pub fn crowded(&self) -> bool {
-        self.place.crowded
+    /// The node's ranks for each of its usable cores, rounded up.
+    pub fn ranks_per_core(&self) -> u32 {
+        self.place.ranks_per_core.max(1)
     }
 
     pub fn nodes(&self) -> &Nodes {

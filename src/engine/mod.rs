@@ -54,8 +54,8 @@ impl Engine {
         if job.segment_holder().is_none() {
             *carried = Carried::default();
         }
-        let crowded = job.crowded() && crate::config::CROWDING.is_on();
-        let endpoint = Endpoint::start(address, job.nodes().clone(), file, crowded, carried)?;
+        let ranks_per_core = if crate::config::CROWDING.is_on() { job.ranks_per_core() } else { 1 };
+        let endpoint = Endpoint::start(address, job.nodes().clone(), file, ranks_per_core, carried)?;
         endpoint.reach_out(&job).inspect_err(|_| *carried = endpoint.stop())?;
         job.mark_active(true);
         Ok(Self {

@@ -9,6 +9,7 @@ use super::context::Contexts;
 use super::inbound::Inbound;
 use super::peers::Peers;
 use super::remote::Uplink;
+use super::spares::Spares;
 use super::{Carried, ContextId, Outcome, Task};
 use crate::boot::Nodes;
 use crate::config;
@@ -19,6 +20,9 @@ use crate::link::{Address, Bookmark, Door, Mailbox, Node};
 use crate::os::memory_file::MemoryFile;
 use crate::progress::{Service, Tasks};
 use crate::sync::{Counter, Lock, Shared};
+
+/// Past this, the turns on a core that a stream needs cost more than the kernel's page-by-page copy.
+const STREAMING_RANKS_PER_CORE: u32 = 4;
 
 /// Locks are taken in this order: `inbound`, `backlog`, the contexts, a context, a peer's outbound side.
 pub struct Endpoint {
@@ -38,10 +42,13 @@ pub struct Endpoint {
     pub(super) tickets: Counter,
     pub(super) idle_polls: AtomicU32,
     pub(super) crowded: bool,
+    /// Whether a long message should rather come through a ring than by the kernel's copy.
+    pub(super) likes_streams: bool,
     /// Whether senders are invited to write into this process.
     pub(super) takes_help: bool,
     /// The memory that the last collective worked in, kept for the next.
     pub(crate) spare_scratch: Lock<Option<Scratch>>,
+    pub(super) spares: Spares,
     pub(super) uplink: Uplink,
 }
 
@@ -58,8 +65,9 @@ pub struct Gauges {
 impl Endpoint {
     /// `file` is what the job's ranks on this node share, and `carried` what this process's last endpoint left.
     pub fn start(
-        address: Address, nodes: Nodes, file: MemoryFile, crowded: bool, carried: &mut Carried,
+        address: Address, nodes: Nodes, file: MemoryFile, ranks_per_core: u32, carried: &mut Carried,
     ) -> Result<Shared<Self>> {
+        let crowded = ranks_per_core > 1;
         let mailbox = Mailbox::open(address, file, crowded)?;
         let Carried { contexts, flow, streams, bookmarks, tickets, network } = std::mem::take(carried);
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
@@ -80,8 +88,10 @@ impl Endpoint {
             tickets: Counter::new(tickets + 1),
             idle_polls: AtomicU32::new(0),
             crowded,
+            likes_streams: ranks_per_core <= STREAMING_RANKS_PER_CORE,
             takes_help: !crowded && !is_watched,
             spare_scratch: Lock::default(),
+            spares: Spares::default(),
             uplink: Uplink::default(),
         });
         let mut inbound = endpoint.inbound.lock();

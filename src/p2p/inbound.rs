@@ -1,6 +1,7 @@
 //! The receiving side: reads the rings and acts on each packet.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::context::Context;
 use super::flow::{Account, Charge, Flow};
@@ -205,7 +206,7 @@ impl<I: Yields> Sender<I> {
             Kind::Whole | Kind::Start | Kind::Offer => {
                 return self.match_message(endpoint, matcher, packet, has_completed);
             }
-            Kind::More => return self.stream.append(packet.payload()),
+            Kind::More => return self.stream.append(endpoint, packet.payload()),
             Kind::Data => return self.append_cleared(endpoint, packet.payload()),
             Kind::Clear => {
                 let [ticket, bytes] = packet.words();
@@ -263,7 +264,7 @@ impl<I: Yields> Sender<I> {
             }
             let kept = if Kind::of(label) == Kind::Start { packet.words::<1>()[0] as usize } else { packet.length };
             let Some(charge) = flow.admit(self.peer, &self.stream.account, kept) else { return Handled::Left };
-            queues.unexpected.push(pattern, self.keep(packet, Some(charge)));
+            queues.unexpected.push(pattern, self.keep(endpoint, packet, Some(charge)));
             return Handled::Consumed;
         }
     }
@@ -282,27 +283,28 @@ impl<I: Yields> Sender<I> {
             (Kind::Start, [bytes, 0]) => {
                 let envelope = Envelope::new(&packet.label, bytes as usize);
                 self.stream.sink = Some(Sink::Receive(Filling { receive, envelope, offset: 0, end: envelope.bytes }));
-                return self.stream.append(packet.payload());
+                return self.stream.append(endpoint, packet.payload());
             }
-            _ => self.keep(packet, None).deliver(endpoint, receive),
+            _ => self.keep(endpoint, packet, None).deliver(endpoint, receive),
         }
         Handled::Completed
     }
 
     /// The message that `packet` opens, apart from the ring.
     #[inline(never)]
-    fn keep(&mut self, packet: &Packet, charge: Option<Charge>) -> Message {
+    fn keep(&mut self, endpoint: &Endpoint, packet: &Packet, charge: Option<Charge>) -> Message {
         let kind = Kind::of(&packet.label);
         let [bytes, ticket, address, large] =
             if kind == Kind::Whole { [packet.length as u64, 0, 0, 0] } else { packet.words() };
         let envelope = Envelope::new(&packet.label, bytes as usize);
         let body = if kind == Kind::Offer {
             Body::Offered { address: address as usize, has_large_ring: large != 0 }
+        } else if envelope.bytes <= INLINE_BYTES {
+            Body::Packed(SmallVec::from_slice(packet.bytes()))
         } else if packet.length == envelope.bytes {
-            Body::Packed(smallvec::SmallVec::from_slice(packet.bytes()))
+            Body::Packed(SmallVec::from_vec(endpoint.spares.filled_with(packet.bytes(), envelope.bytes)))
         } else {
-            let mut packed = Vec::with_capacity(envelope.bytes);
-            packed.extend_from_slice(packet.bytes());
+            let packed = endpoint.spares.filled_with(packet.bytes(), envelope.bytes);
             let assembly = Shared::new(Lock::new(Assembly { packed, claimant: None }));
             self.stream.sink = Some(Sink::Assembly(envelope, assembly.clone()));
             Body::Arriving(assembly)
@@ -332,7 +334,7 @@ impl Stream {
         self.sink.take_if(|sink| matches!(sink, Sink::Receive(_)));
     }
 
-    fn append(&mut self, part: Payload) -> Handled {
+    fn append(&mut self, endpoint: &Endpoint, part: Payload) -> Handled {
         let is_last = match &mut self.sink {
             None => false,
             Some(Sink::Receive(filling)) => filling.append(part),
@@ -341,9 +343,10 @@ impl Stream {
                 if let Some(receive) = assembly.claimant.take() {
                     let mut filling = Filling { receive, envelope: *envelope, offset: 0, end: envelope.bytes };
                     filling.append(assembly.packed[..].into());
+                    endpoint.spares.give_back(std::mem::take(&mut assembly.packed));
                     drop(assembly);
                     self.sink = Some(Sink::Receive(filling));
-                    return self.append(part);
+                    return self.append(endpoint, part);
                 }
                 assembly.packed.extend_from_slice(part.bytes());
                 part.spend();

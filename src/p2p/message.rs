@@ -76,8 +76,10 @@ pub struct Message {
     pub(super) _charge: Option<Charge>,
 }
 
+type Kept = SmallVec<[u8; INLINE_BYTES]>;
+
 pub(super) enum Body {
-    Packed(SmallVec<[u8; INLINE_BYTES]>),
+    Packed(Kept),
     /// Its later packets are still to come.
     Arriving(Shared<Lock<Assembly>>),
     /// Still with the sender, at `address` if that is not zero.
@@ -132,8 +134,10 @@ impl Message {
     /// Receives a message that was taken out of its queue.
     #[inline]
     pub fn receive(self, endpoint: &Endpoint, buffer: &Buffer) -> Transfer {
-        if let (Body::Packed(packed), false) = (&self.body, self.is_awaited()) {
-            store(buffer, packed[..].into());
+        if !self.is_awaited()
+            && let Body::Packed(packed) = self.body
+        {
+            endpoint.store_kept(buffer, packed);
             return Transfer::done(self.envelope.outcome(buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
@@ -147,13 +151,14 @@ impl Message {
         let Self { envelope, sender, ticket, body, .. } = self;
         let buffer = &receive.buffer;
         match body {
-            Body::Packed(packed) => store(buffer, packed[..].into()),
+            Body::Packed(packed) => endpoint.store_kept(buffer, packed),
             Body::Arriving(assembly) => {
                 let mut assembly = assembly.lock();
                 if assembly.packed.len() < envelope.bytes {
                     return assembly.claimant = Some(receive);
                 }
                 store(buffer, assembly.packed[..].into());
+                endpoint.spares.give_back(std::mem::take(&mut assembly.packed));
             }
             Body::Local(send) => {
                 buffer.copy_from(&send.data);
@@ -166,7 +171,7 @@ impl Message {
                 // Two cores streaming through a ring that stays in cache beat the kernel's page-by-page copy.
                 let prefers_ring = || {
                     has_large_ring
-                        && !endpoint.crowded
+                        && endpoint.likes_streams
                         && endpoint.door_of(sender).is_some_and(|door| door.is_attentive())
                 };
                 if end > 0 && (address == 0 || prefers_ring() || !endpoint.copy_across(sender, address, buffer, end)) {
@@ -180,6 +185,14 @@ impl Message {
 }
 
 impl Endpoint {
+    #[inline(always)]
+    fn store_kept(&self, buffer: &Buffer, message: Kept) {
+        store(buffer, message[..].into());
+        if message.spilled() {
+            self.spares.give_back(message.into_vec());
+        }
+    }
+
     /// Tries the single copy, which needs both sides contiguous.
     fn copy_across(&self, sender: Peer, from: usize, buffer: &Buffer, bytes: usize) -> bool {
         let Some(to) = buffer.contiguous().filter(|_| self.single_copy_with(sender)) else { return false };

@@ -16,6 +16,7 @@ mod remote;
 mod restart;
 mod send_buffer;
 pub mod simulated;
+mod spares;
 #[cfg(test)]
 mod tests;
 mod transfer;

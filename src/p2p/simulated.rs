@@ -16,7 +16,7 @@ use crate::sync::Shared;
 const PATIENCE: u32 = 2000;
 
 /// Runs `program` once for each rank, on one node with real rings, and returns the results in rank order.
-/// Odd seeds make the job crowded.
+/// Odd seeds make the job crowded, by turns very and a little.
 ///
 /// # Panics
 /// If the job deadlocks, or cannot get its memory.
@@ -51,9 +51,10 @@ fn start(nodes: &Nodes, ranks: u32, seed: u64) -> Vec<Shared<Endpoint>> {
     let file = MemoryFile::create(c"tercet-simulated").expect("memory for the job");
     let (job, holder, descriptor) = (RandomState::new().hash_one(seed), std::process::id(), file.as_raw_fd());
     let address = Address { job, job_size: ranks, holder, descriptor, ..Address::default() };
+    let ranks_per_core = [1, 8, 1, 2][seed as usize % 4];
     let start_rank = |rank| {
         let file = MemoryFile::duplicate(file.as_fd()).expect("a descriptor for each rank");
-        Endpoint::start(address.sibling(rank, nodes), nodes.clone(), file, seed % 2 == 1, &mut Carried::default())
+        Endpoint::start(address.sibling(rank, nodes), nodes.clone(), file, ranks_per_core, &mut Carried::default())
     };
     (0..ranks).map(|rank| start_rank(rank).expect("a mailbox for each rank")).collect()
 }

@@ -171,9 +171,9 @@ impl Node {
     }
 
     /// The same for all seats of a batch.
-    pub fn is_crowded(&self, seat: usize) -> bool {
+    pub fn ranks_per_core(&self, seat: usize) -> u32 {
         let quota = *self.quota.get_or_init(|| cpus::usable(usize::MAX));
-        self.loads.get(&seat).is_some_and(|&(ranks, cpus)| ranks > cpus.min(quota))
+        self.loads.get(&seat).map_or(1, |&(ranks, cpus)| ranks.div_ceil(cpus.clamp(1, quota)) as u32)
     }
 
     /// The next seat whose child has ended.

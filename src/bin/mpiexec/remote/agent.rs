@@ -283,7 +283,7 @@ impl Agent {
                 Entry::Vacant(entry) => entry.insert(tercet::boot::new_segment()?),
             };
             place.segment_holder = Some((std::process::id(), segment.as_raw_fd()));
-            place.crowded = self.node.is_crowded(seat);
+            place.ranks_per_core = self.node.ranks_per_core(seat);
             (attached, line.seat) = (Some(segment.as_fd()), Some(seat));
             self.joined.insert(seat);
         }

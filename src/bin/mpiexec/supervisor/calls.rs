@@ -146,7 +146,7 @@ impl Supervisor {
             size: size as u32,
             app_number: Some(seat.app_number),
             universe_size: world.universe_size,
-            crowded: self.node.is_crowded(index),
+            ranks_per_core: self.node.ranks_per_core(index),
             segment_holder: Some((std::process::id(), run.segment.as_raw_fd())),
             parent_port: world.parent_port.clone().filter(|_| seat.joins == 0),
             nodes: world.nodes.clone(),
