@@ -6,6 +6,9 @@ mod bell;
 #[path = "../../src/link/pallets.rs"]
 #[allow(dead_code)]
 mod pallets;
+#[path = "../../src/link/processor.rs"]
+#[allow(dead_code)]
+mod processor;
 #[path = "../../src/link/ring.rs"]
 #[allow(dead_code)]
 mod ring;
@@ -113,7 +116,7 @@ impl RingMemory {
             slot_count: 2,
             data: NonNull::from(&mut self.data).cast(),
             data_bytes: 256,
-            marks_lines: true,
+            processor: processor::Processor::Amd,
             shuttle: None,
             pallets: None,
         }

@@ -2,9 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use super::processor::{LINE, Processor};
 use crate::datatype::Buffer;
-
-pub(super) const LINE: usize = 64;
 
 /// As [`Buffer::pack`].
 ///
@@ -72,7 +71,7 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     // The C library would use `rep movsb`, which is slow to start and while lines change hands between caches.
     #[cfg(target_arch = "x86_64")]
-    if (2 << 10..32 << 10).contains(&bytes) && std::is_x86_feature_detected!("avx2") {
+    if bytes >= 2 << 10 && bytes < Processor::this().long_copy() && std::is_x86_feature_detected!("avx2") {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_lines(from, to, bytes) };
     }

@@ -9,9 +9,8 @@ use memmap2::MmapRaw;
 use super::door::{Door, Front, MAX_RINGS};
 use super::pairs::{self, BERTH_BYTES, BERTHS_PER_RANK, Pair, Pairs};
 use super::pallets::LARGEST_PALLET;
-use super::payload::marks_lines;
+use super::processor::{Processor, allow_for_answer};
 use super::ring::{Label, Packet, Position, Reader, Ring, Slot, Writer};
-use super::shuttle::allow_for_answer;
 use super::{Address, Sends, Yields};
 use crate::error::{Error, Result};
 use crate::os::futex;
@@ -82,7 +81,7 @@ impl Place {
                 slot_count: self.slot_count,
                 data: at(self.data_offset()),
                 data_bytes: self.data_bytes,
-                marks_lines: marks_lines(),
+                processor: Processor::this(),
                 shuttle: pair.map(|pair| pair.shuttle()),
                 pallets: pair.map(|pair| pair.pallets(self.longest_load())),
             }

@@ -14,6 +14,7 @@ pub mod network;
 mod pairs;
 mod pallets;
 mod payload;
+mod processor;
 mod ring;
 mod shuttle;
 mod single_copy;
@@ -29,8 +30,8 @@ pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
 pub use network::{Fetch, Handler, LARGEST_POST, Line, Network, Post, Traffic};
 pub use pallets::LARGEST_PALLET;
 pub use payload::Payload;
+pub use processor::{Processor, allow_for_answer};
 pub use ring::{INLINE_BYTES, Label, Packet};
-pub use shuttle::allow_for_answer;
 pub use single_copy::SharedCopy;
 pub use ucx::has_ucx;
 

@@ -1,27 +1,14 @@
 //! Reading a payload out of memory that its writer will use again.
 //!
-//! On AMD's processors, a writer gets a line back from a reader that has written to it several times faster than from
-//! one that has only read it. So there the reader leaves a mark in each line. That matches writing past the cache
-//! between cores that share none, and beats it between cores that do.
+//! On AMD's processors the reader leaves a mark in each line, which speeds its way back. That matches writing past the
+//! cache between cores that share none, and beats it between cores that do.
 
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use super::Packet;
-use super::copy::{LINE, copy_bytes};
-
-/// Whether readers mark the lines that they are done with. It implies AVX2.
-#[inline(always)]
-pub fn marks_lines() -> bool {
-    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
-        #[cfg(target_arch = "x86_64")]
-        if std::is_x86_feature_detected!("avx2") {
-            return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
-        }
-        false
-    });
-    *IS_AMD
-}
+use super::copy::copy_bytes;
+use super::processor::{LINE, Processor};
 
 /// From this length on, a message is written straight to memory: it would not stay in the cache, which other ranks share.
 static OUTGROWS_CACHE: LazyLock<usize> = LazyLock::new(|| {
@@ -60,7 +47,7 @@ impl Payload<'_> {
     /// The bytes stay readable, and if they are `reused` by another core, may be overwritten once they are read.
     #[inline(always)]
     pub unsafe fn new(start: *const u8, length: usize, reused: bool) -> Self {
-        Self { start, length, wants_marks: reused && marks_lines(), _memory: PhantomData }
+        Self { start, length, wants_marks: reused && Processor::this().marks_lines(), _memory: PhantomData }
     }
 
     #[inline(always)]

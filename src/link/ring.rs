@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::pallets::Pallets;
 use super::primitives::{AtomicU32, AtomicU64, UnsafeCell};
+use super::processor::Processor;
 use super::shuttle::Shuttle;
 
 pub const INLINE_BYTES: usize = 40;
@@ -80,8 +81,7 @@ pub struct Ring {
     pub slot_count: u32,
     pub data: NonNull<u8>,
     pub data_bytes: u32,
-    /// Whether the reader writes to each slot that it is done with.
-    pub marks_lines: bool,
+    pub processor: Processor,
     /// Both ends have these, or neither.
     pub shuttle: Option<Shuttle>,
     pub pallets: Option<Pallets>,
@@ -177,6 +177,7 @@ impl Writer {
         assert!(is_inline || words.len() <= INLINE_BYTES / 8 && length <= self.largest_payload());
         if is_inline && let Some((slot, sequence)) = self.board() {
             slot.write(sequence, label, words, NO_PALLET, length, fill);
+            self.ring.processor.hand_over(slot);
             return true;
         }
         let (mut outside, mut end, mut pallet) = (std::ptr::null_mut(), self.next.byte, NO_PALLET);
@@ -208,6 +209,11 @@ impl Writer {
             #[inline(always)]
             |inline| fill(if is_inline { inline } else { outside }),
         );
+        self.ring.processor.hand_over(slot);
+        // A stream through the ring is paced by its writer, who has no time for this.
+        if pallet != NO_PALLET {
+            self.ring.processor.hand_over_payload(outside, length);
+        }
         self.next = Position { slot: slots, byte: end };
         true
     }
@@ -303,6 +309,7 @@ impl Reader {
                 Some(head) => break head,
                 None => turns = turns.checked_sub(1)?,
             }
+            self.ring.processor.between_looks();
         };
         // SAFETY: as in `peek`.
         slot.contents.with(
@@ -377,7 +384,7 @@ impl Reader {
             pallets.unload(packet.seat.pallet);
         }
         if !packet.seat.is_shuttled {
-            if self.ring.marks_lines {
+            if self.ring.processor.marks_lines() {
                 // SAFETY: the slot is the reader's until it returns credit.
                 self.ring.slot(self.next.slot).contents.with_mut(|contents| unsafe { (*contents).shape = 0 });
             }

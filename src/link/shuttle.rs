@@ -9,13 +9,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::primitives::AtomicU32;
 use super::ring::Slot;
 
-/// Lets some tens of nanoseconds go by. No answer comes sooner, and a look meanwhile would take the line back from the
-/// core that is answering.
-#[inline(always)]
-pub fn allow_for_answer() {
-    (0..2).for_each(|_| std::hint::spin_loop());
-}
-
 /// One side's view. Its writer and its reader each have a copy, and may be different threads.
 #[derive(Clone, Copy)]
 pub struct Shuttle {

@@ -11,7 +11,8 @@ use crate::os::cross_memory::{self, range};
 
 /// Below this, a second system call costs more than it saves.
 const SMALLEST_CHUNK: usize = 32 << 10;
-const LARGEST_CHUNK: usize = 2 << 20;
+/// Small enough that the quicker core takes more of them.
+const LARGEST_CHUNK: usize = 256 << 10;
 const CHUNK_BITS: u32 = 22;
 const CHUNK_MASK: u64 = (1 << CHUNK_BITS) - 1;
 

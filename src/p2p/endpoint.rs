@@ -16,7 +16,7 @@ use crate::config;
 use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::{Group, Peer};
-use crate::link::{Address, Bookmark, Door, Mailbox, Node};
+use crate::link::{Address, Bookmark, Door, Mailbox, Node, Processor};
 use crate::os::memory_file::MemoryFile;
 use crate::progress::{Service, Tasks};
 use crate::sync::{Counter, Lock, Shared};
@@ -42,10 +42,10 @@ pub struct Endpoint {
     pub(super) tickets: Counter,
     pub(super) idle_polls: AtomicU32,
     pub(super) crowded: bool,
-    /// Whether a long message should rather come through a ring than by the kernel's copy.
-    pub(super) likes_streams: bool,
-    /// Whether senders are invited to write into this process.
-    pub(super) takes_help: bool,
+    /// An offered message that is shorter should rather come through a ring than by the kernel's copy.
+    pub(super) streams_below: usize,
+    /// Whether others are invited to write into this process.
+    pub(crate) takes_help: bool,
     /// The memory that the last collective worked in, kept for the next.
     pub(crate) spare_scratch: Lock<Option<Scratch>>,
     pub(super) spares: Spares,
@@ -73,6 +73,12 @@ impl Endpoint {
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
         let is_watched =
             std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("vgpreload"));
+        let takes_help = !crowded && !is_watched;
+        let streams_below = match ranks_per_core {
+            _ if takes_help => Processor::this().long_message(),
+            ..=STREAMING_RANKS_PER_CORE => usize::MAX,
+            _ => 0,
+        };
         let endpoint = Shared::new(Self {
             mailbox,
             peers: Peers::new(address, nodes),
@@ -88,8 +94,8 @@ impl Endpoint {
             tickets: Counter::new(tickets + 1),
             idle_polls: AtomicU32::new(0),
             crowded,
-            likes_streams: ranks_per_core <= STREAMING_RANKS_PER_CORE,
-            takes_help: !crowded && !is_watched,
+            streams_below,
+            takes_help,
             spare_scratch: Lock::default(),
             spares: Spares::default(),
             uplink: Uplink::default(),

@@ -171,7 +171,7 @@ impl Message {
                 // Two cores streaming through a ring that stays in cache beat the kernel's page-by-page copy.
                 let prefers_ring = || {
                     has_large_ring
-                        && endpoint.likes_streams
+                        && end < endpoint.streams_below
                         && endpoint.door_of(sender).is_some_and(|door| door.is_attentive())
                 };
                 if end > 0 && (address == 0 || prefers_ring() || !endpoint.copy_across(sender, address, buffer, end)) {

@@ -70,7 +70,8 @@ mod tests {
         let address = first.as_ptr();
         spares.give_back(first);
         for unfit in [5000, 10_001] {
-            assert_ne!(spares.filled_with(b"", unfit).as_ptr(), address);
+            let other = spares.filled_with(b"", unfit);
+            assert_ne!(other.as_ptr(), address);
         }
         let second = spares.filled_with(b"new", 6000);
         assert_eq!((second.as_ptr(), &second[..]), (address, &b"new"[..]));

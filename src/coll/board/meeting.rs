@@ -14,12 +14,12 @@ use crate::coll::{Operands, Team};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::group::Rank;
-use crate::link::{Door, allow_for_answer, copy_bytes};
+use crate::link::{Door, Processor, allow_for_answer, copy_bytes};
 use crate::op::Kernel;
 use crate::p2p::Pending;
 
-/// A microsecond or so in which a rank watches a slot and nothing else.
-const UNDIVIDED_LOOKS: u32 = 1024;
+/// A few microseconds at most in which a rank watches a slot and nothing else.
+const UNDIVIDED_LOOKS: u32 = 512;
 /// A rank that never has to wait longer still gives its other transfers a turn this often.
 const MEETINGS_PER_TURN: u64 = 8;
 
@@ -134,8 +134,12 @@ impl Meeting<'_> {
 fn wait(team: &Team, rank: Rank, slot: Slot) -> usize {
     if !team.endpoint().crowded() {
         allow_for_answer();
-        if let Some(bytes) = (0..UNDIVIDED_LOOKS).find_map(|_| slot.published()) {
-            return bytes;
+        let processor = Processor::this();
+        for _ in 0..UNDIVIDED_LOOKS {
+            match slot.published() {
+                Some(bytes) => return bytes,
+                None => processor.between_looks(),
+            }
         }
     }
     let (context, peer) = (team.channel().id(), Some(team.channel().addressed().peer(rank)));

@@ -1,0 +1,88 @@
+//! How cache lines best travel between cores, which differs from one kind of processor to the next.
+
+use std::sync::LazyLock;
+
+pub const LINE: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Processor {
+    /// With AVX2. A writer gets a line back several times faster from a reader that has written to it too.
+    Amd,
+    /// Sapphire Rapids and later. Even a read takes a changed line away from its core, and `rep movsb` is quick.
+    RecentXeon,
+    Other,
+}
+
+impl Processor {
+    #[inline(always)]
+    pub fn this() -> Self {
+        static THIS: LazyLock<Processor> = LazyLock::new(Processor::identify);
+        *THIS
+    }
+
+    fn identify() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if std::is_x86_feature_detected!("avx2") {
+            use std::arch::x86_64::{__cpuid, __cpuid_count};
+            const CLDEMOTE: u32 = 1 << 25;
+            match &__cpuid(0).ebx.to_le_bytes() {
+                b"Auth" => return Self::Amd,
+                b"Genu" if __cpuid_count(7, 0).ecx & CLDEMOTE != 0 => return Self::RecentXeon,
+                _ => {}
+            }
+        }
+        Self::Other
+    }
+
+    /// Whether readers write to the lines that they are done with.
+    #[inline(always)]
+    pub fn marks_lines(self) -> bool {
+        self == Self::Amd
+    }
+
+    /// From this length on, the C library's `rep movsb` moves lines between caches faster than a loop does.
+    #[inline(always)]
+    pub fn long_copy(self) -> usize {
+        if self == Self::RecentXeon { 8 << 10 } else { 32 << 10 }
+    }
+
+    /// From this length on, two cores that each have the kernel copy a share beat two that stream through a ring.
+    pub fn long_message(self) -> usize {
+        if self == Self::RecentXeon { 1 << 20 } else { usize::MAX }
+    }
+
+    /// Moves a line that was just written to the shared cache. Its reader finds it sooner there, and a look for the
+    /// answer no longer takes it from the core that is answering.
+    #[inline(always)]
+    pub fn hand_over<T>(self, line: *const T) {
+        #[cfg(target_arch = "x86_64")]
+        if self == Self::RecentXeon {
+            // SAFETY: a hint, which changes no data and never faults.
+            unsafe { std::arch::asm!("cldemote [{}]", in(reg) line, options(nostack, preserves_flags)) }
+        }
+        let _ = line;
+    }
+
+    /// The same for a payload, unless it is so long that this would hold the writer up.
+    #[inline(always)]
+    pub fn hand_over_payload(self, start: *const u8, bytes: usize) {
+        if self == Self::RecentXeon && bytes <= 4 << 10 {
+            (0..bytes).step_by(LINE).for_each(|at| self.hand_over(start.wrapping_add(at)));
+        }
+    }
+
+    /// For a loop that watches one line.
+    #[inline(always)]
+    pub fn between_looks(self) {
+        if self == Self::RecentXeon {
+            std::hint::spin_loop();
+        }
+    }
+}
+
+/// Lets some tens of nanoseconds go by. No answer comes sooner, and a look meanwhile would take the line back from the
+/// core that is answering.
+#[inline(always)]
+pub fn allow_for_answer() {
+    (0..2).for_each(|_| std::hint::spin_loop());
+}
