@@ -1,28 +1,10 @@
 /* ranks: 2 3. A target that makes no MPI call is served, also when a seccomp filter refuses cross-memory attach. */
 /* env: TERCET_SINGLE_COPY=off */
 /* env: REFUSE_ATTACH=1 */
+#include "refusal.h"
 #include "windows.h"
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 enum { CELLS = 30000, ROUNDS = 10 };
-
-/* What a container's default profile does, here to this process alone. */
-static void refuse_attach(void) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    struct sock_fprog filter = {COUNT(rules), rules};
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
-}
 
 static void update(struct window *w) {
     static int ones[CELLS], seen[CELLS];

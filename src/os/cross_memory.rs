@@ -7,6 +7,8 @@ use libc::iovec;
 /// The most ranges that one side of a call may have.
 pub const MAX_RANGES: usize = 1024;
 
+pub type Ranges = smallvec::SmallVec<[iovec; 16]>;
+
 pub fn range(address: usize, bytes: usize) -> iovec {
     iovec { iov_base: address as *mut _, iov_len: bytes }
 }

@@ -5,17 +5,15 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
-
 use super::desk::{Desk, TRAYS, Visit};
-use super::order::Order;
+use super::order::{Order, Reference};
+use super::passage::Passage;
 use super::rivalry::{Rivalry, Way};
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::group::Peer;
 use crate::heap::View;
 use crate::link::Payload;
-use crate::os::cross_memory::{self, MAX_RANGES, range};
 use crate::rma::Host;
 use crate::rma::action::Action;
 use crate::rma::pieces::Pieces;
@@ -27,9 +25,8 @@ const PATIENCE: Duration = Duration::from_micros(2);
 const POLLS_PER_CLOCK_READING: u32 = 16;
 /// For how many operations a target that ignored an order is not waited for.
 const ABSENCE: u32 = 32;
-/// From these lengths on, the kernel may copy sooner than two processes pass the data along.
-const LONG_RUN: usize = 2 << 10;
-const LONG_COPY: usize = 16 << 10;
+/// The two sides' shares are multiples of this, and so of every element's size.
+const PAGE: usize = 4096;
 
 /// Carries this process's operations to one other process.
 pub struct Courier {
@@ -38,8 +35,7 @@ pub struct Courier {
     /// Set if cross-memory attach works; if not, the peer has a helper thread.
     pid: Option<u32>,
     absent_for: AtomicU32,
-    /// For gets and for puts.
-    rivalries: Lock<[Rivalry; 2]>,
+    rivalries: Lock<[Rivalry; Passage::CLASSES]>,
 }
 
 impl Courier {
@@ -65,66 +61,38 @@ impl Courier {
         let absent_for = self.absent_for.load(Relaxed);
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
         let attentive = absent_for == 0 && !host.endpoint().crowded();
-        let plain_copy = match (self.pid, action, result) {
-            (Some(pid), Action::Replace, None) => Some((cross_memory::write as CrossCopy, pid, operand)),
-            (Some(pid), Action::Keep, Some(result)) => Some((cross_memory::read as CrossCopy, pid, result)),
-            _ => None,
-        };
+        let errand = Errand { courier: self, host, attentive, outcome: Ok(()) };
+        let is_open = host.endpoint().takes_help;
+        let passage = self.pid.and_then(|pid| Passage::new(pid, action, (operand, result), target, is_open));
         // SAFETY: the caller's promise.
-        let carry = |way| unsafe {
-            match plain_copy {
-                Some((copy, pid, local)) if way == Way::Kernel => copy_across(copy, pid, local, target, bytes),
-                _ => Errand { courier: self, host, attentive, outcome: Ok(()) }
-                    .run(action, operand, result, target, bytes),
-            }
-        };
-        let outcome = match plain_copy {
-            Some((.., local)) if attentive && has_long_runs(target) && has_long_runs(local) => {
-                if !host.endpoint().door_of(self.peer).is_some_and(|door| door.is_spinning()) {
-                    carry(Way::Kernel)
-                } else {
-                    let direction = usize::from(result.is_none());
-                    let (way, began) = (self.rivalries.lock()[direction].choose(), Instant::now());
-                    let outcome = carry(way);
-                    self.rivalries.lock()[direction].note(way, began.elapsed().as_secs_f32() / bytes as f32);
-                    outcome
+        let outcome = unsafe {
+            let through_desk = |errand: Errand| errand.run(action, operand, result, target, bytes);
+            match passage {
+                Some(passage)
+                    if attentive && (passage.suits_origin() || passage.suits_target()) && self.is_spinning(host) =>
+                {
+                    self.race(passage.class(), bytes, |way| match way {
+                        Way::Desk => through_desk(errand),
+                        Way::Kernel if passage.suits_target() => errand.run_by_reference(&passage, bytes),
+                        Way::Kernel => passage.copy(bytes),
+                    })
                 }
+                Some(passage) if passage.suits_origin() || (passage.is_copy() && !attentive) => passage.copy(bytes),
+                _ => through_desk(errand),
             }
-            _ => carry(if attentive { Way::Desk } else { Way::Kernel }),
         };
         outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
     }
-}
 
-fn has_long_runs(buffer: &Buffer) -> bool {
-    buffer.bytes() >= LONG_COPY && buffer.bytes() / LONG_RUN >= buffer.layout().run_count()
-}
-
-type CrossCopy = unsafe fn(u32, &mut [libc::iovec], &mut [libc::iovec]) -> io::Result<()>;
-
-unsafe fn copy_across(copy: CrossCopy, pid: u32, local: &Buffer, remote: &Buffer, mut bytes: usize) -> io::Result<()> {
-    let (mut locals, mut remotes) = (Pieces::of(local), Pieces::of(remote));
-    while bytes > 0 {
-        let (mut here, mut there) = (Ranges::new(), Ranges::new());
-        while bytes > 0 && here.len().max(there.len()) < MAX_RANGES {
-            let piece = remotes.take(locals.available().min(bytes));
-            extend(&mut here, locals.take(piece.1));
-            extend(&mut there, piece);
-            bytes -= piece.1;
-        }
-        // SAFETY: the ranges lie in the buffers, for which the caller vouches.
-        unsafe { copy(pid, &mut here, &mut there) }?;
+    fn is_spinning(&self, host: &Host) -> bool {
+        host.endpoint().door_of(self.peer).is_some_and(|door| door.is_spinning())
     }
-    Ok(())
-}
 
-type Ranges = SmallVec<[libc::iovec; 16]>;
-
-/// The kernel pins pages range by range, so ranges that touch are joined.
-fn extend(ranges: &mut Ranges, (address, bytes): (usize, usize)) {
-    match ranges.last_mut() {
-        Some(last) if last.iov_base as usize + last.iov_len == address => last.iov_len += bytes,
-        _ => ranges.push(range(address, bytes)),
+    fn race(&self, class: usize, bytes: usize, carry: impl FnOnce(Way) -> io::Result<()>) -> io::Result<()> {
+        let (way, began) = (self.rivalries.lock()[class].choose(), Instant::now());
+        let outcome = carry(way);
+        self.rivalries.lock()[class].note(way, began.elapsed().as_secs_f32() / bytes as f32);
+        outcome
     }
 }
 
@@ -169,6 +137,30 @@ impl Errand<'_> {
         self.outcome
     }
 
+    /// Has the target reach into this process, which meanwhile copies as much again if it can.
+    unsafe fn run_by_reference(mut self, passage: &Passage, bytes: usize) -> io::Result<()> {
+        let (mut locals, mut runs) = (Pieces::of(passage.local), Pieces::of(passage.target));
+        let (shares, pid) =
+            (if passage.suits_origin() { 2 } else { 1 }, self.host.endpoint().pid_of(self.host.endpoint().me()));
+        let mut visit = self.courier.desk().visit(|| self.host.serve());
+        let mut left = bytes;
+        while left > 0 && self.outcome.is_ok() {
+            let mut given = 0;
+            visit.place(|order| {
+                let data = Reference { pid, address: locals.take(0).0 };
+                let limit = (left / shares).next_multiple_of(PAGE).min(left);
+                given = order.aim_by_reference(passage.action, data, limit, |limit| runs.take(limit));
+            });
+            locals.take(given);
+            let own = ((shares - 1) * given).min(left - given);
+            // SAFETY: the caller's promise.
+            self.outcome = unsafe { passage.copy_next(&mut locals, &mut runs, own) };
+            left -= given + own;
+            self.collect(&mut visit, |_| ());
+        }
+        self.outcome
+    }
+
     #[inline]
     fn collect(&mut self, visit: &mut Visit, read: impl FnOnce(&mut Order)) {
         let (mut polls, mut since, mut backoff, mut has_rung) = (0u32, None, Backoff::default(), false);
@@ -202,6 +194,7 @@ impl Errand<'_> {
             if let Err(cause) = unsafe { order.carry_out_in(pid) } {
                 self.outcome = Err(cause);
             }
+            true
         });
         if served && std::mem::take(&mut self.attentive) {
             self.courier.absent_for.store(ABSENCE, Relaxed);

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use super::order::Order;
+use crate::link::Processor;
 use crate::os::futex;
 use crate::rma::spin::{Apart, SpinGuard, SpinLock};
 
@@ -16,6 +17,14 @@ struct Tray {
     /// Hands the order to the server (set with release) and back to the origin (cleared with release).
     pending: AtomicBool,
     order: UnsafeCell<Order>,
+}
+
+impl Tray {
+    #[inline]
+    fn pass(&self, is_pending: bool) {
+        self.pending.store(is_pending, Release);
+        Processor::this().hand_over(self);
+    }
 }
 
 #[repr(C)]
@@ -58,16 +67,19 @@ impl Desk {
         self.next_to_serve().pending.load(Acquire)
     }
 
-    /// Gives at most `limit` orders to `carry_out`, unless somebody else is serving. Returns whether it gave any.
-    pub fn serve(&self, limit: usize, mut carry_out: impl FnMut(&mut Order)) -> bool {
+    /// Gives at most `limit` orders to `carry_out`, unless somebody else is serving. One for which that returns false is
+    /// left for another server. Returns whether any was served.
+    pub fn serve(&self, limit: usize, mut carry_out: impl FnMut(&mut Order) -> bool) -> bool {
         let Some(_guard) = self.server.lock.try_lock() else { return false };
         let mut served = 0;
         while served < limit && self.has_orders() {
             let tray = self.next_to_serve();
             // SAFETY: the order is pending, and this is the only server.
-            carry_out(unsafe { &mut *tray.order.get() });
+            if !carry_out(unsafe { &mut *tray.order.get() }) {
+                break;
+            }
             self.server.next.store(self.server.next.load(Relaxed).wrapping_add(1), Relaxed);
-            tray.pending.store(false, Release);
+            tray.pass(false);
             served += 1;
         }
         served > 0
@@ -112,7 +124,7 @@ impl Visit<'_> {
         let tray = &self.desk.trays[self.collected.wrapping_add(self.out) % TRAYS];
         // SAFETY: the tray is not pending, and this is the only origin.
         fill(unsafe { &mut *tray.order.get() });
-        tray.pending.store(true, Release);
+        tray.pass(true);
         self.out += 1;
     }
 
@@ -143,8 +155,11 @@ mod tests {
         // SAFETY: zeroed memory is an empty desk.
         let desk = unsafe { Box::<Desk>::new_zeroed().assume_init() };
         let (served, finished) = (AtomicU64::new(0), AtomicBool::new(false));
-        // SAFETY: the reply has room for the eight bytes that the order was aimed at.
-        let stamp = |order: &mut Order| unsafe { order.reply().cast::<u64>().write(served.fetch_add(1, Relaxed)) };
+        let stamp = |order: &mut Order| {
+            // SAFETY: the reply has room for the eight bytes that the order was aimed at.
+            unsafe { order.reply().cast::<u64>().write(served.fetch_add(1, Relaxed)) };
+            true
+        };
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 while !finished.load(Relaxed) {
@@ -155,9 +170,10 @@ mod tests {
             let (mut random, mut visit) = (fastrand::Rng::with_seed(5), desk.visit(|| ()));
             let mut stamps = Vec::new();
             while stamps.len() < ORDERS {
-                match random.u8(..3) {
+                match random.u8(..4) {
                     0 if visit.out() < TRAYS => visit.place(|order| _ = order.aim(Action::Keep, true, 8, |_| (0, 8))),
                     1 => _ = desk.serve(1, stamp),
+                    2 => assert!(!desk.serve(1, |_| false)),
                     // SAFETY: a server wrote the reply.
                     _ => stamps.extend(visit.collect().map(|order| unsafe { order.reply().cast::<u64>().read() })),
                 }

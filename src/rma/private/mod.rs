@@ -8,6 +8,7 @@ mod courier;
 mod desk;
 mod office;
 mod order;
+mod passage;
 mod rivalry;
 
 pub use courier::Courier;

@@ -4,41 +4,83 @@ use std::io;
 use std::mem::MaybeUninit;
 
 use crate::link::Payload;
-use crate::os::cross_memory::{self, range};
+use crate::os::cross_memory::{self, Ranges, range};
 use crate::rma::action::Action;
 
 /// Small enough that origin and target work on an operation at the same time. A multiple of every element's size.
 pub const PAYLOAD_BYTES: usize = 8 << 10;
 const MAX_RUNS: usize = 512;
+/// The most that an order by reference copies, and the most that it combines, which is read into the cache first.
+const LONGEST_COPY: usize = 256 << 10;
+const LONGEST_COMBINATION: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C, packed(4))]
 struct Run {
     address: usize,
     bytes: usize,
+}
+
+/// Contiguous memory of the origin's, which the server has the kernel read the operand from or write the reply to.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Reference {
+    pub pid: u32,
+    pub address: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+enum Cargo {
+    InPayload,
+    /// The payload is a [`Reference`].
+    Referred,
+    /// The same, but the kernel did not let the target in, so the origin has to serve it.
+    Refused,
 }
 
 /// The payload holds the operand and then the target's old bytes. An order for a few elements, and its reply, fit
 /// the cache line that announces it.
 #[repr(C)]
 pub struct Order {
+    bytes: u32,
+    run_count: u16,
     action: Action,
     fetches: bool,
-    bytes: u16,
-    run_count: u16,
+    cargo: Cargo,
     first_run: Run,
     payload: [MaybeUninit<u8>; PAYLOAD_BYTES],
     further_runs: [Run; MAX_RUNS - 1],
 }
+
+// With the flag before it, the payload starts in the middle of that line.
+const _: () = assert!(align_of::<Order>() + std::mem::offset_of!(Order, payload) == 32);
 
 impl Order {
     /// Takes runs from `next_run`, which is given the most bytes that still fit, and at most `limit` in all.
     /// Returns how many bytes of the target the order covers.
     #[inline]
     pub fn aim(
-        &mut self, action: Action, fetches: bool, limit: usize, mut next_run: impl FnMut(usize) -> (usize, usize),
+        &mut self, action: Action, fetches: bool, limit: usize, next_run: impl FnMut(usize) -> (usize, usize),
     ) -> usize {
-        let limit = limit.min(PAYLOAD_BYTES / (action.operand_ratio() + usize::from(fetches)).next_power_of_two());
+        (self.action, self.fetches, self.cargo) = (action, fetches, Cargo::InPayload);
+        let room = PAYLOAD_BYTES / (action.operand_ratio() + usize::from(fetches)).next_power_of_two();
+        self.take_runs(limit.min(room), next_run)
+    }
+
+    /// The same for a get, a put or an accumulation whose data stays at the origin.
+    pub fn aim_by_reference(
+        &mut self, action: Action, data: Reference, limit: usize, next_run: impl FnMut(usize) -> (usize, usize),
+    ) -> usize {
+        (self.action, self.fetches, self.cargo) = (action, action == Action::Keep, Cargo::Referred);
+        // SAFETY: the payload is larger.
+        unsafe { self.operand().cast::<Reference>().write_unaligned(data) };
+        let room = if matches!(action, Action::Combine(..)) { LONGEST_COMBINATION } else { LONGEST_COPY };
+        self.take_runs(limit.min(room), next_run)
+    }
+
+    #[inline]
+    fn take_runs(&mut self, limit: usize, mut next_run: impl FnMut(usize) -> (usize, usize)) -> usize {
         let (mut total, mut count) = (0, 0);
         while total < limit && count < MAX_RUNS {
             let (address, bytes) = next_run(limit - total);
@@ -47,12 +89,12 @@ impl Order {
             total += bytes;
             count += 1;
         }
-        (self.action, self.fetches, self.bytes, self.run_count) = (action, fetches, total as u16, count as u16);
+        (self.bytes, self.run_count) = (total as u32, count as u16);
         total
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes.into()
+        self.bytes as usize
     }
 
     pub fn operand(&mut self) -> *mut u8 {
@@ -68,13 +110,42 @@ impl Order {
         std::iter::once(self.first_run).chain(self.further_runs[..usize::from(self.run_count) - 1].iter().copied())
     }
 
+    fn ranges(&self) -> Ranges {
+        self.runs().map(|run| range(run.address, run.bytes)).collect()
+    }
+
+    fn reference(&mut self) -> Option<Reference> {
+        // SAFETY: `aim_by_reference` wrote it.
+        (self.cargo != Cargo::InPayload).then(|| unsafe { self.operand().cast::<Reference>().read_unaligned() })
+    }
+
+    /// Returns false, having combined nothing, if only the origin can serve it.
+    ///
     /// # Safety
     /// The order's runs must be this process's window memory.
-    pub unsafe fn carry_out(&mut self) {
-        let (operand, reply) = (self.operand(), self.reply());
+    pub unsafe fn carry_out(&mut self) -> bool {
+        // SAFETY: the caller's promise; `aim` left room in the payload, and the origin writes both ranges anew.
+        unsafe {
+            if let Some(data) = self.reference() {
+                if self.cargo == Cargo::Referred && self.reach_into_origin(data).is_err() {
+                    self.cargo = Cargo::Refused;
+                }
+                return self.cargo == Cargo::Referred;
+            }
+            let (operand, reply) = (self.operand(), self.reply());
+            self.apply(operand, reply);
+            let further_runs = usize::from(self.run_count - 1) * size_of::<Run>();
+            Payload::new(operand, reply.offset_from_unsigned(operand), true).spend();
+            Payload::new(self.further_runs.as_mut_ptr().cast(), further_runs, true).spend();
+        }
+        true
+    }
+
+    #[inline]
+    unsafe fn apply(&self, operand: *const u8, reply: *mut u8) {
         let mut done = 0;
         for Run { address, bytes } in self.runs() {
-            // SAFETY: the caller vouches for the run, and `aim` left room in the payload.
+            // SAFETY: the caller vouches for the run, the operand and, if it is wanted, the reply.
             unsafe {
                 if self.fetches {
                     reply.add(done).copy_from_nonoverlapping(address as *const u8, bytes);
@@ -83,35 +154,51 @@ impl Order {
             }
             done += bytes;
         }
-        let further_runs = usize::from(self.run_count - 1) * size_of::<Run>();
-        // SAFETY: the origin writes both anew for the next order, and the reply starts after the operand.
+    }
+
+    /// The kernel pins only the other process's pages, so scattered runs are cheap on this side.
+    #[inline(never)]
+    unsafe fn reach_into_origin(&self, Reference { pid, address }: Reference) -> io::Result<()> {
+        let remote = &mut [range(address, self.bytes())];
+        // SAFETY: the caller vouches for the runs, the origin offered its range, and the copy has room.
         unsafe {
-            Payload::new(operand, reply.offset_from_unsigned(operand), true).spend();
-            Payload::new(self.further_runs.as_mut_ptr().cast(), further_runs, true).spend();
+            match self.action {
+                Action::Keep => cross_memory::write(pid, &mut self.ranges(), remote),
+                Action::Replace => cross_memory::read(pid, &mut self.ranges(), remote),
+                _ => {
+                    let mut copy = Box::<[u8]>::new_uninit_slice(self.bytes());
+                    cross_memory::read(pid, &mut [range(copy.as_mut_ptr() as usize, self.bytes())], remote)?;
+                    self.apply(copy.as_ptr().cast(), std::ptr::null_mut());
+                    Ok(())
+                }
+            }
         }
     }
 
     /// # Safety
-    /// The order's runs must be window memory of process `pid`.
+    /// This is the order's origin, and its runs must be window memory of process `pid`.
     pub unsafe fn carry_out_in(&mut self, pid: u32) -> io::Result<()> {
-        let (operand, reply, bytes) = (self.operand(), self.reply(), self.bytes());
-        let remote =
-            || -> smallvec::SmallVec<[_; 32]> { self.runs().map(|run| range(run.address, run.bytes)).collect() };
-        let mut scratch = [MaybeUninit::<u8>::uninit(); PAYLOAD_BYTES];
-        let copy = scratch.as_mut_ptr().cast::<u8>();
+        let (operand, reply) = match self.reference() {
+            Some(Reference { address, .. }) => (address as *mut u8, address as *mut u8),
+            None => (self.operand(), self.reply()),
+        };
+        let (bytes, local) = (self.bytes(), |start: *mut u8| [range(start as usize, self.bytes())]);
         // SAFETY: the caller vouches for the runs; the copy, the operand and the reply each have room for them.
         unsafe {
-            if self.fetches || self.action != Action::Replace {
-                cross_memory::read(pid, &mut [range(copy as usize, bytes)], &mut remote())?;
-            }
-            if self.fetches {
-                reply.copy_from_nonoverlapping(copy, bytes);
-            }
-            if self.action != Action::Keep {
-                self.action.apply(operand, copy, bytes);
-                cross_memory::write(pid, &mut [range(copy as usize, bytes)], &mut remote())?;
+            match (self.action, self.fetches) {
+                (Action::Keep, true) => cross_memory::read(pid, &mut local(reply), &mut self.ranges()),
+                (Action::Replace, false) => cross_memory::write(pid, &mut local(operand), &mut self.ranges()),
+                _ => {
+                    let mut scratch = Box::<[u8]>::new_uninit_slice(bytes);
+                    let copy = scratch.as_mut_ptr().cast::<u8>();
+                    cross_memory::read(pid, &mut local(copy), &mut self.ranges())?;
+                    if self.fetches {
+                        reply.copy_from_nonoverlapping(copy, bytes);
+                    }
+                    self.action.apply(operand, copy, bytes);
+                    cross_memory::write(pid, &mut local(copy), &mut self.ranges())
+                }
             }
         }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Chooses who copies a long run: the kernel, or the two processes through the desk.
+//! Chooses who copies a long operand: the kernel, or the two processes through the desk.
 //!
 //! Between cores that share a cache the desk is twice as fast, and between others the kernel may be. A guest cannot see
 //! which holds, and its host may move it at any time, so the origin keeps measuring.
