@@ -56,6 +56,19 @@ impl Place {
         self.arena.granules != 0
     }
 
+    pub fn to_bytes(self) -> [u8; size_of::<Self>()] {
+        // SAFETY: it is made of integers, with no padding.
+        unsafe { std::mem::transmute(self) }
+    }
+
+    /// Nowhere, unless they are as many as `to_bytes` gives.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        // SAFETY: as in `to_bytes`.
+        bytes
+            .try_into()
+            .map_or(Self::default(), |bytes| unsafe { std::mem::transmute::<[u8; size_of::<Self>()], Self>(bytes) })
+    }
+
     pub fn advanced(self, bytes: usize) -> Self {
         Self { offset: self.offset + bytes, ..self }
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::together::agree;
 use crate::coll::{Team, plain};
 use crate::error::Result;
-use crate::heap::{Block, Owner, Place, View};
+use crate::heap::{Block, Place, View};
 use crate::rma::{FarWord, Host, ServedWord};
 use crate::sync::Shared;
 
@@ -36,16 +36,14 @@ impl SharedPointer {
         let (endpoint, first) = (team.endpoint(), team.channel().addressed().peer(0));
         let pointer = match own {
             Some((own, _)) => Ok(own),
-            None if endpoint.is_local(first) => {
-                host.heap.view(Owner { number: first.0, pid: endpoint.pid_of(first) }, place).map(Self::Mapped)
-            }
+            None if endpoint.is_local(first) => endpoint.view(first, place).map(Self::Mapped),
             None => Ok(Self::Far(FarWord::new(host, team.channel().id(), first))),
         };
         agree(team, pointer).await
     }
 
     fn own(team: &Team, host: &Host, position: usize) -> Result<(Self, Place)> {
-        let block = host.heap.allocate(size_of::<u64>(), align_of::<u64>())?;
+        let block = host.heap().allocate(size_of::<u64>(), align_of::<u64>())?;
         // SAFETY: the block is the pointer's.
         let (word, place) = (unsafe { word_at(block.address()) }, block.place());
         word.store(position as u64, SeqCst);

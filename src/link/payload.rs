@@ -12,6 +12,9 @@ use super::processor::{LINE, Processor};
 
 /// From this length on, a message is written straight to memory: it would not stay in the cache, which other ranks share.
 static OUTGROWS_CACHE: LazyLock<usize> = LazyLock::new(|| {
+    if Processor::this() == Processor::Other {
+        return usize::MAX;
+    }
     // SAFETY: it takes no pointer.
     let cache = unsafe { libc::sysconf(libc::_SC_LEVEL3_CACHE_SIZE) };
     usize::try_from(cache / 4).unwrap_or(0).clamp(SHORTEST_OUTGROWING, 4 * SHORTEST_OUTGROWING)
@@ -76,15 +79,38 @@ impl Payload<'_> {
     /// It has that many, and `to` has room for them.
     #[inline(always)]
     pub unsafe fn spend_into(self, to: *mut u8, bytes: usize, total: usize) {
-        // SAFETY: the promises of the caller and the constructor; only processors with AVX2 like marks.
+        // SAFETY: the promises of the caller and the constructor; only processors with AVX2 like marks or bypass the cache.
         unsafe {
             #[cfg(target_arch = "x86_64")]
-            if self.wants_marks {
-                let from = self.start.cast_mut();
-                let bypasses = total > SHORTEST_OUTGROWING && total >= *OUTGROWS_CACHE;
-                return if bypasses { stream_and_mark(from, to, bytes) } else { copy_and_mark(from, to, bytes) };
+            if total > SHORTEST_OUTGROWING && total >= *OUTGROWS_CACHE {
+                return self.stream_into(to, bytes);
+            } else if self.wants_marks {
+                return copy_and_mark(self.start.cast_mut(), to, bytes);
             }
             copy_bytes(self.start, to, bytes);
+        }
+    }
+
+    /// Writes past the cache, which saves reading the lines that are about to be overwritten.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn stream_into(self, to: *mut u8, bytes: usize) {
+        use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+        let (from, first) = (self.start, to.align_offset(LINE).min(bytes));
+        let end = first + (bytes - first) / LINE * LINE;
+        // SAFETY: every access lies within the caller's ranges, the streamed ones are aligned, and the fence orders them.
+        unsafe {
+            copy_bytes(from, to, first);
+            for at in (first..end).step_by(LINE) {
+                for half in [at, at + LINE / 2] {
+                    _mm256_stream_si256(to.add(half).cast(), _mm256_loadu_si256(from.add(half).cast()));
+                }
+                if self.wants_marks {
+                    from.add(at).cast_mut().write_volatile(0);
+                }
+            }
+            copy_bytes(from.add(end), to.add(end), bytes - end);
+            _mm_sfence();
         }
     }
 }
@@ -105,27 +131,6 @@ unsafe fn copy_and_mark(from: *mut u8, to: *mut u8, bytes: usize) {
             copy_bytes(from.add(whole), to.add(whole), bytes - whole);
             from.add(whole).write_volatile(0);
         }
-    }
-}
-
-/// The same past the cache, which saves reading the lines that are about to be overwritten.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-unsafe fn stream_and_mark(from: *mut u8, to: *mut u8, bytes: usize) {
-    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-    let first = to.align_offset(LINE).min(bytes);
-    let end = first + (bytes - first) / LINE * LINE;
-    // SAFETY: every access lies within the caller's ranges, the streamed ones are aligned, and the fence orders them.
-    unsafe {
-        copy_and_mark(from, to, first);
-        for at in (first..end).step_by(LINE) {
-            for half in [at, at + LINE / 2] {
-                _mm256_stream_si256(to.add(half).cast(), _mm256_loadu_si256(from.add(half).cast()));
-            }
-            from.add(at).write_volatile(0);
-        }
-        copy_and_mark(from.add(end), to.add(end), bytes - end);
-        _mm_sfence();
     }
 }
 

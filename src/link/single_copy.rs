@@ -40,10 +40,10 @@ impl SharedCopy {
         self.bytes.div_ceil(2).next_multiple_of(4096).clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
     }
 
-    /// The ranges of a chunk in the sender and in the receiver.
-    fn ranges(&self, chunk: u64) -> [[libc::iovec; 1]; 2] {
-        let offset = chunk as usize * self.chunk_bytes();
-        [self.from, self.to].map(|start| [range(start + offset, self.chunk_bytes().min(self.bytes - offset))])
+    /// Its offset and length.
+    fn chunk(&self, number: u64) -> (usize, usize) {
+        let offset = number as usize * self.chunk_bytes();
+        (offset, self.chunk_bytes().min(self.bytes - offset))
     }
 
     fn claim(&self, desk: &Desk, from_front: bool) -> Option<u64> {
@@ -67,19 +67,18 @@ impl Door {
         })
     }
 
-    /// On the receiver's own door: copies from process `pid`, after telling `invite` how the sender can help.
+    /// On the receiver's own door: has `read` copy pieces by offset and length, after telling `invite` how the sender can
+    /// help.
     ///
     /// # Safety
     /// `to` must be writable for `bytes`.
     pub unsafe fn pull(
-        &self, pid: u32, from: usize, to: usize, bytes: usize, invite: Option<impl FnOnce(SharedCopy)>,
+        &self, from: usize, to: usize, bytes: usize, read: impl Fn(usize, usize) -> io::Result<()>,
+        invite: Option<impl FnOnce(SharedCopy)>,
     ) -> io::Result<()> {
-        // SAFETY: every range read into lies within the caller's.
-        let read = |[mut from, mut to]: [[libc::iovec; 1]; 2]| unsafe { cross_memory::read(pid, &mut to, &mut from) };
-        let whole = [[range(from, bytes)], [range(to, bytes)]];
         let desk = &self.front().desk;
         let Some(invite) = invite.filter(|_| bytes > SMALLEST_CHUNK && !desk.busy.swap(true, Acquire)) else {
-            return read(whole);
+            return read(0, bytes);
         };
         let serial = ((desk.unclaimed.load(Relaxed) >> (2 * CHUNK_BITS)) + 1) % (1 << (64 - 2 * CHUNK_BITS));
         let copy = SharedCopy { serial, from, to, bytes };
@@ -89,7 +88,8 @@ impl Door {
         invite(copy);
         let mut result = Ok(());
         while let Some(chunk) = copy.claim(desk, true) {
-            result = result.and_then(|()| read(copy.ranges(chunk)));
+            let (offset, length) = copy.chunk(chunk);
+            result = result.and_then(|()| read(offset, length));
             others -= 1;
         }
         let backoff = crossbeam_utils::Backoff::new();
@@ -98,14 +98,15 @@ impl Door {
         }
         let help_failed = desk.help_failed.swap(false, Relaxed);
         desk.busy.store(false, Release);
-        if help_failed { read(whole) } else { result }
+        if help_failed { read(0, bytes) } else { result }
     }
 
     /// On the receiver's door: writes chunks of `copy` for as long as any are left.
     pub fn push(&self, copy: SharedCopy) {
         let desk = &self.front().desk;
         while let Some(chunk) = copy.claim(desk, false) {
-            let [mut from, mut to] = copy.ranges(chunk);
+            let (offset, length) = copy.chunk(chunk);
+            let [mut from, mut to] = [copy.from, copy.to].map(|start| [range(start + offset, length)]);
             // SAFETY: the receiver offered this range, and waits for every claimed chunk.
             if unsafe { cross_memory::write(self.pid(), &mut from, &mut to) }.is_err() {
                 desk.help_failed.store(true, Relaxed);

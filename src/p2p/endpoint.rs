@@ -16,6 +16,7 @@ use crate::config;
 use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::{Group, Peer};
+use crate::heap::{Heap, Owner, Place, View};
 use crate::link::{Address, Bookmark, Door, Mailbox, Node, Processor};
 use crate::os::memory_file::MemoryFile;
 use crate::progress::{Service, Tasks};
@@ -50,6 +51,7 @@ pub struct Endpoint {
     pub(crate) spare_scratch: Lock<Option<Scratch>>,
     pub(super) spares: Spares,
     pub(super) uplink: Uplink,
+    pub heap: Heap,
 }
 
 /// How much is waiting.
@@ -99,6 +101,7 @@ impl Endpoint {
             spare_scratch: Lock::default(),
             spares: Spares::default(),
             uplink: Uplink::default(),
+            heap: Heap::default(),
         });
         let mut inbound = endpoint.inbound.lock();
         inbound.matcher.flow = flow;
@@ -173,6 +176,11 @@ impl Endpoint {
     /// Zero if the peer has not started, or cannot be reached.
     pub fn pid_of(&self, peer: Peer) -> u32 {
         self.door_of(peer).map_or(0, |door| door.pid())
+    }
+
+    /// Maps a place in the heap of a peer on this node.
+    pub fn view(&self, peer: Peer, place: Place) -> Result<View> {
+        self.heap.view(Owner { number: peer.0, pid: self.pid_of(peer) }, place)
     }
 
     /// Whether this process can read the peer's memory.

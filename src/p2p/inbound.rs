@@ -6,11 +6,13 @@ use smallvec::SmallVec;
 use super::context::Context;
 use super::flow::{Account, Charge, Flow};
 use super::message::{Assembly, Body, Envelope, Filling, store};
+use super::offer::Offer;
 use super::remote::RemoteSenders;
 use super::transfer::Receive;
 use super::wire::{Kind, Lane};
 use super::{Endpoint, Message, Pattern, Status};
 use crate::group::Peer;
+use crate::heap::Place;
 use crate::link::{INLINE_BYTES, Inlet, POLLED_RINGS, Packet, Payload, SharedCopy, Yields};
 use crate::progress::Activity;
 use crate::sync::{Lock, Shared};
@@ -298,7 +300,11 @@ impl<I: Yields> Sender<I> {
             if kind == Kind::Whole { [packet.length as u64, 0, 0, 0] } else { packet.words() };
         let envelope = Envelope::new(&packet.label, bytes as usize);
         let body = if kind == Kind::Offer {
-            Body::Offered { address: address as usize, has_large_ring: large != 0 }
+            Body::Offered(Offer {
+                address: address as usize,
+                has_large_ring: large != 0,
+                place: Place::from_bytes(packet.bytes()),
+            })
         } else if envelope.bytes <= INLINE_BYTES {
             Body::Packed(SmallVec::from_slice(packet.bytes()))
         } else if packet.length == envelope.bytes {

@@ -3,12 +3,13 @@
 use smallvec::SmallVec;
 
 use super::flow::Charge;
+use super::offer::Offer;
 use super::transfer::{Receive, Send, State};
 use super::wire::{Kind, Ticket};
 use super::{Endpoint, Outcome, Source, Status, Transfer};
 use crate::datatype::Buffer;
 use crate::group::{Peer, Rank};
-use crate::link::{INLINE_BYTES, Label, Payload, SharedCopy};
+use crate::link::{INLINE_BYTES, Label, Payload};
 use crate::progress::Completion;
 use crate::sync::{Lock, Shared};
 
@@ -82,11 +83,7 @@ pub(super) enum Body {
     Packed(Kept),
     /// Its later packets are still to come.
     Arriving(Shared<Lock<Assembly>>),
-    /// Still with the sender, at `address` if that is not zero.
-    Offered {
-        address: usize,
-        has_large_ring: bool,
-    },
+    Offered(Offer),
     /// This process's own.
     Local(Shared<Send>),
 }
@@ -166,16 +163,15 @@ impl Message {
                 receive.completion.finish(envelope.outcome(buffer));
                 return endpoint.wake_threads();
             }
-            Body::Offered { address, has_large_ring } => {
+            Body::Offered(offer) => {
                 let end = envelope.bytes.min(buffer.bytes());
-                // Two cores streaming through a ring that stays in cache beat the kernel's page-by-page copy.
-                let prefers_ring = || {
-                    has_large_ring
-                        && end < endpoint.streams_below
-                        && endpoint.door_of(sender).is_some_and(|door| door.is_attentive())
-                };
-                if end > 0 && (address == 0 || prefers_ring() || !endpoint.copy_across(sender, address, buffer, end)) {
-                    return endpoint.clear(sender, ticket, address, Filling { receive, envelope, offset: 0, end });
+                if end > 0 && !endpoint.copy_across(sender, &offer, buffer, end) {
+                    return endpoint.clear(
+                        sender,
+                        ticket,
+                        offer.address,
+                        Filling { receive, envelope, offset: 0, end },
+                    );
                 }
             }
         }
@@ -191,25 +187,5 @@ impl Endpoint {
         if message.spilled() {
             self.spares.give_back(message.into_vec());
         }
-    }
-
-    /// Tries the single copy, which needs both sides contiguous.
-    fn copy_across(&self, sender: Peer, from: usize, buffer: &Buffer, bytes: usize) -> bool {
-        let Some(to) = buffer.contiguous().filter(|_| self.single_copy_with(sender)) else { return false };
-        let invite = |SharedCopy { serial, from, to, bytes }| {
-            // Without the invitation the receiver merely copies everything itself.
-            let _ = self.answer(sender, Kind::Invite.label(), &[serial, from as u64, to as u64, bytes as u64]);
-        };
-        // SAFETY: the receive's buffer holds `bytes`.
-        let pulled = unsafe {
-            self.mailbox.door.pull(self.pid_of(sender), from, to as usize, bytes, self.takes_help.then_some(invite))
-        };
-        if let Err(cause) = &pulled {
-            log::info!("single copy from process {} failed ({cause}); using the ring", self.pid_of(sender));
-            if cause.raw_os_error() != Some(libc::EFAULT) {
-                self.peers.get(sender).forbid_single_copy();
-            }
-        }
-        pulled.is_ok()
     }
 }

@@ -7,6 +7,7 @@ mod endpoint;
 mod flow;
 mod inbound;
 mod message;
+mod offer;
 mod operation;
 mod outbound;
 mod peers;

@@ -14,6 +14,7 @@ use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
+use crate::heap::Place;
 use crate::link::{Door, LARGEST_PALLET, Label, Outlet, Sends};
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
@@ -47,6 +48,7 @@ struct Queued {
     kind: Kind,
     offset: usize,
     end: usize,
+    place: Option<Box<Place>>,
 }
 
 /// Small enough that the receiver copies one part out while the sender copies the next in.
@@ -78,6 +80,12 @@ impl Queued {
                 Kind::Offer => &opening[..],
                 _ => &[],
             };
+            if let Some(place) = self.place.as_ref().map(|place| place.to_bytes()) {
+                // SAFETY: there is room for as many bytes.
+                let fill = |to: *mut u8| unsafe { to.copy_from_nonoverlapping(place.as_ptr(), place.len()) };
+                let is_sent = outlet.try_send(self.kind.with(*label), words, place.len(), fill);
+                return (is_sent, is_sent);
+            }
             let mut length = part.min(self.end - self.offset);
             if outlet.has_pallet(length.min(LARGEST_PALLET)) {
                 length = length.min(LARGEST_PALLET);
@@ -189,12 +197,19 @@ impl Endpoint {
             Mode::Standard => (if bytes <= WHOLE_LIMIT { Kind::Whole } else { Kind::Start }, false),
         };
         let send = self.new_send(to, label, data, is_answered);
-        let queued = Queued { send: send.clone(), kind, offset: 0, end: if kind == Kind::Offer { 0 } else { bytes } };
+        let (end, place) = if kind == Kind::Offer { (0, self.place_for(to, data)) } else { (bytes, None) };
+        let queued = Queued { send: send.clone(), kind, offset: 0, end, place };
         match self.enqueue(to, |outbound| outbound.messages.push_back(queued)) {
             Ok(()) if send.completion.is_done() => Transfer::SENT,
             Ok(()) => Transfer(State::Sending(send)),
             Err(error) => Transfer::done(error),
         }
+    }
+
+    /// Where the peer could map the data.
+    fn place_for(&self, peer: Peer, data: &Buffer) -> Option<Box<Place>> {
+        let start = data.contiguous().filter(|_| !self.is_remote(peer))?;
+        self.heap.place_of(start as usize, data.bytes()).map(Box::new)
     }
 
     /// The peer's sending side, with its door mapped.
@@ -274,7 +289,7 @@ impl Endpoint {
         // The ring that carried the offer is open, so this cannot fail.
         let _ = self.enqueue(receiver, |outbound| {
             if let Some(send) = outbound.answered(ticket) {
-                outbound.messages.push_back(Queued { send, kind: Kind::Data, offset: 0, end });
+                outbound.messages.push_back(Queued { send, kind: Kind::Data, offset: 0, end, place: None });
             }
         });
     }

@@ -12,6 +12,7 @@ pub(super) enum Kind {
     /// Words: the total length, and a ticket if the sender wants a `Done`.
     Start,
     /// Words: the total length, a ticket, the data's address if it is contiguous, and whether the ring is large.
+    /// Payload: the data's `Place`, if it lies in the sender's heap.
     Offer,
     More,
     Data,

@@ -53,7 +53,7 @@ struct Found {
 
 impl Found {
     fn given(host: &Host, memory: Memory) -> Self {
-        let place = host.heap.place_of(memory.base, memory.bytes).unwrap_or_default();
+        let place = host.heap().place_of(memory.base, memory.bytes).unwrap_or_default();
         Self { base: memory.base, place, ..Self::default() }
     }
 
@@ -61,7 +61,8 @@ impl Found {
         if bytes == 0 {
             return Ok(Self::default());
         }
-        let block = host.heap.allocate(bytes, hints::alignment(info)?.max(if bytes >= 4 * PAGE { PAGE } else { 1 }))?;
+        let block =
+            host.heap().allocate(bytes, hints::alignment(info)?.max(if bytes >= 4 * PAGE { PAGE } else { 1 }))?;
         let (base, place) = (block.address(), block.place());
         Ok(Self { base, place, holder: None, storage: Storage { _block: Some(block), _view: None } })
     }
@@ -97,7 +98,7 @@ impl Part {
         let extent = Extent { base: found.base, bytes, disp_unit };
         let exposure = Exposure { extent, memory: found.place, holder: found.holder, desk };
         Ok(Self {
-            control: Control::allocate(&host.heap, members, exposure)?,
+            control: Control::allocate(host.heap(), members, exposure)?,
             storage: found.storage,
             extent,
             has_desk,

@@ -8,7 +8,7 @@ use super::far::Exchange;
 use super::private::Office;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::heap::{Heap, Owner, Place, View};
+use crate::heap::{Heap, Place, View};
 use crate::p2p::Endpoint;
 use crate::progress::Service;
 use crate::sync::{Lock, Shared};
@@ -19,7 +19,6 @@ pub struct Host {
     /// Opened with the first window or file that spans nodes.
     exchange: OnceCell<Arc<Exchange>>,
     opening: Lock<()>,
-    pub heap: Heap,
     endpoint: Shared<Endpoint>,
 }
 
@@ -29,7 +28,6 @@ impl Host {
             office: OnceCell::new(),
             exchange: OnceCell::new(),
             opening: Lock::new(()),
-            heap: Heap::default(),
             endpoint: endpoint.clone(),
         })
     }
@@ -39,10 +37,15 @@ impl Host {
         &self.endpoint
     }
 
+    #[inline]
+    pub fn heap(&self) -> &Heap {
+        &self.endpoint.heap
+    }
+
     pub(super) fn office(&self) -> Result<&Arc<Office>> {
         let _guard = self.opening.lock();
         self.office
-            .get_or_try_init(|| Office::open(&self.heap).inspect(|office| self.endpoint.add_service(office.clone())))
+            .get_or_try_init(|| Office::open(self.heap()).inspect(|office| self.endpoint.add_service(office.clone())))
     }
 
     pub(super) fn exchange(&self) -> Result<&Arc<Exchange>> {
@@ -63,13 +66,13 @@ impl Host {
     }
 
     pub(super) fn view(&self, peer: Peer, place: Place) -> Result<View> {
-        self.heap.view(Owner { number: peer.0, pid: self.endpoint.pid_of(peer) }, place)
+        self.endpoint.view(peer, place)
     }
 
     /// The address here of a place in any process's heap, and what keeps it mapped.
     pub(super) fn map(&self, peer: Peer, place: Place) -> Result<(usize, Option<View>)> {
         if peer == self.endpoint.me() {
-            return Ok((self.heap.address_of(place), None));
+            return Ok((self.heap().address_of(place), None));
         }
         self.view(peer, place).map(|view| (view.address(), Some(view)))
     }

@@ -126,7 +126,7 @@ impl Window {
 
     pub fn attach(&self, base: usize, bytes: usize) -> Result<()> {
         self.require_dynamic()?;
-        self.attachments.lock().attach(&self.host.heap, self.control.directory(), base, bytes)
+        self.attachments.lock().attach(self.host.heap(), self.control.directory(), base, bytes)
     }
 
     pub fn detach(&self, base: usize) -> Result<()> {
