@@ -30,7 +30,7 @@ pub use mailbox::{Bookmark, Inlet, Mailbox, Outlet, POLLED_RINGS};
 pub use network::{Fetch, Handler, LARGEST_POST, Line, Network, Post, Traffic};
 pub use pallets::LARGEST_PALLET;
 pub use payload::Payload;
-pub use processor::{Processor, allow_for_answer};
+pub use processor::{Processor, allow_for_answer, prefetch};
 pub use ring::{INLINE_BYTES, Label, Packet};
 pub use single_copy::SharedCopy;
 pub use ucx::has_ucx;

@@ -66,7 +66,7 @@ impl Processor {
     /// The same for a payload, unless it is so long that this would hold the writer up.
     #[inline(always)]
     pub fn hand_over_payload(self, start: *const u8, bytes: usize) {
-        if self == Self::RecentXeon && bytes <= 4 << 10 {
+        if self == Self::RecentXeon && bytes <= 2 << 10 {
             (0..bytes).step_by(LINE).for_each(|at| self.hand_over(start.wrapping_add(at)));
         }
     }
@@ -78,6 +78,17 @@ impl Processor {
             std::hint::spin_loop();
         }
     }
+}
+
+/// Asks for a line that will soon be read.
+#[inline(always)]
+pub fn prefetch<T>(line: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    let _ = line;
 }
 
 /// Lets some tens of nanoseconds go by. No answer comes sooner, and a look meanwhile would take the line back from the

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::pallets::Pallets;
 use super::primitives::{AtomicU32, AtomicU64, UnsafeCell};
-use super::processor::Processor;
+use super::processor::{Processor, prefetch};
 use super::shuttle::Shuttle;
 
 pub const INLINE_BYTES: usize = 40;
@@ -367,12 +367,7 @@ impl Reader {
     /// Asks for a later slot's line, so that a run of packets does not pay for each miss in turn.
     #[inline(always)]
     pub fn prefetch(&self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch changes nothing.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch(std::ptr::from_ref(self.ring.slot(self.next.slot.wrapping_add(4))).cast(), _MM_HINT_T0);
-        }
+        prefetch(self.ring.slot(self.next.slot.wrapping_add(4)));
     }
 
     /// Returns whether the writer was given room, which happens a quarter of the ring at a time.

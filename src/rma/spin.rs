@@ -18,16 +18,20 @@ impl<T> Deref for Apart<T> {
 }
 
 /// Spins at first, and then lets a process that lost its core finish.
-#[derive(Default)]
-pub struct Backoff(u32);
+pub struct Backoff {
+    spins_left: u32,
+}
 
 impl Backoff {
-    const SPINS: u32 = 128;
+    /// A few microseconds.
+    pub const SHORT: Self = Self { spins_left: 128 };
+    /// For a process that is known to be at work.
+    pub const LONG: Self = Self { spins_left: 2048 };
 
     #[inline]
     pub fn pause(&mut self) {
-        if self.0 < Self::SPINS {
-            self.0 += 1;
+        if self.spins_left > 0 {
+            self.spins_left -= 1;
             std::hint::spin_loop();
         } else {
             std::thread::yield_now();
@@ -56,7 +60,7 @@ impl SpinLock {
 
     #[cold]
     fn lock_contended(&self, meanwhile: &dyn Fn()) -> SpinGuard<'_> {
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::SHORT;
         loop {
             meanwhile();
             backoff.pause();

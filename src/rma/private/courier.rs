@@ -163,7 +163,9 @@ impl Errand<'_> {
 
     #[inline]
     fn collect(&mut self, visit: &mut Visit, read: impl FnOnce(&mut Order)) {
-        let (mut polls, mut since, mut backoff, mut has_rung) = (0u32, None, Backoff::default(), false);
+        let (mut polls, mut since, mut has_rung) = (0u32, None, false);
+        // A helper thread may need this very core.
+        let mut backoff = if self.attentive && self.courier.pid.is_some() { Backoff::LONG } else { Backoff::SHORT };
         loop {
             if let Some(order) = visit.collect() {
                 return read(order);

@@ -3,7 +3,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 
-use crate::link::Payload;
+use crate::link::{Payload, prefetch};
 use crate::os::cross_memory::{self, Ranges, range};
 use crate::rma::action::Action;
 
@@ -166,6 +166,11 @@ impl Order {
                 Action::Keep => cross_memory::write(pid, &mut self.ranges(), remote),
                 Action::Replace => cross_memory::read(pid, &mut self.ranges(), remote),
                 _ => {
+                    // They come over while the kernel works.
+                    self.further_runs[..usize::from(self.run_count) - 1]
+                        .iter()
+                        .step_by(4)
+                        .for_each(|run| prefetch(run));
                     let mut copy = Box::<[u8]>::new_uninit_slice(self.bytes());
                     cross_memory::read(pid, &mut [range(copy.as_mut_ptr() as usize, self.bytes())], remote)?;
                     self.apply(copy.as_ptr().cast(), std::ptr::null_mut());

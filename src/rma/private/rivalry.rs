@@ -3,8 +3,10 @@
 //! Between cores that share a cache the desk is twice as fast, and between others the kernel may be. A guest cannot see
 //! which holds, and its host may move it at any time, so the origin keeps measuring.
 
-/// Of so many operations, a few early ones try the way that has been losing. The first of them finds the caches cold.
-const PERIOD: u32 = 128;
+/// In each period, a few early operations try the way that has been losing. The first of them finds the caches cold.
+/// Periods grow for as long as the winner stays.
+const SHORTEST_PERIOD: u32 = 32;
+const LONGEST_PERIOD: u32 = 1024;
 const TRIALS: std::ops::Range<u32> = 4..7;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,18 +19,26 @@ pub struct Rivalry {
     /// Seconds for a byte.
     costs: [f32; 2],
     operations: u32,
+    period: u32,
+    kernel_won: bool,
 }
 
 impl Default for Rivalry {
     fn default() -> Self {
-        Self { costs: [f32::INFINITY; 2], operations: 0 }
+        Self { costs: [f32::INFINITY; 2], operations: 0, period: SHORTEST_PERIOD, kernel_won: false }
     }
 }
 
 impl Rivalry {
     pub fn choose(&mut self) -> Way {
-        self.operations = (self.operations + 1) % PERIOD;
         let kernel_wins = self.costs[Way::Kernel as usize] < self.costs[Way::Desk as usize];
+        if std::mem::replace(&mut self.kernel_won, kernel_wins) != kernel_wins {
+            self.period = SHORTEST_PERIOD;
+        }
+        self.operations += 1;
+        if self.operations >= self.period {
+            (self.operations, self.period) = (0, LONGEST_PERIOD.min(2 * self.period));
+        }
         if kernel_wins != TRIALS.contains(&self.operations) { Way::Kernel } else { Way::Desk }
     }
 
@@ -56,8 +66,9 @@ mod tests {
     #[test]
     fn the_choice_follows_the_costs_and_trials_are_rare() {
         let mut rivalry = Rivalry::default();
-        assert!(by_kernel(&mut rivalry, 1.5) > 9_600);
-        assert!(by_kernel(&mut rivalry, 0.5) < 400);
-        assert!(by_kernel(&mut rivalry, 2.0) > 9_600);
+        assert!(by_kernel(&mut rivalry, 1.5) > 9_900);
+        assert!(by_kernel(&mut rivalry, 0.5) < 1_100);
+        assert!(by_kernel(&mut rivalry, 0.5) < 40);
+        assert!(by_kernel(&mut rivalry, 2.0) > 9_900);
     }
 }
