@@ -6,11 +6,13 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::MmapRaw;
 use rustc_hash::FxHashMap;
 
 use super::pallets::{Ledger, Pallets};
+use super::processor::Processor;
 use super::ring::Slot;
 use super::shuttle::Shuttle;
 use crate::error::Result;
@@ -26,11 +28,29 @@ struct Side {
     ledger: Ledger,
 }
 
+/// A line that could be the shuttle. Processors fetch lines in twos.
+#[repr(C, align(128))]
+struct Track {
+    slot: Slot,
+    /// In the first track only: the number of the one in use, from 1. The side that comes first chooses.
+    chosen: AtomicU32,
+}
+
 /// Starts a berth, and is all zeroes at first.
 #[repr(C, align(4096))]
 struct Head {
     sides: [Side; 2],
-    shuttle: Slot,
+    tracks: [Track; 16],
+}
+
+impl Head {
+    fn shuttle(&self) -> &Slot {
+        let read = |track: &Track| _ = std::hint::black_box(track.slot.sequence.load(Relaxed));
+        let choose = |known| (known == 0).then(|| Processor::this().nearest(&self.tracks, read) as u32 + 1);
+        let chosen = &self.tracks[0].chosen;
+        let _ = chosen.fetch_update(Relaxed, Relaxed, choose);
+        &self.tracks[chosen.load(Relaxed) as usize - 1].slot
+    }
 }
 
 /// For a reader, which has nobody to refuse.
@@ -63,21 +83,21 @@ impl Pairs {
 }
 
 impl Pair {
-    fn parts(&self) -> (&Slot, &Side, NonNull<u8>) {
+    fn parts(&self) -> (&Head, &Side, NonNull<u8>) {
         assert!(self.berth.len() == BERTH_BYTES);
         // SAFETY: a mapping starts a page, this one holds a head and pallets, and a head is valid whatever its bytes.
         unsafe {
             let head = NonNull::new_unchecked(self.berth.as_mut_ptr()).cast::<Head>();
-            (&head.as_ref().shuttle, &head.as_ref().sides[usize::from(self.is_second)], head.add(1).cast())
+            (head.as_ref(), &head.as_ref().sides[usize::from(self.is_second)], head.add(1).cast())
         }
     }
 
     /// # Safety
     /// It must not outlive the pair, and serves the ends of the pair's two rings alone.
     pub unsafe fn shuttle(&self) -> Shuttle {
-        let (slot, side, _) = self.parts();
+        let (head, side, _) = self.parts();
         // SAFETY: the caller's promise.
-        unsafe { Shuttle::new(slot, &side.trips, self.is_second) }
+        unsafe { Shuttle::new(head.shuttle(), &side.trips, self.is_second) }
     }
 
     /// # Safety

@@ -1,6 +1,7 @@
 //! How cache lines best travel between cores, which differs from one kind of processor to the next.
 
 use std::sync::LazyLock;
+use std::time::Instant;
 
 pub const LINE: usize = 64;
 
@@ -71,6 +72,24 @@ impl Processor {
         }
     }
 
+    /// Which of some lines, each touched by `read`, this core gets back soonest once it is handed over. The shared
+    /// cache is spread over several dies, and a message through another die's share takes a third longer.
+    pub fn nearest<T>(self, lines: &[T], read: impl Fn(&T)) -> usize {
+        let trip = |line: &T| {
+            read(line);
+            self.hand_over(line);
+            (0..8).for_each(|_| std::hint::spin_loop());
+            let began = Instant::now();
+            read(line);
+            began.elapsed()
+        };
+        let median_trip = |&index: &usize| {
+            let mut trips: [_; 5] = std::array::from_fn(|_| trip(&lines[index]));
+            *trips.select_nth_unstable(2).1
+        };
+        if self == Self::RecentXeon { (0..lines.len()).min_by_key(median_trip).unwrap_or(0) } else { 0 }
+    }
+
     /// For a loop that watches one line.
     #[inline(always)]
     pub fn between_looks(self) {
@@ -96,4 +115,16 @@ pub fn prefetch<T>(line: *const T) {
 #[inline(always)]
 pub fn allow_for_answer() {
     (0..2).for_each(|_| std::hint::spin_loop());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_recent_xeon_looks_for_the_quickest_line() {
+        let read = |&delay: &u64| std::thread::sleep(std::time::Duration::from_millis(delay));
+        assert_eq!(Processor::RecentXeon.nearest(&[20, 0, 20], read), 1);
+        assert_eq!(Processor::Amd.nearest(&[20, 0, 20], read), 0);
+    }
 }
