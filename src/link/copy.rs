@@ -14,7 +14,8 @@ pub(super) unsafe fn pack(data: &Buffer, offset: usize, to: *mut u8, bytes: usiz
     // SAFETY: the caller's promise.
     unsafe {
         match data.contiguous() {
-            Some(start) => copy_bytes(start.wrapping_add(offset), to, bytes),
+            Some(start) if bytes <= LINE => copy_short(start.wrapping_add(offset), to, bytes),
+            Some(start) => copy_longer_in(start.add(offset), to, bytes),
             None => data.pack(offset, to, bytes),
         }
     }
@@ -67,21 +68,34 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
     }
 }
 
+/// Into lines that their last reader holds.
+#[inline]
+unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if bytes >= 32 << 10 && Processor::this().claims_ahead() {
+        // SAFETY: the caller's promise, on a processor with AVX2.
+        return unsafe { copy_lines::<{ 24 * LINE }>(from, to, bytes) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_longer(from, to, bytes) }
+}
+
 #[inline]
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     // The C library would use `rep movsb`, which is slow to start and while lines change hands between caches.
     #[cfg(target_arch = "x86_64")]
     if bytes >= 2 << 10 && bytes < Processor::this().long_copy() && std::is_x86_feature_detected!("avx2") {
         // SAFETY: the caller's promise, on a processor with AVX2.
-        return unsafe { copy_lines(from, to, bytes) };
+        return unsafe { copy_lines::<0>(from, to, bytes) };
     }
     // SAFETY: the caller's promise.
     unsafe { to.copy_from_nonoverlapping(from, bytes) }
 }
 
+/// Claims the target's lines `AHEAD` bytes before it writes them.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize) {
+unsafe fn copy_lines<const AHEAD: usize>(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: every line lies within the caller's ranges, which hold at least one.
     unsafe {
         let line = |at: usize| {
@@ -89,9 +103,16 @@ unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize) {
                 .cast::<[std::arch::x86_64::__m256i; 2]>()
                 .write_unaligned(from.add(at).cast::<[_; 2]>().read_unaligned())
         };
+        let claim = |at: usize| {
+            if AHEAD > 0 && at < bytes {
+                std::arch::asm!("prefetchw [{}]", in(reg) to.add(at), options(nostack, preserves_flags));
+            }
+        };
+        (0..AHEAD).step_by(LINE).for_each(claim);
         line(0);
         let mut at = LINE - to.addr() % LINE;
         while at + LINE < bytes {
+            claim(at + AHEAD);
             line(at);
             // Keeps the compiler from turning the loop back into a call.
             std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
@@ -107,14 +128,16 @@ mod tests {
 
     #[test]
     fn every_length_and_alignment_copies_exactly() {
-        let source: Vec<u8> = (0..5000).map(|at| (at % 251 + 1) as u8).collect();
-        for bytes in (0..70).chain(2040..2200).chain([4096]) {
+        let source: Vec<u8> = (0..33_000).map(|at| (at % 251 + 1) as u8).collect();
+        for bytes in (0..70).chain(2040..2200).chain([4096, 32_767, 32_768, 32_801]) {
             for shift in [0, 1, 31, 63] {
-                let mut target = vec![0; 5000];
-                // SAFETY: both vectors are long enough.
-                unsafe { copy_bytes(source.as_ptr(), target.as_mut_ptr().add(shift), bytes) };
-                assert_eq!(target[shift..shift + bytes], source[..bytes]);
-                assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
+                for copy in [copy_bytes, copy_longer_in] {
+                    let mut target = vec![0; bytes + 2 * LINE];
+                    // SAFETY: both vectors are long enough.
+                    unsafe { copy(source.as_ptr(), target.as_mut_ptr().add(shift), bytes) };
+                    assert_eq!(target[shift..shift + bytes], source[..bytes]);
+                    assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
+                }
             }
         }
     }

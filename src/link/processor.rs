@@ -47,6 +47,14 @@ impl Processor {
         if self == Self::RecentXeon { 8 << 10 } else { 32 << 10 }
     }
 
+    /// Whether a long copy into a ring gains by asking for its lines early: a tenth on Zen 3, between cores that share
+    /// no cache. AMD's later processors, which have AVX-512, stay with `rep movsb`.
+    #[cfg(target_arch = "x86_64")]
+    #[inline]
+    pub fn claims_ahead(self) -> bool {
+        self == Self::Amd && !std::is_x86_feature_detected!("avx512f")
+    }
+
     /// From this length on, two cores that each have the kernel copy a share beat two that stream through a ring.
     pub fn long_message(self) -> usize {
         if self == Self::RecentXeon { 1 << 20 } else { usize::MAX }
