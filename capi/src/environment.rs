@@ -1,6 +1,6 @@
 //! Starting and ending the world model, and what a process can ask about itself.
 
-use tercet::os::process;
+use tercet::platform::process;
 
 use crate::foundation::lifecycle::{Stage, World};
 use crate::prelude::*;
@@ -41,7 +41,7 @@ pub extern "C-unwind" fn PMPI_Finalize() -> c_int {
     let deletions = [MPI_COMM_SELF, MPI_COMM_WORLD]
         .map(|handle| delete_attributes(handle).map_or_else(|error| raise_on(CALL, handle, error), |()| MPI_SUCCESS));
     let is_alive = |handle| crate::info::is_alive(handle) || crate::attributes::is_alive(handle);
-    let ending = anytime(CALL, || watch::end_world(mpi, is_alive));
+    let ending = anytime(CALL, || tool::end_world(mpi, is_alive));
     lifecycle::end_world();
     deletions.into_iter().find(|&code| code != MPI_SUCCESS).unwrap_or(ending)
 }
@@ -96,12 +96,12 @@ pub extern "C-unwind" fn PMPI_Get_processor_name(name: Out<c_char>, resultlen: O
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Wtime() -> c_double {
-    tercet::os::clock::now().as_secs_f64()
+    tercet::platform::clock::now().as_secs_f64()
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Wtick() -> c_double {
-    tercet::os::clock::resolution().as_secs_f64()
+    tercet::platform::clock::resolution().as_secs_f64()
 }
 
 /// Only a profiler gives this a meaning. Further arguments are the caller's to pop, so they need no declaring.

@@ -1,7 +1,7 @@
 //! Info objects, which work at any time and from any thread.
 
 use tercet::object::Kind;
-use tercet::os::process;
+use tercet::platform::process;
 use tercet::sync::ProcessLock;
 
 use crate::prelude::*;
@@ -40,7 +40,7 @@ pub fn read_info(handle: MPI_Info) -> Result<Info> {
 pub fn give_info(name: &str, out: Out<MPI_Info>, info: Info) -> Result<()> {
     out.check(name)?;
     let place = INFOS.lock().insert(info)?;
-    watch::made(MPI_Info::NOUN, place);
+    tool::made(MPI_Info::NOUN, place);
     out.set(name, MPI_Info::from_handle(place))
 }
 

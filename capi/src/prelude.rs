@@ -7,7 +7,7 @@ pub use tercet::engine::Engine;
 pub use tercet::error::{Class, Error, Result};
 pub use tercet::object::{Attributes, ErrorHandler, Handle, Info, Table};
 pub use tercet::sync::{Lock, Shared};
-pub use tercet::{ensure, error, watch};
+pub use tercet::{ensure, error, tool};
 pub use tercet_abi::Abi;
 
 pub use crate::abi::constants::*;

@@ -1,4 +1,4 @@
-use tercet::os::signals;
+use tercet::platform::signals;
 
 use crate::rig::{HYDRA, OPEN_MPI, Rig, assert_all_end};
 

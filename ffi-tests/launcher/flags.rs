@@ -46,7 +46,7 @@ fn bad_input_gets_one_line_and_starts_nothing() {
 
 #[test]
 fn ranks_are_bound_unless_they_outnumber_cpus() {
-    let (rig, cpus) = (Rig::new(), tercet::os::cpus::allowed(0).len());
+    let (rig, cpus) = (Rig::new(), tercet::platform::cpus::allowed(0).len());
     let counts = |flags: String| rig.run(&format!("mpiexec {flags} env -u OMP_NUM_THREADS nproc | uniq")).lines();
     assert_eq!(counts(format!("-n {cpus}")), "1");
     assert_eq!(counts("-n 1 --bind-to hwthread".into()), "1");

@@ -1,6 +1,6 @@
 //! Jobs on several hosts. A script stands in for ssh, so every host is really this one.
 
-use tercet::os::signals;
+use tercet::platform::signals;
 
 use crate::rig::{Rig, assert_all_end};
 

@@ -141,7 +141,7 @@ impl Drop for Rig {
 pub fn assert_all_end(pids: &[u32]) {
     let give_up = Instant::now() + Duration::from_secs(10);
     while let Some(pid) =
-        pids.iter().find(|&&pid| tercet::os::process::lineage(pid).is_some_and(|facts| !facts.has_ended))
+        pids.iter().find(|&&pid| tercet::platform::process::lineage(pid).is_some_and(|facts| !facts.has_ended))
     {
         assert!(Instant::now() < give_up, "process {pid} of {pids:?} is still there");
         std::thread::sleep(Duration::from_millis(10));

@@ -66,7 +66,7 @@ fn a_launcher_that_offers_nothing_is_refused() {
 
 #[test]
 fn another_user_cannot_join() {
-    if tercet::os::process::user() != 0 {
+    if tercet::platform::process::user() != 0 {
         return eprintln!("skipped: changing user needs root");
     }
     Rig::with_rank().run("mpiexec -n 2 ./rank stranger").refused("mpiexec belongs to another user");

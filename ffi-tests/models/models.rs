@@ -1,18 +1,18 @@
 //! Runs the engine's own `ring.rs`, `shuttle.rs`, `pallets.rs` and `bell.rs` under loom, through every interleaving and reordering.
 
-#[path = "../../src/link/bell.rs"]
+#[path = "../../src/transport/bell.rs"]
 #[allow(dead_code)]
 mod bell;
-#[path = "../../src/link/pallets.rs"]
+#[path = "../../src/transport/pallets.rs"]
 #[allow(dead_code)]
 mod pallets;
-#[path = "../../src/link/processor.rs"]
+#[path = "../../src/transport/processor.rs"]
 #[allow(dead_code)]
 mod processor;
-#[path = "../../src/link/ring.rs"]
+#[path = "../../src/transport/ring.rs"]
 #[allow(dead_code)]
 mod ring;
-#[path = "../../src/link/shuttle.rs"]
+#[path = "../../src/transport/shuttle.rs"]
 #[allow(dead_code)]
 mod shuttle;
 

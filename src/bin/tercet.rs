@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use tercet::boot::abi::Abi;
 use tercet::boot::install::{Install, VERSION, path_list, shell_word};
-use tercet::os::{cpus, process};
+use tercet::platform::{cpus, process};
 use tercet::{boot, config};
 
 const HELP: &str = "Usage: tercet COMMAND
@@ -60,7 +60,7 @@ fn info(install: &Install) -> String {
     };
     let pmix = if tercet::boot::has_pmix() { "libpmix found" } else { "no libpmix on the loader's path" };
     let found = |is_there: bool| if is_there { "found" } else { "not found" };
-    let (ucx, ucc) = (found(tercet::link::has_ucx()), found(tercet::coll::ucc::is_installed()));
+    let (ucx, ucc) = (found(tercet::transport::has_ucx()), found(tercet::coll::ucc::is_installed()));
     _ = write!(
         text,
         "\nTransports\n  shared memory, on one node; {allowed} CPUs allowed, {} usable at once\n  \

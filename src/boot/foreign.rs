@@ -7,8 +7,8 @@ use super::control::{Place, SEGMENT_NAME};
 use super::{Nodes, pmi::Pmi, pmix::Pmix};
 use crate::error;
 use crate::error::{Error, Result};
-use crate::os::memory_file::MemoryFile;
-use crate::os::{cpus, local_socket, process};
+use crate::platform::memory_file::MemoryFile;
+use crate::platform::{cpus, local_socket, process};
 
 /// What Tercet needs from a launcher.
 pub trait Launcher: Send + Sync {

@@ -26,8 +26,8 @@ pub use pmix::is_available as has_pmix;
 
 use crate::config;
 use crate::error::{Error, Result};
-use crate::os::memory_file::MemoryFile;
-use crate::os::{cpus, loader, process};
+use crate::platform::memory_file::MemoryFile;
+use crate::platform::{cpus, loader, process};
 
 /// This process's membership of a job. There is one per process, and it outlives every engine.
 pub struct Job {

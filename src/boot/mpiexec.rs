@@ -13,8 +13,8 @@ use std::time::Duration;
 use super::control::{Message, Place, Program, SEAT_VARIABLE, SERVE_FLAG};
 use super::stall::Stall;
 use crate::error::{Error, Result};
-use crate::os::memory_file::MemoryFile;
-use crate::os::{loader, local_socket, process};
+use crate::platform::memory_file::MemoryFile;
+use crate::platform::{loader, local_socket, process};
 use crate::{ensure, error};
 
 pub struct Mpiexec {

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use super::control::Place;
 use super::foreign::Launcher;
 use crate::error::{Error, Result};
-use crate::os::local_socket;
+use crate::platform::local_socket;
 use crate::{ensure, error};
 
 pub struct Pmi {

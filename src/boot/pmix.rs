@@ -10,7 +10,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use super::control::Place;
 use super::foreign::Launcher;
 use crate::error::Result;
-use crate::os::{loader, process};
+use crate::platform::{loader, process};
 use crate::{ensure, error};
 
 const SONAME: &str = "libpmix.so.2";

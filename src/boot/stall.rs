@@ -46,7 +46,7 @@ pub struct Stall {
     /// The other jobs that could wake it.
     pub partners: Vec<u64>,
     pub call: String,
-    /// The caller, for [`crate::os::caller::source_line`].
+    /// The caller, for [`crate::platform::caller::source_line`].
     pub place: String,
     pub items: Vec<Item>,
 }

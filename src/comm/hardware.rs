@@ -4,7 +4,7 @@ use super::{Communicator, ProcessSet};
 use crate::coll::plain;
 use crate::error::Result;
 use crate::object::Info;
-use crate::os::cpus::{self, CpuSet, Level};
+use crate::platform::cpus::{self, CpuSet, Level};
 
 pub const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const PROCESS_SET_KEY: &str = "mpi_pset_name";

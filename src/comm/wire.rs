@@ -3,8 +3,8 @@
 use crate::error;
 use crate::error::{Class, Error, Result};
 use crate::group::Group;
-use crate::link::Address;
 use crate::p2p::{ContextId, Endpoint};
+use crate::transport::Address;
 
 fn garbled() -> Error {
     error!(Other, "the other side did not answer as this version of Tercet does")

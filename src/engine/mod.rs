@@ -14,14 +14,14 @@ use crate::comm::Communicator;
 use crate::comm::dynamic::{Names, Ports};
 use crate::error::{Error, Result};
 use crate::io::Representations;
-use crate::link::{Address, Node};
 use crate::object::{Handle, PredefinedTypes};
-use crate::os::memory_file::MemoryFile;
-use crate::os::process;
 pub use crate::p2p::Carried;
 use crate::p2p::{ContextId, Endpoint, Outgoing, SendBuffer};
+use crate::platform::memory_file::MemoryFile;
+use crate::platform::process;
 use crate::rma;
 use crate::sync::{Lock, Shared};
+use crate::transport::{Address, Node};
 
 /// Fields drop in order, so whatever uses the endpoint comes before it.
 pub struct Engine {

@@ -5,10 +5,10 @@ use rustc_hash::FxHashMap;
 use super::Engine;
 use crate::boot::stall::{Item, Stall};
 use crate::coll::Team;
-use crate::link::Network;
-use crate::os::{caller, process, thread};
 use crate::p2p::{ContextId, Pending};
+use crate::platform::{caller, process, thread};
 use crate::sync;
+use crate::transport::Network;
 
 const MOST_ITEMS: usize = 64;
 

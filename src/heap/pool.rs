@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::{ArenaName, GRANULE, IDLE_BUDGET, Place};
 use crate::error::{Error, Result};
-use crate::os::fork::CopyOnFork;
-use crate::os::memory_file::{MemoryFile, machine_bytes};
+use crate::platform::fork::CopyOnFork;
+use crate::platform::memory_file::{MemoryFile, machine_bytes};
 use crate::sync::{Lock, Shared};
 use crate::{ensure, error};
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{ArenaName, Owner, Place};
 use crate::error::{Error, Result};
-use crate::os::memory_file::MemoryFile;
+use crate::platform::memory_file::MemoryFile;
 use crate::sync::Shared;
 
 /// How much address space may be mapped before the unused mappings are looked for again.

@@ -7,7 +7,7 @@ use super::view::Region;
 use super::zeroed;
 use crate::datatype::{Buffer, Cursor};
 use crate::error::Result;
-use crate::os::disk_file::DiskFile;
+use crate::platform::disk_file::DiskFile;
 
 /// Scattered memory goes through a buffer of this size, and so do runs that are read together.
 const STAGE: usize = 1 << 20;

@@ -13,7 +13,7 @@ use crate::coll::{Team, plain};
 use crate::datatype::{Buffer, Strip};
 use crate::ensure;
 use crate::error::Result;
-use crate::os::disk_file::DiskFile;
+use crate::platform::disk_file::DiskFile;
 
 /// Runs of this size are written or read about as fast on their own.
 const LONG_RUN: usize = 16 << 10;

@@ -13,9 +13,9 @@ use crate::config;
 use crate::datatype::{Buffer, Run};
 use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
-use crate::link::{INLINE_BYTES, Inlet, LARGEST_PALLET, Label, Outlet, Packet, Payload, Sends, copy_short};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
+use crate::transport::{INLINE_BYTES, Inlet, LARGEST_PALLET, Label, Outlet, Packet, Payload, Sends, copy_short};
 
 /// A few microseconds in which a blocking receive watches the rings itself before it is posted.
 const DIRECT_TURNS: u32 = 512;

@@ -17,10 +17,10 @@ use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::{Group, Peer};
 use crate::heap::{Heap, Owner, Place, View};
-use crate::link::{Address, Bookmark, Door, Mailbox, Node, Processor};
-use crate::os::memory_file::MemoryFile;
+use crate::platform::memory_file::MemoryFile;
 use crate::progress::{Service, Tasks};
 use crate::sync::{Counter, Lock, Shared};
+use crate::transport::{Address, Bookmark, Door, Mailbox, Node, Processor};
 
 /// Past this, the turns on a core that a stream needs cost more than the kernel's page-by-page copy.
 const STREAMING_RANKS_PER_CORE: u32 = 4;

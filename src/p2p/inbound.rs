@@ -13,9 +13,9 @@ use super::wire::{Kind, Lane};
 use super::{Endpoint, Message, Pattern, Status};
 use crate::group::Peer;
 use crate::heap::Place;
-use crate::link::{INLINE_BYTES, Inlet, POLLED_RINGS, Packet, Payload, SharedCopy, Yields};
 use crate::progress::Activity;
 use crate::sync::{Lock, Shared};
+use crate::transport::{INLINE_BYTES, Inlet, POLLED_RINGS, Packet, Payload, SharedCopy, Yields};
 
 /// One busy sender must not keep a turn from ending.
 const PACKETS_PER_TURN: usize = 64;

@@ -9,9 +9,9 @@ use super::wire::{Kind, Ticket};
 use super::{Endpoint, Outcome, Source, Status, Transfer};
 use crate::datatype::Buffer;
 use crate::group::{Peer, Rank};
-use crate::link::{INLINE_BYTES, Label, Payload};
 use crate::progress::Completion;
 use crate::sync::{Lock, Shared};
+use crate::transport::{INLINE_BYTES, Label, Payload};
 
 #[derive(Clone, Copy)]
 pub(super) struct Envelope {

@@ -5,8 +5,8 @@ use super::wire::Kind;
 use crate::datatype::Buffer;
 use crate::group::Peer;
 use crate::heap::Place;
-use crate::link::{Payload, SharedCopy};
-use crate::os::cross_memory::{self, range};
+use crate::platform::cross_memory::{self, range};
+use crate::transport::{Payload, SharedCopy};
 
 /// A message that is still with its sender.
 pub(super) struct Offer {

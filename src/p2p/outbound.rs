@@ -15,9 +15,9 @@ use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
 use crate::heap::Place;
-use crate::link::{Door, LARGEST_PALLET, Label, Outlet, Sends};
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
+use crate::transport::{Door, LARGEST_PALLET, Label, Outlet, Sends};
 
 /// A message up to this size is one packet; every ring takes that. So is a longer one that finds a pallet.
 pub(super) const WHOLE_LIMIT: usize = 4096;

@@ -10,8 +10,8 @@ use super::outbound::Outbound;
 use crate::boot::Nodes;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::Address;
 use crate::sync::Lock;
+use crate::transport::Address;
 
 const PAGE: usize = 1024;
 const UNKNOWN: u8 = 0;

@@ -6,8 +6,8 @@ use super::wire::Lane;
 use super::{ContextId, Endpoint};
 use crate::boot::stall::Role;
 use crate::group::Peer;
-use crate::link::Network;
 use crate::sync::Lock;
+use crate::transport::Network;
 
 /// Internal tags below this belong to no collective.
 const FIRST_COLLECTIVE_TAG: i32 = 1 << 16;

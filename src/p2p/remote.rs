@@ -12,8 +12,8 @@ use super::wire::Ticket;
 use crate::boot::Job;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::{Address, Fetch, Line, Network, network};
 use crate::progress::Activity;
+use crate::transport::{Address, Fetch, Line, Network, network};
 
 /// Each look at the network is a system call or so, which makes a wait's spinning long; it offers its core this often.
 const IDLE_TURNS_PER_YIELD: u32 = 32;

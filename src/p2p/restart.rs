@@ -12,7 +12,7 @@ use super::message::Body;
 use super::outbound::Outbound;
 use super::remote::Parked;
 use crate::group::Peer;
-use crate::link::{Address, Bookmark, Yields};
+use crate::transport::{Address, Bookmark, Yields};
 
 /// How often a wait looks whether its peer has left.
 const DEPARTURE_CHECKS: Duration = Duration::from_millis(10);
@@ -33,7 +33,7 @@ impl Endpoint {
         if self.is_remote(peer) {
             return self.uplink.network.get().is_none_or(|network| network.is_gone(&self.address_of(peer)));
         }
-        self.door_of(peer).is_none_or(|door| door.pid() != 0 && !crate::os::process::is_alive(door.pid()))
+        self.door_of(peer).is_none_or(|door| door.pid() != 0 && !crate::platform::process::is_alive(door.pid()))
     }
 
     fn has_left(&self, peer: Peer) -> bool {

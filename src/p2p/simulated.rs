@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use super::{Carried, ContextId, Endpoint};
 use crate::boot::Nodes;
-use crate::link::network::simulated::Fabric;
-use crate::link::{Address, Traffic};
-use crate::os::children::FileLimit;
-use crate::os::memory_file::MemoryFile;
+use crate::platform::children::FileLimit;
+use crate::platform::memory_file::MemoryFile;
 use crate::progress::poll_once;
 use crate::sync::Shared;
+use crate::transport::network::simulated::Fabric;
+use crate::transport::{Address, Traffic};
 
 /// After this many rounds in which nothing moved, the job is taken to be deadlocked.
 const PATIENCE: u32 = 2000;

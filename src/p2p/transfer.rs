@@ -8,9 +8,9 @@ use super::{Blend, Endpoint, Outcome, Status};
 use crate::datatype::{Buffer, Scratch};
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::Label;
 use crate::progress::Completion;
 use crate::sync::{Lock, Shared};
+use crate::transport::Label;
 
 #[repr(C)]
 pub(super) struct Send {

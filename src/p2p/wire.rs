@@ -3,7 +3,7 @@
 //! A short message is one `Whole`. One up to the eager limit is a `Start` and then `More`s. A longer one is
 //! an `Offer`: its receiver copies it across and says `Done`, or says `Clear` and is sent `Data`.
 
-use crate::link::Label;
+use crate::transport::Label;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]

@@ -7,8 +7,8 @@ use super::Window;
 use super::target::Reach;
 use crate::datatype::{Predefined, Run};
 use crate::group::Rank;
-use crate::link::copy_bytes;
 use crate::op::{self, Builtin};
+use crate::transport::copy_bytes;
 
 /// Where a run goes, or comes from.
 #[derive(Clone, Copy)]

@@ -43,7 +43,7 @@ pub unsafe fn assume_one_thread() {
 /// Uses atomic instructions from the moment the process starts a second thread. Many programs that ask for
 /// MPI_THREAD_MULTIPLE never do.
 pub fn allow_threads() {
-    follow(crate::os::thread::single_threaded_flag().unwrap_or(&NO));
+    follow(crate::platform::thread::single_threaded_flag().unwrap_or(&NO));
 }
 
 /// Always uses atomic instructions again, and frees the memory kept for one thread.

@@ -1,36 +1,108 @@
-//! What tools can see through MPI_T: variables and events, by category. The control variables are `config::ALL`.
+//! Watching a program from inside its calls: where its time goes, and what it does wrong.
+//!
+//! Every hook is one test of a flag unless `TERCET_PROFILE` or `TERCET_CHECK` is on, as they must be on all ranks
+//! or none. `docs/profiling.md` and `docs/checking.md` show the reports.
 
-mod events;
-mod performance;
+mod call;
+mod check;
+mod codec;
+mod hooks;
+pub mod mpi_t;
+mod profile;
 
-pub use events::{
-    Callback, Elements, Event, Occurrence, Registration, Safety, announce, is_listening, listen, stop_listening,
-};
-pub use performance::{Measurement, Variable, VariableClass};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Category {
-    All,
-    Settings,
-    Queues,
-    Objects,
-    Errors,
+pub use call::Call;
+pub use check::Described;
+pub use hooks::*;
+
+use crate::config;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::object::Handle;
+
+/// On the world's internal lane.
+const REPORT_TAG: i32 = 0xfffe;
+
+static ON: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub fn is_on() -> bool {
+    ON.load(Relaxed)
 }
 
-impl Category {
-    pub const ALL: [Self; 5] = [Self::All, Self::Settings, Self::Queues, Self::Objects, Self::Errors];
+fn profiles() -> bool {
+    config::PROFILE.is_on()
+}
 
-    pub fn name_and_help(self) -> (&'static str, &'static str) {
-        match self {
-            Self::All => ("tercet", "Every other category."),
-            Self::Settings => ("settings", "The TERCET_* settings."),
-            Self::Queues => ("queues", "Messages and operations that are waiting."),
-            Self::Objects => ("objects", "The objects that the program holds handles to."),
-            Self::Errors => ("errors", "Calls that failed."),
+fn checks() -> bool {
+    config::CHECK.is_on()
+}
+
+pub fn engine_started(engine: &Engine) {
+    if profiles() {
+        profile::start(&engine.job);
+    }
+    if checks() {
+        check::start(engine);
+    }
+    ON.store(profiles() || checks(), Relaxed);
+}
+
+pub fn engine_stopping() {
+    ON.store(false, Relaxed);
+    check::stop();
+}
+
+/// Ends the world model as [`Engine::end_scope`] does, and then has rank 0 report for the whole job.
+/// `is_alive` knows the handles that the engine's tables do not hold.
+pub fn end_world(engine: &Engine, is_alive: impl Fn(Handle) -> bool) -> Result<()> {
+    // An open session may yet receive and free anything.
+    let checks_all = is_on() && checks() && engine.objects.sessions.is_empty();
+    {
+        let _call = Call::enter("MPI_Finalize");
+        agree(&engine.world, &crate::coll::Barrier)?;
+        if checks_all {
+            check::note_leaks(|handle| engine.objects.contains(handle) || is_alive(handle));
         }
+        engine.end_scope(None)?;
     }
+    if let Some(record) = profile::take() {
+        gather(engine, record)?.inspect(|records| profile::report(&engine.job, records));
+    }
+    if is_on() && checks() {
+        check::note_unreceived(engine, checks_all)?;
+        gather(engine, check::take_findings())?.inspect(|findings| check::report(findings, true));
+    }
+    Ok(())
+}
 
-    pub fn parent(self) -> Option<Self> {
-        (self != Self::All).then_some(Self::All)
-    }
+/// What this rank has found so far, before it aborts.
+pub fn report_findings() {
+    check::report(&[check::take_findings()], false);
+}
+
+/// At exit, reports what no `MPI_Finalize` has.
+pub fn report_alone(job: &crate::boot::Job) {
+    report_findings();
+    profile::take().filter(|_| job.rank() == 0).inspect(|record| profile::report(job, std::slice::from_ref(record)));
+}
+
+pub fn release() {
+    check::release();
+}
+
+/// Everyone's bytes, at rank 0.
+fn gather(engine: &Engine, own: Vec<u8>) -> Result<Option<Vec<Vec<u8>>>> {
+    let channel = engine.world.channel();
+    engine.endpoint.block_on(async {
+        if channel.rank() != 0 {
+            return channel.send_bytes(&own, 0, REPORT_TAG).await.map(|()| None);
+        }
+        let mut all = vec![own];
+        for rank in 1..engine.world.size() {
+            all.push(channel.receive_bytes(Some(rank), REPORT_TAG).await?.0);
+        }
+        Ok(Some(all))
+    })
 }

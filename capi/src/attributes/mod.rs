@@ -68,7 +68,7 @@ pub fn create_keyval(call: &str, keyval: Keyval, out: Out<c_int>) -> c_int {
     on_engine(call, |_| {
         out.check("keyval")?;
         let place = KEYVALS.insert(Shared::new(keyval))?;
-        watch::made("keyval", place);
+        tool::made("keyval", place);
         out.set("keyval", place.0 as c_int)
     })
 }

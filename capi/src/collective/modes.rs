@@ -7,7 +7,7 @@ use tercet::request::Request;
 use crate::prelude::*;
 
 #[inline(always)]
-pub fn blocking<C: Collective + watch::Described>(
+pub fn blocking<C: Collective + tool::Described>(
     name: &'static str, comm: MPI_Comm, describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
     on(
@@ -16,24 +16,24 @@ pub fn blocking<C: Collective + watch::Described>(
         #[inline(always)]
         |mpi, comm| {
             let collective = describe(mpi, comm)?;
-            watch::agree(comm, &collective)?;
+            tool::agree(comm, &collective)?;
             comm.team().run(&collective)
         },
     )
 }
 
-pub fn nonblocking<C: Collective + watch::Described>(
+pub fn nonblocking<C: Collective + tool::Described>(
     name: &'static str, comm: MPI_Comm, request: Out<MPI_Request>,
     describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
     on(name, comm, |mpi, communicator| {
         let collective = describe(mpi, communicator)?;
         request.check("request")?;
-        give_request(mpi, request, comm, Request::task(watch::start_collective(communicator, collective)?))
+        give_request(mpi, request, comm, Request::task(tool::start_collective(communicator, collective)?))
     })
 }
 
-pub fn persistent<C: Collective + watch::Described>(
+pub fn persistent<C: Collective + tool::Described>(
     name: &'static str, comm: MPI_Comm, info: MPI_Info, request: Out<MPI_Request>,
     describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
@@ -41,7 +41,7 @@ pub fn persistent<C: Collective + watch::Described>(
         let collective = describe(mpi, communicator)?;
         read_info(info)?;
         request.check("request")?;
-        watch::agree(communicator, &collective)?;
+        tool::agree(communicator, &collective)?;
         give_request(mpi, request, comm, standing_request(communicator, collective))
     })
 }

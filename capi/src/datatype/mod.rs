@@ -10,7 +10,7 @@ mod sizes;
 
 use tercet::datatype::{Datatype, FortranKind, Recipe};
 use tercet::object::{DatatypeEntry, Labels};
-use tercet::tool::Event;
+use tercet::tool::mpi_t::Event;
 
 use crate::attributes::{Caching, Reading};
 use crate::foundation::announcements::announce_object;

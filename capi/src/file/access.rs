@@ -11,7 +11,7 @@ pub struct Access<P, C>(pub Direction, pub Start, pub P, pub C, pub MPI_Datatype
 
 impl<P: Pointer, C: Integer> Access<P, C> {
     fn data(&self, mpi: &Engine) -> Result<Buffer> {
-        mpi.buffer("buf", self.2, self.3, self.4).inspect(|data| watch::accessing(data.bytes()))
+        mpi.buffer("buf", self.2, self.3, self.4).inspect(|data| tool::accessing(data.bytes()))
     }
 
     pub fn alone(self, call: &str, fh: MPI_File, status: Out<MPI_Status>) -> c_int {

@@ -7,7 +7,7 @@ mod write;
 
 use tercet::comm::{MEMORY_KINDS, ScopedGroup};
 use tercet::io::{File, Flag, Mode, path_of};
-use tercet::os::disk_file;
+use tercet::platform::disk_file;
 
 use crate::group::give_group;
 use crate::prelude::*;
@@ -32,7 +32,7 @@ impl Guarded for MPI_File {
 
 /// For a call that has no file yet: its errors go to the handler of MPI_FILE_NULL.
 fn without_file(call: &str, body: impl FnOnce(&Engine) -> Result<()>) -> c_int {
-    let _call = watch::Call::enter(call);
+    let _call = tool::Call::enter(call);
     match engine().map(body) {
         Ok(Ok(())) => MPI_SUCCESS,
         Ok(Err(error)) => raise_on(call, MPI_FILE_NULL, error),

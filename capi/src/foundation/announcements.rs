@@ -1,15 +1,15 @@
 //! Tells tools what happens. With no tool listening, it costs one load.
 
 use tercet::object::Kind;
-use tercet::tool::{self, Elements, Event};
+use tercet::tool::mpi_t::{self, Elements, Event};
 
 use super::handles::Named;
 use crate::abi::constants::*;
 
 #[inline(always)]
 pub fn announce(event: Event, elements: Elements) {
-    if tool::is_listening() {
-        tool::announce(event, elements);
+    if mpi_t::is_listening() {
+        mpi_t::announce(event, elements);
     }
 }
 

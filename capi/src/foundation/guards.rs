@@ -6,8 +6,8 @@ use tercet::engine::Engine;
 use tercet::error::{Error, Result};
 use tercet::object::ErrorHandler;
 use tercet::sync::Lock;
-use tercet::tool::Event;
-use tercet::watch::Call;
+use tercet::tool::Call;
+use tercet::tool::mpi_t::Event;
 
 use super::announcements::announce;
 use super::codes::{self, error_code};

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use tercet::boot::Job;
 use tercet::engine::{Carried, Engine};
 use tercet::error::{Error, Result};
-use tercet::os::process;
+use tercet::platform::process;
 use tercet::sync::{self, ProcessLock};
-use tercet::{config, ensure, error, logger, watch};
+use tercet::{config, ensure, error, logger, tool};
 
 use crate::abi::constants::{MPI_THREAD_FUNNELED, MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, MPI_THREAD_SINGLE};
 
@@ -133,7 +133,7 @@ impl Users {
     fn enter(&mut self) -> Result<&'static Engine> {
         if self.count == 0 {
             let engine = Engine::start(connected_job()?, self.carried.get_or_insert_default())?;
-            watch::engine_started(&engine);
+            tool::engine_started(&engine);
             engine.endpoint.on_stall(|bell| self::engine().into_iter().for_each(|mpi| mpi.report_stall(bell)));
             ENGINE.store(Box::into_raw(Box::new(engine)), Release);
         }
@@ -144,7 +144,7 @@ impl Users {
     fn leave(&mut self) {
         self.count -= 1;
         if self.count == 0 {
-            watch::engine_stopping();
+            tool::engine_stopping();
             // SAFETY: `enter` made the pointer from a box, and its last user has left.
             let engine = unsafe { Box::from_raw(ENGINE.swap(ptr::null_mut(), Acquire)) };
             self.carried = Some(engine.stop());
@@ -171,7 +171,7 @@ fn connected_job() -> Result<Arc<Job>> {
 /// Ends the whole job, or this process if it has not joined one.
 pub fn abort(status: c_int, why: &str) -> ! {
     if let Some(job) = job() {
-        watch::report_findings();
+        tool::report_findings();
         job.abort(status, why);
     }
     eprintln!("tercet: {why}");
@@ -183,12 +183,12 @@ extern "C" fn unload() {
     JOB.try_lock().and_then(|job| job.clone()).inspect(|job| job.report_if_active());
     let Some(mut users) = USERS.try_lock().filter(|users| users.count == 0) else { return };
     users.carried = None;
-    job().filter(|job| job.is_this_process()).inspect(|job| watch::report_alone(job));
-    watch::release();
+    job().filter(|job| job.is_this_process()).inspect(|job| tool::report_alone(job));
+    tool::release();
     crate::errors::handlers::release();
     crate::info::release();
     crate::memory::write_off();
-    crate::tool::release();
+    crate::mpi_t::release();
     super::codes::release();
     JOB.lock().take();
     logger::stop();

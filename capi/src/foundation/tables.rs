@@ -7,7 +7,7 @@ use tercet::engine::Engine;
 use tercet::error::{Error, Result};
 use tercet::object::{Handle, Table};
 use tercet::sync::Shared;
-use tercet::tool::Event;
+use tercet::tool::mpi_t::Event;
 
 use super::announcements::announce_object;
 use super::handles::{MPI_COMM_SELF, MPI_COMM_WORLD, MPI_Comm, Named};
@@ -75,7 +75,7 @@ impl Tables for Engine {
     #[inline(always)]
     fn register<H: Stored>(&self, object: H::Object) -> Result<H> {
         let place = H::table(self).insert(object)?;
-        tercet::watch::made(H::NOUN, place);
+        tercet::tool::made(H::NOUN, place);
         announce_object(Event::ObjectCreated, H::from_handle(place));
         Ok(H::from_handle(place))
     }

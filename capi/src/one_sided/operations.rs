@@ -22,7 +22,7 @@ fn aim_at(
 ) -> Result<Option<Aim>> {
     let Some(rank) = target_of("target_rank", rank, window.members())? else { return Ok(None) };
     let (count, datatype) = (count_of("target_count", count)?, mpi.datatype(datatype)?);
-    watch::reaching(|| (window.group().peer(rank), count.saturating_mul(datatype.size())));
+    tool::reaching(|| (window.group().peer(rank), count.saturating_mul(datatype.size())));
     Ok(Some(Aim { rank, displacement, count, datatype }))
 }
 

@@ -22,17 +22,17 @@ fn exchange(
         if let Ending::Request(request) = ending {
             request.check("request")?;
         }
-        watch::sending(comm, &outgoing);
+        tool::sending(comm, &outgoing);
         let sending = if replaces { outgoing.start_copy(channel)? } else { outgoing.start(channel, Mode::Standard) };
         match ending {
             Ending::Wait(status) => {
                 let outcome = incoming.receive_beside(channel, sending);
-                watch::received(comm, &incoming, &outcome);
+                tool::received(comm, &incoming, &outcome);
                 report(outcome, status)
             }
             Ending::Request(request) => {
                 let both = Request::task(incoming.start_beside(channel, sending));
-                watch::receiving(comm, &incoming, &both);
+                tool::receiving(comm, &incoming, &both);
                 give_request(mpi, request, handle, both)
             }
         }

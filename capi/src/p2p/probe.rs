@@ -50,7 +50,7 @@ fn matched_probe(
             }
             Some(Some(message)) => {
                 status.set_status(&message.status());
-                watch::claimed(comm, message.status());
+                tool::claimed(comm, message.status());
                 mpi.register(TrackedMessage { message, origin: origin_of(handle), session: comm.session() })?
             }
         };
@@ -71,7 +71,7 @@ fn matched_receive(
     call: &str, buf: Out<c_void>, count: impl Integer, datatype: MPI_Datatype, out: Out<MPI_Message>,
     request: Option<Out<MPI_Request>>, status: Out<MPI_Status>,
 ) -> c_int {
-    let _call = watch::Call::enter(call);
+    let _call = tool::Call::enter(call);
     let mut origin = origin_of(MPI_COMM_NULL);
     let mut body = || {
         let (mpi, name) = (engine()?, out.get("message")?);

@@ -25,7 +25,7 @@ fn receive_anything(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, sta
         |mpi, comm| {
             let incoming = arguments.check(mpi, comm)?;
             let outcome = incoming.receive(comm.channel());
-            watch::received(comm, &incoming, &outcome);
+            tool::received(comm, &incoming, &outcome);
             report(outcome, status)
         },
     )
@@ -34,7 +34,7 @@ fn receive_anything(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, sta
 #[inline(always)]
 fn start(comm: &Communicator, incoming: &Incoming) -> Request {
     let request = Request::Transfer(incoming.start(comm.channel()));
-    watch::receiving(comm, incoming, &request);
+    tool::receiving(comm, incoming, &request);
     request
 }
 

@@ -23,12 +23,12 @@ const READY: How = STANDARD;
 impl How {
     #[inline(always)]
     fn start(self, mpi: &Engine, comm: &Communicator, outgoing: &Outgoing) -> Result<Request> {
-        watch::sending(comm, outgoing);
+        tool::sending(comm, outgoing);
         let transfer = match self {
             How::Direct(mode) => outgoing.start(comm.channel(), mode),
             How::Buffered => mpi.send_buffered(comm, outgoing).map(|()| Transfer::SENT)?,
         };
-        Ok(watch::guard_send(comm, outgoing, Request::Transfer(transfer)))
+        Ok(tool::guard_send(comm, outgoing, Request::Transfer(transfer)))
     }
 }
 
@@ -48,7 +48,7 @@ fn send_anything(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm)
         #[inline(always)]
         |mpi, comm| {
             let outgoing = arguments.check(mpi, comm)?;
-            watch::sending(comm, &outgoing);
+            tool::sending(comm, &outgoing);
             match how {
                 How::Direct(mode) => outgoing.send(comm.channel(), mode),
                 How::Buffered => mpi.send_buffered(comm, &outgoing),

@@ -31,7 +31,7 @@ impl Batch<'_> {
     pub fn run(
         call: &str, manner: Manner, names: Result<&mut [MPI_Request]>, body: impl FnOnce(&mut Batch) -> Result<()>,
     ) -> c_int {
-        let _call = watch::Call::enter(call);
+        let _call = tool::Call::enter(call);
         let mut batch = match engine().and_then(|mpi| Ok(Batch { call, mpi, manner, names: names?, blamed: None })) {
             Ok(batch) => batch,
             Err(error) => return raise(call, error),

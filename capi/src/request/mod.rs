@@ -45,7 +45,7 @@ pub fn give_request_from(mpi: &Engine, out: Out<MPI_Request>, origin: Origin, re
             let session = if request.is_persistent() { session_of(mpi, origin) } else { None };
             let tracked = TrackedRequest { request, origin, session };
             let place = mpi.objects.requests.insert_near(Handle(origin.handle as u32), tracked)?;
-            watch::made(MPI_Request::NOUN, place);
+            tool::made(MPI_Request::NOUN, place);
             place
         }
     };
@@ -76,7 +76,7 @@ pub fn on_request(call: &str, name: MPI_Request, body: impl FnOnce(&Engine, &Req
 fn on_tracked(
     call: &str, name: Result<MPI_Request>, body: impl FnOnce(&Engine, MPI_Request, &TrackedRequest) -> Result<()>,
 ) -> c_int {
-    let _call = watch::Call::enter(call);
+    let _call = tool::Call::enter(call);
     match engine().and_then(|mpi| name.and_then(|name| Ok((mpi, name, tracked(mpi, name)?)))) {
         Ok((mpi, name, tracked)) => {
             body(mpi, name, &tracked).map_or_else(|error| raise_at(call, tracked.origin, error), |()| MPI_SUCCESS)

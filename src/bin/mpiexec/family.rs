@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tercet::boot::control::SOCKET_VARIABLE;
-use tercet::os::{process, signals};
+use tercet::platform::{process, signals};
 
 pub const WATCHDOG_FLAG: &str = "--watch-over";
 

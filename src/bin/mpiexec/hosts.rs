@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tercet::boot::control::SOCKET_VARIABLE;
 use tercet::config;
-use tercet::os::{network, process};
+use tercet::platform::{network, process};
 
 use crate::text_file;
 

@@ -12,9 +12,9 @@ use once_cell::unsync::OnceCell;
 use tercet::boot::control::{SEAT_VARIABLE, SOCKET_VARIABLE};
 use tercet::boot::install::Install;
 use tercet::error::Error;
-use tercet::os::children::{self, FileLimit};
-use tercet::os::cpus::{self, CpuSet, Mask};
-use tercet::os::signals;
+use tercet::platform::children::{self, FileLimit};
+use tercet::platform::cpus::{self, CpuSet, Mask};
+use tercet::platform::signals;
 
 use crate::Failure;
 use crate::environment::rank_variables;

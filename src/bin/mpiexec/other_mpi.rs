@@ -6,7 +6,7 @@ use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
 use tercet::boot::abi::Abi;
-use tercet::os::{children, loader};
+use tercet::platform::{children, loader};
 
 use crate::Failure;
 

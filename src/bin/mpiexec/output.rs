@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tercet::error::Error;
-use tercet::os::poll::{self, Watch};
+use tercet::platform::poll::{self, Watch};
 
 use crate::routes::{Route, Target};
 

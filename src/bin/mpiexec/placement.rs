@@ -1,6 +1,6 @@
 //! Which CPUs each rank gets.
 
-use tercet::os::cpus::{self, CpuSet, Level};
+use tercet::platform::cpus::{self, CpuSet, Level};
 
 use crate::flags::{self, Key, positive};
 

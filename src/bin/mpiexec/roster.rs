@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use tercet::os::signals;
+use tercet::platform::signals;
 
 /// Stands for the id of a process on another host. No signal is ever sent to it.
 pub const REMOTE: u32 = 0;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tercet::os::process;
+use tercet::platform::process;
 
 use crate::roster::Seat;
 

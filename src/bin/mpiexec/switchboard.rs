@@ -7,8 +7,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use tercet::boot::control::Message;
-use tercet::os::poll::Watch;
-use tercet::os::{local_socket, process};
+use tercet::platform::poll::Watch;
+use tercet::platform::{local_socket, process};
 
 use crate::remote::parcel::Parcel;
 use crate::remote::relay::Outbox;

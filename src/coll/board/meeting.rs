@@ -14,9 +14,9 @@ use crate::coll::{Operands, Team};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::group::Rank;
-use crate::link::{Door, Processor, allow_for_answer, copy_bytes};
 use crate::op::Kernel;
 use crate::p2p::Pending;
+use crate::transport::{Door, Processor, allow_for_answer, copy_bytes};
 
 /// A few microseconds at most in which a rank watches a slot and nothing else.
 const UNDIVIDED_LOOKS: u32 = 512;

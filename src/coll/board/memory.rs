@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use memmap2::MmapRaw;
 
 use crate::group::Rank;
-use crate::os::memory_file::MemoryFile;
+use crate::platform::memory_file::MemoryFile;
 
 const SLOT_BYTES: usize = 2048;
 /// Two ranks keep all their notes in one cache line, so that the trip that brings one rank's takes the other's back.

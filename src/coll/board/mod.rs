@@ -18,10 +18,10 @@ use super::team::is_within_job;
 use super::tuning::{CALLS_BEFORE_BOARD, CROWDED_CALLS_BEFORE_BOARD, CROWDED_RADIX};
 use super::{Operands, Team, plain};
 use crate::error::Result;
-use crate::link::Door;
 use crate::op::Kernel;
-use crate::os::memory_file::MemoryFile;
+use crate::platform::memory_file::MemoryFile;
 use crate::sync::Counter;
+use crate::transport::Door;
 
 /// A partial result of this size stays in the nearest cache.
 const BLOCK_BYTES: usize = 4096;

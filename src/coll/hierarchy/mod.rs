@@ -20,8 +20,8 @@ use super::wire::Wire;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::{Group, Rank};
-use crate::link::Node;
 use crate::p2p::Channel;
+use crate::transport::Node;
 
 /// Nodes are numbered in the order of their leaders, whose ranks in `leaders` these numbers are.
 pub struct Hierarchy {

@@ -6,9 +6,9 @@ use super::vectors::{Operation, Spacing, Vector};
 use crate::boot::Nodes;
 use crate::coll::*;
 use crate::comm::Communicator;
-use crate::link::Traffic;
 use crate::p2p::{Endpoint, simulated};
 use crate::sync::Shared;
+use crate::transport::Traffic;
 
 #[test]
 fn uneven_and_interleaved_placements_match_the_model() {

@@ -6,8 +6,8 @@ use std::mem::ManuallyDrop;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use crate::error::Result;
-use crate::link::Node;
-use crate::os::signals;
+use crate::platform::signals;
+use crate::transport::Node;
 use crate::{config, ensure, error};
 
 pub const VERSION: (c_uint, c_uint) = (1, 2);

@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use crate::os::socket::Socket;
 use crate::p2p::Endpoint;
+use crate::platform::socket::Socket;
 
 /// Starts every message, so that a stranger's bytes are not taken for a length.
 const GREETING: [u8; 8] = *b"tercet/1";

@@ -16,7 +16,7 @@ use crate::coll;
 use crate::error::{Error, Result};
 use crate::group::Rank;
 use crate::object::Info;
-use crate::os::socket::Socket;
+use crate::platform::socket::Socket;
 use conversation::Conversation;
 
 impl Communicator {

@@ -1,8 +1,8 @@
 //! Service names, which all jobs of one user on the node see for as long as their publisher runs MPI.
 
 use crate::error::{Error, Result};
-use crate::os::notice::Notice;
 use crate::p2p::ContextId;
+use crate::platform::notice::Notice;
 use crate::sync::Lock;
 use crate::{ensure, error};
 

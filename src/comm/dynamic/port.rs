@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use super::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::object::Info;
-use crate::os::local_socket;
 use crate::p2p::Endpoint;
+use crate::platform::local_socket;
 use crate::sync::{Lock, Shared};
 use crate::{config, ensure, error};
 

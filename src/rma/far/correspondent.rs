@@ -11,10 +11,10 @@ use crate::datatype::Buffer;
 use crate::ensure;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::link::LARGEST_POST;
 use crate::rma::Host;
 use crate::rma::action::Action;
 use crate::rma::pieces::Pieces;
+use crate::transport::LARGEST_POST;
 
 /// The most data that one order covers: a multiple of every plain element's size.
 const ORDER_BYTES: usize = 64 << 10;

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::request::{Head, Request, Run};
 use super::site::Site;
-use crate::link::{Handler, Line, Post};
+use crate::transport::{Handler, Line, Post};
 
 /// Counts the weight of the requests to one target. Answers come in order, so these are also positions.
 #[derive(Default)]

@@ -13,12 +13,12 @@ use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::group::Peer;
 use crate::heap::View;
-use crate::link::Payload;
 use crate::rma::Host;
 use crate::rma::action::Action;
 use crate::rma::pieces::Pieces;
 use crate::rma::spin::Backoff;
 use crate::sync::Lock;
+use crate::transport::Payload;
 
 /// How long a target that is polling may need to notice an order: about two system calls.
 const PATIENCE: Duration = Duration::from_micros(2);

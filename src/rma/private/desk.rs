@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use super::order::Order;
-use crate::link::Processor;
-use crate::os::futex;
+use crate::platform::futex;
 use crate::rma::spin::{Apart, SpinGuard, SpinLock};
+use crate::transport::Processor;
 
 pub const TRAYS: usize = 8;
 

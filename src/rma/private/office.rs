@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use super::desk::{Desk, TRAYS};
 use crate::error::{Error, Result};
 use crate::heap::{Block, Heap, Place};
-use crate::os::thread::spawn_without_signals;
+use crate::platform::thread::spawn_without_signals;
 use crate::progress::Service;
 
 pub struct Office {

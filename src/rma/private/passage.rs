@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::datatype::Buffer;
-use crate::os::cross_memory::{self, MAX_RANGES, Ranges, range};
+use crate::platform::cross_memory::{self, MAX_RANGES, Ranges, range};
 use crate::rma::action::Action;
 use crate::rma::pieces::Pieces;
 

@@ -11,10 +11,10 @@ use std::time::Instant;
 
 use tercet::boot::control::Message;
 use tercet::error::Error;
-use tercet::os::memory_file::MemoryFile;
-use tercet::os::poll::{self, Watch};
-use tercet::os::process;
-use tercet::os::signals::Signals;
+use tercet::platform::memory_file::MemoryFile;
+use tercet::platform::poll::{self, Watch};
+use tercet::platform::process;
+use tercet::platform::signals::Signals;
 
 use super::parcel::Parcel;
 use super::relay::{Loss, Outbox, Relay};

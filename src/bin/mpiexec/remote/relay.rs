@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tercet::boot::install::VERSION;
 use tercet::config;
-use tercet::os::poll::{self, Watch};
+use tercet::platform::poll::{self, Watch};
 
 use super::parcel::Parcel;
 

@@ -9,8 +9,8 @@ use std::process::ExitStatus;
 use std::time::Instant;
 
 use tercet::error::Error;
-use tercet::os::poll::Watch;
-use tercet::os::{children, process, signals};
+use tercet::platform::poll::Watch;
+use tercet::platform::{children, process, signals};
 
 use super::{Event, Supervisor};
 use crate::Failure;

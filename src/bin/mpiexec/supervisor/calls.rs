@@ -6,8 +6,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use tercet::boot::Nodes;
 use tercet::boot::control::{Message, Place};
 use tercet::error::Error;
-use tercet::os::memory_file::MemoryFile;
-use tercet::os::process;
+use tercet::platform::memory_file::MemoryFile;
+use tercet::platform::process;
 
 use super::Supervisor;
 use crate::layout::MOST_RANKS;

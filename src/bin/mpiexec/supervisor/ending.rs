@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tercet::config;
 
-use tercet::os::signals::{self, Signal};
+use tercet::platform::signals::{self, Signal};
 
 use super::{LINGER, Supervisor};
 use crate::Failure;

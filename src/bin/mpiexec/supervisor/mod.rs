@@ -10,8 +10,8 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use ending::{Ending, Reason};
-use tercet::os::poll::Watch;
-use tercet::os::signals::{Signal, Signals};
+use tercet::platform::poll::Watch;
+use tercet::platform::signals::{Signal, Signals};
 
 use crate::node::Node;
 use crate::options::Options;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use tercet::boot::stall::Stall;
 use tercet::config;
-use tercet::os::caller::source_line;
+use tercet::platform::caller::source_line;
 
 use super::Supervisor;
 use crate::Failure;

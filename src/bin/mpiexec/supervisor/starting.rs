@@ -128,7 +128,7 @@ impl Supervisor {
         }
         let size = slots.len() as u32;
         let universe_size =
-            self.options.universe_size.unwrap_or_else(|| tercet::os::cpus::allowed(0).len() as u32).max(size);
+            self.options.universe_size.unwrap_or_else(|| tercet::platform::cpus::allowed(0).len() as u32).max(size);
         self.roster.worlds.push(first..self.roster.seats.len());
         self.worlds.push(World::new(parent_port, nodes, universe_size));
         let (placement, merge_output) = (self.options.placement.clone(), self.options.routes.merge);

@@ -1,0 +1,115 @@
+//! Before a collective, each rank holds its call against that of the rank before it. A ring of agreements is
+//! agreement among all. Between two groups, only the functions are compared, within each group.
+
+use super::findings::{self, here};
+use super::parcel::{self, Awaited};
+use super::signature::Signature;
+use super::{Described, is_within_job};
+use crate::coll::{Root, Round, plain};
+use crate::comm::Communicator;
+use crate::error::Result;
+use crate::op::Builtin;
+use crate::progress::until;
+use crate::tool::call;
+use crate::tool::codec::coded;
+
+coded! {
+    #[derive(Default)]
+    pub struct Intent {
+        pub rank: u64,
+        /// Without the ending of a large-count twin.
+        pub function: String,
+        pub root: String,
+        pub op: String,
+        pub data: Signature,
+        pub place: String,
+    }
+}
+
+/// What this rank sends to each rank, and expects from each.
+struct Pairs {
+    round: Round,
+    sent: Vec<Option<Signature>>,
+    expected: Vec<Option<Signature>>,
+}
+
+impl Intent {
+    fn of(comm: &Communicator, collective: &impl Described) -> Self {
+        let function = call::current_name().trim_end_matches("_c").into();
+        let mut intent = Self { rank: comm.rank().into(), function, place: here(), ..Self::default() };
+        if !comm.is_inter() {
+            let root = collective.root().map(|root| if let Root::At(rank) = root { rank } else { comm.rank() });
+            let op = collective.op().map(|op| op.builtin_op().map_or("its own operation", Builtin::name));
+            intent.root = root.map_or("".into(), |rank| format!(" with root {rank}"));
+            intent.op = op.unwrap_or_default().into();
+            intent.data = collective.common().map(Signature::of).unwrap_or_default();
+        }
+        intent
+    }
+
+    fn hold_against(&self, other: &Self, comm: &str) {
+        let [first, second] = if self.rank < other.rank { [self, other] } else { [other, self] };
+        let sides = |says: &dyn Fn(&Self) -> String| {
+            [first, second].map(|side| format!("rank {} {} at {}", side.rank, says(side), side.place)).join(", but ")
+        };
+        if (&self.function, &self.root) != (&other.function, &other.root) {
+            let calls = sides(&|side| format!("calls {}{}", side.function, side.root));
+            findings::end_job(&format!("collectives disagree on {comm}: {calls}"));
+        }
+        let differ = |what: &str, says: &dyn Fn(&Self) -> String| {
+            let finding = format!("the ranks give {} different {what}", self.function);
+            findings::note_at(finding, &first.place, || format!("on {comm}, {}", sides(says)));
+        };
+        if self.op != other.op {
+            differ("operations", &|side| format!("gives {}", side.op));
+        }
+        if !self.data.matches(other.data) {
+            differ("sizes or types", &|side| format!("gives {}", side.data));
+        }
+    }
+}
+
+impl Pairs {
+    fn of<C: Described>(comm: &Communicator, collective: &C) -> Option<Self> {
+        let signatures =
+            |other| collective.pair(comm.rank(), other).map(|data| data.as_ref().map(Signature::of)).into();
+        let (sent, expected) = (C::PAIRWISE && !comm.is_inter()).then(|| (0..comm.size()).map(signatures).unzip())?;
+        Some(Self { round: comm.team().begin(), sent, expected })
+    }
+
+    async fn compare(self, own: &Intent, comm: &str) -> Result<()> {
+        // An absent signature travels as one of an impossible size.
+        let absent = Signature { bytes: u64::MAX, ..Signature::default() };
+        let offered =
+            plain::alltoall(self.round, self.sent.iter().map(|sent| sent.unwrap_or(absent)).collect()).await?;
+        for (from, (sent, expected)) in offered.into_iter().zip(self.expected).enumerate() {
+            if let Some(expected) = expected.filter(|&expected| sent != absent && !sent.matches(expected)) {
+                let finding = format!("{} expects other sizes or types than it is sent", own.function);
+                let example =
+                    || format!("on {comm}, rank {from} sends {sent}, but rank {} expects {expected}", own.rank);
+                findings::note_at(finding, &own.place, example);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes the call's place in the order now; the future does the waiting.
+pub fn agree<C: Described>(
+    comm: &Communicator, collective: &C,
+) -> Result<impl Future<Output = Result<()>> + Send + use<C>> {
+    let mut exchange = None;
+    if is_within_job(comm) {
+        let (channel, own, size) = (comm.team().local().channel(), Intent::of(comm, collective), comm.size());
+        parcel::send(channel, (comm.rank() + 1) % size, &own)?;
+        let awaited = Awaited::post(channel, Some((comm.rank() + size - 1) % size))?;
+        exchange = Some((own, awaited, Pairs::of(comm, collective), comm.to_string()));
+    }
+    Ok(async move {
+        let Some((own, awaited, pairs, comm)) = exchange else { return Ok(()) };
+        until(|| awaited.transfer.outcome()).await.into_result()?;
+        awaited.value().inspect(|previous| own.hold_against(previous, &comm));
+        let Some(pairs) = pairs else { return Ok(()) };
+        pairs.compare(&own, &comm).await
+    })
+}

@@ -1,0 +1,250 @@
+//! Pairing each send with its receive, to compare their types and to find the sends that are left over.
+//!
+//! A note goes ahead of each message, on a channel of the checkers' own. Messages of one source, tag and context
+//! match receives in the order of posting, so the n-th note of such a stream belongs to its n-th receive.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::findings::{self, here};
+use super::parcel::{self, Awaited};
+use super::signature::Signature;
+use crate::coll::plain;
+use crate::comm::Communicator;
+use crate::datatype::Datatype;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::group::{Peer, Rank};
+use crate::p2p::{Channel, ContextId, Outgoing, Pattern, Source};
+use crate::platform::process;
+use crate::request::{Request, State};
+use crate::sync::ProcessLock;
+use crate::tool::call;
+use crate::tool::codec::coded;
+
+/// So few receives are looked through after every call, and more only when their number has doubled.
+const FEW: usize = 32;
+
+static LEDGER: ProcessLock<Option<Ledger>> = ProcessLock::new(None);
+
+coded! {
+    #[derive(Clone, Default)]
+    pub struct Note {
+        /// Counts the sender's notes. A second note with the same number says that the send was cancelled.
+        pub number: u64,
+        /// Nonzero once the sender has used two threads, whose notes and messages can overtake each other.
+        pub threaded: u64,
+        pub context: u64,
+        pub sender: u64,
+        pub tag: u64,
+        pub data: Signature,
+        pub comm: String,
+        /// The function and its place.
+        pub call: String,
+    }
+}
+
+/// A context, the sender's rank in the job, and a tag.
+type Stream = (u64, u64, u64);
+
+struct Receive {
+    comm: (u64, crate::group::Group),
+    pattern: Pattern,
+    /// A matched probe has none.
+    datatype: Option<Datatype>,
+    request: Request,
+    call: String,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// While an engine runs.
+    line: Option<(Channel, Awaited)>,
+    sent: Vec<u64>,
+    heard: u64,
+    last_sent: Option<(Peer, Note)>,
+    notes: FxHashMap<Stream, VecDeque<Note>>,
+    /// In the order of posting.
+    receives: Vec<Receive>,
+    left_last_time: usize,
+    thread: Option<usize>,
+    threaded: bool,
+}
+
+fn with_ledger<R>(visit: impl FnOnce(&mut Ledger) -> R) -> Option<R> {
+    LEDGER.lock().as_mut().map(visit)
+}
+
+pub fn start(engine: &Engine) {
+    let (endpoint, job) = (&engine.endpoint, &engine.job);
+    let channel = Channel::open(endpoint, ContextId::of("the checkers' notes"), job.rank(), endpoint.world());
+    let mut ledger = LEDGER.lock();
+    let ledger = ledger.get_or_insert_with(|| Ledger { sent: vec![0; job.size() as usize], ..Ledger::default() });
+    ledger.line = Awaited::post(&channel, None).ok().map(|awaited| (channel, awaited));
+}
+
+/// Notes are kept, since their messages may be received in the engine's next life.
+pub fn stop() {
+    with_ledger(|ledger| {
+        ledger.settle();
+        ledger.receives.clear();
+        if let Some((channel, awaited)) = ledger.line.take() {
+            // An internal receive cannot be cancelled, so it gets something that is no note.
+            if parcel::send(&channel, channel.rank(), &0).is_ok() {
+                channel.endpoint().wait(&awaited.transfer);
+                awaited.value().into_iter().for_each(|note| ledger.file(note));
+            }
+        }
+    });
+}
+
+pub fn release() {
+    *LEDGER.lock() = None;
+}
+
+fn this_call() -> String {
+    format!("{} at {}", call::current_name(), here())
+}
+
+pub fn announce_send(comm: &Communicator, outgoing: &Outgoing, to: Rank) {
+    let (channel, data, call) = (comm.channel(), Signature::of(&outgoing.data), this_call());
+    with_ledger(|ledger| {
+        let to = channel.addressed().peer(to);
+        ledger.last_sent = None;
+        let Some(&number) = ledger.sent.get(to.0 as usize) else { return };
+        let (context, sender, tag) = (channel.id().0, channel.endpoint().me().0.into(), outgoing.tag as u64);
+        let threaded = ledger.note_thread().into();
+        let note = Note { number, threaded, context, sender, tag, data, comm: comm.to_string(), call };
+        ledger.send(to, &note);
+        ledger.last_sent = Some((to, note));
+    });
+}
+
+/// What takes back the latest [`announce_send`], should that send be cancelled.
+pub(super) fn withdrawal() -> impl Fn() + Send + Sync {
+    let last = with_ledger(|ledger| ledger.last_sent.take()).flatten();
+    move || _ = with_ledger(|ledger| last.as_ref().inspect(|(to, note)| ledger.send(*to, note)))
+}
+
+#[cold]
+pub fn expect(comm: &Communicator, pattern: Option<Pattern>, datatype: Option<&Datatype>, request: Request) {
+    let Some(pattern) = pattern else { return };
+    let comm = (comm.channel().id().0, comm.channel().addressed().clone());
+    let receive = Receive { comm, pattern, datatype: datatype.cloned(), request, call: this_call() };
+    with_ledger(|ledger| {
+        ledger.note_thread();
+        ledger.receives.push(receive);
+    });
+}
+
+pub fn call_ended() {
+    with_ledger(|ledger| match ledger.receives.len() {
+        waiting if waiting < FEW || waiting >= 2 * ledger.left_last_time => ledger.settle(),
+        _ => ledger.listen(),
+    });
+}
+
+/// Collective over the world, once no message is under way. `is_final` says that nothing can be received any more.
+pub fn note_unreceived(engine: &Engine, is_final: bool) -> Result<()> {
+    let Some(sent) = with_ledger(|ledger| ledger.sent.clone()) else { return Ok(()) };
+    let due: u64 = engine.endpoint.block_on(plain::alltoall(engine.world.team().begin(), sent))?.iter().sum();
+    engine.endpoint.wait_until(|| {
+        let heard = with_ledger(|ledger| {
+            ledger.settle();
+            ledger.heard
+        });
+        heard.is_none_or(|heard| heard >= due).then_some(())
+    });
+    let left = with_ledger(|ledger| if is_final { std::mem::take(&mut ledger.notes) } else { FxHashMap::default() });
+    for note in left.into_iter().flatten().flat_map(|(_, notes)| notes) {
+        findings::note(format!("a message of {} was never received", note.call), || note.describe(engine.job.rank()));
+    }
+    Ok(())
+}
+
+impl Note {
+    fn describe(&self, receiver: Rank) -> String {
+        format!("{} from world rank {} to {receiver}, tag {}, on {}", self.data, self.sender, self.tag, self.comm)
+    }
+}
+
+impl Receive {
+    fn could_match(&self, context: u64, source: Rank, tag: i32) -> bool {
+        let (pattern, own) = (self.pattern, self.comm.0);
+        own == context && pattern.source().is_none_or(|own| own == source) && pattern.tag().is_none_or(|own| own == tag)
+    }
+}
+
+impl Ledger {
+    fn note_thread(&mut self) -> bool {
+        self.threaded |= *self.thread.get_or_insert(process::thread_id()) != process::thread_id();
+        self.threaded
+    }
+
+    fn send(&mut self, to: Peer, note: &Note) {
+        if self.line.as_ref().is_some_and(|(channel, _)| parcel::send(channel, to.0, note).is_ok()) {
+            self.sent[to.0 as usize] += 1;
+        }
+    }
+
+    /// Files the notes that have come.
+    fn listen(&mut self) {
+        while let Some((channel, awaited)) = self.line.as_mut().filter(|(_, awaited)| awaited.transfer.is_done()) {
+            let (note, Ok(next)) = (awaited.value::<Note>(), Awaited::post(channel, None)) else { return };
+            *awaited = next;
+            note.into_iter().for_each(|note| self.file(note));
+        }
+    }
+
+    fn file(&mut self, note: Note) {
+        self.heard += 1;
+        self.threaded |= note.threaded != 0;
+        let stream = self.notes.entry((note.context, note.sender, note.tag)).or_default();
+        match stream.binary_search_by_key(&note.number, |earlier| earlier.number) {
+            Ok(cancelled) => drop(stream.remove(cancelled)),
+            Err(_) => stream.push_back(note),
+        }
+    }
+
+    /// Pairs each receive that is done with its note, unless an earlier receive may have the same stream.
+    fn settle(&mut self) {
+        self.listen();
+        let mut left: Vec<Receive> = Vec::new();
+        for receive in std::mem::take(&mut self.receives) {
+            if receive.request.state() != State::Done || !self.pair(&receive, &left) {
+                left.push(receive);
+            }
+        }
+        (self.left_last_time, self.receives) = (left.len(), left);
+    }
+
+    /// Returns whether the receive is dealt with.
+    fn pair(&mut self, receive: &Receive, earlier: &[Receive]) -> bool {
+        let (status, (context, senders)) = (receive.request.outcome().status, &receive.comm);
+        let (Source::Rank(source), Some(tag), false) = (status.source, status.tag, status.cancelled) else {
+            return true;
+        };
+        let Peer(sender) = senders.peer(source);
+        if sender as usize >= self.sent.len() {
+            return true;
+        }
+        if earlier.iter().any(|other| other.could_match(*context, source, tag)) {
+            return false;
+        }
+        let stream = (*context, sender.into(), tag as u64);
+        let Some(note) = self.notes.get_mut(&stream).and_then(VecDeque::pop_front) else { return false };
+        if self.notes[&stream].is_empty() {
+            self.notes.remove(&stream);
+        }
+        // A truncated message is an error already.
+        let comparable = receive.datatype.as_ref().filter(|_| !self.threaded && note.data.bytes == status.bytes as u64);
+        let taken_as = comparable.map(|datatype| Signature::of_first(status.bytes, datatype));
+        if let (Some(taken_as), Some((channel, _))) = (taken_as.filter(|own| !own.matches(note.data)), &self.line) {
+            let (sent, received) = (note.data.type_name(), taken_as.type_name());
+            let finding = format!("{} sends {sent}, but {} receives it as {received}", note.call, receive.call);
+            findings::note(finding, || note.describe(channel.rank()));
+        }
+        true
+    }
+}

@@ -1,0 +1,126 @@
+//! The thread that keeps the network going while the program computes or sleeps, and notices lost ranks.
+//!
+//! While the program makes calls, the keeper only looks in once a tick, so that messages do not wake it.
+//! Otherwise it sleeps on the carrier's descriptor, and rings the program's bell when there is news.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::Directory;
+use super::station::Station;
+use crate::config;
+use crate::platform::poll::Watch;
+use crate::platform::thread::spawn_without_signals;
+
+const TICK: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+/// The launcher knows better why a rank has gone, so it is given this long to say so.
+const GRACE_SECONDS: u32 = 2;
+
+pub struct Keeper {
+    thread: JoinHandle<()>,
+    summons: UnixStream,
+    is_handed_over: Arc<AtomicBool>,
+}
+
+impl Keeper {
+    pub fn start(station: Arc<Mutex<Station>>, directory: Arc<dyn Directory>) -> io::Result<Self> {
+        let (summons, heard) = UnixStream::pair()?;
+        summons.set_nonblocking(true)?;
+        let is_handed_over = Arc::new(AtomicBool::new(false));
+        let mut shift = Shift {
+            station,
+            directory,
+            summons: heard,
+            is_handed_over: is_handed_over.clone(),
+            visits: 0,
+            second: Instant::now(),
+            seconds_at_fault: 0,
+        };
+        let thread = spawn_without_signals("tercet-network", move || while shift.round() {})?;
+        Ok(Self { thread, summons, is_handed_over })
+    }
+
+    /// Ends its sleep.
+    pub fn summon(&self) {
+        // A full socket wakes it just as well.
+        _ = (&self.summons).write(&[0]);
+    }
+
+    /// The program is going to sleep.
+    pub fn hand_over(&self) {
+        self.is_handed_over.store(true, SeqCst);
+        self.summon();
+    }
+
+    pub fn dismiss(self) {
+        _ = self.summons.shutdown(std::net::Shutdown::Write);
+        // A panic there has already been reported.
+        _ = self.thread.join();
+    }
+}
+
+struct Shift {
+    station: Arc<Mutex<Station>>,
+    directory: Arc<dyn Directory>,
+    summons: UnixStream,
+    is_handed_over: Arc<AtomicBool>,
+    /// The station's count when the keeper last looked.
+    visits: u64,
+    second: Instant,
+    seconds_at_fault: u32,
+}
+
+impl Shift {
+    /// Works, then sleeps. Returns false once dismissed.
+    fn round(&mut self) -> bool {
+        let mut watch = Watch::default();
+        watch.readable(&self.summons, true);
+        let limit = self.work(&mut watch);
+        let is_summoned = watch.wait(Some(limit)).any(|is_summons| is_summons);
+        !is_summoned || !matches!((&self.summons).read(&mut [0; 64]), Ok(0))
+    }
+
+    /// Returns how long to sleep.
+    fn work(&mut self, watch: &mut Watch<bool>) -> Duration {
+        let is_handed_over = self.is_handed_over.swap(false, SeqCst);
+        // However long the process was stopped, that counts as one second.
+        let is_new_second = self.second.elapsed() >= SECOND;
+        let mut station = match self.station.try_lock() {
+            Ok(station) => station,
+            Err(TryLockError::WouldBlock) if !is_handed_over && !is_new_second => return TICK,
+            Err(_) => self.station.lock().unwrap_or_else(PoisonError::into_inner),
+        };
+        if is_new_second {
+            self.second = Instant::now();
+            station.exchange.pass_second(config::LINK_TIMEOUT.get());
+            if let (Some(fault), Some(_)) = (&station.exchange.fault, &station.exchange.door) {
+                self.seconds_at_fault += 1;
+                if self.seconds_at_fault > GRACE_SECONDS {
+                    self.directory.abort(fault);
+                }
+            }
+        }
+        let is_needed = std::mem::replace(&mut self.visits, station.visits) == station.visits || is_handed_over;
+        let moved = station.turn();
+        if let (true, Some(door)) = (station.exchange.is_stirred, &station.exchange.door) {
+            door.wake();
+        }
+        station.is_kept = false;
+        if !is_needed {
+            return TICK;
+        }
+        let descriptor = if moved { None } else { station.carrier.arm().map(|fd| fd.as_raw_fd()) };
+        let Some(descriptor) = descriptor else { return Duration::ZERO };
+        // SAFETY: the carrier keeps it open, and outlives the keeper.
+        watch.readable(unsafe { BorrowedFd::borrow_raw(descriptor) }, false);
+        station.is_kept = true;
+        SECOND.saturating_sub(self.second.elapsed())
+    }
+}
