@@ -22,11 +22,11 @@ pub struct Allgather {
 impl Collective for Allgather {
     #[inline]
     async fn run(&self, wire: &Wire<'_>) -> Result<()> {
-        if !wire.team.is_inter() && (wire.size > FEW_RANKS || wire.crowded()) {
+        if !wire.team.is_inter() && (wire.size > FEW_RANKS || wire.oversubscribed()) {
             match self.receive.bytes(wire.size) {
                 0 => return Ok(()),
                 total if total / wire.size as usize <= ALLGATHER_BRUCK_BLOCK => return self.short(wire, total).await,
-                _ if wire.size >= RING_RANKS && !wire.crowded() => {
+                _ if wire.size >= RING_RANKS && !wire.oversubscribed() => {
                     self.ring(wire).await;
                     return Ok(());
                 }
@@ -79,7 +79,7 @@ impl Allgather {
 
 /// Fills in all blocks, given the rank's own. `run` gives the blocks of consecutive ranks as one buffer.
 async fn spread_runs(wire: &Wire<'_>, run: impl Fn(Range<Rank>) -> Buffer) {
-    if wire.crowded() { through_first_rank(wire, run).await } else { bruck(wire, run).await }
+    if wire.oversubscribed() { through_first_rank(wire, run).await } else { bruck(wire, run).await }
 }
 
 async fn through_first_rank(wire: &Wire<'_>, run: impl Fn(Range<Rank>) -> Buffer) {

@@ -6,7 +6,7 @@ use super::seats::Seats;
 use super::team::Collective;
 use super::tree::Tree;
 use super::tuning::{
-    CROWDED_SHORT_VECTOR, FEW_RANKS, PAIR_SHORT_VECTOR, REMOTE_SHORT_VECTOR, SEGMENT, SHORT_VECTOR, SLICE,
+    FEW_RANKS, OVERSUBSCRIBED_SHORT_VECTOR, PAIR_SHORT_VECTOR, REMOTE_SHORT_VECTOR, SEGMENT, SHORT_VECTOR, SLICE,
 };
 use super::wire::{Flight, Wire};
 use crate::datatype::Buffer;
@@ -40,7 +40,7 @@ pub(super) async fn allreduce(wire: &Wire<'_>, op: &Reduction, operands: &Operan
         Ok(())
     } else if is_worth_slicing(wire, input) {
         Box::pin(sliced(wire, op, operands)).await
-    } else if wire.crowded() {
+    } else if wire.oversubscribed() {
         up_and_down(wire, op, operands).await
     } else {
         butterfly(wire, op, operands).await
@@ -49,8 +49,8 @@ pub(super) async fn allreduce(wire: &Wire<'_>, op: &Reduction, operands: &Operan
 
 #[inline]
 fn short_vector(wire: &Wire) -> usize {
-    match (wire.crowded(), wire.team.spans_nodes()) {
-        (true, _) => CROWDED_SHORT_VECTOR,
+    match (wire.oversubscribed(), wire.team.spans_nodes()) {
+        (true, _) => OVERSUBSCRIBED_SHORT_VECTOR,
         (_, true) => REMOTE_SHORT_VECTOR,
         _ if wire.size == 2 => PAIR_SHORT_VECTOR,
         _ => SHORT_VECTOR,

@@ -15,7 +15,7 @@ impl Collective for Barrier {
     #[inline]
     async fn run(&self, wire: &Wire<'_>) -> Result<()> {
         let nothing = Buffer::empty();
-        if wire.team.is_inter() || wire.crowded() {
+        if wire.team.is_inter() || wire.oversubscribed() {
             up_and_down(wire, &nothing).await;
             return Ok(());
         }

@@ -34,7 +34,7 @@ impl Collective for Broadcast {
         };
         let local = wire.local();
         let tree = Tree::new(&local, root);
-        if data.bytes() > SEGMENT && local.size > tree.radix() && !local.crowded() {
+        if data.bytes() > SEGMENT && local.size > tree.radix() && !local.oversubscribed() {
             return Box::pin(pipelined(&local, tree, data)).await;
         }
         down_tree(&local, tree, data).await;

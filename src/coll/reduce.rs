@@ -33,7 +33,7 @@ impl Collective for Reduce {
                 wire.receive_whole(&part(output, &range), 0).await;
             }
             Ok(())
-        } else if !wire.team.is_inter() && wire.size > 2 && !wire.crowded() && is_worth_slicing(wire, input) {
+        } else if !wire.team.is_inter() && wire.size > 2 && !wire.oversubscribed() && is_worth_slicing(wire, input) {
             Box::pin(self.sliced(wire, root)).await
         } else {
             self.by_tree(wire, root).await

@@ -24,7 +24,9 @@ impl Collective for ReduceScatter {
         let Operands { input, output } = &self.operands;
         if input.bytes() == 0 {
             Ok(())
-        } else if wire.team.is_inter() || input.bytes() <= SHORT_VECTOR && (wire.size > FEW_RANKS || wire.crowded()) {
+        } else if wire.team.is_inter()
+            || input.bytes() <= SHORT_VECTOR && (wire.size > FEW_RANKS || wire.oversubscribed())
+        {
             self.by_allreduce(wire).await
         } else if wire.size == 1 {
             copy_unless_same(input, output);

@@ -38,7 +38,7 @@ pub struct Team(Shared<Members>);
 struct Members {
     channel: Channel,
     local: Option<Team>,
-    crowded: bool,
+    oversubscribed: bool,
     spans_nodes: bool,
     modules: Option<Box<Modules>>,
     easel: Easel,
@@ -65,8 +65,9 @@ impl Team {
     pub fn new(channel: Channel) -> Self {
         // Another node or job may be of another opinion, and all members have to choose the same algorithms.
         let endpoint = channel.endpoint();
-        let crowded = endpoint.crowded() && is_within_job(&channel) && endpoint.holds(channel.addressed());
-        Self::of(channel, None, crowded)
+        let oversubscribed =
+            endpoint.oversubscribed() && is_within_job(&channel) && endpoint.holds(channel.addressed());
+        Self::of(channel, None, oversubscribed)
     }
 
     /// Two groups; `channel` addresses the remote one.
@@ -74,7 +75,7 @@ impl Team {
         Self::of(channel, Some(local), false)
     }
 
-    pub(super) fn of(channel: Channel, local: Option<Team>, crowded: bool) -> Self {
+    pub(super) fn of(channel: Channel, local: Option<Team>, oversubscribed: bool) -> Self {
         let (passing_rounds, started_rounds, standing_rounds) = Default::default();
         let spans_nodes = local.is_none() && !channel.endpoint().holds(channel.addressed());
         let modules = Modules::new(spans_nodes);
@@ -82,7 +83,7 @@ impl Team {
         let members = Members {
             channel,
             local,
-            crowded,
+            oversubscribed,
             spans_nodes,
             modules,
             easel,
@@ -143,8 +144,8 @@ impl Team {
     }
 
     #[inline]
-    pub(super) fn crowded(&self) -> bool {
-        self.0.crowded
+    pub(super) fn oversubscribed(&self) -> bool {
+        self.0.oversubscribed
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 //!
 //! Each level joins `radix` blocks into one. A block is led by the root if it holds the root, else by its first rank.
 
-use super::tuning::{CROWDED_RADIX, RADIX};
+use super::tuning::{OVERSUBSCRIBED_RADIX, RADIX};
 use super::wire::Wire;
 use crate::group::Rank;
 
@@ -22,7 +22,7 @@ pub struct Tree {
 impl Tree {
     #[inline]
     pub fn new(wire: &Wire, root: Rank) -> Self {
-        let radix_bits = if wire.crowded() { CROWDED_RADIX.ilog2() } else { RADIX.ilog2() };
+        let radix_bits = if wire.oversubscribed() { OVERSUBSCRIBED_RADIX.ilog2() } else { RADIX.ilog2() };
         let mut tree = Self { rank: wire.rank, size: wire.size, root, radix_bits, height: 0, parent: None };
         while tree.block_length(tree.height) < u64::from(tree.size) {
             let leader = tree.leader(tree.rank, tree.height + 1);

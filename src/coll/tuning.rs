@@ -6,11 +6,11 @@ const KIB: usize = if cfg!(test) { 16 } else { 1024 };
 /// Children per level of a tree, plus one.
 pub const RADIX: u32 = 4;
 /// The same when ranks outnumber cores, where each level costs a context switch.
-pub const CROWDED_RADIX: u32 = 64;
+pub const OVERSUBSCRIBED_RADIX: u32 = 64;
 
 /// Blocking barriers and allreduces after which a team has earned a board: a few times what making it costs.
 pub const CALLS_BEFORE_BOARD: u64 = 512;
-pub const CROWDED_CALLS_BEFORE_BOARD: u64 = 32;
+pub const OVERSUBSCRIBED_CALLS_BEFORE_BOARD: u64 = 32;
 /// The members of a family on a board. As many cores share a cache on AMD's processors.
 pub const BOARD_RADIX: u32 = 8;
 
@@ -28,7 +28,7 @@ pub const SLICE: usize = 4 * KIB;
 /// Up to here a vector is reduced whole; a longer one is shared out among the ranks.
 pub const SHORT_VECTOR: usize = 8 * KIB;
 /// The same when ranks outnumber cores.
-pub const CROWDED_SHORT_VECTOR: usize = 64 * KIB;
+pub const OVERSUBSCRIBED_SHORT_VECTOR: usize = 64 * KIB;
 /// The same for two ranks, which move no less data by sharing it out.
 pub const PAIR_SHORT_VECTOR: usize = 128 * KIB;
 

@@ -70,8 +70,8 @@ impl<'a> Wire<'a> {
 
     /// Whether a chain of dependent steps costs more than any number of messages. Two ranks have no choice to make.
     #[inline]
-    pub(super) fn crowded(&self) -> bool {
-        self.size > 2 && self.team.crowded()
+    pub(super) fn oversubscribed(&self) -> bool {
+        self.size > 2 && self.team.oversubscribed()
     }
 
     /// The rank `distance` places further round the ring; `distance` is at most the size.

@@ -310,7 +310,7 @@ impl Channel {
             return None;
         }
         drop(matching);
-        let turns = if endpoint.crowded { 0 } else { DIRECT_TURNS };
+        let turns = if endpoint.oversubscribed { 0 } else { DIRECT_TURNS };
         let sender = inbound.sender_to_watch(endpoint, from, turns)?;
         let mut packet = watch(&sender.inlet, turns)?;
         let label = packet.label;

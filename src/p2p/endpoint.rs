@@ -42,7 +42,7 @@ pub struct Endpoint {
     /// Numbers sends and contexts; never zero, and never repeated by this process.
     pub(super) tickets: Counter,
     pub(super) idle_polls: AtomicU32,
-    pub(super) crowded: bool,
+    pub(super) oversubscribed: bool,
     /// An offered message that is shorter should rather come through a ring than by the kernel's copy.
     pub(super) streams_below: usize,
     /// Whether others are invited to write into this process.
@@ -69,13 +69,13 @@ impl Endpoint {
     pub fn start(
         address: Address, nodes: Nodes, file: MemoryFile, ranks_per_core: u32, carried: &mut Carried,
     ) -> Result<Shared<Self>> {
-        let crowded = ranks_per_core > 1;
-        let mailbox = Mailbox::open(address, file, crowded)?;
+        let oversubscribed = ranks_per_core > 1;
+        let mailbox = Mailbox::open(address, file, oversubscribed)?;
         let Carried { contexts, flow, streams, bookmarks, tickets, network } = std::mem::take(carried);
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
         let is_watched =
             std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("vgpreload"));
-        let takes_help = !crowded && !is_watched;
+        let takes_help = !oversubscribed && !is_watched;
         let streams_below = match ranks_per_core {
             _ if takes_help => Processor::this().long_message(),
             ..=STREAMING_RANKS_PER_CORE => usize::MAX,
@@ -95,7 +95,7 @@ impl Endpoint {
             bookmarks: Lock::new(bookmarks),
             tickets: Counter::new(tickets + 1),
             idle_polls: AtomicU32::new(0),
-            crowded,
+            oversubscribed,
             streams_below,
             takes_help,
             spare_scratch: Lock::default(),
@@ -122,8 +122,8 @@ impl Endpoint {
 
     /// Whether the job's ranks outnumber their cores.
     #[inline(always)]
-    pub fn crowded(&self) -> bool {
-        self.crowded
+    pub fn oversubscribed(&self) -> bool {
+        self.oversubscribed
     }
 
     pub fn address_of(&self, peer: Peer) -> Address {

@@ -16,7 +16,7 @@ use crate::transport::{Address, Traffic};
 const PATIENCE: u32 = 2000;
 
 /// Runs `program` once for each rank, on one node with real rings, and returns the results in rank order.
-/// Odd seeds make the job crowded, by turns very and a little.
+/// Odd seeds make the job oversubscribed, by turns very and a little.
 ///
 /// # Panics
 /// If the job deadlocks, or cannot get its memory.

@@ -12,9 +12,9 @@ use crate::progress::{Activity, Pace, poll_once};
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 /// Nothing rings when the last other rank falls asleep, which flow control wants to know.
 const SLEEP_WHILE_HOLDING: Duration = Duration::from_millis(5);
-/// A program that polls in vain offers its core this often, or every time where ranks are crowded.
+/// A program that polls in vain offers its core this often, or every time where ranks are oversubscribed.
 const IDLE_POLLS_PER_YIELD: u32 = 1024;
-const IDLE_POLLS_PER_CROWDED_YIELD: u32 = 4;
+const IDLE_POLLS_PER_OVERSUBSCRIBED_YIELD: u32 = 4;
 
 impl Endpoint {
     #[inline(always)]
@@ -67,7 +67,11 @@ impl Endpoint {
         ready().or_else(|| if self.progress() || crate::sync::concurrent() { ready() } else { None }).or_else(|| {
             let polls = self.idle_polls.load(Relaxed).wrapping_add(1);
             self.idle_polls.store(polls, Relaxed);
-            if polls.is_multiple_of(if self.crowded { IDLE_POLLS_PER_CROWDED_YIELD } else { IDLE_POLLS_PER_YIELD }) {
+            if polls.is_multiple_of(if self.oversubscribed {
+                IDLE_POLLS_PER_OVERSUBSCRIBED_YIELD
+            } else {
+                IDLE_POLLS_PER_YIELD
+            }) {
                 std::thread::yield_now();
             }
             None
@@ -93,7 +97,7 @@ impl Endpoint {
 
     #[inline(always)]
     fn wait_sleeping<T>(&self, awaited: Option<Peer>, longest: Duration, mut ready: impl FnMut() -> Option<T>) -> T {
-        let mut pace = Pace::new(self.crowded);
+        let mut pace = Pace::new(self.oversubscribed);
         let mut armed = None;
         loop {
             if let Some(value) = ready() {

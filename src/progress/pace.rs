@@ -15,10 +15,10 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Where ranks are `crowded`, the one being waited for probably wants this core.
+    /// Where ranks are `oversubscribed`, the one being waited for probably wants this core.
     #[inline(always)]
-    pub fn new(crowded: bool) -> Self {
-        Self { spinning_turns: if crowded { 0 } else { SPINNING_TURNS }, turns: 0, yielding_since: None }
+    pub fn new(oversubscribed: bool) -> Self {
+        Self { spinning_turns: if oversubscribed { 0 } else { SPINNING_TURNS }, turns: 0, yielding_since: None }
     }
 
     #[inline(always)]

@@ -153,7 +153,7 @@ impl Window {
     fn let_others_move(&self, polls: u32) {
         let endpoint = self.host.endpoint();
         endpoint.progress();
-        if polls.is_multiple_of(CALLS_PER_YIELD) && endpoint.crowded() {
+        if polls.is_multiple_of(CALLS_PER_YIELD) && endpoint.oversubscribed() {
             std::thread::yield_now();
         }
     }

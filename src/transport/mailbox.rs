@@ -136,13 +136,13 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    /// Waits for nobody. Where ranks are `crowded`, sleeping is the rule, so senders pay for the fence.
-    pub fn open(address: Address, file: MemoryFile, crowded: bool) -> Result<Self> {
+    /// Waits for nobody. Where ranks are `oversubscribed`, sleeping is the rule, so senders pay for the fence.
+    pub fn open(address: Address, file: MemoryFile, oversubscribed: bool) -> Result<Self> {
         let size = address.berth_offset(address.job_size, 0);
         file.grow_to(size).map_err(|cause| Error::from_os("size the job's shared memory", &cause))?;
         let fronts = map(&file, 0, address.fronts_bytes())?;
         let row = map(&file, address.row_offset(address.rank), address.row_bytes())?;
-        let remote_fences = !crowded && futex::accept_remote_fences();
+        let remote_fences = !oversubscribed && futex::accept_remote_fences();
         let (door, probe) = (Door::new(&fronts, address.rank, remote_fences), Box::new(address.job));
         door.move_in(remote_fences, if config::SINGLE_COPY.is_on() { &raw const *probe as u64 } else { 0 });
         let pairs = Pairs::default();

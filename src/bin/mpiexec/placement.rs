@@ -130,8 +130,8 @@ impl Policy {
 
     /// Each rank's CPUs.
     pub fn place(&self, ranks: usize, machine: &Machine) -> Result<Vec<CpuSet>, String> {
-        let is_crowded = ranks > machine.cpus.len();
-        if is_crowded && self.no_oversubscribe {
+        let is_oversubscribed = ranks > machine.cpus.len();
+        if is_oversubscribed && self.no_oversubscribe {
             return Err(format!("{ranks} ranks would oversubscribe {} CPUs", machine.cpus.len()));
         }
         let core = if self.threads_are_cores { Level::Thread } else { Level::Core };
@@ -141,7 +141,7 @@ impl Policy {
                 return Ok(sets.iter().cycle().take(ranks).cloned().collect());
             }
             (Binding::Unbound, _) => return Ok(vec![machine.cpus.clone(); ranks]),
-            (Binding::Shares, None) if is_crowded => return Ok(vec![machine.cpus.clone(); ranks]),
+            (Binding::Shares, None) if is_oversubscribed => return Ok(vec![machine.cpus.clone(); ranks]),
             (Binding::Shares, None) => None,
             (Binding::Units(Level::Thread, _), Some(cores)) => Some((Level::Thread, cores)),
             (_, Some(cores)) => Some((core, cores)),

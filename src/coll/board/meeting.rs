@@ -90,7 +90,7 @@ impl Meeting<'_> {
         slot.publish(if self.dissent.is_some() { DISPUTED } else { self.bytes });
     }
 
-    /// Crowded ranks are likely to sleep, so only the last to arrive wakes them. The fence makes sure that there is one.
+    /// Oversubscribed ranks tend to sleep, so only the last to arrive wakes them. The fence makes sure of a last one.
     #[inline(always)]
     fn has_to_wake(&self) -> bool {
         !is_flat(self.team) || {
@@ -132,7 +132,7 @@ impl Meeting<'_> {
 
 #[inline(never)]
 fn wait(team: &Team, rank: Rank, slot: Slot) -> usize {
-    if !team.endpoint().crowded() {
+    if !team.endpoint().oversubscribed() {
         allow_for_answer();
         let processor = Processor::this();
         for _ in 0..UNDIVIDED_LOOKS {

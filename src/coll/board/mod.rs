@@ -1,5 +1,5 @@
 //! Barriers and allreduces directly in memory that a team shares. A step is then one cache line and no matching, and a
-//! result is written once for many. Where ranks are crowded, each needs one turn on a core where messages need two.
+//! result is written once for many. Where ranks are oversubscribed, each needs one turn on a core where messages need two.
 
 mod meeting;
 mod memory;
@@ -15,7 +15,7 @@ use plan::{Above, Plan};
 use super::blocks::{segments, share};
 use super::compiled::Operation;
 use super::team::is_within_job;
-use super::tuning::{CALLS_BEFORE_BOARD, CROWDED_CALLS_BEFORE_BOARD, CROWDED_RADIX};
+use super::tuning::{CALLS_BEFORE_BOARD, OVERSUBSCRIBED_CALLS_BEFORE_BOARD, OVERSUBSCRIBED_RADIX};
 use super::{Operands, Team, plain};
 use crate::error::Result;
 use crate::op::Kernel;
@@ -51,7 +51,7 @@ impl Easel {
             },
             _ => return Ok(false),
         };
-        let due = if is_flat(team) { CROWDED_CALLS_BEFORE_BOARD } else { CALLS_BEFORE_BOARD };
+        let due = if is_flat(team) { OVERSUBSCRIBED_CALLS_BEFORE_BOARD } else { CALLS_BEFORE_BOARD };
         let board = match self.board.get() {
             Some(board) => board,
             None if self.calls.add(1) < due => return Ok(false),
@@ -64,7 +64,7 @@ impl Easel {
 /// Whether all ranks read each other's notes, since each level of a tree would cost a turn on a core.
 #[inline]
 fn is_flat(team: &Team) -> bool {
-    team.crowded() && team.addressed_size() > 2
+    team.oversubscribed() && team.addressed_size() > 2
 }
 
 struct Board {
@@ -80,7 +80,7 @@ impl Board {
     /// Collective over `team`. `None` at all ranks unless every one of them can map it.
     #[cold]
     fn new(team: &Team) -> Result<Option<Box<Self>>> {
-        if !is_within_job(team.channel()) || is_flat(team) && team.size() > CROWDED_RADIX {
+        if !is_within_job(team.channel()) || is_flat(team) && team.size() > OVERSUBSCRIBED_RADIX {
             return Ok(None);
         }
         let (endpoint, layout) = (team.endpoint(), Layout::new(team.size(), is_flat(team)));

@@ -15,21 +15,22 @@ use crate::sync::Shared;
 use vectors::{Spacing, Vector};
 
 /// The team of the ranks below `split` or of those from there on, joined to the other group unless that is empty.
-fn team(endpoint: &Shared<Endpoint>, split: u32, crowded: bool) -> Team {
+fn team(endpoint: &Shared<Endpoint>, split: u32, oversubscribed: bool) -> Team {
     let (world, me) = (endpoint.world(), endpoint.me());
     let lower = me.0 < split;
     let side = |lower: bool| Group::from_peers(world.iter().filter(|peer| (peer.0 < split) == lower).collect());
     let rank = side(lower).rank_of(me).unwrap();
-    let local = Team::of(Channel::open(endpoint, ContextId::of(("side", lower)), rank, side(lower)), None, crowded);
+    let local =
+        Team::of(Channel::open(endpoint, ContextId::of(("side", lower)), rank, side(lower)), None, oversubscribed);
     if split == world.size() {
         return local;
     }
     Team::between(Channel::open(endpoint, ContextId::of("across"), rank, side(!lower)), local)
 }
 
-fn check(cases: &[Case], ranks: u32, split: u32, crowded: bool, seed: u64) {
+fn check(cases: &[Case], ranks: u32, split: u32, oversubscribed: bool, seed: u64) {
     simulated::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
-        let team = team(&endpoint, split, crowded);
+        let team = team(&endpoint, split, oversubscribed);
         for case in cases {
             case.check(&team, endpoint.me().0).await;
         }

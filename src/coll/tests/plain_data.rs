@@ -27,10 +27,10 @@ fn plain_data_arrives() {
 
 #[test]
 fn no_rank_leaves_a_barrier_before_all_have_entered() {
-    for (ranks, split, crowded) in [(2, 2, false), (7, 7, false), (7, 7, true), (70, 70, true), (9, 3, false)] {
+    for (ranks, split, oversubscribed) in [(2, 2, false), (7, 7, false), (7, 7, true), (70, 70, true), (9, 3, false)] {
         let entered = &Counter::default();
         simulated::run(ranks, 5, |endpoint: Shared<Endpoint>| async move {
-            let team = team(&endpoint, split, crowded);
+            let team = team(&endpoint, split, oversubscribed);
             for turn in 1..=4 {
                 entered.add(1);
                 barrier(team.begin()).await.unwrap();

@@ -60,7 +60,7 @@ impl Courier {
     ) -> Result<()> {
         let absent_for = self.absent_for.load(Relaxed);
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
-        let attentive = absent_for == 0 && !host.endpoint().crowded();
+        let attentive = absent_for == 0 && !host.endpoint().oversubscribed();
         let errand = Errand { courier: self, host, attentive, outcome: Ok(()) };
         let is_open = host.endpoint().takes_help;
         let passage = self.pid.and_then(|pid| Passage::new(pid, action, (operand, result), target, is_open));
