@@ -69,7 +69,7 @@ impl<'a> Room<'a> {
     }
 
     fn take_from_heap(&mut self, bytes: usize) -> Result<()> {
-        let spare = self.endpoint.spare_scratch.lock().take().filter(|spare| spare.buffer().bytes() >= bytes);
+        let spare = self.endpoint.spare_scratch.lock().take().filter(|spare| spare.bytes() >= bytes);
         self.heap = Some(spare.map_or_else(|| Scratch::of_bytes(bytes), Ok)?);
         Ok(())
     }
@@ -98,7 +98,7 @@ impl<'a> Room<'a> {
     #[inline]
     fn start(&self, slot: usize) -> *mut u8 {
         assert!(slot < self.slots);
-        let base = self.heap.as_ref().map_or(self.inline.0.get().cast(), |heap| heap.buffer().address());
+        let base = self.heap.as_ref().map_or(self.inline.0.get().cast(), Scratch::address);
         base.wrapping_add(slot * self.slot_bytes)
     }
 }
@@ -106,7 +106,7 @@ impl<'a> Room<'a> {
 impl Drop for Room<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(heap) = self.heap.take().filter(|heap| heap.buffer().bytes() <= KEPT_BYTES) {
+        if let Some(heap) = self.heap.take().filter(|heap| heap.bytes() <= KEPT_BYTES) {
             *self.endpoint.spare_scratch.lock() = Some(heap);
         }
     }

@@ -4,6 +4,7 @@ use std::alloc;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
+use super::compile::Ingredient;
 use super::{Cursor, Datatype, Layout, Predefined, copy};
 use crate::error;
 use crate::error::Result;
@@ -57,7 +58,8 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// # Safety
-    /// While the buffer or anything made from it is used, its data must stay accessible in the way it is used.
+    /// While the buffer or anything made from it is used, its data must stay accessible in the way it is used: written
+    /// before it is read, and written by one thread or operation at a time, with no other reading it.
     /// Its size must not overflow: see [`Datatype::bytes_of`].
     #[inline(always)]
     pub unsafe fn new(address: *mut u8, count: usize, datatype: Datatype) -> Self {
@@ -111,7 +113,7 @@ impl Buffer {
     /// A range of whole elements.
     #[inline]
     pub fn elements(&self, first: usize, count: usize) -> Self {
-        debug_assert!(first + count <= self.count);
+        assert!(first <= self.count && count <= self.count - first, "elements outside the buffer");
         let address = self.address.wrapping_offset(self.datatype.extent().wrapping_mul(first as isize));
         Self { address, count, datatype: self.datatype.clone() }
     }
@@ -247,7 +249,7 @@ impl Scratch {
 
     pub fn new(count: usize, datatype: &Datatype) -> Result<Self> {
         let no_memory = || error!(NoMem, "no memory for a copy of {count} elements of {} bytes", datatype.extent());
-        let span = datatype.span(count).ok_or_else(no_memory)?;
+        let span = datatype.bytes_of(count).ok().and(datatype.span(count)).ok_or_else(no_memory)?;
         // A user's operation may assign whole C structs, with the padding at their end.
         let padding = datatype.shape().alignment.into();
         let start = span.start & !(Self::ALIGNMENT as isize - 1);
@@ -259,17 +261,29 @@ impl Scratch {
         Ok(Self { buffer: Buffer { address, count, datatype: datatype.clone() }, memory, allocated })
     }
 
-    pub fn like(buffer: &Buffer) -> Result<Self> {
-        Self::new(buffer.count, &buffer.datatype)
+    /// The packed form of `data`.
+    pub fn copy_of(data: &Buffer) -> Result<Self> {
+        Self::of_bytes(data.bytes()).inspect(|copy| _ = copy.buffer.copy_from(data))
     }
 
     pub fn of_bytes(bytes: usize) -> Result<Self> {
         Self::new(bytes, &Predefined::Byte.into())
     }
 
-    /// Its clones must not be used after the scratch space is dropped.
     #[inline]
-    pub fn buffer(&self) -> &Buffer {
+    pub fn bytes(&self) -> usize {
+        self.buffer.bytes()
+    }
+
+    #[inline]
+    pub fn address(&self) -> *mut u8 {
+        self.buffer.address
+    }
+
+    /// # Safety
+    /// As for [`Buffer::new`]: a clone or a part of the buffer, which a transfer keeps, does not keep the memory.
+    #[inline]
+    pub unsafe fn buffer(&self) -> &Buffer {
         &self.buffer
     }
 }

@@ -1,11 +1,17 @@
 //! From a constructor's arguments to the type's shape and layout.
 
-use super::Datatype;
+use super::Predefined;
 use super::layout::{Joiner, Layout};
-use super::recipe::{Distributed, Distribution, Lengths, Order, Recipe, Slice, Unit};
+use super::recipe::{Constructor, Distributed, Distribution, Lengths, Order, Slice, Unit};
 use super::shape::Shape;
 use crate::error::Result;
 use crate::{ensure, error};
+
+/// A datatype that another is made of.
+pub(super) trait Ingredient: From<Predefined> {
+    fn shape(&self) -> &Shape;
+    fn element_layout(&self) -> Layout;
+}
 
 /// A type map. It is built where it stays: copying so large a value just after writing it stalls the processor.
 #[derive(Clone, Debug)]
@@ -32,11 +38,11 @@ impl Map {
 
     /// Makes an empty map that of `datatype`.
     #[inline]
-    fn take_on(&mut self, datatype: &Datatype) -> &mut Self {
+    fn take_on(&mut self, datatype: &impl Ingredient) -> &mut Self {
         self.shape = *datatype.shape();
-        match datatype.contiguous(1) {
-            Some(offset) => (self.layout.offset, self.layout.size) = (offset, datatype.size()),
-            None => self.layout = datatype.layout(1),
+        match self.shape.contiguous_up_to {
+            0 => self.layout = datatype.element_layout(),
+            _ => (self.layout.offset, self.layout.size) = (self.shape.true_lower, self.shape.size),
         }
         self
     }
@@ -60,9 +66,9 @@ impl Map {
         fits(self.shape.resize(lower, extent))
     }
 
-    fn block(of: &Datatype, length: usize, displacement: isize) -> Result<Self> {
+    fn block(of: &impl Ingredient, length: usize, displacement: isize) -> Result<Self> {
         let mut map = Self::empty();
-        map.take_on(of).repeat(length, of.extent())?.shift(displacement)?;
+        map.take_on(of).repeat(length, of.shape().extent)?.shift(displacement)?;
         Ok(map)
     }
 
@@ -147,20 +153,20 @@ fn check_grid(size: usize, rank: usize, dimensions: &[Distributed]) -> Result<()
 }
 
 /// `map` starts empty.
-pub(super) fn compile(recipe: &Recipe, map: &mut Map) -> Result<()> {
-    let in_bytes = |distance: isize, unit: Unit, of: &Datatype| match unit {
+pub(super) fn compile<T: Ingredient>(recipe: &Constructor<T>, map: &mut Map) -> Result<()> {
+    let in_bytes = |distance: isize, unit: Unit, of: &T| match unit {
         Unit::Bytes => Ok(distance),
-        Unit::Extents => fits(distance.checked_mul(of.extent())),
+        Unit::Extents => fits(distance.checked_mul(of.shape().extent)),
     };
     match recipe {
-        Recipe::Dup(of) => _ = map.take_on(of),
-        Recipe::Contiguous { count, of } => {
-            map.take_on(of).repeat(*count, of.extent())?;
+        Constructor::Dup(of) => _ = map.take_on(of),
+        Constructor::Contiguous { count, of } => {
+            map.take_on(of).repeat(*count, of.shape().extent)?;
         }
-        Recipe::Vector { count, length, stride, unit, of } => {
-            map.take_on(of).repeat(*length, of.extent())?.repeat(*count, in_bytes(*stride, *unit, of)?)?;
+        Constructor::Vector { count, length, stride, unit, of } => {
+            map.take_on(of).repeat(*length, of.shape().extent)?.repeat(*count, in_bytes(*stride, *unit, of)?)?;
         }
-        Recipe::Indexed { lengths, displacements, unit, of } => {
+        Constructor::Indexed { lengths, displacements, unit, of } => {
             *map = Map::joined(displacements.iter().enumerate().map(|(index, &displacement)| {
                 let length = match lengths {
                     Lengths::Same(length) => *length,
@@ -169,23 +175,23 @@ pub(super) fn compile(recipe: &Recipe, map: &mut Map) -> Result<()> {
                 Map::block(of, length, in_bytes(displacement, *unit, of)?)
             }))?;
         }
-        Recipe::Struct { lengths, displacements, of } => {
+        Constructor::Struct { lengths, displacements, of } => {
             let fields = of.iter().zip(lengths).zip(displacements);
             *map = Map::joined(fields.map(|((of, &length), &displacement)| Map::block(of, length, displacement)))?;
         }
-        Recipe::Subarray { dimensions, order, of } => {
-            map.take_on(of).select_slice(dimensions, *order, of.extent())?;
+        Constructor::Subarray { dimensions, order, of } => {
+            map.take_on(of).select_slice(dimensions, *order, of.shape().extent)?;
         }
-        Recipe::Darray { size, rank, dimensions, order, of } => {
+        Constructor::Darray { size, rank, dimensions, order, of } => {
             check_grid(*size, *rank, dimensions)?;
-            map.take_on(of).select_share(*rank, dimensions, *order, of.extent())?;
+            map.take_on(of).select_share(*rank, dimensions, *order, of.shape().extent)?;
         }
-        Recipe::Resized { lower_bound, extent, of } => {
+        Constructor::Resized { lower_bound, extent, of } => {
             map.take_on(of).resize(*lower_bound, *extent)?;
         }
-        Recipe::Fortran(kind) => {
+        Constructor::Fortran(kind) => {
             let selected = kind.selected().ok_or_else(|| error!(Arg, "Fortran has no kind for {kind:?}"))?;
-            map.take_on(&selected.into());
+            map.take_on(&T::from(selected));
         }
     }
     fits(map.shape.finish(map.layout.contiguous().is_some()))

@@ -93,8 +93,11 @@ pub(super) unsafe fn transfer<const PACK: bool>(
 
 impl Strip {
     fn assert_inside(&self, scattered: &[u8], packed: &[u8]) {
-        let span = self.span();
-        assert!(span.start >= 0 && span.end as usize <= scattered.len() && self.size() <= packed.len());
+        // Wide enough that no strip overflows.
+        let (first, bytes) = (self.offset as i128, self.bytes as i128);
+        let last = first + self.stride as i128 * self.count.saturating_sub(1) as i128;
+        assert!(first.min(last) >= 0 && first.max(last) <= scattered.len() as i128 - bytes);
+        assert!(self.bytes.checked_mul(self.count).is_some_and(|size| size <= packed.len()));
     }
 
     /// Copies its runs of `scattered` to the front of `packed`.

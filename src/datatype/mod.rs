@@ -5,29 +5,30 @@ mod compile;
 mod copy;
 mod cursor;
 mod external;
-mod float;
 mod layout;
 mod predefined;
 mod recipe;
 mod shape;
 mod signature;
-mod wire;
 
 use std::ops::Range;
 use std::ptr::NonNull;
 
 pub use buffer::{Buffer, Run, Scratch};
-use compile::Map;
+use compile::{Ingredient, Map};
 pub use cursor::Cursor;
-pub use float::Format;
 pub use layout::{Layout, Strip};
-pub use predefined::{Kind, Number, Predefined};
-pub use recipe::{Distributed, Distribution, FortranKind, Lengths, Order, Recipe, Slice, Slices, Unit};
+pub use predefined::{Format, Kind, Number, Predefined};
+use recipe::Constructor;
+pub use recipe::{Distributed, Distribution, FortranKind, Lengths, Order, Slice, Slices, Unit};
 use shape::Shape;
 
 use crate::error;
 use crate::error::Result;
 use crate::sync::Shared;
+
+/// A constructor call, kept as it was made.
+pub type Recipe = Constructor<Datatype>;
 
 /// An immutable type map. A predefined one owns no memory, and cloning it counts nothing.
 #[derive(Clone, Debug)]
@@ -50,7 +51,7 @@ enum Repr<'a> {
 #[derive(Debug)]
 struct Derived {
     map: Map,
-    /// A type that came from another process has none.
+    /// Absent only while the type is compiled.
     recipe: Option<Recipe>,
     large_counts: bool,
 }
@@ -66,6 +67,19 @@ impl From<Shared<Derived>> for Datatype {
     #[inline(always)]
     fn from(derived: Shared<Derived>) -> Self {
         Self { shape: NonNull::from(&derived.map.shape), derived: Some(derived) }
+    }
+}
+
+impl Ingredient for Datatype {
+    #[inline(always)]
+    fn shape(&self) -> &Shape {
+        // SAFETY: see the field.
+        unsafe { self.shape.as_ref() }
+    }
+
+    #[inline(always)]
+    fn element_layout(&self) -> Layout {
+        self.layout(1)
     }
 }
 
@@ -88,12 +102,6 @@ impl Datatype {
     /// `count` of this type, one after another.
     pub fn repeated(&self, count: usize) -> Result<Self> {
         Self::new(Recipe::Contiguous { count, of: self.clone() })
-    }
-
-    #[inline(always)]
-    fn shape(&self) -> &Shape {
-        // SAFETY: see the field.
-        unsafe { self.shape.as_ref() }
     }
 
     #[inline(always)]
@@ -241,4 +249,4 @@ impl Datatype {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -1,6 +1,30 @@
 //! The named datatypes, and what their bytes mean.
 
-use super::float::Format;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Half,
+    Single,
+    Double,
+    /// The x87's 80 bits, stored in 16 bytes.
+    Extended,
+    Quad,
+}
+
+impl Format {
+    /// C's `long double`.
+    pub const LONG_DOUBLE: Self = if cfg!(target_arch = "x86_64") { Self::Extended } else { Self::Quad };
+    /// The bits of an [`Format::Extended`] that are not padding.
+    pub const EXTENDED_BITS: u128 = (1 << 80) - 1;
+
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Half => 2,
+            Self::Single => 4,
+            Self::Double => 8,
+            Self::Extended | Self::Quad => 16,
+        }
+    }
+}
 
 /// How one number is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,18 +166,6 @@ predefined! {
 }
 
 impl Predefined {
-    /// Bytes of data, without a pair's padding.
-    #[inline]
-    pub fn size(self) -> usize {
-        super::shape::Shape::of(self).size
-    }
-
-    /// The distance between neighbours in an array.
-    #[inline]
-    pub fn extent(self) -> usize {
-        super::shape::Shape::of(self).extent as usize
-    }
-
     /// The named pair of these two types.
     pub fn pair(value: Self, index: Self) -> Option<Self> {
         Self::ALL.iter().copied().find(|pair| pair.kind() == Kind::Pair(value, index))

@@ -2,18 +2,19 @@
 
 use smallvec::SmallVec;
 
-use super::{Datatype, Predefined};
+use super::Predefined;
 
+/// `T` is the datatype, which in turn holds one of these.
 #[derive(Clone, Debug)]
-pub enum Recipe {
-    Dup(Datatype),
-    Contiguous { count: usize, of: Datatype },
-    Vector { count: usize, length: usize, stride: isize, unit: Unit, of: Datatype },
-    Indexed { lengths: Lengths, displacements: Vec<isize>, unit: Unit, of: Datatype },
-    Struct { lengths: Vec<usize>, displacements: Vec<isize>, of: Vec<Datatype> },
-    Subarray { dimensions: Slices, order: Order, of: Datatype },
-    Darray { size: usize, rank: usize, dimensions: Vec<Distributed>, order: Order, of: Datatype },
-    Resized { lower_bound: isize, extent: isize, of: Datatype },
+pub enum Constructor<T> {
+    Dup(T),
+    Contiguous { count: usize, of: T },
+    Vector { count: usize, length: usize, stride: isize, unit: Unit, of: T },
+    Indexed { lengths: Lengths, displacements: Vec<isize>, unit: Unit, of: T },
+    Struct { lengths: Vec<usize>, displacements: Vec<isize>, of: Vec<T> },
+    Subarray { dimensions: Slices, order: Order, of: T },
+    Darray { size: usize, rank: usize, dimensions: Vec<Distributed>, order: Order, of: T },
+    Resized { lower_bound: isize, extent: isize, of: T },
     Fortran(FortranKind),
 }
 
@@ -95,9 +96,9 @@ impl FortranKind {
     }
 }
 
-impl Recipe {
+impl<T> Constructor<T> {
     /// The datatypes among the arguments.
-    pub fn ingredients(&self) -> &[Datatype] {
+    pub fn ingredients(&self) -> &[T] {
         match self {
             Self::Dup(of)
             | Self::Contiguous { of, .. }
@@ -111,7 +112,7 @@ impl Recipe {
         }
     }
 
-    pub(super) fn ingredients_mut(&mut self) -> &mut [Datatype] {
+    pub(super) fn ingredients_mut(&mut self) -> &mut [T] {
         match self {
             Self::Dup(of)
             | Self::Contiguous { of, .. }

@@ -35,6 +35,18 @@ static PREDEFINED: [Shape; Predefined::ALL.len()] = {
 };
 
 impl Predefined {
+    /// Bytes of data, without a pair's padding.
+    #[inline]
+    pub fn size(self) -> usize {
+        Shape::of(self).size
+    }
+
+    /// The distance between neighbours in an array.
+    #[inline]
+    pub fn extent(self) -> usize {
+        Shape::of(self).extent as usize
+    }
+
     /// Its size, if any number of it is one run; otherwise zero.
     pub const fn run_size(self) -> usize {
         let shape = Shape::describe(self);

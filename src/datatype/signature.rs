@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use super::compile::Ingredient;
 use super::{Datatype, Kind, Predefined, Recipe};
 
 impl Datatype {
@@ -13,9 +14,8 @@ impl Datatype {
             (Some(Kind::Pair(value, index)), ..) => few = [value, index].map(|part| Some((1, part.into()))),
             (Some(_), ..) => {}
             (None, Some(basic), _) => few[0] = Some(whole(basic.into())),
-            (None, None, None) => few[0] = Some(whole(Predefined::Byte.into())),
             (None, None, Some(Recipe::Struct { lengths: all, of, .. })) => (lengths, fields) = (all, of),
-            (None, None, Some(recipe)) => few[0] = recipe.ingredients().first().cloned().map(whole),
+            (None, None, recipe) => few[0] = recipe.and_then(|recipe| recipe.ingredients().first().cloned()).map(whole),
         }
         let all = few.into_iter().flatten().chain(lengths.iter().copied().zip(fields.iter().cloned()));
         all.filter(|(count, part)| *count > 0 && part.size() > 0)

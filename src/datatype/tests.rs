@@ -178,17 +178,35 @@ fn for_random_types(mut check: impl FnMut(&mut Rng, Datatype, TypeMap)) {
     }
 }
 
-/// Scratch space of random bytes, with nothing left uninitialised between the runs.
-fn random_memory(random: &mut Rng, count: usize, datatype: &Datatype) -> Scratch {
-    let memory = Scratch::new(count, datatype).unwrap();
-    for offset in datatype.span(count).unwrap() {
-        // SAFETY: the span is what was allocated.
-        unsafe { memory.buffer().address().wrapping_offset(offset).write(random.u8(..)) };
+/// Zeroed memory for a test's data.
+pub(crate) struct Memory(Scratch);
+
+impl Memory {
+    pub fn new(count: usize, datatype: &Datatype) -> Self {
+        Self::with(count, datatype, || 0)
     }
-    memory
+
+    /// Leaves nothing uninitialised between the runs.
+    fn with(count: usize, datatype: &Datatype, mut byte: impl FnMut() -> u8) -> Self {
+        let memory = Scratch::new(count, datatype).unwrap();
+        for offset in datatype.span(count).unwrap() {
+            // SAFETY: the span is what was allocated.
+            unsafe { memory.address().wrapping_offset(offset).write(byte()) };
+        }
+        Self(memory)
+    }
+
+    pub fn buffer(&self) -> &Buffer {
+        // SAFETY: a test keeps its memory until it ends, and has one thread.
+        unsafe { self.0.buffer() }
+    }
 }
 
-fn bytes_at(memory: &Scratch, places: impl IntoIterator<Item = isize>) -> Vec<u8> {
+fn random_memory(random: &mut Rng, count: usize, datatype: &Datatype) -> Memory {
+    Memory::with(count, datatype, || random.u8(..))
+}
+
+fn bytes_at(memory: &Memory, places: impl IntoIterator<Item = isize>) -> Vec<u8> {
     // SAFETY: the tests name only places inside the span.
     places.into_iter().map(|offset| unsafe { memory.buffer().address().wrapping_offset(offset).read() }).collect()
 }
@@ -211,21 +229,17 @@ fn bounds_and_element_counts_follow_the_type_map() {
 }
 
 #[test]
-fn cursors_give_any_range_also_after_encoding() {
+fn cursors_give_any_range() {
     for_random_types(|random, datatype, map| {
         let count = random.usize(..4);
         let places = map.places(count);
-        let mut encoded = Vec::new();
-        datatype.encode(&mut encoded);
-        for datatype in [Datatype::decode(&mut &encoded[..]).unwrap(), datatype] {
-            let mut cursor = Cursor::new(datatype.layout(count));
-            assert_eq!(cursor.clone().count(), datatype.layout(count).run_count());
-            let start = random.usize(..=places.len());
-            for range in [0..places.len(), start..random.usize(start..=places.len())] {
-                cursor.seek(range.clone());
-                let walked: Vec<_> = cursor.by_ref().flat_map(|(at, bytes)| at..at + bytes as isize).collect();
-                assert_eq!(walked, places[range], "{datatype:?}");
-            }
+        let mut cursor = Cursor::new(datatype.layout(count));
+        assert_eq!(cursor.clone().count(), datatype.layout(count).run_count());
+        let start = random.usize(..=places.len());
+        for range in [0..places.len(), start..random.usize(start..=places.len())] {
+            cursor.seek(range.clone());
+            let walked: Vec<_> = cursor.by_ref().flat_map(|(at, bytes)| at..at + bytes as isize).collect();
+            assert_eq!(walked, places[range], "{datatype:?}");
         }
     });
 }
@@ -271,10 +285,13 @@ fn runs_of_every_length_are_copied() {
 #[test]
 fn external32_is_each_element_big_endian() {
     for_random_types(|random, datatype, map| {
+        if map.data().any(|(basic, _)| basic.external_size() < basic.size()) {
+            return;
+        }
         let memory = random_memory(random, 1, &datatype);
         let element = |(basic, at): (Predefined, isize)| (at..at + basic.external_size() as isize).rev();
         let mut external = vec![0; datatype.external_size()];
-        assert_eq!(memory.buffer().pack_external(&mut external), datatype.size());
+        assert_eq!(memory.buffer().pack_external(&mut external).unwrap(), datatype.size());
         assert_eq!(external, bytes_at(&memory, map.data().flat_map(element)));
     });
 }
@@ -287,4 +304,30 @@ fn a_huge_regular_type_stays_small_and_overflow_is_an_error() {
     assert_eq!((cube.size(), cube.layout(1).loops.len()), (1 << 54, 2));
     assert_eq!(cube.repeated(1 << 10).unwrap_err().class(), Class::Arg);
     assert_eq!(cube.bytes_of(1 << 9).unwrap_err().class(), Class::Count);
+}
+
+#[test]
+fn external32_keeps_a_value_or_refuses_it() {
+    use Predefined::*;
+    let ranges = [(Long, -(1 << 31), (1 << 31) - 1), (UnsignedLong, 0, (1 << 32) - 1), (Wchar, 0, 0xffff_i64)];
+    for (basic, lowest, highest) in ranges {
+        for value in [lowest - 1, lowest, 1, highest, highest + 1] {
+            let (memory, native) = (Memory::new(1, &basic.into()), &value.to_le_bytes()[..basic.size()]);
+            memory.buffer().fill_from(native);
+            let mut external = vec![0; basic.external_size()];
+            let refusal = memory.buffer().pack_external(&mut external).err().map(|error| error.class());
+            assert_eq!(refusal, (value < lowest || value > highest).then_some(Class::Conversion), "{basic:?} {value}");
+            memory.buffer().unpack_external(&external).unwrap();
+            assert_eq!(memory.buffer().to_vec() == native, refusal.is_none());
+        }
+    }
+    let (memory, largest_quad) = (Memory::new(1, &LongDouble.into()), (0x7fff_u128 << 112) - 1);
+    let refused = memory.buffer().unpack_external(&largest_quad.to_be_bytes()).is_err();
+    assert_eq!(refused, Format::LONG_DOUBLE == Format::Extended);
+}
+
+#[test]
+#[should_panic = "outside the buffer"]
+fn a_part_stays_inside_its_buffer() {
+    Memory::new(4, &Predefined::Int.into()).buffer().elements(usize::MAX, 2);
 }

@@ -75,9 +75,17 @@ impl Representation {
 
     pub(super) fn encode(&self, data: &Buffer, in_file: &mut [u8]) -> Result<()> {
         match self {
-            Self::External32 => _ = data.pack_external(in_file),
+            Self::External32 => _ = data.pack_external(in_file)?,
             Self::Registered(own) if let Some(write) = &own.write => _ = own.convert(write, data, in_file)?,
-            _ => data.pack_into(0, in_file),
+            _ => {
+                let (name, needed, given) = (self.name(), data.bytes(), in_file.len());
+                ensure!(
+                    needed <= given,
+                    Conversion,
+                    "datarep {name:?} has no function to put {needed} bytes in {given}"
+                );
+                data.pack_into(0, in_file);
+            }
         }
         Ok(())
     }
@@ -85,7 +93,7 @@ impl Representation {
     /// Returns how many bytes of `data` were filled.
     pub(super) fn decode(&self, in_file: &mut [u8], data: &Buffer) -> Result<usize> {
         match self {
-            Self::External32 => Ok(data.unpack_external(in_file)),
+            Self::External32 => data.unpack_external(in_file),
             Self::Registered(own) if let Some(read) = &own.read => own.convert(read, data, in_file),
             _ => {
                 data.fill_from(in_file);

@@ -4,7 +4,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::comm::Communicator;
-use crate::datatype::{Lengths, Predefined, Recipe, Scratch, Unit};
+use crate::datatype::tests::Memory;
+use crate::datatype::{Lengths, Predefined, Recipe, Unit};
 use crate::p2p::{Endpoint, simulated};
 use crate::progress::until;
 
@@ -25,9 +26,9 @@ fn view_of(owners: &[u32], rank: u32) -> NewView {
     NewView { displacement: Some(DISPLACEMENT), etype, filetype, representation: Representation::Native }
 }
 
-fn memory(bytes: &[u8], scattered: bool) -> Scratch {
+fn memory(bytes: &[u8], scattered: bool) -> Memory {
     let spaced = Recipe::Resized { lower_bound: 0, extent: 1 + isize::from(scattered), of: Predefined::Byte.into() };
-    let memory = Scratch::new(bytes.len(), &Datatype::new(spaced).unwrap()).unwrap();
+    let memory = Memory::new(bytes.len(), &Datatype::new(spaced).unwrap());
     memory.buffer().fill_from(bytes);
     memory
 }

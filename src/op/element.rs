@@ -1,11 +1,14 @@
 //! The arithmetic of each basic type.
 
 use std::cmp::Ordering;
+use std::marker::PhantomData;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
 
-use crate::datatype::Format;
+use half::f16;
+use rustc_apfloat::{Float, StatusAnd, ieee};
 
 pub(super) trait Arithmetic: Copy {
+    fn of_truth(truth: bool) -> Self;
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
@@ -14,6 +17,11 @@ pub(super) trait Arithmetic: Copy {
 macro_rules! arithmetic {
     ($($number:ty),*: $plus:ident $minus:ident $times:ident) => {$(
         impl Arithmetic for $number {
+            #[inline(always)]
+            fn of_truth(truth: bool) -> Self {
+                u8::from(truth).into()
+            }
+
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 self.$plus(other)
@@ -34,57 +42,66 @@ macro_rules! arithmetic {
 
 // Signed integers wrap to the same bits as unsigned ones.
 arithmetic!(u8, u16, u32, u64, u128: wrapping_add wrapping_sub wrapping_mul);
-arithmetic!(f32, f64: add sub mul);
+arithmetic!(f16, f32, f64: add sub mul);
 
-macro_rules! software_float {
-    ($name:ident($bits:ty) = $format:expr) => {
-        #[derive(Clone, Copy)]
-        #[repr(transparent)]
-        pub(super) struct $name($bits);
+/// The bits of a float of 16 bytes, for which Rust has no type.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Wide<F>(u128, PhantomData<F>);
 
-        impl Arithmetic for $name {
-            fn plus(self, other: Self) -> Self {
-                Self($format.sum(self.0.into(), other.0.into()) as $bits)
-            }
+pub(super) type Extended = Wide<ieee::X87DoubleExtended>;
+pub(super) type Quad = Wide<ieee::Quad>;
 
-            fn minus(self, other: Self) -> Self {
-                Self($format.difference(self.0.into(), other.0.into()) as $bits)
-            }
+impl<F: Float> Wide<F> {
+    fn of(rounded: StatusAnd<F>) -> Self {
+        Self(rounded.value.to_bits(), PhantomData)
+    }
 
-            fn times(self, other: Self) -> Self {
-                Self($format.product(self.0.into(), other.0.into()) as $bits)
-            }
-        }
-
-        impl From<bool> for $name {
-            fn from(truth: bool) -> Self {
-                Self(Format::Single.convert(f32::from(truth).to_bits().into(), $format) as $bits)
-            }
-        }
-
-        impl PartialEq for $name {
-            fn eq(&self, other: &Self) -> bool {
-                self.partial_cmp(other) == Some(Ordering::Equal)
-            }
-        }
-
-        impl PartialOrd for $name {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                $format.compare(self.0.into(), other.0.into())
-            }
-        }
-    };
+    /// The x87's padding may hold anything.
+    fn value(self) -> F {
+        F::from_bits(self.0 & u128::MAX >> (128 - F::BITS))
+    }
 }
 
-software_float!(Half(u16) = Format::Half);
-software_float!(Extended(u128) = Format::Extended);
-software_float!(Quad(u128) = Format::Quad);
+impl<F: Float> Arithmetic for Wide<F> {
+    fn of_truth(truth: bool) -> Self {
+        Self::of(F::from_u128(truth.into()))
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self::of(self.value() + other.value())
+    }
+
+    fn minus(self, other: Self) -> Self {
+        Self::of(self.value() - other.value())
+    }
+
+    fn times(self, other: Self) -> Self {
+        Self::of(self.value() * other.value())
+    }
+}
+
+impl<F: Float> PartialEq for Wide<F> {
+    fn eq(&self, other: &Self) -> bool {
+        self.value() == other.value()
+    }
+}
+
+impl<F: Float> PartialOrd for Wide<F> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        self.value().partial_cmp(&other.value())
+    }
+}
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Complex<T>(T, T);
 
 impl<T: Arithmetic> Arithmetic for Complex<T> {
+    fn of_truth(truth: bool) -> Self {
+        Self(T::of_truth(truth), T::of_truth(false))
+    }
+
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
         Self(self.0.plus(other.0), self.1.plus(other.1))
@@ -111,14 +128,14 @@ pub(super) trait Bits: BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Out
 impl<T: BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T>> Bits for T {}
 
 /// Anything but zero is true.
-pub(super) trait Truth: Copy + PartialEq + From<bool> {
+pub(super) trait Truth: Arithmetic + PartialEq {
     #[inline(always)]
     fn is_true(self) -> bool {
-        self != false.into()
+        self != Self::of_truth(false)
     }
 }
 
-impl<T: Copy + PartialEq + From<bool>> Truth for T {}
+impl<T: Arithmetic + PartialEq> Truth for T {}
 
 macro_rules! operators {
     ($($name:ident: $bound:ident, |$left:ident, $right:ident| $result:expr;)*) => {$(
@@ -141,7 +158,7 @@ operators! {
     Band: Bits, |a, b| a & b;
     Bor: Bits, |a, b| a | b;
     Bxor: Bits, |a, b| a ^ b;
-    Land: Truth, |a, b| (a.is_true() & b.is_true()).into();
-    Lor: Truth, |a, b| (a.is_true() | b.is_true()).into();
-    Lxor: Truth, |a, b| (a.is_true() ^ b.is_true()).into();
+    Land: Truth, |a, b| T::of_truth(a.is_true() & b.is_true());
+    Lor: Truth, |a, b| T::of_truth(a.is_true() | b.is_true());
+    Lxor: Truth, |a, b| T::of_truth(a.is_true() ^ b.is_true());
 }

@@ -2,18 +2,16 @@
 
 use std::sync::OnceLock;
 
-use super::element::{self, Arithmetic, Bits, Complex, Extended, Half, Quad, Truth};
-use super::loops::Instructions;
+use half::f16;
+
+use super::element::{self, Arithmetic, Bits, Complex, Extended, Quad, Truth};
+use super::loops::{Instructions, Kernel};
 use super::{Builtin, located};
 use crate::datatype::{Format, Kind, Number, Predefined};
 
-/// `out[i] = left[i] op right[i]` for `count` elements, at any alignment. `out` is one of the inputs or apart from
-/// both. MPI_REPLACE gives `left`, and MPI_NO_OP gives `right`.
-pub type Kernel = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, count: usize);
-
 /// The kernel for arrays as they lie in memory, if the operation applies to the type.
 #[inline]
-pub fn kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
+pub(super) fn kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
     select(op, basic, false, Instructions::best())
 }
 
@@ -45,14 +43,14 @@ pub(super) fn select(op: Builtin, basic: Predefined, packed: bool, set: Instruct
     match (op, basic.kind()) {
         // Programs written for MPICH may apply the logical operations to reals.
         (Sum | Prod | Min | Max | Land | Lor | Lxor, Kind::Real(format)) => match format {
-            Format::Half => real::<Half>(op, set),
+            Format::Half => real::<f16>(op, set),
             Format::Single => real::<f32>(op, set),
             Format::Double => real::<f64>(op, set),
             Format::Extended => real::<Extended>(op, set),
             Format::Quad => real::<Quad>(op, set),
         },
         (Sum | Prod, Kind::Complex(format)) => match format {
-            Format::Half => arithmetic::<Complex<Half>>(op, set),
+            Format::Half => arithmetic::<Complex<f16>>(op, set),
             Format::Single => arithmetic::<Complex<f32>>(op, set),
             Format::Double => arithmetic::<Complex<f64>>(op, set),
             Format::Extended => arithmetic::<Complex<Extended>>(op, set),

@@ -5,8 +5,11 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::Kernel;
 use super::element::Operator;
+
+/// `out[i] = left[i] op right[i]` for `count` elements, at any alignment. `out` is one of the inputs or apart from
+/// both. MPI_REPLACE gives `left`, and MPI_NO_OP gives `right`.
+pub type Kernel = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, count: usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Instructions {

@@ -6,7 +6,8 @@ mod located;
 mod loops;
 mod reduction;
 
-pub use kernels::{Kernel, kernel, packed_kernel};
+pub use kernels::packed_kernel;
+pub use loops::Kernel;
 pub use reduction::Reduction;
 
 macro_rules! builtins {

@@ -1,7 +1,7 @@
 //! An operation bound to a datatype, applied to whole buffers.
 
-use super::kernels::Chosen;
-use super::{Builtin, Kernel, kernel};
+use super::kernels::{Chosen, kernel};
+use super::{Builtin, Kernel};
 use crate::datatype::{Buffer, Datatype, Predefined, Scratch};
 use crate::error;
 use crate::error::Result;
@@ -92,12 +92,12 @@ impl Reduction {
     /// `out = left op right`, where `out` may be either of the two.
     #[inline]
     pub fn combine(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
+        assert!(left.bytes().min(right.bytes()) >= out.bytes(), "an operand is shorter than the result");
         if let How::Kernel(&Chosen { basic, packed, .. }) = self.0
             && let (Some(a), Some(b), Some(to)) = (left.contiguous(), right.contiguous(), out.contiguous())
         {
             let count =
                 if out.datatype().predefined() == Some(basic) { out.count() } else { out.bytes() / basic.size() };
-            debug_assert!(left.bytes() >= out.bytes() && right.bytes() >= out.bytes());
             // SAFETY: each buffer is a run of `count` packed elements.
             return unsafe { packed(a, b, to, count) };
         }
@@ -152,7 +152,8 @@ fn combine_by_user(function: &UserFunction, left: &Buffer, right: &Buffer, out: 
         let scratch = Scratch::new(step, out.datatype()).expect("memory for one piece of a reduction");
         for first in (0..out.count()).step_by(step) {
             let count = step.min(out.count() - first);
-            let (piece, result) = (scratch.buffer().elements(0, count), out.elements(first, count));
+            // SAFETY: the piece is filled first, and the function is done with it when it returns.
+            let (piece, result) = (unsafe { scratch.buffer() }.elements(0, count), out.elements(first, count));
             piece.copy_from(&right.elements(first, count));
             function(&result, &piece);
             result.copy_from(&piece);

@@ -1,13 +1,24 @@
 use fastrand::Rng;
+use rustc_apfloat::{Float, ieee};
 
+use super::kernels::kernel;
 use super::loops::Instructions;
 use super::*;
-use crate::datatype::{Buffer, Datatype, Format, Kind, Number, Predefined, Recipe, Scratch, Unit};
+use crate::datatype::tests::Memory;
+use crate::datatype::{Buffer, Datatype, Format, Kind, Number, Predefined, Recipe, Unit};
+
+fn bits<F: Float>(value: i32) -> u128 {
+    F::from_i128(value.into()).value.to_bits()
+}
 
 /// Small numbers, which every format holds exactly.
 fn encode(kind: Kind, size: usize, value: i32) -> Vec<u8> {
     let bits = match kind {
-        Kind::Real(format) => Format::Single.convert((value as f32).to_bits().into(), format),
+        Kind::Real(Format::Half) => bits::<ieee::Half>(value),
+        Kind::Real(Format::Single) => bits::<ieee::Single>(value),
+        Kind::Real(Format::Double) => bits::<ieee::Double>(value),
+        Kind::Real(Format::Extended) => bits::<ieee::X87DoubleExtended>(value),
+        Kind::Real(Format::Quad) => bits::<ieee::Quad>(value),
         _ => i128::from(value) as u128,
     };
     bits.to_le_bytes()[..size].to_vec()
@@ -65,8 +76,8 @@ fn every_kernel_on_single_numbers_matches_the_model_unaligned_and_in_place() {
     assert!(tried > 400);
 }
 
-fn filled(count: usize, datatype: &Datatype, packed: &[u8]) -> Scratch {
-    let memory = Scratch::new(count, datatype).unwrap();
+fn filled(count: usize, datatype: &Datatype, packed: &[u8]) -> Memory {
+    let memory = Memory::new(count, datatype);
     memory.buffer().fill_from(packed);
     memory
 }
@@ -119,4 +130,21 @@ fn a_users_operation_keeps_its_order_wherever_the_result_goes() {
         Reduction::user(subtract, false).combine(arrays[0].buffer(), arrays[1].buffer(), arrays[out].buffer());
         assert_eq!(arrays[out].buffer().to_vec(), [7; COUNT]);
     }
+}
+
+#[test]
+fn the_padding_of_a_long_double_is_no_part_of_its_value() {
+    let number = |value| encode(Kind::Real(Format::LONG_DOUBLE), 16, value);
+    let mut padded = number(2);
+    if Format::LONG_DOUBLE == Format::Extended {
+        padded[10..].fill(0xa5);
+    }
+    assert_eq!(applied(Builtin::Sum, 1, &Predefined::LongDouble.into(), &padded, &padded), number(4));
+}
+
+#[test]
+#[should_panic = "shorter than the result"]
+fn a_short_operand_is_not_read_past_its_end() {
+    let [short, long] = [1, 2].map(|count| Memory::new(count, &Predefined::Int.into()));
+    Reduction::builtin(Builtin::Sum, &Predefined::Int.into()).unwrap().apply(short.buffer(), long.buffer());
 }

@@ -36,9 +36,9 @@ impl Outgoing {
     /// Sends a copy, so that the buffer is free at once.
     pub fn start_copy(&self, channel: &Channel) -> Result<Transfer> {
         let Some(to) = self.to else { return Ok(Transfer::SENT) };
-        let copy = Scratch::of_bytes(self.data.bytes())?;
-        copy.buffer().copy_from(&self.data);
-        Ok(channel.start_send(copy.buffer(), to, self.tag, Mode::Standard).owning(copy))
+        let copy = Scratch::copy_of(&self.data)?;
+        // SAFETY: the transfer owns the copy.
+        Ok(channel.start_send(unsafe { copy.buffer() }, to, self.tag, Mode::Standard).owning(copy))
     }
 }
 

@@ -63,12 +63,14 @@ impl Window {
         }
         let Some(target) = self.access(aim)? else { return Ok(()) };
         target.check_lengths(origin.bytes(), result)?;
-        let copy = Scratch::of_bytes(target.bytes())?;
-        let changed = copy.buffer().elements(0, origin.bytes());
+        let scratch = Scratch::of_bytes(target.bytes())?;
+        // SAFETY: it is filled first, and `perform` is done with it when it returns.
+        let copy = unsafe { scratch.buffer() };
+        let changed = copy.elements(0, origin.bytes());
         let _alone = target.exclude_others();
-        target.perform(Action::Keep, origin, Some(copy.buffer()))?;
+        target.perform(Action::Keep, origin, Some(copy))?;
         if let Some(result) = result {
-            result.copy_from(copy.buffer());
+            result.copy_from(copy);
         }
         reduction.apply(origin, &changed);
         target.perform(Action::Replace, &changed, None)

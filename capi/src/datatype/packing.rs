@@ -57,7 +57,7 @@ fn pack_external<T: Integer>(
     check_datarep(datarep)?;
     let bytes = data.count() * data.datatype().external_size();
     advance(position, ("outsize", outsize), bytes, |range| {
-        packed_out(outbuf, range).map(|packed| _ = data.pack_external(packed))
+        packed_out(outbuf, range).and_then(|packed| data.pack_external(packed)).map(drop)
     })
 }
 
@@ -67,7 +67,7 @@ fn unpack_external<T: Integer>(
     check_datarep(datarep)?;
     let bytes = data.count() * data.datatype().external_size();
     advance(position, ("insize", insize), bytes, |range| {
-        packed_in(inbuf, range).map(|packed| _ = data.unpack_external(packed))
+        packed_in(inbuf, range).and_then(|packed| data.unpack_external(packed)).map(drop)
     })
 }
 

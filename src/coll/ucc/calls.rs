@@ -23,17 +23,23 @@ struct Packed<'a> {
 impl<'a> Packed<'a> {
     fn new(buffer: &'a Buffer, must_copy: bool) -> Result<Self> {
         let needs_copy = (must_copy || buffer.contiguous().is_none()) && (buffer.bytes() as u64) < LONGEST;
-        let copy = needs_copy.then(|| Scratch::of_bytes(buffer.bytes())).transpose()?;
-        copy.iter().for_each(|copy| _ = copy.buffer().copy_from(buffer));
+        let copy = needs_copy.then(|| Scratch::copy_of(buffer)).transpose()?;
         Ok(Self { buffer, copy })
     }
 
+    fn run(&self) -> &Buffer {
+        // SAFETY: the copy is filled, and is kept until the collective has ended.
+        self.copy.as_ref().map_or(self.buffer, |copy| unsafe { copy.buffer() })
+    }
+
     fn data(&self) -> Data {
-        data(self.copy.as_ref().map_or(self.buffer, Scratch::buffer), self.buffer.bytes(), UCC_DT_UINT8)
+        data(self.run(), self.buffer.bytes(), UCC_DT_UINT8)
     }
 
     fn unpack(self) {
-        self.copy.iter().for_each(|copy| _ = self.buffer.copy_from(copy.buffer()));
+        if self.copy.is_some() {
+            self.buffer.copy_from(self.run());
+        }
     }
 }
 

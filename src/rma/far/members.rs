@@ -188,13 +188,15 @@ impl<'a> FarMember<'a> {
         let step = ELEMENTS_AT_ONCE * aim.datatype.basic().map_or(1, Predefined::size);
         let Some(target) = self.locate(aim)? else { return Ok(()) };
         check_lengths(&target, operand.bytes(), result)?;
-        let space = Scratch::of_bytes(4 * step)?;
+        let scratch = Scratch::of_bytes(4 * step)?;
+        // SAFETY: every access to it is waited for below.
+        let space = unsafe { scratch.buffer() };
         for start in (0..target.bytes()).step_by(step) {
             let range = start..target.bytes().min(start + step);
-            let part = |first: usize, parts: usize| space.buffer().elements(first * range.len(), parts * range.len());
+            let part = |first: usize, parts: usize| space.elements(first * range.len(), parts * range.len());
             let (new, expected, seen) = (part(0, 1), part(1, 1), part(2, 1));
             let changed = operand.bytes().saturating_sub(start).min(range.len());
-            let input = space.buffer().elements(3 * step, changed);
+            let input = space.elements(3 * step, changed);
             let fetch = |action| {
                 let job = Job { action, atomic: true, operand: &part(0, 2), result: Some(&seen) };
                 // SAFETY: the parts are long enough, and the answer is waited for.

@@ -14,8 +14,10 @@ const TAG: i32 = 0xffff;
 pub fn send(channel: &Channel, to: Rank, value: &impl Codec) -> Result<()> {
     let bytes = value.to_bytes();
     let copy = Scratch::of_bytes(bytes.len())?;
-    copy.buffer().fill_from(&bytes);
-    channel.send_internal(copy.buffer(), to, TAG).owning(copy);
+    // SAFETY: the transfer owns the copy.
+    let data = unsafe { copy.buffer() };
+    data.fill_from(&bytes);
+    channel.send_internal(data, to, TAG).owning(copy);
     Ok(())
 }
 
@@ -28,10 +30,14 @@ pub struct Awaited {
 impl Awaited {
     pub fn post(channel: &Channel, from: Option<Rank>) -> Result<Self> {
         let room = Scratch::of_bytes(CAPACITY)?;
-        Ok(Self { transfer: channel.receive_internal(room.buffer(), from, TAG), room })
+        // SAFETY: the memory stays with the receive.
+        Ok(Self { transfer: channel.receive_internal(unsafe { room.buffer() }, from, TAG), room })
     }
 
     pub fn value<T: Codec>(&self) -> Option<T> {
-        T::from_bytes(&self.room.buffer().elements(0, self.transfer.outcome()?.status.bytes.min(CAPACITY)).to_vec())
+        // SAFETY: only the bytes that have arrived are read.
+        T::from_bytes(
+            &unsafe { self.room.buffer() }.elements(0, self.transfer.outcome()?.status.bytes.min(CAPACITY)).to_vec(),
+        )
     }
 }
