@@ -52,6 +52,11 @@ fn a_slow_program_is_left_alone() {
 }
 
 #[test]
+fn a_job_that_a_handler_may_wake_is_described_but_not_ended() {
+    rig().run("mpiexec -n 2 ./stuck timer").failed(0, "only a signal or timer can change that; rank 0 (stuck) has");
+}
+
+#[test]
 fn a_deadlock_can_be_left_for_a_debugger() {
     let outcome = rig().run(
         "strip -g stuck; TERCET_END_DEADLOCKS=off mpiexec -n 2 ./stuck receives 2> log &

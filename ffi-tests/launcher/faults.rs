@@ -76,3 +76,30 @@ fn other_launchers_learn_of_faults() {
         );
     }
 }
+
+#[test]
+fn an_abort_keeps_what_was_buffered() {
+    let rig = Rig::new();
+    rig.run("gfortran -Wall -Werror -c $SOURCES/log.f90").lines();
+    rig.run("mpicxx -Wall -Wextra -Werror -pthread $SOURCES/logs.cpp log.o -lgfortran -o logs").lines();
+    for (job, expected) in [
+        ("./logs".into(), "3|c|cout|cxx|fortran"),
+        ("mpiexec -n 2 ./logs".into(), "3|c|c|cout|cout|cxx|cxx|fortran"),
+        ("mpiexec ./logs with-a-negative-count".into(), "2|c|cout|cxx|fortran"),
+        (format!("{HYDRA} -n 1 ./logs >log-out"), "3|c|cout|cxx|fortran"),
+    ] as [(String, _); _]
+    {
+        assert_eq!(rig.run(&format!("{job}; echo $?; cat log-*; rm log-*")).lines(), expected, "{job}");
+    }
+}
+
+#[test]
+fn a_rank_that_cannot_start_ends_the_job_under_other_launchers() {
+    let rig = Rig::with_rank();
+    rig.run("cc -shared -x c /dev/null -o libmpi.so.12").lines();
+    for launcher in [HYDRA, OPEN_MPI] {
+        let job = format!("{launcher} -n 1 ./rank : -n 1 sh -c 'LD_PRELOAD=./libmpi.so.12 ./rank; sleep 200'");
+        let outcome = rig.run(&job);
+        assert!(![0, 124].contains(&outcome.status) && outcome.errors.contains("1: MPI cannot start"), "{outcome:?}");
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::os::fd::AsRawFd;
 use std::os::unix::process::parent_id;
+use std::sync::Arc;
 
 use super::control::{Place, SEGMENT_NAME};
 use super::{Nodes, pmi::Pmi, pmix::Pmix};
@@ -42,17 +43,17 @@ pub fn is_offered() -> bool {
 }
 
 /// The launcher that started this process, if one did.
-pub fn find() -> Result<Option<Box<dyn Launcher>>> {
+pub fn find() -> Result<Option<Arc<dyn Launcher>>> {
     let mut marks = ["PMI_FD", "PMIX_NAMESPACE"].into_iter().chain(SIZE_VARIABLES);
     let Some(mark) = marks.find_map(|name| Some(format!("{name}={}", variable(name)?))) else { return Ok(None) };
     if descends_from_rank(&mark) {
         return Ok(None);
     }
     if let Some(fd) = pmi_socket() {
-        return Ok(Some(Box::new(Pmi::connect(fd)?)));
+        return Ok(Some(Arc::new(Pmi::connect(fd)?)));
     }
     if variable("PMIX_NAMESPACE").is_some() {
-        return Ok(Some(Box::new(Pmix::connect()?)));
+        return Ok(Some(Arc::new(Pmix::connect()?)));
     }
     let sizes = SIZE_VARIABLES.into_iter().filter_map(|name| Some((name, variable(name)?.parse::<u32>().ok()?)));
     let evidence = sizes.filter(|&(_, size)| size > 1).map(|(name, size)| format!("{name} is {size}")).next();

@@ -14,7 +14,7 @@ pub mod wire;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use control::Program;
 use control::{Message, Place};
@@ -27,7 +27,7 @@ pub use pmix::is_available as has_pmix;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::platform::memory_file::MemoryFile;
-use crate::platform::{cpus, loader, process};
+use crate::platform::{cpus, exit, loader, process};
 
 /// This process's membership of a job. There is one per process, and it outlives every engine.
 pub struct Job {
@@ -36,7 +36,8 @@ pub struct Job {
     segment: Mutex<Option<MemoryFile>>,
     /// The mpiexec that started this process, or the one that it started at its first spawn.
     mpiexec: OnceCell<Mpiexec>,
-    foreign: Option<Box<dyn foreign::Launcher>>,
+    foreign: Option<Arc<dyn foreign::Launcher>>,
+    has_published: AtomicBool,
     active: AtomicBool,
     /// A forked child has a copy of this value, but is no rank.
     pid: u32,
@@ -48,29 +49,39 @@ pub fn new_segment() -> Result<MemoryFile> {
 }
 
 impl Job {
-    /// Under Tercet's mpiexec this waits for no other rank; under other launchers it waits for all.
+    /// Under Tercet's mpiexec this waits for no other rank; under other launchers it waits for all, and so a
+    /// failure ends the job.
     pub fn connect() -> Result<Job> {
-        abi::require_one(&loader::loaded_libraries())?;
-        if config::ALONE.is_on() {
-            return Ok(Self::alone());
-        }
-        let job = match std::env::var(control::SOCKET_VARIABLE) {
-            Ok(socket) if !foreign::is_offered() => {
-                let Some((mpiexec, place, segment)) = Mpiexec::join(&socket)? else { return Ok(Self::alone()) };
-                let mut job = Self::new(place, Some(segment));
-                job.mpiexec = mpiexec.into();
-                job
-            }
-            _ => {
-                let Some(launcher) = foreign::find()? else { return Ok(Self::alone()) };
-                let (place, segment) = foreign::meet(&*launcher)?;
-                let mut job = Self::new(place, Some(segment));
-                job.foreign = Some(launcher);
-                job
-            }
+        let one_abi = abi::require_one(&loader::loaded_libraries());
+        let socket = std::env::var(control::SOCKET_VARIABLE).ok().filter(|_| !foreign::is_offered());
+        let job = if config::ALONE.is_on() {
+            return one_abi.map(|()| Self::alone());
+        } else if let Some(socket) = socket {
+            one_abi?;
+            let Some((mpiexec, place, segment)) = Mpiexec::join(&socket)? else { return Ok(Self::alone()) };
+            let mut job = Self::new(place, Some(segment));
+            job.mpiexec = mpiexec.into();
+            job
+        } else {
+            let Some(launcher) = foreign::find()? else { return one_abi.map(|()| Self::alone()) };
+            let (place, segment) = one_abi.and_then(|()| foreign::meet(&*launcher)).unwrap_or_else(|error| {
+                let mut job = Self::new(launcher.place().unwrap_or_default(), None);
+                job.foreign = Some(launcher.clone());
+                job.abort(1, &format!("MPI cannot start: {error}"))
+            });
+            let mut job = Self::new(place, Some(segment));
+            job.foreign = Some(launcher);
+            job
         };
         process::flush_piped_output_by_line();
         Ok(job)
+    }
+
+    /// For an engine that has failed to start. Ends the job if the other ranks would wait in [`Job::publish`].
+    pub fn give_up(&self, error: &Error) {
+        if self.foreign.is_some() && self.nodes().are_several() && !self.has_published.load(Relaxed) {
+            self.abort(1, &format!("MPI cannot start: {error}"));
+        }
     }
 
     /// A job of one rank, whatever started the process.
@@ -85,6 +96,7 @@ impl Job {
             segment: segment.into(),
             mpiexec: OnceCell::new(),
             foreign: None,
+            has_published: false.into(),
             active: false.into(),
             pid: std::process::id(),
         }
@@ -123,6 +135,7 @@ impl Job {
 
     /// Tells the job how the network reaches this rank. Every rank of a job that spans nodes calls it once.
     pub fn publish(&self, card: &[u8]) -> Result<()> {
+        self.has_published.store(true, Relaxed);
         match &self.foreign {
             Some(launcher) => foreign::publish(&**launcher, self.rank(), card),
             None => self.own_mpiexec().map(|mpiexec| mpiexec.tell(&Message::Publish(card.into()))),
@@ -199,7 +212,7 @@ impl Job {
     pub fn abort(&self, status: i32, why: &str) -> ! {
         // A failure must not look like success because only eight bits are kept.
         let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
-        process::flush_output();
+        exit::flush_files();
         if !why.is_empty() {
             self.complain(why);
         }
@@ -207,7 +220,7 @@ impl Job {
             self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Abort { status }));
             self.foreign.as_ref().inspect(|launcher| launcher.abort(status));
         }
-        process::exit_at_once(status)
+        exit::at_once(status)
     }
 
     /// Starts the programs as one new job, whose ranks find `parent_port` in [`Job::parent_port`].

@@ -39,8 +39,10 @@ pub struct Stall {
     pub thread: usize,
     /// Changes whenever anything wakes the process.
     pub bell: u32,
-    /// How many of its threads could do something that matters to MPI, this one included.
+    /// How many of its threads could do something that matters to MPI, this one included; the most, if unknown.
     pub threads: usize,
+    /// A signal handler may yet end the wait.
+    pub awaits_signal: bool,
     /// Its share of the packets that are on their way between nodes, wrapping.
     pub balance: u64,
     /// The other jobs that could wake it.
@@ -54,6 +56,7 @@ pub struct Stall {
 impl Stall {
     pub(super) fn write<'a>(&self, out: &'a mut Writer) -> &'a mut Writer {
         out.value(self.job).value(self.pid).value(self.thread).value(self.bell).value(self.threads).value(self.balance);
+        out.value(self.awaits_signal);
         out.list(&self.partners, |out, job| _ = out.value(job)).text(&self.call).text(&self.place);
         out.list(&self.items, |out, item| {
             out.value(item.role as u8).value(item.context).text(&item.object);
@@ -79,6 +82,7 @@ impl Stall {
             bell: fields.value()?,
             threads: fields.value()?,
             balance: fields.value()?,
+            awaits_signal: fields.value()?,
             partners: fields.list(Reader::value)?,
             call: fields.value()?,
             place: fields.value()?,

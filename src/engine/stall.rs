@@ -6,7 +6,7 @@ use super::Engine;
 use crate::boot::stall::{Item, Stall};
 use crate::coll::Team;
 use crate::p2p::{ContextId, Pending};
-use crate::platform::{caller, process, thread};
+use crate::platform::{caller, census, process};
 use crate::sync;
 use crate::transport::Network;
 
@@ -27,15 +27,16 @@ impl Engine {
             return;
         }
         let network = self.endpoint.running_network();
-        let (threads, balance) = (thread::census(network.is_some()), network.map_or(Some(0), Network::balance));
+        let (census, balance) = (census::threads(network.is_some()), network.map_or(Some(0), Network::balance));
         // Below MPI_THREAD_MULTIPLE, no other thread of the program may call MPI until this one returns.
-        let callers = if sync::concurrent() { threads.of_program } else { 1 };
+        let threads = census.map(|census| census.busy_helpers + if sync::concurrent() { census.of_program } else { 1 });
         self.job.report_stall(Stall {
             job: self.job.id(),
             pid: std::process::id(),
             thread: process::thread_id(),
             bell,
-            threads: callers + threads.busy_helpers + usize::from(balance.is_none()),
+            threads: balance.and(threads).unwrap_or(usize::MAX),
+            awaits_signal: census::awaits_signal(),
             balance: balance.unwrap_or_default(),
             partners: self.endpoint.partner_jobs(),
             call: caller::function().unwrap_or_else(|| "an MPI call".into()),

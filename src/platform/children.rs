@@ -39,7 +39,7 @@ pub fn start(mut command: Command, cpus: Option<Mask>, files: FileLimit) -> io::
         // SAFETY: takes only numbers.
         checked(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) })?;
         if std::os::unix::process::parent_id() != parent {
-            super::process::exit_at_once(1);
+            super::exit::at_once(1);
         }
         signals::unblock_all();
         files.apply();

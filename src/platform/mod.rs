@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod cross_memory;
 pub mod disk_file;
+pub mod exit;
 pub mod fork;
 pub mod futex;
 pub mod memory_file;
@@ -12,6 +13,7 @@ fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
     if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
 }
 pub mod caller;
+pub mod census;
 pub mod children;
 pub mod cpus;
 pub mod loader;

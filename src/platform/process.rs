@@ -58,17 +58,6 @@ pub fn flush_piped_output_by_line() {
     }
 }
 
-pub fn flush_output() {
-    // SAFETY: the C library's own stream.
-    unsafe { libc::fflush(stdout) };
-}
-
-/// Ends the process without running exit handlers, which may call MPI.
-pub fn exit_at_once(status: u8) -> ! {
-    // SAFETY: takes only a number.
-    unsafe { libc::_exit(status.into()) }
-}
-
 pub struct Lineage {
     pub parent: u32,
     pub has_ended: bool,
@@ -84,7 +73,7 @@ pub fn lineage(pid: u32) -> Option<Lineage> {
 }
 
 pub fn has_ended(pid: u32) -> bool {
-    lineage(pid).is_none_or(|facts| facts.has_ended)
+    lineage(pid).map_or_else(|| !is_alive(pid), |facts| facts.has_ended)
 }
 
 /// Whether `file` is a terminal that another process group has the use of.

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use tercet::boot::Job;
 use tercet::engine::{Carried, Engine};
 use tercet::error::{Error, Result};
-use tercet::platform::process;
+use tercet::platform::{exit, process};
 use tercet::sync::{self, ProcessLock};
 use tercet::{config, ensure, error, logger, tool};
 
@@ -132,7 +132,9 @@ pub fn end_session() {
 impl Users {
     fn enter(&mut self) -> Result<&'static Engine> {
         if self.count == 0 {
-            let engine = Engine::start(connected_job()?, self.carried.get_or_insert_default())?;
+            let job = connected_job()?;
+            let engine = Engine::start(job.clone(), self.carried.get_or_insert_default());
+            let engine = engine.inspect_err(|error| job.give_up(error))?;
             tool::engine_started(&engine);
             engine.endpoint.on_stall(|bell| self::engine().into_iter().for_each(|mpi| mpi.report_stall(bell)));
             ENGINE.store(Box::into_raw(Box::new(engine)), Release);
@@ -156,10 +158,15 @@ impl Users {
 }
 
 fn connected_job() -> Result<Arc<Job>> {
+    exit::skip_handler_in_copy();
     if let Some(job) = job() {
         return Ok(job);
     }
     std::panic::set_hook(Box::new(|panic| abort(1, &format!("a bug in Tercet: {panic}"))));
+    exit::prepare(|| {
+        ENGINE.store(ptr::null_mut(), Release);
+        STAGE.try_lock().into_iter().for_each(|mut stage| *stage = Stage::Finalized);
+    });
     let job = Arc::new(Job::connect()?);
     logger::start(job.rank());
     if job.rank() == 0 {
@@ -170,6 +177,7 @@ fn connected_job() -> Result<Arc<Job>> {
 
 /// Ends the whole job, or this process if it has not joined one.
 pub fn abort(status: c_int, why: &str) -> ! {
+    exit::skip_handler_in_copy();
     if let Some(job) = job() {
         tool::report_findings();
         job.abort(status, why);

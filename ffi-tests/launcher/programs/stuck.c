@@ -1,6 +1,8 @@
 /* Deadlocks, or only seems to, in the way that its argument names. */
 #include "../../../c-tests/check.h"
 #include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
 /* Longer than it takes to find a deadlock. */
 enum { SLOW_SECONDS = 5 };
@@ -19,6 +21,10 @@ static void *send_late(void *unused) {
     sleep(SLOW_SECONDS);
     MPI_Send(NULL, 0, MPI_INT, next, 1, MPI_COMM_WORLD);
     return unused;
+}
+
+static void send_on_signal(int number) {
+    MPI_Send(NULL, 0, MPI_INT, next, number, MPI_COMM_WORLD);
 }
 
 static void *receive_too(void *unused) {
@@ -60,6 +66,7 @@ int main(int argc, char **argv) {
     pthread_t thread;
     CHECK_EQ(argc, 2);
     way = argv[1];
+    prctl(PR_SET_NAME, "tercet-rma"); /* Threads inherit it. */
     MPI_Init_thread(NULL, NULL, strstr(way, "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     rank = rank_in(MPI_COMM_WORLD), next = (rank + 1) % size_of(MPI_COMM_WORLD);
     MPI_Comm_dup(MPI_COMM_WORLD, &rows);
@@ -84,6 +91,11 @@ int main(int argc, char **argv) {
     }
     if (is("sleeping") && rank == 0) send_late(NULL);
     if (is("sleeping") && rank == 1) receive(0, 1, MPI_COMM_WORLD);
+    if (is("timer")) {
+        signal(SIGALRM, send_on_signal);
+        alarm(SLOW_SECONDS);
+        receive(next, SIGALRM, MPI_COMM_WORLD);
+    }
     if (is("polling")) poll_first();
     if (is("turns")) take_slow_turns();
     if (is("paused") && rank == 0) pause();

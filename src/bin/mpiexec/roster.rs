@@ -43,7 +43,7 @@ impl Seat {
         self.child.is_some() || self.member.is_some()
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         let place = self.host.map_or_else(String::new, |_| format!(" on {}", self.host_name));
         match (self.world, self.program.as_str()) {
             (0, "") => "the process that called MPI_Comm_spawn".into(),

@@ -5,14 +5,18 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::Duration;
 
 use tercet::boot::control::Message;
-use tercet::platform::poll::Watch;
+use tercet::platform::poll::{self, Watch};
 use tercet::platform::{local_socket, process};
 
 use crate::remote::parcel::Parcel;
 use crate::remote::relay::Outbox;
 use crate::roster::REMOTE;
+
+/// For a process that was stopped before it had read a long answer.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub type LineId = u64;
 
@@ -48,16 +52,18 @@ impl Line {
                 Err(_) => return Heard::HungUp,
             }
             let Way::Socket(socket) = &self.way else { return Heard::Nothing };
+            if !poll::is_readable(socket) {
+                return Heard::Nothing;
+            }
             let mut piece = [0; 4096];
             match local_socket::receive(socket, &mut piece) {
                 Ok((length @ 1.., _)) => self.received.extend(&piece[..length]),
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Heard::Nothing,
                 _ => return Heard::HungUp,
             }
         }
     }
 
-    /// Answers are short and awaited, so they fit; a process that has died shows up as a hang-up.
+    /// Answers are awaited, so one that does not fit the socket is soon read; a process that has died shows up as a hang-up.
     pub fn answer(&self, message: Message, attached: Option<BorrowedFd>) {
         match &self.way {
             Way::Socket(socket) => _ = local_socket::send(socket, &message.encode(), attached),
@@ -87,7 +93,7 @@ impl Switchboard {
         if !peer.is_this_user() {
             return Ok(None);
         }
-        socket.set_nonblocking(true)?;
+        socket.set_write_timeout(Some(PATIENCE))?;
         self.next_id += 1;
         self.lines
             .insert(self.next_id, Line { way: Way::Socket(socket), received: Vec::new(), pid: peer.pid, seat: None });

@@ -8,6 +8,7 @@ use tercet::platform::caller::source_line;
 
 use super::Supervisor;
 use crate::Failure;
+use crate::roster::REMOTE;
 use crate::stalls::Picture;
 
 const TIME_LIMIT_STATUS: u8 = 124;
@@ -36,13 +37,22 @@ impl Supervisor {
             return;
         }
         let picture = Picture::new(&self.roster, |seat| self.stalls.last_at(seat));
-        let mut message = format!("deadlock: no rank can go on\n{}", picture.draw(source_line));
+        let listener = (0..seats.len()).find(|&seat| self.stalls.last_at(seat).iter().any(|stall| stall.awaits_signal));
+        let headline = listener.map_or("deadlock: no rank can go on".into(), |seat| {
+            format!("all ranks wait, and only a signal or timer can change that; {} has a handler", seats[seat].name())
+        });
+        let mut message = format!("{headline}\n{}", picture.draw(source_line));
         message.extend(picture.causes().iter().map(|cause| format!("\n  likely cause: {cause}")));
-        if config::END_DEADLOCKS.is_on() {
+        if listener.is_some() {
+            return self.output.say(&message);
+        } else if config::END_DEADLOCKS.is_on() {
             return self.fail(Failure { status: DEADLOCK_STATUS, message });
         }
-        let process =
-            |seat: usize| Some(format!("rank {}: {}", seats[seat].rank, self.stalls.last_at(seat).first()?.pid));
+        // A rank's own word is good only in its PID namespace.
+        let process = |seat: usize| {
+            let pid = seats[seat].member.filter(|&pid| pid != REMOTE).or(Some(self.stalls.last_at(seat).first()?.pid));
+            Some(format!("rank {}: {}", seats[seat].rank, pid?))
+        };
         let processes: Vec<_> = (0..seats.len()).filter_map(process).take(MOST_PROCESS_IDS).collect();
         self.output.say(&format!("{message}\n  left waiting for a debugger; process ids of {}", processes.join(", ")));
     }

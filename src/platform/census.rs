@@ -1,0 +1,62 @@
+//! What else in this process could act while one thread sleeps: other threads, and signal handlers.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+/// Tercet's own threads, as /proc numbers them, which in a container may differ from their ids.
+static HELPERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Runs `work` with this thread listed as Tercet's. A name would not do: threads inherit the program's.
+pub(super) fn as_helper(work: impl FnOnce()) {
+    let helpers = || HELPERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let own = fs::read_link("/proc/thread-self").unwrap_or_default();
+    helpers().push(own.clone());
+    work();
+    let mut helpers = helpers();
+    helpers.retain(|helper| *helper != own);
+    helpers.shrink_to_fit();
+}
+
+/// The threads of this process.
+#[derive(Default)]
+pub struct Census {
+    pub of_program: usize,
+    /// Tercet's own and UCX's, unless they sleep.
+    pub busy_helpers: usize,
+}
+
+/// `None` where /proc does not tell.
+pub fn threads(has_ucx: bool) -> Option<Census> {
+    let (mut census, mut lacks_ucx_thread) = (Census::default(), has_ucx);
+    let helpers = HELPERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    for task in fs::read_dir("/proc/self/task").ok()? {
+        let task = task.ok()?;
+        let facts = fs::read(task.path().join("stat")).ok()?;
+        let facts = String::from_utf8_lossy(&facts);
+        let (name, state) = facts.split_once('(')?.1.rsplit_once(") ")?;
+        // UCX has one thread. Should the program have others of that name, the count is right all the same.
+        let may_be_ucx = has_ucx && name == "async";
+        let is_ours = helpers.iter().any(|helper| helper.ends_with(task.file_name()));
+        let is_helper = is_ours || may_be_ucx && std::mem::take(&mut lacks_ucx_thread);
+        census.of_program += usize::from(!is_helper);
+        census.busy_helpers += usize::from((is_ours || may_be_ucx) && !state.starts_with('S'));
+    }
+    Some(census)
+}
+
+/// Whether the program has a timer, or handles a signal that tells of an event rather than a fault or the job's end.
+pub fn awaits_signal() -> bool {
+    let is_handled = |number| {
+        // SAFETY: all zeros is an empty action, and this call only reads into it.
+        let action = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(number, std::ptr::null(), &mut action);
+            action
+        };
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+    };
+    let events = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGIO, libc::SIGCHLD];
+    events.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).any(is_handled)
+        || fs::read("/proc/self/timers").is_ok_and(|timers| !timers.is_empty())
+}
