@@ -53,7 +53,7 @@ ifneq ($(FORTRAN),no)
 endif
 
 cargo:
-	+$(CARGO) build --target-dir target --profile $(PROFILE) -p tercet $(ABIS:%=-p tercet-%)
+	+$(CARGO) build --target-dir target --profile $(PROFILE) -p tercet-launcher $(ABIS:%=-p tercet-%)
 
 # The empty recipe has make look at the archive's time again, so it links only after a change.
 $(CARGO_OUT)/libtercet_%.a: cargo ;

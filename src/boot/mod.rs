@@ -3,7 +3,6 @@
 pub mod abi;
 pub mod control;
 mod foreign;
-pub mod install;
 mod mpiexec;
 mod nodes;
 mod pmi;

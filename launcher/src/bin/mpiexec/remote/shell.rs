@@ -3,8 +3,8 @@
 use std::io;
 use std::process::Command;
 
-use tercet::boot::install::shell_word;
 use tercet::config;
+use tercet_launcher::install::shell_word;
 
 use super::agent::AGENT_FLAG;
 use crate::hosts::Host;

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use once_cell::unsync::OnceCell;
 use tercet::boot::control::{SEAT_VARIABLE, SOCKET_VARIABLE};
-use tercet::boot::install::Install;
 use tercet::error::Error;
 use tercet::platform::children::{self, FileLimit};
 use tercet::platform::cpus::{self, CpuSet, Mask};
 use tercet::platform::signals;
+use tercet_launcher::install::Install;
 
 use crate::Failure;
 use crate::environment::rank_variables;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs, io};
 
-use tercet::boot::install::Install;
+use tercet_launcher::install::Install;
 
 /// The folder of the modules for this compiler, which are built on first use.
 /// `None` if the installed ones serve, or there is nothing to build from or with.

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::abi::Abi;
+use tercet::boot::abi::Abi;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

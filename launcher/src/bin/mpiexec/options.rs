@@ -187,7 +187,7 @@ impl Options {
             Key::Check => self.env.push((tercet::config::CHECK.name.into(), "on".into())),
             Key::Profile => self.env.push((tercet::config::PROFILE.name.into(), "on".into())),
             Key::Help => self.answer = Some(flags::help()),
-            Key::Version => self.answer = Some(format!("mpiexec (Tercet) {}", tercet::boot::install::VERSION)),
+            Key::Version => self.answer = Some(format!("mpiexec (Tercet) {}", tercet_launcher::install::VERSION)),
             Key::Ignored => {}
         }
         Ok(())

@@ -7,9 +7,9 @@ use std::io::{Read, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use tercet::boot::install::VERSION;
 use tercet::config;
 use tercet::platform::poll::{self, Watch};
+use tercet_launcher::install::VERSION;
 
 use super::parcel::Parcel;
 

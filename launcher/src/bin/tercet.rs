@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use tercet::boot::abi::Abi;
-use tercet::boot::install::{Install, VERSION, path_list, shell_word};
 use tercet::platform::{cpus, process};
 use tercet::{boot, config};
+use tercet_launcher::install::{Install, VERSION, path_list, shell_word};
 
 const HELP: &str = "Usage: tercet COMMAND
 

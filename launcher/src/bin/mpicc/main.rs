@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use tercet::boot::install::{Install, VERSION, shell_word};
+use tercet_launcher::install::{Install, VERSION, shell_word};
 
 const LIBRARY: &str = "mpi_abi";
 

@@ -11,7 +11,7 @@ use std::process::Command;
 use once_cell::unsync::OnceCell;
 use tercet::boot::Program;
 use tercet::boot::abi::Abi;
-use tercet::boot::install::{Install, path_list};
+use tercet_launcher::install::{Install, path_list};
 
 use crate::Failure;
 use crate::detect::{Finding, detect};
