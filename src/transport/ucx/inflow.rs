@@ -5,7 +5,8 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::{Mutex, PoisonError};
 
-use super::api::*;
+use tercet_sys::ucx::*;
+
 use super::{FRAME, PIECE};
 use crate::transport::network::carrier::{Arrivals, Waybill};
 use crate::transport::network::frame;
@@ -24,7 +25,7 @@ pub struct Inflow {
     arrivals: Cell<Option<NonNull<dyn Arrivals>>>,
     pub offers: RefCell<Vec<Offer>>,
     /// UCX does not promise on which thread it reports these.
-    failures: Mutex<Vec<(Handle, Status)>>,
+    failures: Mutex<Vec<(ucp_ep_h, ucs_status_t)>>,
 }
 
 impl Inflow {
@@ -32,13 +33,13 @@ impl Inflow {
         std::ptr::from_ref(self).cast_mut().cast()
     }
 
-    pub fn handlers(&self) -> [MessageHandler; 2] {
+    pub fn handlers(&self) -> [ucp_am_handler_param_t; 2] {
         let field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID
             | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
             | UCP_AM_HANDLER_PARAM_FIELD_CB
             | UCP_AM_HANDLER_PARAM_FIELD_ARG;
-        [(FRAME, on_frame as MessageCallback), (PIECE, on_piece)].map(|(id, cb)| MessageHandler {
-            field_mask,
+        [(FRAME, Some(on_frame as _)), (PIECE, Some(on_piece as _))].map(|(id, cb)| ucp_am_handler_param_t {
+            field_mask: field_mask.into(),
             id,
             flags: UCP_AM_FLAG_WHOLE_MSG,
             cb,
@@ -46,8 +47,8 @@ impl Inflow {
         })
     }
 
-    pub fn error_handler(&self) -> ErrorHandler {
-        ErrorHandler { cb: on_failure, arg: self.argument() }
+    pub fn error_handler(&self) -> ucp_err_handler_t {
+        ucp_err_handler_t { cb: Some(on_failure), arg: self.argument() }
     }
 
     /// Passes what arrives during `progress` to `arrivals`.
@@ -58,7 +59,7 @@ impl Inflow {
         result
     }
 
-    pub fn take_failures(&self) -> Vec<(Handle, Status)> {
+    pub fn take_failures(&self) -> Vec<(ucp_ep_h, ucs_status_t)> {
         std::mem::take(&mut self.failures.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
@@ -71,12 +72,13 @@ unsafe fn bytes_at<'a>(start: *const c_void, length: usize) -> &'a [u8] {
 }
 
 unsafe extern "C" fn on_frame(
-    inflow: *mut c_void, _: *const c_void, _: usize, data: *mut c_void, length: usize, facts: *const MessageFacts,
-) -> Status {
+    inflow: *mut c_void, _: *const c_void, _: usize, data: *mut c_void, length: usize,
+    facts: *const ucp_am_recv_param_t,
+) -> ucs_status_t {
     // SAFETY: UCX passes the handler's argument and, unless it is a rendezvous, the data. The arrivals are on loan.
     unsafe {
         if let Some(mut arrivals) = (*inflow.cast::<Inflow>()).arrivals.get()
-            && (*facts).recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV == 0
+            && (*facts).recv_attr & u64::from(UCP_AM_RECV_ATTR_FLAG_RNDV) == 0
         {
             arrivals.as_mut().frame(bytes_at(data, length));
         }
@@ -86,8 +88,8 @@ unsafe extern "C" fn on_frame(
 
 unsafe extern "C" fn on_piece(
     inflow: *mut c_void, header: *const c_void, header_length: usize, data: *mut c_void, bytes: usize,
-    facts: *const MessageFacts,
-) -> Status {
+    facts: *const ucp_am_recv_param_t,
+) -> ucs_status_t {
     // SAFETY: as in `on_frame`; a landing has room for the piece.
     unsafe {
         let inflow = &*inflow.cast::<Inflow>();
@@ -95,7 +97,7 @@ unsafe extern "C" fn on_piece(
             && let Some(waybill) = frame::words(bytes_at(header, header_length))
             && let Some(to) = arrivals.as_mut().landing(waybill, bytes)
         {
-            if (*facts).recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV != 0 {
+            if (*facts).recv_attr & u64::from(UCP_AM_RECV_ATTR_FLAG_RNDV) != 0 {
                 inflow.offers.borrow_mut().push(Offer { descriptor: data, waybill, to, bytes });
                 return UCS_INPROGRESS;
             }
@@ -106,7 +108,7 @@ unsafe extern "C" fn on_piece(
     UCS_OK
 }
 
-unsafe extern "C" fn on_failure(inflow: *mut c_void, endpoint: Handle, status: Status) {
+unsafe extern "C" fn on_failure(inflow: *mut c_void, endpoint: ucp_ep_h, status: ucs_status_t) {
     // SAFETY: UCX passes the handler's argument.
     let failures = unsafe { &(*inflow.cast::<Inflow>()).failures };
     failures.lock().unwrap_or_else(PoisonError::into_inner).push((endpoint, status));

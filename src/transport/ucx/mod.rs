@@ -3,15 +3,14 @@
 mod api;
 mod inflow;
 mod settings;
-#[cfg(test)]
-mod tests;
 
 use std::ffi::CString;
 use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
 
-use api::*;
+use api::Api;
 use inflow::Inflow;
+use tercet_sys::ucx::*;
 
 use super::Line;
 use super::network::carrier::{Arrivals, Carrier, Waybill};
@@ -30,7 +29,7 @@ pub fn has_ucx() -> bool {
 
 /// An operation that UCX has not finished, and what it reads or writes.
 struct Pending {
-    request: Handle,
+    request: ucs_status_ptr_t,
     purpose: Purpose,
 }
 
@@ -43,21 +42,21 @@ enum Purpose {
 #[derive(Clone, Copy)]
 struct Connection {
     /// Null unless it is open.
-    endpoint: Handle,
+    endpoint: ucp_ep_h,
     unsent: usize,
 }
 
 pub struct Worker {
     api: Api,
-    context: Handle,
-    worker: Handle,
+    context: ucp_context_h,
+    worker: ucp_worker_h,
     descriptor: i32,
     address: Vec<u8>,
     /// What every transport in use sends in one piece.
     segment_bytes: usize,
     connections: Vec<Connection>,
     pending: Vec<Pending>,
-    failures: Vec<(Line, Status)>,
+    failures: Vec<(Line, ucs_status_t)>,
     /// Where UCX's callbacks find it, however the worker moves.
     inflow: Box<Inflow>,
 }
@@ -65,8 +64,8 @@ pub struct Worker {
 // SAFETY: the worker is made for use by one thread at a time, which `&mut self` ensures.
 unsafe impl Send for Worker {}
 
-fn options(flags: u32) -> Padded<Options> {
-    padded(Options { op_attr_mask: UCP_OP_ATTR_FIELD_FLAGS, flags })
+fn options(flags: u32) -> ucp_request_param_t {
+    ucp_request_param_t { op_attr_mask: UCP_OP_ATTR_FIELD_FLAGS, flags, ..Default::default() }
 }
 
 impl Worker {
@@ -90,8 +89,8 @@ impl Worker {
 
     fn make_context(&mut self) -> Result<()> {
         let (api, mut settings) = (&self.api, null_mut());
-        let features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
-        let parameters = padded(Parameters { field_mask: UCP_PARAM_FIELD_FEATURES, features });
+        let features = (UCP_FEATURE_AM | UCP_FEATURE_WAKEUP).into();
+        let parameters = ucp_params_t { field_mask: UCP_PARAM_FIELD_FEATURES.into(), features, ..Default::default() };
         // SAFETY: every pointer is to a live value of the type that the call takes.
         unsafe {
             api.check("read its settings", (api.ucp_config_read)(null(), null(), &mut settings))?;
@@ -102,7 +101,7 @@ impl Worker {
                     (api.ucp_config_modify)(settings, name.as_ptr(), value.as_ptr()) == UCS_OK
                 });
             }
-            let status = (api.ucp_init_version)(VERSION.0, VERSION.1, &parameters, settings, &mut self.context);
+            let status = (api.ucp_init_version)(UCP_API_MAJOR, UCP_API_MINOR, &parameters, settings, &mut self.context);
             (api.ucp_config_release)(settings);
             api.check("start", status)
         }
@@ -110,27 +109,22 @@ impl Worker {
 
     fn make_worker(&mut self) -> Result<()> {
         let (api, thread_mode) = (&self.api, UCS_THREAD_MODE_SERIALIZED);
-        let parameters = padded(WorkerParameters { field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE, thread_mode });
-        let mut facts = padded(WorkerFacts {
-            field_mask: UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER,
-            thread_mode,
-            address_flags: 0,
-            address: null_mut(),
-            address_length: 0,
-            max_am_header: 0,
-        });
+        let field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE.into();
+        let parameters = ucp_worker_params_t { field_mask, thread_mode, ..Default::default() };
+        let field_mask = (UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER).into();
+        let mut facts = ucp_worker_attr_t { field_mask, ..Default::default() };
         // SAFETY: as in `make_context`; the inflow outlives the worker.
         unsafe {
             api.check("make a worker", (api.ucp_worker_create)(self.context, &parameters, &mut self.worker))?;
             for handler in self.inflow.handlers() {
-                api.check("take a handler", (api.ucp_worker_set_am_recv_handler)(self.worker, &padded(handler)))?;
+                api.check("take a handler", (api.ucp_worker_set_am_recv_handler)(self.worker, &handler))?;
             }
             api.check("wait for events", (api.ucp_worker_get_efd)(self.worker, &mut self.descriptor))?;
             api.check("tell its address", (api.ucp_worker_query)(self.worker, &mut facts))?;
-            self.address = std::slice::from_raw_parts(facts.0.address, facts.0.address_length).into();
-            (api.ucp_worker_release_address)(self.worker, facts.0.address);
+            self.address = std::slice::from_raw_parts(facts.address.cast::<u8>(), facts.address_length).into();
+            (api.ucp_worker_release_address)(self.worker, facts.address);
         }
-        self.segment_bytes = (facts.0.max_am_header.saturating_sub(size_of::<Waybill>()) & !1023).max(1024);
+        self.segment_bytes = (facts.max_am_header.saturating_sub(size_of::<Waybill>()) & !1023).max(1024);
         log::debug!("UCX sends up to {} bytes in one piece", self.segment_bytes);
         Ok(())
     }
@@ -142,9 +136,9 @@ impl Worker {
     }
 
     /// Keeps an operation that goes on; else gives its status and purpose back.
-    fn follow(&mut self, started: Started, purpose: Purpose) -> Option<(Status, Purpose)> {
+    fn follow(&mut self, started: ucs_status_ptr_t, purpose: Purpose) -> Option<(ucs_status_t, Purpose)> {
         if (UCS_ERR_LAST.into()..=0).contains(&(started as isize)) {
-            return Some((started as Status, purpose));
+            return Some((started as ucs_status_t, purpose));
         }
         if let Purpose::Send { line, .. } = purpose {
             self.connection(line).unsent += 1;
@@ -205,14 +199,15 @@ impl Carrier for Worker {
     }
 
     fn connect(&mut self, line: Line, address: &[u8]) {
-        let parameters = padded(EndpointParameters {
-            field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
-                | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
-                | UCP_EP_PARAM_FIELD_ERR_HANDLER,
-            address: address.as_ptr(),
+        let fields =
+            UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        let parameters = ucp_ep_params_t {
+            field_mask: fields.into(),
+            address: address.as_ptr().cast(),
             err_mode: UCP_ERR_HANDLING_MODE_PEER,
             err_handler: self.inflow.error_handler(),
-        });
+            ..Default::default()
+        };
         let mut endpoint = null_mut();
         // SAFETY: the address is another worker's, and the inflow outlives the endpoint.
         match unsafe { (self.api.ucp_ep_create)(self.worker, &parameters, &mut endpoint) } {
@@ -261,7 +256,7 @@ impl Carrier for Worker {
         for offer in self.inflow.offers.take() {
             let (receive, options) = (self.api.ucp_am_recv_data_nbx, options(0));
             // SAFETY: UCX keeps the offer until this call, and the landing has room for it.
-            let started = unsafe { receive(self.worker, offer.descriptor, offer.to, offer.bytes, &options) };
+            let started = unsafe { receive(self.worker, offer.descriptor, offer.to.cast(), offer.bytes, &options) };
             if let Some((UCS_OK, _)) = self.follow(started, Purpose::Receive(offer.waybill, offer.bytes)) {
                 arrivals.landed(offer.waybill, offer.bytes);
             }
