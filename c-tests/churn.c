@@ -25,7 +25,7 @@ static void cycle(int number) {
     MPI_Type_contiguous(1, MPI_INT, &type), MPI_Type_commit(&type);
     MPI_Ibcast(&number, 1, type, 0, comm, &request), MPI_Type_free(&type), MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Win_free(&created), MPI_Win_free(&allocated);
-    /* Every other session leaves its communicator and group to the sweep. */
+    /* Every other session leaves its communicator and group to the teardown. */
     if (number % 2) MPI_Comm_free(&comm), MPI_Group_free(&group);
     MPI_Session_finalize(&session);
 }

@@ -2,12 +2,12 @@
 
 mod objects;
 mod stall;
-mod sweep;
+mod teardown;
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-pub use objects::{Objects, Origin, Swept, TrackedMessage, TrackedRequest};
+pub use objects::{Objects, Origin, Scoped, TrackedMessage, TrackedRequest};
 
 use crate::boot::Job;
 use crate::comm::Communicator;

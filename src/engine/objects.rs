@@ -1,4 +1,4 @@
-//! The table of each kind of object. Listing a kind here is the only way to give it handles, and also sweeps it.
+//! The table of each kind of object. Listing a kind here is the only way to give it handles, and also has it released.
 
 use crate::coll::Team;
 use crate::comm::{Communicator, ScopedGroup, Session};
@@ -9,8 +9,8 @@ use crate::request::Request;
 use crate::rma::Window;
 use crate::sync::Shared;
 
-/// What the sweep has to know about an object.
-pub trait Swept {
+/// What the teardown has to know about an object.
+pub trait Scoped {
     /// The session that it was derived from; `None` for the world model.
     fn scope(&self) -> Option<Handle>;
 
@@ -25,7 +25,7 @@ pub trait Swept {
     }
 }
 
-impl<T: Swept> Swept for Shared<T> {
+impl<T: Scoped> Scoped for Shared<T> {
     fn scope(&self) -> Option<Handle> {
         T::scope(self)
     }
@@ -63,12 +63,12 @@ macro_rules! objects {
 
             pub(super) fn sharers(&self, scope: Option<Handle>) -> Vec<Team> {
                 let mut teams = Vec::new();
-                $(self.$table.for_each(|_, object| teams.extend(object.sharers().filter(|_| Swept::scope(object) == scope).cloned()));)*
+                $(self.$table.for_each(|_, object| teams.extend(object.sharers().filter(|_| Scoped::scope(object) == scope).cloned()));)*
                 teams
             }
 
             pub(super) fn release(&self, scope: Option<Handle>) {
-                $(self.$table.remove_where(|object| object.is_scoped() && Swept::scope(object) == scope);)*
+                $(self.$table.remove_where(|object| object.is_scoped() && Scoped::scope(object) == scope);)*
             }
 
             pub(super) fn release_all(&self) {
@@ -91,33 +91,29 @@ objects! {
     ops: Shared<UserOperation> = Op,
 }
 
-impl Swept for File {
+impl Scoped for File {
     fn scope(&self) -> Option<Handle> {
         self.session
     }
 }
 
-impl Swept for DatatypeEntry {
-    fn scope(&self) -> Option<Handle> {
-        None
-    }
+macro_rules! unscoped {
+    ($($object:ty),*) => {$(
+        impl Scoped for $object {
+            fn scope(&self) -> Option<Handle> {
+                None
+            }
 
-    fn is_scoped(&self) -> bool {
-        false
-    }
+            fn is_scoped(&self) -> bool {
+                false
+            }
+        }
+    )*};
 }
 
-impl Swept for UserOperation {
-    fn scope(&self) -> Option<Handle> {
-        None
-    }
+unscoped!(DatatypeEntry, UserOperation, Session);
 
-    fn is_scoped(&self) -> bool {
-        false
-    }
-}
-
-impl Swept for Window {
+impl Scoped for Window {
     fn scope(&self) -> Option<Handle> {
         self.session()
     }
@@ -127,25 +123,15 @@ impl Swept for Window {
     }
 }
 
-impl Swept for Communicator {
+impl Scoped for Communicator {
     fn scope(&self) -> Option<Handle> {
         self.session()
     }
 }
 
-impl Swept for ScopedGroup {
+impl Scoped for ScopedGroup {
     fn scope(&self) -> Option<Handle> {
         self.session
-    }
-}
-
-impl Swept for Session {
-    fn scope(&self) -> Option<Handle> {
-        None
-    }
-
-    fn is_scoped(&self) -> bool {
-        false
     }
 }
 
@@ -164,7 +150,7 @@ pub struct TrackedRequest {
     pub session: Option<Handle>,
 }
 
-impl Swept for TrackedRequest {
+impl Scoped for TrackedRequest {
     fn scope(&self) -> Option<Handle> {
         self.session
     }
@@ -181,7 +167,7 @@ pub struct TrackedMessage {
     pub session: Option<Handle>,
 }
 
-impl Swept for TrackedMessage {
+impl Scoped for TrackedMessage {
     fn scope(&self) -> Option<Handle> {
         self.session
     }

@@ -1,4 +1,4 @@
-//! The owner of every object of one kind, so that a stale handle is an error and the sweep can list them all.
+//! The owner of every object of one kind, so that a stale handle is an error and the teardown can list them all.
 
 use crossbeam_utils::CachePadded;
 

@@ -1,29 +1,19 @@
 //! The MPI call that a thread is in. Calls made from callbacks count as part of it.
 
-use std::cell::Cell;
-
+use super::state::{self, BYTES, INSIDE};
 use super::{check, profile};
-
-const LONGEST_NAME: usize = 40;
-
-thread_local! {
-    // None of these has a destructor, which would leave memory behind at exit.
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
-    static BYTES: Cell<u64> = const { Cell::new(0) };
-    static NAME: Cell<([u8; LONGEST_NAME], usize)> = const { Cell::new(([0; LONGEST_NAME], 0)) };
-}
 
 /// Lasts as long as the call.
 pub struct Call<'a> {
     name: &'a str,
-    /// Zero if the call is not watched.
+    /// Zero if the call is not measured.
     began: u64,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
     pub fn enter(name: &'a str) -> Self {
-        Self { name, began: if super::is_on() { begin(name) } else { 0 } }
+        Self { name, began: if state::is_on() { begin(name) } else { 0 } }
     }
 }
 
@@ -39,18 +29,16 @@ impl Drop for Call<'_> {
 #[cold]
 #[inline(never)]
 fn begin(name: &str) -> u64 {
-    if !INSIDE.get() && profile::count_untimed(name) { 0 } else { begin_watching(name) }
+    if !INSIDE.get() && profile::count_untimed(name) { 0 } else { begin_timed(name) }
 }
 
 #[inline(never)]
-fn begin_watching(name: &str) -> u64 {
+fn begin_timed(name: &str) -> u64 {
     if INSIDE.replace(true) {
         return 0;
     }
-    if super::checks() {
-        let (mut letters, length) = ([0; LONGEST_NAME], name.len().min(LONGEST_NAME));
-        letters[..length].copy_from_slice(&name.as_bytes()[..length]);
-        NAME.set((letters, length));
+    if state::checks() {
+        state::set_current_call(name);
     }
     profile::now()
 }
@@ -59,21 +47,11 @@ fn begin_watching(name: &str) -> u64 {
 #[inline(never)]
 fn end(name: &str, began: u64) {
     let bytes = BYTES.take();
-    if super::profiles() {
+    if state::profiles() {
         profile::record_call(name, began, bytes);
     }
-    if super::checks() {
+    if state::checks() {
         check::call_ended();
     }
     INSIDE.set(false);
-}
-
-pub(super) fn count_bytes(bytes: usize) {
-    BYTES.set(BYTES.get() + bytes as u64);
-}
-
-/// Known only while checking.
-pub(super) fn current_name() -> String {
-    let (letters, length) = NAME.get();
-    String::from_utf8_lossy(&letters[..if INSIDE.get() { length } else { 0 }]).into()
 }

@@ -1,7 +1,8 @@
-//! What the C interface tells the watchers.
+//! What the C interface tells the checker and the profiler.
 
 use super::check::{self, Described};
-use super::{call, checks, is_on, profile, profiles};
+use super::profile;
+use super::state::{self, checks, is_on, profiles};
 use crate::coll::Collective;
 use crate::comm::Communicator;
 use crate::error::Result;
@@ -11,9 +12,9 @@ use crate::p2p::{Incoming, Outcome, Outgoing, Pattern, Status, Task, Transfer};
 use crate::request::Request;
 
 #[inline(always)]
-fn if_on(watch: impl FnOnce()) {
+fn if_on(hook: impl FnOnce()) {
     if is_on() {
-        out_of_line(watch);
+        out_of_line(hook);
     }
 }
 
@@ -28,7 +29,7 @@ fn out_of_line<R>(work: impl FnOnce() -> R) -> R {
 pub fn sending(comm: &Communicator, outgoing: &Outgoing) {
     if_on(|| {
         let Some(to) = outgoing.to else { return };
-        call::count_bytes(outgoing.data.bytes());
+        state::count_bytes(outgoing.data.bytes());
         if profiles() {
             profile::record_traffic(Some(comm), Some(comm.channel().addressed().peer(to)), outgoing.data.bytes());
         }
@@ -56,7 +57,7 @@ pub fn receiving(comm: &Communicator, incoming: &Incoming, request: &Request) {
 #[inline(always)]
 pub fn received(comm: &Communicator, incoming: &Incoming, outcome: &Outcome) {
     if_on(|| {
-        call::count_bytes(outcome.status.bytes);
+        state::count_bytes(outcome.status.bytes);
         receiving(comm, incoming, &Request::Transfer(Transfer::done(outcome.clone())));
     });
 }
@@ -73,7 +74,7 @@ pub fn claimed(comm: &Communicator, status: Status) {
 pub fn reaching(operation: impl FnOnce() -> (Peer, usize)) {
     if_on(|| {
         let (target, bytes) = operation();
-        call::count_bytes(bytes);
+        state::count_bytes(bytes);
         profile::record_traffic(None, Some(target), bytes);
     });
 }
@@ -81,7 +82,7 @@ pub fn reaching(operation: impl FnOnce() -> (Peer, usize)) {
 /// A read or write of a file.
 #[inline(always)]
 pub fn accessing(bytes: usize) {
-    if_on(|| call::count_bytes(bytes));
+    if_on(|| state::count_bytes(bytes));
 }
 
 /// The program is given a handle that it should free.
@@ -95,7 +96,7 @@ pub fn made(noun: &'static str, handle: Handle) {
 fn count_collective(comm: &Communicator, collective: &impl Described) {
     if profiles() {
         let bytes = collective.contribution(comm);
-        call::count_bytes(bytes);
+        state::count_bytes(bytes);
         profile::record_traffic(Some(comm), None, bytes);
     }
 }

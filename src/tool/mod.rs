@@ -1,43 +1,31 @@
-//! Watching a program from inside its calls: where its time goes, and what it does wrong.
+//! Tools that see a program from inside its calls: where its time goes, and what it does wrong.
 //!
 //! Every hook is one test of a flag unless `TERCET_PROFILE` or `TERCET_CHECK` is on, as they must be on all ranks
 //! or none. `docs/profiling.md` and `docs/checking.md` show the reports.
 
 mod call;
 mod check;
-mod codec;
 mod hooks;
 pub mod mpi_t;
 mod profile;
+mod state;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use call::Call;
 pub use check::Described;
 pub use hooks::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use state::is_on;
+use state::{ON, checks, profiles};
 
-use crate::config;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::object::Handle;
 
 /// On the world's internal lane.
 const REPORT_TAG: i32 = 0xfffe;
-
-static ON: AtomicBool = AtomicBool::new(false);
-
-#[inline(always)]
-pub fn is_on() -> bool {
-    ON.load(Relaxed)
-}
-
-fn profiles() -> bool {
-    config::PROFILE.is_on()
-}
-
-fn checks() -> bool {
-    config::CHECK.is_on()
-}
 
 pub fn engine_started(engine: &Engine) {
     if profiles() {
@@ -72,14 +60,14 @@ pub fn end_world(engine: &Engine, is_alive: impl Fn(Handle) -> bool) -> Result<(
     }
     if is_on() && checks() {
         check::note_unreceived(engine, checks_all)?;
-        gather(engine, check::take_findings())?.inspect(|findings| check::report(findings, true));
+        gather(engine, check::take_findings())?.inspect(|findings| check::report(findings.iter().flatten(), true));
     }
     Ok(())
 }
 
 /// What this rank has found so far, before it aborts.
 pub fn report_findings() {
-    check::report(&[check::take_findings()], false);
+    check::report(&check::take_findings(), false);
 }
 
 /// At exit, reports what no `MPI_Finalize` has.
@@ -92,16 +80,19 @@ pub fn release() {
     check::release();
 }
 
-/// Everyone's bytes, at rank 0.
-fn gather(engine: &Engine, own: Vec<u8>) -> Result<Option<Vec<Vec<u8>>>> {
+/// Everyone's value, at rank 0.
+fn gather<T: Serialize + DeserializeOwned>(engine: &Engine, own: T) -> Result<Option<Vec<T>>> {
     let channel = engine.world.channel();
     engine.endpoint.block_on(async {
         if channel.rank() != 0 {
-            return channel.send_bytes(&own, 0, REPORT_TAG).await.map(|()| None);
+            return channel
+                .send_bytes(&postcard::to_allocvec(&own).unwrap_or_default(), 0, REPORT_TAG)
+                .await
+                .map(|()| None);
         }
         let mut all = vec![own];
         for rank in 1..engine.world.size() {
-            all.push(channel.receive_bytes(Some(rank), REPORT_TAG).await?.0);
+            all.extend(postcard::from_bytes(&channel.receive_bytes(Some(rank), REPORT_TAG).await?.0).ok());
         }
         Ok(Some(all))
     })

@@ -9,7 +9,7 @@ use crate::datatype::Buffer;
 use crate::p2p::Outgoing;
 use crate::request::{Observed, Observer, Request};
 use crate::sync::{Lock, Shared};
-use crate::tool::call;
+use crate::tool::state;
 
 struct Guarded<W> {
     data: Buffer,
@@ -39,7 +39,7 @@ impl<W: Fn() + Send + Sync> Observer for Guarded<W> {
             (self.withdraw)();
         } else if checksum(&self.data) != before {
             findings::note(self.finding.clone(), || {
-                format!("{} bytes, until {}", self.data.bytes(), call::current_name())
+                format!("{} bytes, until {}", self.data.bytes(), state::current_call())
             });
         }
     }
@@ -59,7 +59,7 @@ pub fn guard_send(comm: &Communicator, outgoing: &Outgoing, request: Request) ->
         checksum: Lock::new(Some(checksum(&outgoing.data))),
         request: request.clone(),
         withdraw: messages::withdrawal(),
-        finding: format!("the buffer of {} at {} changed before the send was complete", call::current_name(), here()),
+        finding: format!("the buffer of {} at {} changed before the send was complete", state::current_call(), here()),
     });
     Request::Observed(Shared::new(Observed { request, observer, endpoint: comm.endpoint().clone() }))
 }

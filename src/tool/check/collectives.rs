@@ -1,29 +1,28 @@
 //! Before a collective, each rank holds its call against that of the rank before it. A ring of agreements is
 //! agreement among all. Between two groups, only the functions are compared, within each group.
 
+use serde::{Deserialize, Serialize};
+
+use super::exchange::{self, Awaited};
 use super::findings::{self, here};
-use super::parcel::{self, Awaited};
+use super::operands::Described;
 use super::signature::Signature;
-use super::{Described, is_within_job};
 use crate::coll::{Root, Round, plain};
 use crate::comm::Communicator;
 use crate::error::Result;
 use crate::op::Builtin;
 use crate::progress::until;
-use crate::tool::call;
-use crate::tool::codec::coded;
+use crate::tool::state;
 
-coded! {
-    #[derive(Default)]
-    pub struct Intent {
-        pub rank: u64,
-        /// Without the ending of a large-count twin.
-        pub function: String,
-        pub root: String,
-        pub op: String,
-        pub data: Signature,
-        pub place: String,
-    }
+#[derive(Default, Serialize, Deserialize)]
+pub struct Intent {
+    pub rank: u64,
+    /// Without the ending of a large-count twin.
+    pub function: String,
+    pub root: String,
+    pub op: String,
+    pub data: Signature,
+    pub place: String,
 }
 
 /// What this rank sends to each rank, and expects from each.
@@ -35,7 +34,7 @@ struct Pairs {
 
 impl Intent {
     fn of(comm: &Communicator, collective: &impl Described) -> Self {
-        let function = call::current_name().trim_end_matches("_c").into();
+        let function = state::current_call().trim_end_matches("_c").into();
         let mut intent = Self { rank: comm.rank().into(), function, place: here(), ..Self::default() };
         if !comm.is_inter() {
             let root = collective.root().map(|root| if let Root::At(rank) = root { rank } else { comm.rank() });
@@ -94,19 +93,25 @@ impl Pairs {
     }
 }
 
+/// Another job may not be checking, and would not answer.
+fn is_within_job(comm: &Communicator) -> bool {
+    let mut members = comm.group().iter().chain(comm.remote_group().into_iter().flat_map(|group| group.iter()));
+    members.all(|peer| peer.0 < comm.endpoint().world().size())
+}
+
 /// Takes the call's place in the order now; the future does the waiting.
 pub fn agree<C: Described>(
     comm: &Communicator, collective: &C,
 ) -> Result<impl Future<Output = Result<()>> + Send + use<C>> {
-    let mut exchange = None;
+    let mut pending = None;
     if is_within_job(comm) {
         let (channel, own, size) = (comm.team().local().channel(), Intent::of(comm, collective), comm.size());
-        parcel::send(channel, (comm.rank() + 1) % size, &own)?;
+        exchange::send(channel, (comm.rank() + 1) % size, &own)?;
         let awaited = Awaited::post(channel, Some((comm.rank() + size - 1) % size))?;
-        exchange = Some((own, awaited, Pairs::of(comm, collective), comm.to_string()));
+        pending = Some((own, awaited, Pairs::of(comm, collective), comm.to_string()));
     }
     Ok(async move {
-        let Some((own, awaited, pairs, comm)) = exchange else { return Ok(()) };
+        let Some((own, awaited, pairs, comm)) = pending else { return Ok(()) };
         until(|| awaited.transfer.outcome()).await.into_result()?;
         awaited.value().inspect(|previous| own.hold_against(previous, &comm));
         let Some(pairs) = pairs else { return Ok(()) };

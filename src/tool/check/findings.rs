@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::boot::Job;
 use crate::platform::caller;
 use crate::sync::ProcessLock;
-use crate::tool::codec::{Codec, coded};
 
 const MOST_KEPT: usize = 500;
 /// Brackets a place in the program, which only the report turns into a line of source.
@@ -16,14 +17,13 @@ const PLACE_MARK: char = '\0';
 static JOB: ProcessLock<Option<Arc<Job>>> = ProcessLock::new(None);
 static FINDINGS: ProcessLock<Vec<Finding>> = ProcessLock::new(Vec::new());
 
-coded! {
-    pub struct Finding {
-        pub text: String,
-        /// The particulars of the first time.
-        pub example: String,
-        pub rank: u64,
-        pub times: u64,
-    }
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    pub text: String,
+    /// The particulars of the first time.
+    pub example: String,
+    pub rank: u64,
+    pub times: u64,
 }
 
 pub fn start(job: &Arc<Job>) {
@@ -59,13 +59,13 @@ pub fn note_at(text: String, place: &str, example: impl FnOnce() -> String) {
 
 /// For a mistake after which the program could only hang or mix up its data.
 pub fn end_job(why: &str) {
-    report(&[take_findings()], false);
+    report(&take_findings(), false);
     let job = JOB.lock().clone();
     job.inspect(|job| job.abort(1, &format!("check: {}", with_lines(why, &mut BTreeMap::new()))));
 }
 
-pub fn take_findings() -> Vec<u8> {
-    FINDINGS.try_lock().map(|mut findings| std::mem::take(&mut *findings)).unwrap_or_default().to_bytes()
+pub fn take_findings() -> Vec<Finding> {
+    FINDINGS.try_lock().map(|mut findings| std::mem::take(&mut *findings)).unwrap_or_default()
 }
 
 fn with_lines(text: &str, known: &mut BTreeMap<String, String>) -> String {
@@ -87,9 +87,9 @@ fn in_words(mut ranks: Vec<u64>) -> String {
 }
 
 /// `is_whole` says that these are the findings of all ranks, so that having none is worth saying.
-pub fn report(of_ranks: &[Vec<u8>], is_whole: bool) {
-    let (mut folded, mut known) = (BTreeMap::<String, Vec<Finding>>::new(), BTreeMap::new());
-    for finding in of_ranks.iter().filter_map(|bytes| Vec::<Finding>::from_bytes(bytes)).flatten() {
+pub fn report<'a>(findings: impl IntoIterator<Item = &'a Finding>, is_whole: bool) {
+    let (mut folded, mut known) = (BTreeMap::<String, Vec<&Finding>>::new(), BTreeMap::new());
+    for finding in findings {
         folded.entry(with_lines(&finding.text, &mut known)).or_default().push(finding);
     }
     let mut lines =

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use super::findings::{self, here};
 use crate::object::Handle;
 use crate::sync::ProcessLock;
-use crate::tool::call;
+use crate::tool::state;
 
 /// Freed handles stay until they are given out again, which the tables soon do.
 static MADE: ProcessLock<BTreeMap<Handle, (&str, String)>> = ProcessLock::new(BTreeMap::new());
 
 #[cold]
 pub fn note_made(noun: &'static str, handle: Handle) {
-    let function = call::current_name();
+    let function = state::current_call();
     // What these give counts as predefined, and cannot be freed.
     if function.starts_with("MPI_Type_create_f90_") || function == "MPI_Type_get_value_index" {
         MADE.lock().remove(&handle);

@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
+use super::exchange::{self, Awaited};
 use super::findings::{self, here};
-use super::parcel::{self, Awaited};
 use super::signature::Signature;
 use crate::coll::plain;
 use crate::comm::Communicator;
@@ -20,29 +21,26 @@ use crate::p2p::{Channel, ContextId, Outgoing, Pattern, Source};
 use crate::platform::process;
 use crate::request::{Request, State};
 use crate::sync::ProcessLock;
-use crate::tool::call;
-use crate::tool::codec::coded;
+use crate::tool::state;
 
 /// So few receives are looked through after every call, and more only when their number has doubled.
 const FEW: usize = 32;
 
 static LEDGER: ProcessLock<Option<Ledger>> = ProcessLock::new(None);
 
-coded! {
-    #[derive(Clone, Default)]
-    pub struct Note {
-        /// Counts the sender's notes. A second note with the same number says that the send was cancelled.
-        pub number: u64,
-        /// Nonzero once the sender has used two threads, whose notes and messages can overtake each other.
-        pub threaded: u64,
-        pub context: u64,
-        pub sender: u64,
-        pub tag: u64,
-        pub data: Signature,
-        pub comm: String,
-        /// The function and its place.
-        pub call: String,
-    }
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Note {
+    /// Counts the sender's notes. A second note with the same number says that the send was cancelled.
+    pub number: u64,
+    /// Set once the sender has used two threads, whose notes and messages can overtake each other.
+    pub threaded: bool,
+    pub context: u64,
+    pub sender: u64,
+    pub tag: u64,
+    pub data: Signature,
+    pub comm: String,
+    /// The function and its place.
+    pub call: String,
 }
 
 /// A context, the sender's rank in the job, and a tag.
@@ -60,7 +58,7 @@ struct Receive {
 #[derive(Default)]
 struct Ledger {
     /// While an engine runs.
-    line: Option<(Channel, Awaited)>,
+    inbox: Option<(Channel, Awaited)>,
     sent: Vec<u64>,
     heard: u64,
     last_sent: Option<(Peer, Note)>,
@@ -81,7 +79,7 @@ pub fn start(engine: &Engine) {
     let channel = Channel::open(endpoint, ContextId::of("the checkers' notes"), job.rank(), endpoint.world());
     let mut ledger = LEDGER.lock();
     let ledger = ledger.get_or_insert_with(|| Ledger { sent: vec![0; job.size() as usize], ..Ledger::default() });
-    ledger.line = Awaited::post(&channel, None).ok().map(|awaited| (channel, awaited));
+    ledger.inbox = Awaited::post(&channel, None).ok().map(|awaited| (channel, awaited));
 }
 
 /// Notes are kept, since their messages may be received in the engine's next life.
@@ -89,9 +87,9 @@ pub fn stop() {
     with_ledger(|ledger| {
         ledger.settle();
         ledger.receives.clear();
-        if let Some((channel, awaited)) = ledger.line.take() {
+        if let Some((channel, awaited)) = ledger.inbox.take() {
             // An internal receive cannot be cancelled, so it gets something that is no note.
-            if parcel::send(&channel, channel.rank(), &0).is_ok() {
+            if exchange::send(&channel, channel.rank(), &0).is_ok() {
                 channel.endpoint().wait(&awaited.transfer);
                 awaited.value().into_iter().for_each(|note| ledger.file(note));
             }
@@ -104,7 +102,7 @@ pub fn release() {
 }
 
 fn this_call() -> String {
-    format!("{} at {}", call::current_name(), here())
+    format!("{} at {}", state::current_call(), here())
 }
 
 pub fn announce_send(comm: &Communicator, outgoing: &Outgoing, to: Rank) {
@@ -114,7 +112,7 @@ pub fn announce_send(comm: &Communicator, outgoing: &Outgoing, to: Rank) {
         ledger.last_sent = None;
         let Some(&number) = ledger.sent.get(to.0 as usize) else { return };
         let (context, sender, tag) = (channel.id().0, channel.endpoint().me().0.into(), outgoing.tag as u64);
-        let threaded = ledger.note_thread().into();
+        let threaded = ledger.note_thread();
         let note = Note { number, threaded, context, sender, tag, data, comm: comm.to_string(), call };
         ledger.send(to, &note);
         ledger.last_sent = Some((to, note));
@@ -183,14 +181,14 @@ impl Ledger {
     }
 
     fn send(&mut self, to: Peer, note: &Note) {
-        if self.line.as_ref().is_some_and(|(channel, _)| parcel::send(channel, to.0, note).is_ok()) {
+        if self.inbox.as_ref().is_some_and(|(channel, _)| exchange::send(channel, to.0, note).is_ok()) {
             self.sent[to.0 as usize] += 1;
         }
     }
 
     /// Files the notes that have come.
     fn listen(&mut self) {
-        while let Some((channel, awaited)) = self.line.as_mut().filter(|(_, awaited)| awaited.transfer.is_done()) {
+        while let Some((channel, awaited)) = self.inbox.as_mut().filter(|(_, awaited)| awaited.transfer.is_done()) {
             let (note, Ok(next)) = (awaited.value::<Note>(), Awaited::post(channel, None)) else { return };
             *awaited = next;
             note.into_iter().for_each(|note| self.file(note));
@@ -199,7 +197,7 @@ impl Ledger {
 
     fn file(&mut self, note: Note) {
         self.heard += 1;
-        self.threaded |= note.threaded != 0;
+        self.threaded |= note.threaded;
         let stream = self.notes.entry((note.context, note.sender, note.tag)).or_default();
         match stream.binary_search_by_key(&note.number, |earlier| earlier.number) {
             Ok(cancelled) => drop(stream.remove(cancelled)),
@@ -240,7 +238,7 @@ impl Ledger {
         // A truncated message is an error already.
         let comparable = receive.datatype.as_ref().filter(|_| !self.threaded && note.data.bytes == status.bytes as u64);
         let taken_as = comparable.map(|datatype| Signature::of_first(status.bytes, datatype));
-        if let (Some(taken_as), Some((channel, _))) = (taken_as.filter(|own| !own.matches(note.data)), &self.line) {
+        if let (Some(taken_as), Some((channel, _))) = (taken_as.filter(|own| !own.matches(note.data)), &self.inbox) {
             let (sent, received) = (note.data.type_name(), taken_as.type_name());
             let finding = format!("{} sends {sent}, but {} receives it as {received}", note.call, receive.call);
             findings::note(finding, || note.describe(channel.rank()));

@@ -2,11 +2,11 @@
 
 mod buffers;
 mod collectives;
+mod exchange;
 mod findings;
 mod leaks;
 mod messages;
 mod operands;
-mod parcel;
 mod signature;
 
 pub use buffers::guard_send;
@@ -16,7 +16,6 @@ pub use leaks::{note_leaks, note_made};
 pub use messages::{announce_send, call_ended, expect, note_unreceived};
 pub use operands::Described;
 
-use crate::comm::Communicator;
 use crate::engine::Engine;
 
 pub fn start(engine: &Engine) {
@@ -32,11 +31,4 @@ pub fn release() {
     findings::release();
     leaks::release();
     messages::release();
-}
-
-/// Another job may not be checking, and would not answer.
-fn is_within_job(comm: &Communicator) -> bool {
-    let world = comm.endpoint().world();
-    let mut members = comm.group().iter().chain(comm.remote_group().into_iter().flat_map(|group| group.iter()));
-    members.all(|peer| peer.0 < world.size())
 }

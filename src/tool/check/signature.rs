@@ -4,19 +4,20 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 
+use serde::{Deserialize, Serialize};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::datatype::{Buffer, Datatype, Predefined};
-use crate::tool::codec::coded;
 
 const MIXED: u64 = u64::MAX;
 
-coded! {
-    #[derive(Clone, Copy, Default, PartialEq)]
-    pub struct Signature {
-        pub bytes: u64,
-        /// The one basic type's place in `Predefined::ALL`, or `MIXED`.
-        pub basic: u64,
-        pub hash: u64,
-    }
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Signature {
+    pub bytes: u64,
+    /// The one basic type's place in `Predefined::ALL`, or `MIXED`.
+    pub basic: u64,
+    pub hash: u64,
 }
 
 impl Signature {

@@ -9,24 +9,18 @@ mod trace;
 
 use std::io::Write;
 
+pub use record::now;
 use record::{Record, Recorder};
 pub use sampling::count_untimed;
 use summary::Summary;
 
-use super::codec::Codec;
 use crate::boot::Job;
 use crate::comm::Communicator;
 use crate::config;
 use crate::group::Peer;
-use crate::platform::clock;
 use crate::sync::Lock;
 
 static RECORDER: Lock<Option<Recorder>> = Lock::new(None);
-
-/// In nanoseconds.
-pub fn now() -> u64 {
-    clock::now().as_nanos() as u64
-}
 
 pub fn start(job: &Job) {
     RECORDER.lock().get_or_insert_with(|| Recorder::new(job.size(), !job.nodes().are_several(), now()));
@@ -47,15 +41,14 @@ pub fn record_traffic(comm: Option<&Communicator>, target: Option<Peer>, bytes: 
 }
 
 /// Ends the recording.
-pub fn take() -> Option<Vec<u8>> {
-    Some(RECORDER.try_lock()?.take()?.finish(now()).to_bytes())
+pub fn take() -> Option<Record> {
+    Some(RECORDER.try_lock()?.take()?.finish(now()))
 }
 
 /// `records` are those of the first ranks.
-pub fn report(job: &Job, records: &[Vec<u8>]) {
-    let records: Vec<Record> = records.iter().filter_map(|bytes| Record::from_bytes(bytes)).collect();
+pub fn report(job: &Job, records: &[Record]) {
     let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let summary = Summary::new(words.join(" "), job.size(), &records);
+    let summary = Summary::new(words.join(" "), job.size(), records);
     // A spawned job must not overwrite its parent's files.
     let stem = config::PROFILE_PATH.text() + &job.parent_port().map_or("".into(), |_| format!("-{:x}", job.id()));
     let mut text = summary.table();

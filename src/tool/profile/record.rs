@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::sampling::{self, CALLS_BEFORE_SAMPLING, Slot};
 use super::timeline::{self, Timeline};
 use crate::comm::Communicator;
 use crate::group::Peer;
-use crate::platform::process;
-use crate::tool::codec::coded;
+use crate::platform::{clock, process};
+use crate::tool::state;
 
 /// Beyond this many ranks, neighbours share a row and a column.
 pub const MOST_LANES: u32 = 64;
@@ -18,42 +19,38 @@ const SPANS_OF_A_JOB: usize = 20_000;
 const LEAST_SPANS_OF_A_RANK: usize = 64;
 const LONGEST_QUICK_CALL: u64 = 1000;
 
-coded! {
-    #[derive(Clone, Default)]
-    pub struct Tally {
-        pub name: String,
-        pub calls: u64,
-        pub time: u64,
-        pub bytes: u64,
-    }
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub name: String,
+    pub calls: u64,
+    pub time: u64,
+    pub bytes: u64,
 }
 
-coded! {
-    pub struct Span {
-        /// A place in `functions`.
-        pub function: u64,
-        pub thread: u64,
-        pub start: u64,
-        pub length: u64,
-        pub bytes: u64,
-    }
+#[derive(Serialize, Deserialize)]
+pub struct Span {
+    /// A place in `functions`.
+    pub function: u64,
+    pub thread: u64,
+    pub start: u64,
+    pub length: u64,
+    pub bytes: u64,
 }
 
-coded! {
-    pub struct Record {
-        pub host: String,
-        pub length: u64,
-        pub functions: Vec<Tally>,
-        pub communicators: Vec<Tally>,
-        /// The bytes sent to each lane.
-        pub sent: Vec<u64>,
-        /// The messages whose size needs 0, 1, 2, ... bits.
-        pub sizes: Vec<u64>,
-        pub timeline: Timeline,
-        /// Every call that took at least `shortest_span`.
-        pub spans: Vec<Span>,
-        pub shortest_span: u64,
-    }
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub host: String,
+    pub length: u64,
+    pub functions: Vec<Tally>,
+    pub communicators: Vec<Tally>,
+    /// The bytes sent to each lane.
+    pub sent: Vec<u64>,
+    /// The messages whose size needs 0, 1, 2, ... bits.
+    pub sizes: Vec<u64>,
+    pub timeline: Timeline,
+    /// Every call that took at least `shortest_span`.
+    pub spans: Vec<Span>,
+    pub shortest_span: u64,
 }
 
 pub struct Recorder {
@@ -74,6 +71,11 @@ struct Function {
     kind: usize,
     may_be_sampled: bool,
     sampled: Option<&'static Slot>,
+}
+
+/// In nanoseconds.
+pub fn now() -> u64 {
+    clock::now().as_nanos() as u64
 }
 
 pub fn lane_of(rank: u32, ranks: u32) -> usize {
@@ -107,7 +109,7 @@ impl Recorder {
             spans: Vec::new(),
             shortest_span: 0,
         };
-        let clock_cost = (0..16).map(|_| super::now()).map(|before| super::now() - before).min().unwrap_or(0);
+        let clock_cost = (0..16).map(|_| self::now()).map(|before| self::now() - before).min().unwrap_or(0);
         let (functions, contexts) = Default::default();
         Self { record, began: now, ranks, is_on_one_node, clock_cost, functions, contexts }
     }
@@ -117,7 +119,7 @@ impl Recorder {
         let entry = self.functions.entry((name.as_ptr() as usize, name.len())).or_insert_with(|| Function {
             tally: place_of(&mut record.functions, name),
             kind: timeline::kind_of(name),
-            may_be_sampled: sampling::cannot_wait(name, self.is_on_one_node) && !crate::tool::checks(),
+            may_be_sampled: sampling::cannot_wait(name, self.is_on_one_node) && !state::checks(),
             sampled: None,
         });
         let (function, start, length) = (entry.tally, time.start.saturating_sub(self.began), time.end - time.start);
@@ -173,10 +175,9 @@ impl Recorder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tool::codec::Codec;
 
     #[test]
-    fn a_long_job_keeps_exact_totals_and_its_longest_calls_in_bounded_room() {
+    fn a_long_job_keeps_exact_totals_and_its_longest_calls_in_bounded_memory() {
         let (mut recorder, mut now) = (Recorder::new(1000, true, 0), 0);
         for call in 0..200_000 {
             let length = if call % 10_000 == 0 { 1_000_000 } else { 100 + call % 900 };
@@ -184,8 +185,8 @@ mod tests {
             recorder.traffic(None, Some(Peer(999)), 8);
             now += length;
         }
-        let bytes = recorder.finish(now).to_bytes();
-        let record = Record::from_bytes(&bytes).unwrap();
+        let bytes = postcard::to_allocvec(&recorder.finish(now)).unwrap();
+        let record: Record = postcard::from_bytes(&bytes).unwrap();
         assert!(bytes.len() < 32 << 10 && record.spans.iter().filter(|span| span.length == 1_000_000).count() == 20);
         assert_eq!((record.functions[0].calls, record.functions[0].time), (200_000, now));
         assert_eq!((record.sent[63], record.sizes[4]), (1_600_000, 200_000));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::tool::codec::coded;
+use serde::{Deserialize, Serialize};
 
 pub const KINDS: [&str; 6] = ["point-to-point", "wait and test", "collective", "one-sided", "file", "other"];
 const SLOTS: usize = 512;
@@ -22,13 +22,12 @@ pub fn kind_of(function: &str) -> usize {
     }
 }
 
-coded! {
-    pub struct Timeline {
-        /// Each slot is two to this power nanoseconds long.
-        pub grain: u64,
-        /// The nanoseconds of each kind, slot after slot.
-        pub spent: Vec<u64>,
-    }
+#[derive(Serialize, Deserialize)]
+pub struct Timeline {
+    /// Each slot is two to this power nanoseconds long.
+    pub grain: u64,
+    /// The nanoseconds of each kind, slot after slot.
+    pub spent: Vec<u64>,
 }
 
 impl Timeline {

@@ -1,14 +1,8 @@
 //! The calls in Chrome's trace format, which Perfetto opens: a process for each rank, a track for each thread.
 
-use super::summary::{Summary, seconds};
+use serde_json::json;
 
-fn quoted(text: &str) -> String {
-    let escape = |letter: char| match letter {
-        '"' | '\\' | ..' ' => format!("\\u{:04x}", letter as u32),
-        _ => letter.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
+use super::summary::{Summary, seconds};
 
 pub fn render(summary: &Summary) -> String {
     let mut events = Vec::new();
@@ -19,28 +13,22 @@ pub fn render(summary: &Summary) -> String {
         if record.shortest_span > 0 {
             title += &format!(", calls of {} or more", seconds(record.shortest_span as f64));
         }
-        events.push(format!(
-            r#"{{"ph":"M","name":"process_name","pid":{process},"args":{{"name":{}}}}}"#,
-            quoted(&title)
-        ));
+        events.push(json!({"ph": "M", "name": "process_name", "pid": process, "args": {"name": title}}));
         for span in &record.spans {
             if !threads.contains(&span.thread) {
                 threads.push(span.thread);
             }
             let thread = threads.iter().take_while(|&&known| known != span.thread).count() as u64;
-            events.push(format!(
-                r#"{{"ph":"X","name":"{}","pid":{process},"tid":{},"ts":{:.3},"dur":{:.3},"args":{{"bytes":{}}}}}"#,
-                record.functions[span.function as usize].name,
-                process + thread * u64::from(summary.ranks),
-                (summary.length - record.length + span.start) as f64 / 1e3,
-                span.length as f64 / 1e3,
-                span.bytes,
-            ));
+            events.push(json!({
+                "ph": "X",
+                "name": record.functions[span.function as usize].name,
+                "pid": process,
+                "tid": process + thread * u64::from(summary.ranks),
+                "ts": (summary.length - record.length + span.start) as f64 / 1e3,
+                "dur": span.length as f64 / 1e3,
+                "args": {"bytes": span.bytes},
+            }));
         }
     }
-    format!(
-        "{{\"otherData\":{{\"command\":{}}},\"traceEvents\":[\n{}\n]}}\n",
-        quoted(&summary.command),
-        events.join(",\n")
-    )
+    json!({"otherData": {"command": summary.command}, "traceEvents": events}).to_string()
 }

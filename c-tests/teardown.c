@@ -48,7 +48,7 @@ static void make_file(MPI_Comm comm, int step) {
     char name[64];
     int pid = getpid();
     MPI_Bcast(&pid, 1, MPI_INT, 0, comm);
-    snprintf(name, sizeof name, "sweep-%d-%d", pid, step);
+    snprintf(name, sizeof name, "teardown-%d-%d", pid, step);
     CHECK(!MPI_File_open(comm, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file));
     CHECK(!MPI_File_write_shared(file, &step, 1, MPI_INT, MPI_STATUS_IGNORE));
     if (common(2)) MPI_File_close(&file);
@@ -105,7 +105,7 @@ static void live_in_session(void) {
     MPI_Comm comm;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, "sweep", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_create_from_group(group, "teardown", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     live(comm);
     MPI_Session_finalize(&session);
 }

@@ -1,18 +1,20 @@
 //! Short messages between the checkers, which neither side has to wait for.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::p2p::{Channel, Transfer};
-use crate::tool::codec::Codec;
 
 /// Room for a path and a few names.
 const CAPACITY: usize = 8192;
 /// On the internal lane.
 const TAG: i32 = 0xffff;
 
-pub fn send(channel: &Channel, to: Rank, value: &impl Codec) -> Result<()> {
-    let bytes = value.to_bytes();
+pub fn send(channel: &Channel, to: Rank, value: &impl Serialize) -> Result<()> {
+    let bytes = postcard::to_allocvec(value).unwrap_or_default();
     let copy = Scratch::of_bytes(bytes.len())?;
     // SAFETY: the transfer owns the copy.
     let data = unsafe { copy.buffer() };
@@ -24,20 +26,19 @@ pub fn send(channel: &Channel, to: Rank, value: &impl Codec) -> Result<()> {
 /// A posted receive, which must be done before it goes.
 pub struct Awaited {
     pub transfer: Transfer,
-    room: Scratch,
+    scratch: Scratch,
 }
 
 impl Awaited {
     pub fn post(channel: &Channel, from: Option<Rank>) -> Result<Self> {
-        let room = Scratch::of_bytes(CAPACITY)?;
+        let scratch = Scratch::of_bytes(CAPACITY)?;
         // SAFETY: the memory stays with the receive.
-        Ok(Self { transfer: channel.receive_internal(unsafe { room.buffer() }, from, TAG), room })
+        Ok(Self { transfer: channel.receive_internal(unsafe { scratch.buffer() }, from, TAG), scratch })
     }
 
-    pub fn value<T: Codec>(&self) -> Option<T> {
+    pub fn value<T: DeserializeOwned>(&self) -> Option<T> {
+        let length = self.transfer.outcome()?.status.bytes.min(CAPACITY);
         // SAFETY: only the bytes that have arrived are read.
-        T::from_bytes(
-            &unsafe { self.room.buffer() }.elements(0, self.transfer.outcome()?.status.bytes.min(CAPACITY)).to_vec(),
-        )
+        postcard::from_bytes(&unsafe { self.scratch.buffer() }.elements(0, length).to_vec()).ok()
     }
 }
