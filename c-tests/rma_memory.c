@@ -17,7 +17,7 @@ static int shared_heap_mappings(void) {
     char line[4400];
     int count = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(line, sizeof line, maps)) count += strstr(line, "tercet-heap") && strstr(line, "rw-s");
+    while (fgets(line, sizeof line, maps)) count += strstr(line, "tercet-job") && strstr(line, "rw-s");
     fclose(maps);
     return count;
 }

@@ -65,6 +65,25 @@ fn a_launcher_that_offers_nothing_is_refused() {
 }
 
 #[test]
+fn ranks_need_no_access_to_each_others_processes() {
+    if tercet::platform::process::user() != 0 {
+        return eprintln!("skipped: namespaces need root");
+    }
+    let rig = Rig::new();
+    rig.run("mpicc -Wall -Wextra -Werror $SOURCES/contained.c -o job && install -m 111 job closed").lines();
+    // Without randomised addresses, a rank that mistook itself for its peer would find everything where it looks.
+    for launcher in ["mpiexec", HYDRA] {
+        for rank in [
+            "unshare --user --map-root-user ./job",
+            "setarch -R unshare --pid --fork --kill-child --mount-proc ./job",
+            "setpriv --bounding-set=-all --inh-caps=-all ./closed",
+        ] {
+            assert_eq!(rig.run(&format!("{launcher} -n 2 {rank}")).lines(), "0 wrong|0 wrong", "{launcher} {rank}");
+        }
+    }
+}
+
+#[test]
 fn another_user_cannot_join() {
     if tercet::platform::process::user() != 0 {
         return eprintln!("skipped: changing user needs root");

@@ -40,7 +40,6 @@ pub struct Place {
     pub universe_size: u32,
     /// On its node, rounded up; zero if unknown.
     pub ranks_per_core: u32,
-    pub segment_holder: Option<(u32, i32)>,
     pub parent_port: Option<String>,
     pub nodes: Nodes,
 }
@@ -52,6 +51,8 @@ pub enum Message {
         seat: u32,
     },
     Welcome(Place),
+    /// Asks for the job's memory again. The answer is `Welcome`, with only the id filled in.
+    Segment,
     /// A living process has the seat, so the caller is one of its children.
     Taken,
     Active(bool),
@@ -95,7 +96,6 @@ impl Writer {
         self.value(place.id).value(place.rank).value(place.size);
         self.optional(place.app_number.map(|number| number.to_string()));
         self.value(place.universe_size).value(place.ranks_per_core);
-        self.list(place.segment_holder.as_slice(), |out, (pid, fd)| _ = out.value(pid).value(fd));
         self.optional(place.parent_port.as_ref()).value(&place.nodes)
     }
 }
@@ -120,7 +120,6 @@ impl Reader<'_> {
             app_number: self.optional(Self::value)?,
             universe_size: self.value()?,
             ranks_per_core: self.value()?,
-            segment_holder: self.list(|fields| Some((fields.value()?, fields.value()?)))?.pop(),
             parent_port: self.optional(Self::value)?,
             nodes: self.value()?,
         })
@@ -131,6 +130,7 @@ impl Reader<'_> {
             "join" => Message::Join { seat: self.value()? },
             "welcome" => Message::Welcome(self.place()?),
             "taken" => Message::Taken,
+            "segment" => Message::Segment,
             "active" => Message::Active(self.value()?),
             "abort" => Message::Abort { status: self.value()? },
             "spawn" => Message::Spawn {
@@ -159,6 +159,7 @@ impl Message {
             Message::Join { seat } => out.text("join").value(seat),
             Message::Welcome(place) => out.text("welcome").place(place),
             Message::Taken => out.text("taken"),
+            Message::Segment => out.text("segment"),
             Message::Active(active) => out.text("active").value(active),
             Message::Abort { status } => out.text("abort").value(status),
             Message::Spawn { programs, parent_port, directory } => {
@@ -200,7 +201,7 @@ mod tests {
             search_path: None,
             env: vec![("K".into(), "a=b".into())],
         };
-        let place = Place { id: u64::MAX, app_number: Some(1), segment_holder: Some((7, 8)), ..Place::default() };
+        let place = Place { id: u64::MAX, app_number: Some(1), ..Place::default() };
         let item = Item { role: Role::HoldsLock, context: 9, object: "w".into(), peer: Some((1, 2)), tag: None };
         vec![
             Message::Join { seat: 9 },

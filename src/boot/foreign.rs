@@ -1,6 +1,6 @@
 //! Starting under another MPI's launcher, or a resource manager's.
 
-use std::os::fd::AsRawFd;
+use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use super::control::{Place, SEGMENT_NAME};
 use super::{Nodes, pmi::Pmi, pmix::Pmix};
 use crate::error;
 use crate::error::{Error, Result};
+use crate::platform::file_server::{self, FileServer};
 use crate::platform::memory_file::MemoryFile;
 use crate::platform::{cpus, local_socket, process};
 
@@ -113,19 +114,15 @@ pub fn look_up(launcher: &dyn Launcher, rank: u32) -> Result<Vec<u8>> {
     (0..text.len()).step_by(2).map(byte).collect::<Option<_>>().ok_or_else(|| not_on_tercet(rank))
 }
 
-/// A rank's machine, and the process and descriptor of the memory that it offers its node.
-fn seat_of(launcher: &dyn Launcher, rank: u32) -> Result<(u64, u32, i32)> {
-    let text = launcher.get(rank, &format!("tercet-seat-{rank}"))?;
-    let mut fields = text.split(',');
-    let mut read = || Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?));
-    read().ok_or_else(|| not_on_tercet(rank))
+fn machine_of(launcher: &dyn Launcher, rank: u32) -> Result<u64> {
+    launcher.get(rank, &format!("tercet-machine-{rank}"))?.parse().map_err(|_| not_on_tercet(rank))
 }
 
 /// Rank 0 alone asks where everyone is, and tells the others that and the job's id.
 fn agree_on_job(launcher: &dyn Launcher, place: &mut Place) -> Result<()> {
     const KEY: &str = "tercet-job";
     if place.rank == 0 {
-        let machines: Result<Vec<_>> = (0..place.size).map(|rank| Ok(seat_of(launcher, rank)?.0)).collect();
+        let machines: Result<Vec<_>> = (0..place.size).map(|rank| machine_of(launcher, rank)).collect();
         (place.id, place.nodes) = (process::random(), Nodes::new(machines?));
         put_long(launcher, KEY, &format!("{}/{}", place.id, place.nodes))?;
         return launcher.fence();
@@ -137,23 +134,28 @@ fn agree_on_job(launcher: &dyn Launcher, place: &mut Place) -> Result<()> {
     Ok(())
 }
 
-/// Agrees on the job's id and placement, and on each node's memory: its first rank's, opened through /proc.
+fn share_segment(launcher: &dyn Launcher, place: &Place, neighbours: &[u32]) -> Result<MemoryFile> {
+    let name = format!("tercet-node-{:016x}-{}", place.id, neighbours[0]);
+    let failed = |cause| Error::from_os("share the node's memory", &cause);
+    if neighbours[0] != place.rank {
+        launcher.fence()?;
+        return file_server::fetch(&name).map_err(failed);
+    }
+    let segment = super::new_segment()?;
+    let server = MemoryFile::duplicate(segment.as_fd()).and_then(|copy| FileServer::bind(&name, copy.into()));
+    let server = server.map_err(failed)?;
+    launcher.fence()?;
+    server.serve(neighbours.len() - 1).map(|()| segment).map_err(failed)
+}
+
+/// Agrees on the job's id and placement, and on each node's memory: its first rank's, passed over a socket.
 pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
     let mut place = launcher.place()?;
-    let mut segment = super::new_segment()?;
-    let seat = format!("{},{},{}", process::machine(), std::process::id(), segment.as_raw_fd());
-    launcher.put(&format!("tercet-seat-{}", place.rank), &seat)?;
+    launcher.put(&format!("tercet-machine-{}", place.rank), &process::machine().to_string())?;
     launcher.fence()?;
     agree_on_job(launcher, &mut place)?;
     let neighbours: Vec<u32> = place.nodes.neighbours(place.rank, place.size).collect();
-    place.segment_holder = Some((std::process::id(), segment.as_raw_fd()));
-    if neighbours[0] != place.rank {
-        let (_, pid, fd) = seat_of(launcher, neighbours[0])?;
-        place.segment_holder = Some((pid, fd));
-        segment = MemoryFile::open(pid, fd).map_err(|cause| Error::from_os("open the node's shared memory", &cause))?;
-    }
-    // A first rank must not exit before all have opened its memory.
-    launcher.fence()?;
+    let segment = share_segment(launcher, &place, &neighbours)?;
 
     let ancestor = launcher.local_ancestor();
     process::admit_descendants_of(ancestor);

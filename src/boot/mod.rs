@@ -26,13 +26,13 @@ pub use pmix::is_available as has_pmix;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::platform::memory_file::MemoryFile;
-use crate::platform::{cpus, exit, loader, process};
+use crate::platform::{cpus, exit, loader, process, standard_streams};
 
 /// This process's membership of a job. There is one per process, and it outlives every engine.
 pub struct Job {
     place: Place,
     /// Under mpiexec, which holds it too, the first engine takes it away: no descriptor of it outlasts MPI.
-    segment: Mutex<Option<MemoryFile>>,
+    segment: Option<Mutex<Option<MemoryFile>>>,
     /// The mpiexec that started this process, or the one that it started at its first spawn.
     mpiexec: OnceCell<Mpiexec>,
     foreign: Option<Arc<dyn foreign::Launcher>>,
@@ -51,6 +51,10 @@ impl Job {
     /// Under Tercet's mpiexec this waits for no other rank; under other launchers it waits for all, and so a
     /// failure ends the job.
     pub fn connect() -> Result<Job> {
+        standard_streams::avoiding(Self::find)
+    }
+
+    fn find() -> Result<Job> {
         let one_abi = abi::require_one(&loader::loaded_libraries());
         let socket = std::env::var(control::SOCKET_VARIABLE).ok().filter(|_| !foreign::is_offered());
         let job = if config::ALONE.is_on() {
@@ -92,7 +96,7 @@ impl Job {
     fn new(place: Place, segment: Option<MemoryFile>) -> Job {
         Job {
             place,
-            segment: segment.into(),
+            segment: segment.map(|segment| Some(segment).into()),
             mpiexec: OnceCell::new(),
             foreign: None,
             has_published: false.into(),
@@ -153,19 +157,20 @@ impl Job {
         self.mpiexec.get().ok_or_else(|| crate::error!(Other, "no launcher keeps this process's network address"))
     }
 
-    /// The memory file that the node's ranks share, empty at first. A process that no launcher started has none.
-    pub fn open_segment(&self) -> std::io::Result<Option<MemoryFile>> {
-        let mut kept = self.segment.lock().unwrap_or_else(PoisonError::into_inner);
-        match (&*kept, self.segment_holder()) {
-            (Some(segment), _) if self.foreign.is_some() => MemoryFile::duplicate(segment.as_fd()).map(Some),
-            (None, Some((pid, fd))) => MemoryFile::open(pid, fd).map(Some),
-            _ => Ok(kept.take()),
+    /// The memory file that the node's ranks share, empty at first. A singleton gets a new one each time.
+    pub fn open_segment(&self) -> Result<MemoryFile> {
+        let Some(kept) = &self.segment else { return new_segment() };
+        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*kept {
+            Some(segment) if self.foreign.is_some() => MemoryFile::duplicate(segment.as_fd())
+                .map_err(|cause| Error::from_os("open the job's shared memory", &cause)),
+            _ => kept.take().map_or_else(|| self.own_mpiexec()?.segment(), Ok),
         }
     }
 
-    /// A process and its descriptor, by which the user's other jobs can open the segment in /proc. Equal on a node's ranks.
-    pub fn segment_holder(&self) -> Option<(u32, i32)> {
-        self.place.segment_holder
+    /// Whether no launcher started this process.
+    pub fn is_singleton(&self) -> bool {
+        self.segment.is_none()
     }
 
     /// The port of the job that spawned this one.
@@ -229,7 +234,7 @@ impl Job {
             if self.foreign.is_none() {
                 process::admit_descendants_of(self.pid);
             }
-            let mpiexec = Mpiexec::start_for_spawns()?;
+            let mpiexec = standard_streams::avoiding(Mpiexec::start_for_spawns)?;
             mpiexec.tell(&Message::Active(self.active.load(Relaxed)));
             Ok::<_, Error>(mpiexec)
         })?;

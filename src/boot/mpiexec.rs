@@ -96,6 +96,10 @@ impl Mpiexec {
         }
     }
 
+    pub fn segment(&self) -> Result<MemoryFile> {
+        self.ask(&Message::Segment)?.1.map(MemoryFile::from).ok_or_else(not_understood)
+    }
+
     pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
         match self.ask(&Message::LookUp { rank })?.0 {
             Message::Card(card) => {

@@ -21,6 +21,7 @@ mod room;
 mod rooted;
 mod scan;
 mod seats;
+mod shared_file;
 mod team;
 #[cfg(test)]
 mod tests;

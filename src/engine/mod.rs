@@ -4,7 +4,6 @@ mod objects;
 mod stall;
 mod teardown;
 
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 pub use objects::{Objects, Origin, Scoped, TrackedMessage, TrackedRequest};
@@ -12,12 +11,11 @@ pub use objects::{Objects, Origin, Scoped, TrackedMessage, TrackedRequest};
 use crate::boot::Job;
 use crate::comm::Communicator;
 use crate::comm::dynamic::{Names, Ports};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::io::Representations;
 use crate::object::{Handle, PredefinedTypes};
 pub use crate::p2p::Carried;
 use crate::p2p::{ContextId, Endpoint, Outgoing, SendBuffer};
-use crate::platform::memory_file::MemoryFile;
 use crate::platform::process;
 use crate::rma;
 use crate::sync::{Lock, Shared};
@@ -45,13 +43,11 @@ impl Engine {
     /// Waits for no other rank. `carried` is what [`Engine::stop`] last returned, if it has run; a failure
     /// leaves it for the next try.
     pub fn start(job: Arc<Job>, carried: &mut Carried) -> Result<Self> {
-        let file = job.open_segment().transpose().unwrap_or_else(|| MemoryFile::create(c"tercet"));
-        let file = file.map_err(|cause| Error::from_os("open the job's shared memory", &cause))?;
-        let (holder, descriptor) = job.segment_holder().unwrap_or((std::process::id(), file.as_raw_fd()));
+        let file = job.open_segment()?;
         let node = Node(process::machine());
-        let address = Address { job: job.id(), rank: job.rank(), job_size: job.size(), holder, descriptor, node };
+        let address = Address { job: job.id(), rank: job.rank(), job_size: job.size(), node };
         let address = address.sibling(job.rank(), job.nodes());
-        if job.segment_holder().is_none() {
+        if job.is_singleton() {
             *carried = Carried::default();
         }
         let ranks_per_core = if crate::config::CROWDING.is_on() { job.ranks_per_core() } else { 1 };

@@ -3,19 +3,23 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use memmap2::MmapRaw;
+use memmap2::{MmapRaw, UncheckedAdvice};
 use rustc_hash::FxHashMap;
 
-use super::{ArenaName, GRANULE, IDLE_BUDGET, Place};
+use super::place::{Place, Span};
 use crate::error::{Error, Result};
 use crate::platform::fork::CopyOnFork;
 use crate::platform::memory_file::{MemoryFile, machine_bytes};
 use crate::sync::{Lock, Shared};
 use crate::{ensure, error};
 
+/// Arenas start and end on multiples of this.
+const GRANULE: usize = 256 << 10;
+/// How much memory is kept for reuse after it was freed.
+pub(super) const IDLE_BUDGET: usize = 8 << 20;
 /// Two cache lines, since processors fetch them in pairs.
 const SMALLEST_SLOT: usize = 128;
 const SLOTTED_ARENA: usize = 4 * GRANULE;
@@ -26,7 +30,7 @@ struct Arena {
     /// Dropped before the mapping that it names.
     on_fork: Option<CopyOnFork>,
     mapping: MmapRaw,
-    name: ArenaName,
+    span: Span,
     slot_bytes: usize,
     /// Slots from this one on were never handed out.
     untouched: u32,
@@ -54,43 +58,45 @@ impl Arena {
     }
 }
 
+/// The part of the file from `start` on: a granule that counts the bytes reserved by all ranks, and then those bytes.
 struct Backing {
-    file: MemoryFile,
-    serial: u32,
-    granules: u32,
-    /// Ranges of released arenas. Using them again bounds the file, and finds them mapped by peers.
-    vacant: Vec<ArenaName>,
+    file: Arc<MemoryFile>,
+    start: u64,
+    header: Option<MmapRaw>,
+    /// The spans of released arenas. Using them again bounds the file, and finds them mapped by peers.
+    vacant: Vec<Span>,
 }
 
 impl Backing {
-    fn create() -> io::Result<Self> {
-        static FILES: AtomicU32 = AtomicU32::new(0);
-        let file = MemoryFile::create(c"tercet-heap")?;
-        Ok(Self { file, serial: FILES.fetch_add(1, Relaxed), granules: 0, vacant: Vec::new() })
-    }
-
-    fn reserve(&mut self, bytes: usize) -> io::Result<ArenaName> {
-        if let Some(index) = self.vacant.iter().rposition(|name| name.bytes() == bytes) {
+    fn reserve(&mut self, bytes: u64) -> io::Result<Span> {
+        if let Some(index) = self.vacant.iter().rposition(|span| span.bytes == bytes) {
             return Ok(self.vacant.swap_remove(index));
         }
-        let end = u32::try_from(self.granules as usize + bytes / GRANULE).map_err(|_| io::ErrorKind::FileTooLarge)?;
-        self.file.grow_to(u64::from(end) * GRANULE as u64)?;
-        let first_granule = std::mem::replace(&mut self.granules, end);
-        let descriptor = self.file.as_raw_fd();
-        Ok(ArenaName { file_serial: self.serial, descriptor, first_granule, granules: end - first_granule })
+        let first = self.start + GRANULE as u64;
+        let header = match &mut self.header {
+            Some(header) => header,
+            none => none.insert(self.file.grow_to(first).and_then(|()| self.file.map(self.start, size_of::<u64>()))?),
+        };
+        // SAFETY: the word is mapped and aligned, and all ranks use it only as this atomic.
+        let reserved = unsafe { AtomicU64::from_ptr(header.as_mut_ptr().cast()) };
+        let before = reserved.fetch_add(bytes, Relaxed);
+        // Taking a failed reservation back leaves room for smaller ones under a limit on file size.
+        let undo = |_: &io::Error| _ = reserved.compare_exchange(before + bytes, before, Relaxed, Relaxed);
+        self.file.grow_to(first + before + bytes).inspect_err(undo)?;
+        Ok(Span { start: first + before, bytes })
     }
 }
 
 /// Arenas go by their addresses.
-#[derive(Default)]
 pub(super) struct Pool {
     arenas: BTreeMap<usize, Arena>,
-    addresses: FxHashMap<ArenaName, usize>,
+    addresses: FxHashMap<Span, usize>,
     /// By slot size, the arenas that have a free slot.
     with_room: BTreeMap<usize, Vec<usize>>,
     /// The arenas with no block, longest idle first, and the memory that they hold.
     idle: Vec<usize>,
     idle_bytes: usize,
+    /// Gone once the heap is.
     backing: Option<Backing>,
 }
 
@@ -101,6 +107,12 @@ fn slot_size(bytes: usize) -> Option<usize> {
 }
 
 impl Pool {
+    pub(super) fn new(file: Arc<MemoryFile>, used: u64) -> Self {
+        let backing = Backing { file, start: used.next_multiple_of(GRANULE as u64), header: None, vacant: Vec::new() };
+        let (arenas, addresses, with_room) = Default::default();
+        Self { arenas, addresses, with_room, idle: Vec::new(), idle_bytes: 0, backing: Some(backing) }
+    }
+
     /// Returns the arena's address, the slot, and its place.
     fn take(&mut self, slot_bytes: usize) -> Result<(usize, u32, Place)> {
         let address = match self.with_room.get(&slot_bytes).and_then(|arenas| arenas.last()) {
@@ -116,7 +128,7 @@ impl Pool {
         if arena.is_full() {
             self.with_room.entry(slot_bytes).or_default().pop();
         }
-        Ok((address, slot, Place { arena: arena.name, offset: slot as usize * slot_bytes }))
+        Ok((address, slot, Place { arena: arena.span, offset: slot as usize * slot_bytes }))
     }
 
     #[cold]
@@ -127,22 +139,20 @@ impl Pool {
             error!(NoMem, "{}", error.message())
         })?;
         let address = arena.mapping.as_ptr() as usize;
-        self.addresses.insert(arena.name, address);
+        self.addresses.insert(arena.span, address);
         self.arenas.insert(address, arena);
         self.with_room.entry(slot_bytes).or_default().push(address);
         Ok(address)
     }
 
     fn map_arena(&mut self, bytes: usize, slot_bytes: usize) -> io::Result<Arena> {
-        let backing = match &mut self.backing {
-            Some(backing) => backing,
-            none => none.insert(Backing::create()?),
-        };
-        let name = backing.reserve(bytes)?;
-        let mapping = backing.file.map(name.file_offset(), bytes).inspect_err(|_| backing.vacant.push(name))?;
-        // SAFETY: the arena drops this before its mapping, and `retire` before the file.
-        let on_fork = Some(unsafe { CopyOnFork::new(&mapping, &backing.file, name.file_offset()) });
-        Ok(Arena { on_fork, mapping, name, slot_bytes, untouched: 0, returned: Vec::new() })
+        let backing = self.backing.as_mut().expect("only a heap allocates");
+        let span = backing.reserve(bytes as u64)?;
+        let mapping = backing.file.map(span.start, bytes).inspect_err(|_| backing.vacant.push(span))?;
+        // SAFETY: the arena drops this before its mapping.
+        let on_fork =
+            Some(unsafe { CopyOnFork::new(mapping.as_ptr() as usize, bytes, backing.file.clone(), span.start) });
+        Ok(Arena { on_fork, mapping, span, slot_bytes, untouched: 0, returned: Vec::new() })
     }
 
     fn give_back(&mut self, address: usize, slot: u32) {
@@ -165,13 +175,15 @@ impl Pool {
         while self.idle_bytes > budget {
             let address = self.idle.remove(0);
             let arena = self.arenas.remove(&address).expect("an idle arena exists");
-            self.addresses.remove(&arena.name);
+            self.addresses.remove(&arena.span);
             self.idle_bytes -= arena.touched_bytes();
             self.with_room.entry(arena.slot_bytes).or_default().retain(|&other| other != address);
             if let Some(backing) = &mut self.backing {
-                // A failure only leaves the pages in place until the range is used again.
-                let _ = backing.file.discard(arena.name.file_offset(), arena.name.bytes());
-                backing.vacant.push(arena.name);
+                // Caches of registrations see this, unlike a hole punched through the descriptor. It fails in a forked
+                // child, whose copy is private, so the parent keeps its pages.
+                // SAFETY: no block is left in the arena.
+                _ = unsafe { arena.mapping.unchecked_advise(UncheckedAdvice::Remove) };
+                backing.vacant.push(arena.span);
             }
         }
     }
@@ -179,14 +191,14 @@ impl Pool {
     pub(super) fn place_of(&self, address: usize, bytes: usize) -> Option<Place> {
         let (start, arena) = self.arenas.range(..=address).next_back()?;
         let offset = address - start;
-        (offset.checked_add(bytes)? <= arena.mapping.len()).then_some(Place { arena: arena.name, offset })
+        (offset.checked_add(bytes)? <= arena.mapping.len()).then_some(Place { arena: arena.span, offset })
     }
 
     pub(super) fn address_of(&self, place: Place) -> usize {
         self.addresses[&place.arena] + place.offset
     }
 
-    /// Closes the file. Blocks that are still out live on as private memory.
+    /// Lets go of the file. Blocks that are still out live on as private memory.
     pub(super) fn retire(&mut self) {
         self.release_idle(0);
         self.arenas.values_mut().filter_map(|arena| arena.on_fork.take()).for_each(CopyOnFork::make_private);

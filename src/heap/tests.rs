@@ -1,10 +1,16 @@
 use std::os::unix::fs::MetadataExt;
 
+use super::pool::IDLE_BUDGET;
 use super::*;
 use crate::error::Class;
 
-fn me() -> Owner {
-    Owner { number: 0, pid: std::process::id() }
+pub fn heap() -> Heap {
+    node(1).1.remove(0)
+}
+
+fn node(ranks: usize) -> (Arc<MemoryFile>, Vec<Heap>) {
+    let file = Arc::new(MemoryFile::create(c"test").unwrap());
+    (file.clone(), (0..ranks).map(|_| Heap::new(file.clone(), 100, ranks)).collect())
 }
 
 fn memory<'a>(address: usize, bytes: usize) -> &'a mut [u8] {
@@ -12,54 +18,51 @@ fn memory<'a>(address: usize, bytes: usize) -> &'a mut [u8] {
     unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) }
 }
 
-fn file_facts(place: Place) -> std::fs::Metadata {
-    std::fs::metadata(format!("/proc/self/fd/{}", place.arena.descriptor)).unwrap()
-}
-
 #[test]
 fn random_blocks_are_aligned_disjoint_and_visible() {
-    let (heap, mut random) = (Heap::default(), fastrand::Rng::with_seed(7));
+    let ((file, heaps), mut random) = (node(3), fastrand::Rng::with_seed(7));
     let mut live: Vec<(Block, usize, u8)> = Vec::new();
     for _ in 0..2000 {
         if live.len() < 40 && random.bool() {
             let (scale, alignment) = (1 << random.u32(..21), 1 << random.u32(..16));
             let (bytes, mark) = (random.usize(..scale), random.u8(..));
-            let block = heap.allocate(bytes, alignment).unwrap();
+            let block = heaps[random.usize(..3)].allocate(bytes, alignment).unwrap();
             assert_eq!(block.address() % alignment.max(64), 0);
             memory(block.address(), bytes).fill(mark);
             live.push((block, bytes, mark));
         } else if !live.is_empty() {
             let (block, bytes, mark) = live.swap_remove(random.usize(..live.len()));
-            let view = heap.view(me(), heap.place_of(block.address(), bytes).unwrap()).unwrap();
+            let view = heaps[0].view(0, block.place(), || Ok(file.clone())).unwrap();
             assert!(*memory(view.address(), bytes) == *vec![mark; bytes]);
         }
     }
-    assert!(heap.place_of(&raw const live as usize, 1).is_none());
+    assert!(heaps[0].place_of(&raw const live as usize, 1).is_none());
 }
 
 #[test]
 fn bursts_are_given_back_and_reuse_the_file() {
-    let heap = Heap::default();
+    let (file, heaps) = node(1);
     let burst = || {
-        let blocks: Vec<_> = (0..400).map(|_| heap.allocate(64 << 10, 1).unwrap()).collect();
+        let blocks: Vec<_> = (0..400).map(|_| heaps[0].allocate(64 << 10, 1).unwrap()).collect();
         blocks.iter().for_each(|block| memory(block.address(), 64 << 10).fill(1));
-        blocks[0].place()
+        drop(blocks);
+        file.as_file().metadata().unwrap()
     };
-    let first = file_facts(burst());
-    assert!(first.blocks() * 512 <= IDLE_BUDGET as u64);
-    assert_eq!(file_facts(burst()).len(), first.len());
+    let first = burst();
+    assert!(first.blocks() * 512 <= IDLE_BUDGET as u64 + (64 << 10));
+    assert_eq!(burst().len(), first.len());
 }
 
 #[test]
 fn too_much_is_an_error() {
     for bytes in [1 << 50, usize::MAX] {
-        assert_eq!(Heap::default().allocate(bytes, 1 << 20).err().unwrap().class(), Class::NoMem);
+        assert_eq!(heap().allocate(bytes, 1 << 20).err().unwrap().class(), Class::NoMem);
     }
 }
 
 #[test]
 fn loans_outlive_their_heap() {
-    let (heap, loans) = (Heap::default(), Loans::new());
+    let (heap, loans) = (heap(), Loans::new());
     let [returned, kept] = [100, 5000].map(|bytes| loans.lend(heap.allocate(bytes, 1).unwrap()));
     memory(kept, 5000).fill(9);
     drop(heap);

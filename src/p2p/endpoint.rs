@@ -14,9 +14,10 @@ use super::{Carried, ContextId, Outcome, Task};
 use crate::boot::Nodes;
 use crate::config;
 use crate::datatype::Scratch;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group::{Group, Peer};
-use crate::heap::{Heap, Owner, Place, View};
+use crate::heap::{Heap, Place, View};
+use crate::platform::file_server::FileServer;
 use crate::platform::memory_file::MemoryFile;
 use crate::progress::{Service, Tasks};
 use crate::sync::{Counter, Lock, Shared};
@@ -52,6 +53,8 @@ pub struct Endpoint {
     pub(super) spares: Spares,
     pub(super) uplink: Uplink,
     pub heap: Heap,
+    /// Gives other jobs the segment. They reach a job that spans nodes through the network instead.
+    segment_server: Option<FileServer>,
 }
 
 /// How much is waiting.
@@ -70,6 +73,11 @@ impl Endpoint {
         address: Address, nodes: Nodes, file: MemoryFile, ranks_per_core: u32, carried: &mut Carried,
     ) -> Result<Shared<Self>> {
         let oversubscribed = ranks_per_core > 1;
+        let file = Arc::new(file);
+        let segment_server = (!nodes.are_several()).then(|| FileServer::bind(&address.socket_name(), file.clone()));
+        let segment_server = segment_server.transpose().map_err(|cause| Error::from_os("open a socket", &cause))?;
+        let neighbours = nodes.neighbours(address.rank, address.job_size).count();
+        let heap = Heap::new(file.clone(), address.mailbox_bytes(), neighbours);
         let mailbox = Mailbox::open(address, file, oversubscribed)?;
         let Carried { contexts, flow, streams, bookmarks, tickets, network } = std::mem::take(carried);
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
@@ -101,7 +109,8 @@ impl Endpoint {
             spare_scratch: Lock::default(),
             spares: Spares::default(),
             uplink: Uplink::default(),
-            heap: Heap::default(),
+            heap,
+            segment_server,
         });
         let mut inbound = endpoint.inbound.lock();
         inbound.matcher.flow = flow;
@@ -157,6 +166,9 @@ impl Endpoint {
     pub fn peer_at(&self, address: &Address) -> Result<Peer> {
         let (peer, is_new) = self.peers.at(address)?;
         if is_new {
+            // Only now, so that a job which meets no other has no thread.
+            let serving = self.segment_server.as_ref().map_or(Ok(()), FileServer::serve_in_background);
+            serving.map_err(|cause| Error::from_os("start the thread that serves other jobs", &cause))?;
             self.forget_the_dead();
         }
         Ok(peer)
@@ -180,7 +192,11 @@ impl Endpoint {
 
     /// Maps a place in the heap of a peer on this node.
     pub fn view(&self, peer: Peer, place: Place) -> Result<View> {
-        self.heap.view(Owner { number: peer.0, pid: self.pid_of(peer) }, place)
+        self.heap.view(self.address_of(peer).job, place, || self.segment_of(peer))
+    }
+
+    pub fn segment_of(&self, peer: Peer) -> Result<Arc<MemoryFile>> {
+        self.mailbox.segment_of(&self.address_of(peer))
     }
 
     /// Whether this process can read the peer's memory.

@@ -1,7 +1,7 @@
 //! A whole job in one thread, for tests, with ranks taking turns in a seeded order.
 
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 
 use super::{Carried, ContextId, Endpoint};
 use crate::boot::Nodes;
@@ -49,8 +49,7 @@ pub fn run_on<T, F: Future<Output = T>>(
 
 fn start(nodes: &Nodes, ranks: u32, seed: u64) -> Vec<Shared<Endpoint>> {
     let file = MemoryFile::create(c"tercet-simulated").expect("memory for the job");
-    let (job, holder, descriptor) = (RandomState::new().hash_one(seed), std::process::id(), file.as_raw_fd());
-    let address = Address { job, job_size: ranks, holder, descriptor, ..Address::default() };
+    let address = Address { job: RandomState::new().hash_one(seed), job_size: ranks, ..Address::default() };
     let ranks_per_core = [1, 8, 1, 2][seed as usize % 4];
     let start_rank = |rank| {
         let file = MemoryFile::duplicate(file.as_fd()).expect("a descriptor for each rank");

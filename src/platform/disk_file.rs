@@ -53,10 +53,11 @@ fn uninterrupted(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
 
 impl DiskFile {
     pub fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
-        let file = options.open(path).and_then(|file| match file.metadata()?.is_dir() {
-            true => Err(io::Error::from_raw_os_error(libc::EISDIR)),
-            false => Ok(file),
-        });
+        let file =
+            super::standard_streams::avoiding(|| options.open(path)).and_then(|file| match file.metadata()?.is_dir() {
+                true => Err(io::Error::from_raw_os_error(libc::EISDIR)),
+                false => Ok(file),
+            });
         let file = file.map_err(|cause| failure("open", path, &cause))?;
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         Ok(Self { file, path, unflushed: AtomicBool::new(false), locking: Mutex::new(()) })

@@ -4,20 +4,42 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-/// The paths of all loaded libraries, as the loader found them.
-pub fn loaded_libraries() -> Vec<PathBuf> {
-    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record with a C string in it, and `paths` is the vector below.
+/// The executable, whose path is empty, or a library.
+pub struct Object {
+    pub path: PathBuf,
+    /// What the loader added to the file's addresses.
+    pub bias: usize,
+    pub headers: Vec<libc::Elf64_Phdr>,
+}
+
+pub fn objects() -> Vec<Object> {
+    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid record with its name and headers, and `all` is the vector below.
         unsafe {
-            let name = OsStr::from_bytes(CStr::from_ptr((*object).dlpi_name).to_bytes());
-            (*paths.cast::<Vec<PathBuf>>()).push(name.into());
+            let object = &*object;
+            (*all.cast::<Vec<Object>>()).push(Object {
+                path: OsStr::from_bytes(CStr::from_ptr(object.dlpi_name).to_bytes()).into(),
+                bias: object.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()).into(),
+            });
         }
         0
     }
-    let mut paths = Vec::<PathBuf>::new();
+    let mut all = Vec::<Object>::new();
     // SAFETY: `note` gets the vector that it expects, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut paths).cast()) };
-    paths
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut all).cast()) };
+    all
+}
+
+/// The paths of all loaded libraries, as the loader found them.
+pub fn loaded_libraries() -> Vec<PathBuf> {
+    objects().into_iter().map(|object| object.path).collect()
+}
+
+/// The most that a thread's thread-locals take, with their padding.
+pub fn thread_local_bytes() -> usize {
+    let blocks = objects().into_iter().flat_map(|object| object.headers).filter(|header| header.p_type == libc::PT_TLS);
+    blocks.map(|block| (block.p_memsz + 2 * block.p_align) as usize).sum()
 }
 
 /// The file that holds this code. Unlike the loader's name for it, the path survives a change of directory.

@@ -1,113 +1,79 @@
 //! Unix sockets that carry descriptors and say who is at the other end.
 
-use std::io;
-use std::mem::{size_of, zeroed};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
-/// Room for one descriptor, aligned as a control message.
-type Ancillary = [u64; 4];
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+
+use super::{checked, process, standard_streams};
+
+const ONE_DESCRIPTOR: usize = rustix::cmsg_space!(ScmRights(1));
 
 pub struct Credentials {
+    /// Zero if it is outside this PID namespace.
     pub pid: u32,
     uid: u32,
 }
 
 impl Credentials {
     pub fn is_this_user(&self) -> bool {
-        self.uid == super::process::user()
+        self.uid == process::user()
     }
 }
 
-/// # Safety
-/// `T` is the plain data that the kernel gives for the option `name`.
-unsafe fn option<T>(socket: RawFd, name: i32) -> io::Result<T> {
-    let mut length = size_of::<T>() as libc::socklen_t;
-    // SAFETY: the kernel writes at most `length` bytes, and any bytes make a `T`.
-    unsafe {
-        let mut value: T = zeroed();
-        let failed = libc::getsockopt(socket, libc::SOL_SOCKET, name, (&raw mut value).cast(), &mut length) != 0;
-        if failed { Err(io::Error::last_os_error()) } else { Ok(value) }
-    }
+/// Not through rustix, which has no room for a process id of zero or a descriptor that may be closed.
+fn option<const WORDS: usize>(socket: RawFd, name: i32) -> io::Result<[u32; WORDS]> {
+    let (mut value, mut length) = ([0; WORDS], size_of::<[u32; WORDS]>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `length` bytes.
+    checked(unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, name, value.as_mut_ptr().cast(), &mut length) })?;
+    Ok(value)
 }
 
 /// The process that connected, listened or made the pair.
 pub fn peer(socket: &impl AsRawFd) -> io::Result<Credentials> {
-    // SAFETY: SO_PEERCRED gives a `ucred`.
-    let peer: libc::ucred = unsafe { option(socket.as_raw_fd(), libc::SO_PEERCRED) }?;
-    Ok(Credentials { pid: peer.pid as u32, uid: peer.uid })
+    option(socket.as_raw_fd(), libc::SO_PEERCRED).map(|[pid, uid, _group]| Credentials { pid, uid })
 }
 
 pub fn is_stream(fd: RawFd) -> bool {
-    // SAFETY: SO_TYPE gives an `int`.
-    unsafe { option::<i32>(fd, libc::SO_TYPE) }.is_ok_and(|kind| kind == libc::SOCK_STREAM)
+    option(fd, libc::SO_TYPE).is_ok_and(|[kind]| kind == libc::SOCK_STREAM as u32)
 }
 
 /// Takes over a socket that a launcher left open. Programs started from here do not inherit it.
 pub fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: `fcntl` checks the number. The launcher opened it for the MPI library, so nothing else owns it.
-    unsafe { super::checked(libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC)).map(|_| OwnedFd::from_raw_fd(fd)) }
-}
-
-fn header(data: &mut libc::iovec, ancillary: &mut Ancillary) -> libc::msghdr {
-    // SAFETY: all zeros is an empty message header.
-    let mut header: libc::msghdr = unsafe { zeroed() };
-    header.msg_iov = data;
-    header.msg_iovlen = 1;
-    header.msg_control = ancillary.as_mut_ptr().cast();
-    header.msg_controllen = size_of::<Ancillary>() as _;
-    header
-}
-
-fn retrying(mut call: impl FnMut() -> isize) -> io::Result<usize> {
-    loop {
-        match usize::try_from(call()).map_err(|_| io::Error::last_os_error()) {
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
-        }
-    }
+    unsafe { checked(libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC)).map(|_| OwnedFd::from_raw_fd(fd)) }
 }
 
 /// Sends all of `bytes`, with `descriptor` attached. A closed peer is an error, never SIGPIPE.
-pub fn send(socket: &UnixStream, mut bytes: &[u8], mut descriptor: Option<BorrowedFd>) -> io::Result<()> {
+pub fn send(socket: &UnixStream, mut bytes: &[u8], descriptor: Option<BorrowedFd>) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); ONE_DESCRIPTOR];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    if descriptor.is_some() {
+        attached.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    }
     while !bytes.is_empty() {
-        let mut data = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-        let mut ancillary = Ancillary::default();
-        let mut header = header(&mut data, &mut ancillary);
-        match descriptor.take() {
-            None => header.msg_controllen = 0,
-            // SAFETY: `ancillary` has room for a control message with one descriptor.
-            Some(descriptor) => unsafe {
-                let control = libc::CMSG_FIRSTHDR(&header);
-                (*control).cmsg_level = libc::SOL_SOCKET;
-                (*control).cmsg_type = libc::SCM_RIGHTS;
-                (*control).cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
-                libc::CMSG_DATA(control).cast::<RawFd>().write(descriptor.as_raw_fd());
-                header.msg_controllen = libc::CMSG_SPACE(size_of::<RawFd>() as u32) as _;
-            },
-        }
-        // SAFETY: the header points to live buffers of the stated lengths.
-        let sent = retrying(|| unsafe { libc::sendmsg(socket.as_raw_fd(), &header, libc::MSG_NOSIGNAL) })?;
+        let sent = retry_on_intr(|| net::sendmsg(socket, &[IoSlice::new(bytes)], &mut attached, SendFlags::NOSIGNAL))?;
         bytes = &bytes[sent..];
+        attached.clear();
     }
     Ok(())
 }
 
 /// Reads what has arrived, and the descriptor that came with it, if one did.
 pub fn receive(socket: &UnixStream, bytes: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
-    let mut data = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-    let mut ancillary = Ancillary::default();
-    let mut header = header(&mut data, &mut ancillary);
-    // SAFETY: the header points to live buffers of the stated lengths.
-    let length = retrying(|| unsafe { libc::recvmsg(socket.as_raw_fd(), &mut header, libc::MSG_CMSG_CLOEXEC) })?;
-    if header.msg_flags & libc::MSG_CTRUNC != 0 {
-        return Err(io::Error::from_raw_os_error(libc::EMFILE));
+    let mut space = [MaybeUninit::uninit(); ONE_DESCRIPTOR];
+    let (mut attached, data) = (RecvAncillaryBuffer::new(&mut space), &mut [IoSliceMut::new(bytes)]);
+    let received = retry_on_intr(|| net::recvmsg(socket, data, &mut attached, RecvFlags::CMSG_CLOEXEC))?;
+    if received.flags.contains(ReturnFlags::CTRUNC) {
+        return Err(Errno::MFILE.into());
     }
-    // SAFETY: the kernel filled in the control message, and the descriptor in it is new to this process.
-    let descriptor = unsafe {
-        let control = libc::CMSG_FIRSTHDR(&header);
-        (!control.is_null() && (*control).cmsg_type == libc::SCM_RIGHTS)
-            .then(|| OwnedFd::from_raw_fd(libc::CMSG_DATA(control).cast::<RawFd>().read()))
-    };
-    Ok((length, descriptor))
+    let descriptor = attached.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    Ok((received.bytes, descriptor.map(standard_streams::move_off).transpose()?))
 }

@@ -3,36 +3,31 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, SealFlags, SeekFrom};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
-pub fn page_size() -> usize {
-    // SAFETY: sysconf only reads a constant.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
+use super::standard_streams;
 
-/// A sparse file in memory that only its owner may open.
+/// A sparse file in memory that only its owner may open. It never shrinks, so its mappings stay valid.
 #[derive(Debug)]
 pub struct MemoryFile(File);
 
 impl MemoryFile {
     pub fn create(name: &CStr) -> io::Result<Self> {
-        // SAFETY: `name` is a C string.
-        let descriptor = super::checked(unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) })?;
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let file = unsafe { File::from_raw_fd(descriptor) };
-        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        Ok(Self(file))
-    }
-
-    /// Opens the file that another process of this user holds as `descriptor`.
-    pub fn open(pid: u32, descriptor: i32) -> io::Result<Self> {
-        File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{descriptor}")).map(Self)
+        let file =
+            standard_streams::avoiding(|| fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING))?;
+        fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
+        Ok(file.into())
     }
 
     pub fn duplicate(descriptor: BorrowedFd) -> io::Result<Self> {
-        Ok(Self(descriptor.try_clone_to_owned()?.into()))
+        Ok(rustix::io::fcntl_dupfd_cloexec(descriptor, 3)?.into())
     }
 
     pub fn size(&self) -> io::Result<u64> {
@@ -44,14 +39,12 @@ impl MemoryFile {
         if self.size()? >= bytes {
             return Ok(());
         }
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: `limit` is writable.
-        super::checked(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
         // Past the limit the kernel would send SIGXFSZ before it returned this error.
-        if bytes > limit.rlim_cur {
-            return Err(io::Error::from_raw_os_error(libc::EFBIG));
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes > limit) {
+            return Err(Errno::FBIG.into());
         }
-        self.0.set_len(bytes)
+        // Another process may have grown it further meanwhile.
+        self.0.set_len(bytes).or_else(|cause| if self.size()? >= bytes { Ok(()) } else { Err(cause) })
     }
 
     /// Maps a range for reading and writing; it need not start on a page.
@@ -61,21 +54,32 @@ impl MemoryFile {
 
     /// Zeroes a range and gives its pages back.
     pub fn discard(&self, offset: u64, bytes: usize) -> io::Result<()> {
-        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: fallocate takes no pointer.
-        super::checked(unsafe { libc::fallocate(self.0.as_raw_fd(), mode, offset as i64, bytes as i64) }).map(drop)
+        Ok(fs::fallocate(&self.0, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, bytes as u64)?)
+    }
+
+    /// The parts of `range` outside which the file holds only zeros.
+    pub fn touched(&self, mut range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        std::iter::from_fn(move || {
+            let start = match fs::seek(&self.0, SeekFrom::Data(range.start)) {
+                Err(Errno::NXIO) => return None,
+                found => found.unwrap_or(range.start),
+            };
+            if start >= range.end {
+                return None;
+            }
+            range.start = fs::seek(&self.0, SeekFrom::Hole(start)).map_or(range.end, |hole| hole.min(range.end));
+            Some(start..range.start)
+        })
+    }
+
+    pub fn as_file(&self) -> &File {
+        &self.0
     }
 }
 
-impl From<std::os::fd::OwnedFd> for MemoryFile {
-    fn from(descriptor: std::os::fd::OwnedFd) -> Self {
+impl From<OwnedFd> for MemoryFile {
+    fn from(descriptor: OwnedFd) -> Self {
         Self(descriptor.into())
-    }
-}
-
-impl From<MemoryFile> for File {
-    fn from(file: MemoryFile) -> Self {
-        file.0
     }
 }
 
@@ -85,19 +89,8 @@ impl AsFd for MemoryFile {
     }
 }
 
-impl AsRawFd for MemoryFile {
-    fn as_raw_fd(&self) -> i32 {
-        self.0.as_raw_fd()
-    }
-}
-
 /// Memory and swap together. A sparse file may be made larger, but not filled.
 pub fn machine_bytes() -> u64 {
-    // SAFETY: the structure holds only integers.
-    let mut facts: libc::sysinfo = unsafe { std::mem::zeroed() };
-    // SAFETY: `facts` is writable.
-    if unsafe { libc::sysinfo(&mut facts) } != 0 {
-        return u64::MAX;
-    }
+    let facts = rustix::system::sysinfo();
     (facts.totalram + facts.totalswap).saturating_mul(facts.mem_unit.into())
 }

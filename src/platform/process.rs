@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::fs;
+use std::sync::OnceLock;
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -29,13 +30,21 @@ pub fn host_name() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").map_or_else(|_| "localhost".into(), |name| name.trim().into())
 }
 
-/// The same number in all processes that can see each other's ids and memory.
+fn namespace(kind: &str) -> Option<u64> {
+    rustix::fs::stat(format!("/proc/self/ns/{kind}")).ok().map(|namespace| namespace.st_ino)
+}
+
+/// The same number in all processes that reach each other's abstract sockets, and so can share memory.
 pub fn machine() -> u64 {
     use std::hash::BuildHasher;
-    use std::os::unix::fs::MetadataExt;
     let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let pids = fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino());
-    rustc_hash::FxBuildHasher.hash_one((boot, pids, host_name()))
+    rustc_hash::FxBuildHasher.hash_one((boot, namespace("net"), host_name()))
+}
+
+/// Equal in two processes of a machine only if a process id means the same to both.
+pub fn pid_namespace() -> u64 {
+    static NAMESPACE: OnceLock<u64> = OnceLock::new();
+    *NAMESPACE.get_or_init(|| namespace("pid").unwrap_or_else(random))
 }
 
 /// Under Yama, lets `ancestor` and its descendants use cross-memory attach on this process.

@@ -4,7 +4,8 @@ use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 use std::{io, ptr};
 
-const STACK_BYTES: usize = 256 << 10;
+/// Besides the thread-locals of the program and its libraries, which glibc takes out of every stack.
+const STACK_BYTES: usize = 512 << 10;
 
 /// Starts a thread that receives none of the program's signals.
 pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
@@ -14,7 +15,10 @@ pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let thread = Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(|| super::census::as_helper(work));
+    let thread = Builder::new()
+        .name(name.into())
+        .stack_size(STACK_BYTES + super::loader::thread_local_bytes())
+        .spawn(|| super::census::as_helper(work));
     // SAFETY: the call above filled `before`.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     thread
@@ -28,5 +32,24 @@ pub fn single_threaded_flag() -> Option<&'static std::sync::atomic::AtomicU8> {
         libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr())
             .cast::<std::sync::atomic::AtomicU8>()
             .as_ref()
+    }
+}
+
+#[cfg(test)]
+mod stack_tests {
+    use std::cell::Cell;
+    use std::hint::black_box;
+
+    use super::*;
+
+    thread_local!(static LARGE: Cell<[u8; STACK_BYTES]> = const { Cell::new([0; STACK_BYTES]) });
+
+    #[test]
+    fn thread_locals_leave_the_stack_its_size() {
+        let work = || {
+            LARGE.with(|large| _ = black_box(large));
+            assert_eq!(black_box(&[black_box(1u8); STACK_BYTES / 2]).len(), STACK_BYTES / 2);
+        };
+        spawn_without_signals("test", work).unwrap().join().unwrap();
     }
 }

@@ -10,7 +10,7 @@ use crate::comm::Communicator;
 use crate::ensure;
 use crate::error::{Class, Error, Result};
 use crate::group::Rank;
-use crate::heap::{Block, Place, View};
+use crate::heap::{Block, ExposedView, Place};
 use crate::object::Info;
 use crate::sync::{Lock, Shared};
 
@@ -31,7 +31,7 @@ pub struct Memory {
 #[derive(Default)]
 pub(super) struct Storage {
     _block: Option<Block>,
-    _view: Option<View>,
+    _views: Option<[ExposedView; 2]>,
 }
 
 /// This process's part, made but not yet announced.
@@ -64,7 +64,7 @@ impl Found {
         let block =
             host.heap().allocate(bytes, hints::alignment(info)?.max(if bytes >= 4 * PAGE { PAGE } else { 1 }))?;
         let (base, place) = (block.address(), block.place());
-        Ok(Self { base, place, holder: None, storage: Storage { _block: Some(block), _view: None } })
+        Ok(Self { base, place, holder: None, storage: Storage { _block: Some(block), _views: None } })
     }
 
     /// Unless all members allow gaps, the first allocates for all.
@@ -83,9 +83,21 @@ impl Found {
             _ => Ok(Self::default()),
         };
         let (mut found, mut places) = agree(team, whole, |whole| whole.place)?;
-        found.place = places.next().unwrap_or_default().advanced(bytes_before(team.rank()));
+        let first = places.next().unwrap_or_default();
+        found.place = first.advanced(bytes_before(team.rank()));
         found.holder = Some(0);
-        (found.base, found.storage._view) = host.map(team.channel().addressed().peer(0), found.place)?;
+        let holder = team.channel().addressed().peer(0);
+        let (base, view) = host.map(holder, found.place)?;
+        found.base = base;
+        // From any member's base, the program may reach all the others' memory.
+        if let Some(view) = view {
+            let mut own = view.expose(bytes);
+            if bytes > 0 {
+                // SAFETY: it is the holder's place.
+                unsafe { own.copy_on_fork(host.endpoint().segment_of(holder)?, found.place) };
+            }
+            found.storage._views = Some([own, host.view(holder, first)?.expose(bytes_before(team.size()))]);
+        }
         Ok(found)
     }
 }

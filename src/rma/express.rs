@@ -83,8 +83,8 @@ impl Window {
             None => self.has_locks(),
         };
         let is_done = is_locked && self.far.is_none() && self.try_note_poll();
-        if is_done && !locally {
-            self.publish_writes();
+        if is_done {
+            self.order_accesses(locally);
         }
         is_done
     }

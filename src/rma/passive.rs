@@ -1,6 +1,6 @@
 //! Locks and flushes.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use super::epoch::Epoch;
@@ -23,6 +23,7 @@ impl Window {
         if let Some(kind) = kind {
             self.acquire(rank, kind)?;
         }
+        self.order_accesses(true);
         self.everyone.set(Epoch::Closed);
         self.hold(rank).set(Epoch::locked(kind));
         self.locks.add(1);
@@ -44,6 +45,7 @@ impl Window {
             (0..self.members()).try_for_each(|rank| self.prepare(rank))?;
             (0..self.members()).try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
         }
+        self.order_accesses(true);
         self.everyone.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
         Ok(())
     }
@@ -82,11 +84,16 @@ impl Window {
     fn release(&self, rank: Option<Rank>, epoch: Epoch) -> Result<()> {
         self.note_poll();
         let Some(kind) = epoch.lock_taken() else {
-            self.publish_writes();
+            self.order_accesses(false);
             return self.settle(rank, false);
         };
         let ranks = rank.map_or(0..self.members(), |rank| rank..rank + 1);
-        ranks.map(|rank| self.give_up(rank, kind)).reduce(Result::and).unwrap_or(Ok(()))
+        let outcome = ranks.map(|rank| self.give_up(rank, kind)).reduce(Result::and).unwrap_or(Ok(()));
+        // Elsewhere, the atomic instruction that released the lock lets later reads overtake earlier writes.
+        if !cfg!(target_arch = "x86_64") {
+            fence(SeqCst);
+        }
+        outcome
     }
 
     fn give_up(&self, rank: Rank, kind: LockKind) -> Result<()> {
@@ -101,9 +108,7 @@ impl Window {
     /// With no `rank`, for all targets.
     #[inline]
     pub fn flush(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
-        if !locally {
-            self.publish_writes();
-        }
+        self.order_accesses(locally);
         match rank {
             Some(rank) => self.require_lock_on(rank)?,
             None => ensure!(self.has_locks(), RmaSync, "{self} is not locked"),
@@ -118,13 +123,16 @@ impl Window {
         fence(SeqCst);
     }
 
-    /// Keeps later reads from overtaking the writes of earlier operations.
+    /// Keeps later accesses from overtaking earlier ones, but if `locally`, reads may still overtake writes.
     #[inline]
-    pub(super) fn publish_writes(&self) {
+    pub(super) fn order_accesses(&self, locally: bool) {
         // Another thread may have cleared the mark, and its fence does nothing for this one.
-        if self.has_written.load(Relaxed) || sync::concurrent() {
+        if !locally && (self.has_written.load(Relaxed) || sync::concurrent()) {
             self.has_written.store(false, Relaxed);
             fence(SeqCst);
+        } else {
+            // Gets, and the program's own stores, leave no mark. On x86 this is no instruction.
+            fence(AcqRel);
         }
     }
 

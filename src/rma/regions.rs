@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn origins_see_exactly_what_is_attached() {
-        let (heap, directory, mut own) = (Heap::default(), Directory::default(), Attachments::default());
+        let (heap, directory, mut own) = (crate::heap::tests::heap(), Directory::default(), Attachments::default());
         let mut random = fastrand::Rng::with_seed(3);
         let mut base_of = [None; 300];
         for _ in 0..3000 {

@@ -8,7 +8,7 @@ use super::epoch::Hold;
 use super::private::Courier;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
-use crate::heap::{Place, View};
+use crate::heap::{ExposedView, Place, View};
 
 pub(super) struct Target {
     control: Place,
@@ -22,7 +22,8 @@ pub(super) struct Reach {
     /// Where the member's base is in this process, if it is.
     pub mapped: Option<usize>,
     pub courier: Option<Courier>,
-    _memory: Option<View>,
+    memory: Option<View>,
+    exposed: OnceLock<ExposedView>,
 }
 
 impl Target {
@@ -37,6 +38,12 @@ impl Target {
 }
 
 impl Reach {
+    /// The member's base, for the program's own loads and stores.
+    pub fn expose(&self) -> Option<usize> {
+        self.memory.as_ref().map(|view| self.exposed.get_or_init(|| view.expose(self.control.extent().bytes)));
+        self.mapped
+    }
+
     fn new(window: &Window, rank: Rank, control: Place) -> Result<Self> {
         let (host, group) = (&window.host, window.group());
         let (endpoint, peer) = (host.endpoint(), group.peer(rank));
@@ -44,12 +51,12 @@ impl Reach {
         // SAFETY: the member announced this place, and keeps the block until all have left the window.
         let control = unsafe { Control::at(address, group.size(), view) };
         let exposure = *control.exposure();
-        let mut reach = Self { peer, control, mapped: None, courier: None, _memory: None };
+        let mut reach = Self { peer, control, mapped: None, courier: None, memory: None, exposed: OnceLock::new() };
         if peer == endpoint.me() {
             reach.mapped = Some(exposure.extent.base);
         } else if exposure.memory.is_somewhere() {
             let (base, view) = host.map(group.peer(exposure.holder.unwrap_or(rank)), exposure.memory)?;
-            (reach.mapped, reach._memory) = (Some(base), view);
+            (reach.mapped, reach.memory) = (Some(base), view);
         } else if exposure.desk.is_somewhere() {
             let pid = (!window.has_helpers || endpoint.single_copy_with(peer)).then(|| endpoint.pid_of(peer));
             // SAFETY: the member announced its desk there.

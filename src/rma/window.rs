@@ -156,7 +156,7 @@ impl Window {
         }
         let reach = self.reach(rank)?;
         let extent = reach.control.extent();
-        let (base, bytes) = reach.mapped.map_or((0, 0), |base| (base, extent.bytes));
+        let (base, bytes) = reach.expose().map_or((0, 0), |base| (base, extent.bytes));
         Ok(Extent { base, bytes, disp_unit: extent.disp_unit })
     }
 }

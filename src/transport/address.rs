@@ -14,9 +14,6 @@ pub struct Address {
     pub job: u64,
     pub rank: u32,
     pub job_size: u32,
-    /// The process that holds the job's shared file open, and as which descriptor; zero if the job spans nodes.
-    pub holder: u32,
-    pub descriptor: i32,
     pub node: Node,
 }
 
@@ -28,18 +25,23 @@ impl Address {
         if !nodes.are_several() {
             return Self { rank, ..self };
         }
-        Self { rank, holder: 0, descriptor: 0, node: Node(self.job.wrapping_add(nodes.of(rank).into())), ..self }
+        Self { rank, node: Node(self.job.wrapping_add(nodes.of(rank).into())), ..self }
+    }
+
+    /// Where the process gives its segment to other jobs.
+    pub fn socket_name(&self) -> String {
+        format!("tercet-segment-{:016x}-{}", self.job, self.rank)
     }
 
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
         let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
-        let words = [self.job, pair(self.rank, self.job_size), pair(self.holder, self.descriptor as u32), self.node.0];
+        let words = [self.job, pair(self.rank, self.job_size), self.node.0];
         std::array::from_fn(|at| words[at / 8].to_le_bytes()[at % 8])
     }
 
     pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
-        let [job, place, file, node] = std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
+        let [job, place, node] = std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
         let (rank, job_size) = (place as u32, (place >> 32) as u32);
-        Self { job, rank, job_size, holder: file as u32, descriptor: (file >> 32) as i32, node: Node(node) }
+        Self { job, rank, job_size, node: Node(node) }
     }
 }

@@ -11,7 +11,7 @@ use memmap2::MmapRaw;
 use super::bell::Bell;
 use super::pairs::BERTHS_PER_RANK;
 use super::single_copy::Desk;
-use crate::platform::futex;
+use crate::platform::{futex, process};
 use crate::sync::Shared;
 
 pub(super) const MAX_RINGS: usize = 64 * 64;
@@ -24,6 +24,7 @@ pub(super) struct Front {
     fences_for_others: AtomicBool,
     present: AtomicBool,
     pid: AtomicU32,
+    pid_namespace: AtomicU64,
     /// Where the owner keeps its job's id, for peers to try cross-memory attach on; zero if it is off.
     pub(super) probe: AtomicU64,
     /// The owner is in a wait, and so will answer at once.
@@ -65,9 +66,10 @@ impl Door {
         unsafe { self.front.as_ref() }
     }
 
-    /// Zero until the owner has started.
+    /// Zero until the owner has started, and in another PID namespace, where its id would name the wrong process.
     pub fn pid(&self) -> u32 {
-        self.front().pid.load(Acquire)
+        let pid = self.front().pid.load(Acquire);
+        if self.front().pid_namespace.load(Relaxed) == process::pid_namespace() { pid } else { 0 }
     }
 
     /// Whether the owner's engine is running.
@@ -134,6 +136,7 @@ impl Door {
         let front = self.front();
         front.fences_for_others.store(fences_for_others, Relaxed);
         front.probe.store(probe, Relaxed);
+        front.pid_namespace.store(process::pid_namespace(), Relaxed);
         front.pid.store(std::process::id(), Release);
         front.present.store(true, Release);
     }

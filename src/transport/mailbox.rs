@@ -1,6 +1,8 @@
 //! The layout of a job's shared file, and the two ends of a ring in it.
 
+use std::io::ErrorKind;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use crossbeam_utils::CachePadded;
@@ -12,11 +14,11 @@ use super::pallets::LARGEST_PALLET;
 use super::processor::{Processor, allow_for_answer};
 use super::ring::{Label, Packet, Position, Reader, Ring, Slot, Writer};
 use super::{Address, Sends, Yields};
+use crate::config;
 use crate::error::{Error, Result};
-use crate::platform::futex;
 use crate::platform::memory_file::MemoryFile;
+use crate::platform::{file_server, futex};
 use crate::sync::Shared;
-use crate::{config, ensure};
 
 /// How many rings, of how many slots and payload bytes. The first senders get the large ones, so that a
 /// rank's memory stays bounded when everyone talks to everyone.
@@ -106,16 +108,14 @@ impl Address {
         self.fronts_bytes() as u64 + u64::from(rank) * self.row_bytes() as u64
     }
 
+    /// How much of the job's segment its mailboxes take.
+    pub fn mailbox_bytes(&self) -> u64 {
+        self.berth_offset(self.job_size, 0)
+    }
+
     fn berth_offset(&self, rank: u32, berth: usize) -> u64 {
         let per_rank = BERTHS_PER_RANK.min(self.job_size as usize - 1);
         self.row_offset(self.job_size) + (rank as usize * per_rank + berth) as u64 * BERTH_BYTES as u64
-    }
-
-    fn open_file(&self) -> Result<MemoryFile> {
-        let open = || MemoryFile::open(self.holder, self.descriptor).and_then(|file| Ok((file.size()?, file)));
-        let (size, file) = open().map_err(|cause| Error::from_os("reach the other job's shared memory", &cause))?;
-        ensure!(size >= self.row_offset(self.job_size), ProcAborted, "the other job has ended");
-        Ok(file)
     }
 }
 
@@ -127,7 +127,7 @@ fn map(file: &MemoryFile, offset: u64, bytes: usize) -> Result<Shared<MmapRaw>> 
 pub struct Mailbox {
     pub door: Door,
     address: Address,
-    file: MemoryFile,
+    file: Arc<MemoryFile>,
     fronts: Shared<MmapRaw>,
     row: Shared<MmapRaw>,
     pairs: Pairs,
@@ -137,9 +137,9 @@ pub struct Mailbox {
 
 impl Mailbox {
     /// Waits for nobody. Where ranks are `oversubscribed`, sleeping is the rule, so senders pay for the fence.
-    pub fn open(address: Address, file: MemoryFile, oversubscribed: bool) -> Result<Self> {
-        let size = address.berth_offset(address.job_size, 0);
-        file.grow_to(size).map_err(|cause| Error::from_os("size the job's shared memory", &cause))?;
+    pub fn open(address: Address, file: Arc<MemoryFile>, oversubscribed: bool) -> Result<Self> {
+        file.grow_to(address.mailbox_bytes())
+            .map_err(|cause| Error::from_os("size the job's shared memory", &cause))?;
         let fronts = map(&file, 0, address.fronts_bytes())?;
         let row = map(&file, address.row_offset(address.rank), address.row_bytes())?;
         let remote_fences = !oversubscribed && futex::accept_remote_fences();
@@ -154,6 +154,19 @@ impl Mailbox {
         self.address
     }
 
+    /// The segment of a process on this node, which has to be running if it is of another job.
+    pub fn segment_of(&self, owner: &Address) -> Result<Arc<MemoryFile>> {
+        if owner.job == self.address.job {
+            return Ok(self.file.clone());
+        }
+        file_server::fetch(&owner.socket_name()).map(Arc::new).map_err(|cause| match cause.kind() {
+            ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => {
+                crate::error!(ProcAborted, "the process of the other job has ended")
+            }
+            _ => Error::from_os("reach the other job's shared memory", &cause),
+        })
+    }
+
     /// The door of a rank of this job.
     pub fn neighbour(&self, rank: u32) -> Door {
         Door::new(&self.fronts, rank, self.remote_fences)
@@ -163,7 +176,7 @@ impl Mailbox {
         if owner.job == self.address.job {
             return Ok(self.neighbour(owner.rank));
         }
-        Ok(Door::new(&map(&owner.open_file()?, 0, owner.fronts_bytes())?, owner.rank, self.remote_fences))
+        Ok(Door::new(&map(&*self.segment_of(owner)?, 0, owner.fronts_bytes())?, owner.rank, self.remote_fences))
     }
 
     /// What the ring of that `index` between this process and `other` may use. Its two ends get the same answer.
@@ -181,13 +194,13 @@ impl Mailbox {
 
     /// Claims a ring of `owner`'s, or takes up the one that an earlier engine of this process left.
     pub fn outlet(&self, owner: &Address, door: Door, bookmark: Option<Bookmark>) -> Result<Outlet> {
-        let foreign = (owner.job != self.address.job).then(|| owner.open_file()).transpose()?;
+        let file = self.segment_of(owner)?;
         let Some(index) = bookmark.map(|bookmark| bookmark.index).or_else(|| door.claim_ring(owner.rings())) else {
             return Err(crate::error!(Other, "the receiver already talks to {} processes, its limit", owner.rings()));
         };
         let place = Place::of(index);
         let offset = owner.row_offset(owner.rank) + place.offset as u64;
-        let mapping = map(foreign.as_ref().unwrap_or(&self.file), offset, place.bytes());
+        let mapping = map(&file, offset, place.bytes());
         let (mapping, pair) =
             mapping.and_then(|mapping| Ok((mapping, self.pair(owner, index)?))).inspect_err(|_| {
                 if bookmark.is_none() {

@@ -5,8 +5,6 @@ mod meeting;
 mod memory;
 mod plan;
 
-use std::os::fd::AsRawFd;
-
 use meeting::Reducing;
 use memory::{Layout, Memory};
 use once_cell::sync::OnceCell;
@@ -19,7 +17,6 @@ use super::tuning::{CALLS_BEFORE_BOARD, OVERSUBSCRIBED_CALLS_BEFORE_BOARD, OVERS
 use super::{Operands, Team, plain};
 use crate::error::Result;
 use crate::op::Kernel;
-use crate::platform::memory_file::MemoryFile;
 use crate::sync::Counter;
 use crate::transport::Door;
 
@@ -84,11 +81,8 @@ impl Board {
             return Ok(None);
         }
         let (endpoint, layout) = (team.endpoint(), Layout::new(team.size(), is_flat(team)));
-        let own = (team.rank() == 0).then(|| Memory::new_file(layout).ok()).flatten();
-        let name = own.as_ref().map(|file| (std::process::id(), file.as_raw_fd()));
-        let name = endpoint.block_on(plain::broadcast(team.begin(), name, 0))?;
-        let file = own.or_else(|| name.and_then(|(pid, descriptor)| MemoryFile::open(pid, descriptor).ok()));
-        let memory = file.as_ref().and_then(|file| Memory::map(file, layout));
+        let file = super::shared_file::share(team, || Memory::new_file(layout))?;
+        let memory = file.and_then(|file| Memory::map(&file, layout));
         let [all_can] = endpoint.block_on(plain::min(team.begin(), [memory.is_some().into()]))?;
         let Some(memory) = memory.filter(|_| all_can == 1) else { return Ok(None) };
 

@@ -140,6 +140,7 @@ impl Api {
     /// The library stays loaded, as the UCX beneath it has to.
     pub fn load() -> Result<Self> {
         let path = config::UCC_LIBRARY.text();
+        crate::platform::standard_streams::avoid_from_now_on();
         // SAFETY: libucc's initialisers have no preconditions.
         let library = signals::keeping_handlers(|| unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) });
         library.and_then(|library| Self::find(ManuallyDrop::new(library))).map_err(|cause| {

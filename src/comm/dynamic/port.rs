@@ -10,7 +10,7 @@ use super::conversation::Conversation;
 use crate::error::{Error, Result};
 use crate::object::Info;
 use crate::p2p::Endpoint;
-use crate::platform::local_socket;
+use crate::platform::{local_socket, standard_streams};
 use crate::sync::{Lock, Shared};
 use crate::{config, ensure, error};
 
@@ -54,7 +54,7 @@ impl Port {
             let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
             listener.set_nonblocking(true).map(|()| listener)
         };
-        let listener = listen().map_err(|cause| Error::from_os("open a port", &cause))?;
+        let listener = standard_streams::avoiding(listen).map_err(|cause| Error::from_os("open a port", &cause))?;
         Ok(Self { name, listener })
     }
 
@@ -63,7 +63,7 @@ impl Port {
         let deadline = deadline(patience);
         let door = Conversation::new(endpoint, self.listener.as_fd().into());
         loop {
-            let arrival = door.retry(deadline, || self.listener.accept());
+            let arrival = door.retry(deadline, || standard_streams::avoiding(|| self.listener.accept()));
             let (client, _) = arrival.map_err(|cause| failure(format_args!("accept a connection"), &cause))?;
             if is_own_user(&client)
                 && let Ok(theirs) = Conversation::new(endpoint, client.as_fd().into()).swap(ours)
@@ -78,7 +78,7 @@ impl Port {
 pub(super) fn connect(endpoint: &Endpoint, name: &str, patience: Option<Duration>, ours: &[u8]) -> Result<Answered> {
     ensure!(name.starts_with(PREFIX), Port, "port_name is \"{name}\", which MPI_Open_port did not make");
     let swap = || {
-        let server = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
+        let server = standard_streams::avoiding(|| UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?))?;
         if !is_own_user(&server) {
             return Err(io::Error::other("it belongs to another user"));
         }

@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 use std::slice;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{AcqRel, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
 
 use super::request::{Request, Run, decode_run};
 use crate::rma::action::Action;
@@ -125,5 +125,7 @@ impl<'a> Order<'a> {
             // SAFETY: as above, and `read` checked the operand's length.
             unsafe { action.apply(self.operand.as_ptr().wrapping_add(offset), run, bytes) };
         }
+        // The origin's flush ends with the answer, and whatever it then orders or tells a neighbour comes after this.
+        fence(AcqRel);
     }
 }

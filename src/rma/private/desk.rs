@@ -154,6 +154,7 @@ mod tests {
         const ORDERS: usize = 3000;
         // SAFETY: zeroed memory is an empty desk.
         let desk = unsafe { Box::<Desk>::new_zeroed().assume_init() };
+        [&desk.origin, &desk.server].iter().for_each(|cursor| cursor.next.store(usize::MAX - ORDERS / 2, Relaxed));
         let (served, finished) = (AtomicU64::new(0), AtomicBool::new(false));
         let stamp = |order: &mut Order| {
             // SAFETY: the reply has room for the eight bytes that the order was aimed at.

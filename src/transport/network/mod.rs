@@ -104,6 +104,7 @@ pub struct Network {
 impl Network {
     /// Starts UCX and the keeper. If the job spans nodes, tells the launcher how to reach this process.
     pub fn start(address: Address, job: &Arc<Job>) -> Result<Arc<Self>> {
+        crate::platform::standard_streams::avoid_from_now_on();
         let mut network = Self::new(address, Box::new(ucx::Worker::start()?), job.clone());
         let keeper = Keeper::start(network.station.clone(), job.clone());
         network.keeper = Some(keeper.map_err(|cause| Error::from_os("start the network's thread", &cause))?);

@@ -26,7 +26,7 @@ impl Pair {
         let fabric = Fabric::new(2, seed);
         let networks = [0, 1].map(|rank| fabric.join(address(rank)));
         for (rank, network) in (0..).zip(&networks) {
-            let mailbox = Mailbox::open(address(rank), MemoryFile::create(c"test").unwrap(), true).unwrap();
+            let mailbox = Mailbox::open(address(rank), MemoryFile::create(c"test").unwrap().into(), true).unwrap();
             network.attend(Some(mailbox.door.clone()));
         }
         let lines = [0, 1].map(|rank| networks[rank].line_to(&address(1 - rank as u32)).unwrap());

@@ -199,6 +199,7 @@ impl Carrier for Worker {
     }
 
     fn connect(&mut self, line: Line, address: &[u8]) {
+        crate::platform::standard_streams::avoid_from_now_on();
         let fields =
             UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
         let parameters = ucp_ep_params_t {

@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Instant;
@@ -282,7 +282,6 @@ impl Agent {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(tercet::boot::new_segment()?),
             };
-            place.segment_holder = Some((std::process::id(), segment.as_raw_fd()));
             place.ranks_per_core = self.node.ranks_per_core(seat);
             (attached, line.seat) = (Some(segment.as_fd()), Some(seat));
             self.joined.insert(seat);

@@ -1,7 +1,7 @@
 //! Answering the ranks.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 
 use tercet::boot::Nodes;
 use tercet::boot::control::{Message, Place};
@@ -55,6 +55,11 @@ impl Supervisor {
                 (Heard::Nothing, _) => return,
                 (Heard::Message(Message::Join { seat }), None) if (seat as usize) < self.roster.seats.len() => {
                     self.join(id, seat as usize).unwrap_or_else(|error| self.fail(error.into()));
+                }
+                (Heard::Message(Message::Segment), Some(seat)) => {
+                    let seat = &self.roster.seats[seat];
+                    let run = &self.worlds[seat.world].runs[&(seat.joins - 1)];
+                    line.answer(Message::Welcome(Place { id: run.id, ..Place::default() }), Some(run.segment.as_fd()));
                 }
                 (Heard::Message(Message::Active(active)), Some(seat)) => self.roster.set_active(seat, active),
                 (Heard::Message(Message::Abort { status }), Some(seat)) => self.roster.aborted(seat, status),
@@ -147,7 +152,6 @@ impl Supervisor {
             app_number: Some(seat.app_number),
             universe_size: world.universe_size,
             ranks_per_core: self.node.ranks_per_core(index),
-            segment_holder: Some((std::process::id(), run.segment.as_raw_fd())),
             parent_port: world.parent_port.clone().filter(|_| seat.joins == 0),
             nodes: world.nodes.clone(),
         };
