@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 struct Library {
-    /// Of its module. `NAME_PREFIX` in the environment says where it is installed, if not in /usr.
+    /// Of its module. `NAME_PREFIX` in the environment says where it is installed, unless pkg-config knows or it is /usr.
     name: &'static str,
     header: &'static str,
     /// Matches the constants that tell its releases apart.
@@ -17,7 +17,10 @@ struct Library {
 impl Library {
     fn check(&self) {
         let variable = format!("{}_PREFIX", self.name.to_uppercase());
-        let include = PathBuf::from(env::var(&variable).unwrap_or("/usr".into())).join("include");
+        let listed = std::process::Command::new("pkg-config").args(["--variable=prefix", self.name]).output().ok();
+        let listed =
+            listed.filter(|it| it.status.success()).map(|it| String::from_utf8_lossy(&it.stdout).trim().into());
+        let include = PathBuf::from(env::var(&variable).ok().or(listed).unwrap_or("/usr".into())).join("include");
         if !include.join(self.header).exists() {
             return eprintln!("skipped: {} has no {}; see {variable}", include.display(), self.header);
         }
@@ -76,4 +79,11 @@ fn ucc_is_as_its_header_says() {
         ucc_collective_(init|post|finalize)";
     let items = "ucc_(lib_params|context_params|team_params|coll_args)_field ucc_coll_args_flags_t UCC_DT_.*";
     Library { name: "ucc", header: "ucc/api/ucc.h", version: "UCC_API_M(AJ|IN)OR", functions, items }.check();
+}
+
+#[test]
+fn pmix_is_as_its_header_says() {
+    let functions = "PMIx_(Init|Get|Put|Commit|Fence|Abort|Finalize)";
+    let items = "PMIX_(RANK_WILDCARD|BOOL|STRING|UINT32|GLOBAL|JOB_SIZE|UNIV_SIZE|COLLECT_DATA|APPNUM)";
+    Library { name: "pmix", header: "pmix.h", version: "PMIX_VERSION_M(AJ|IN)OR", functions, items }.check();
 }
