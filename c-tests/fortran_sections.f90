@@ -17,6 +17,9 @@ program fortran_sections
   call datatypes_across_gaps
   call collectives
   call one_sided
+  call one_sided_across_gaps
+  call partitioned
+  call files
   call refusals
   call MPI_Finalize()
 
@@ -127,6 +130,68 @@ contains
     want(6, :, 4) = ranks * start(1, :, 1)
     call check(all(cube == want), 'accumulating from a section and getting into one')
     call MPI_Win_free(win)
+  end subroutine
+
+  ! Each item, and even each pair, has a gap inside.
+  subroutine one_sided_across_gaps
+    integer(MPI_ADDRESS_KIND), parameter :: zero = 0
+    type(MPI_Win) :: win
+    type(MPI_Datatype) :: ends
+    integer, asynchronous :: exposed(4)
+    call reset
+    exposed = 0
+    call MPI_Type_vector(2, 1, 4, MPI_INTEGER, ends)
+    call MPI_Type_commit(ends)
+    call MPI_Win_create(exposed, 16_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
+    call MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win)
+    call MPI_Put(cube(1, :, 1:2), 2, ends, rank, zero, 4, MPI_INTEGER, win)
+    call MPI_Win_flush(rank, win)
+    call check(all(exposed == [1, 25, 31, 55]), 'putting items that span gaps')
+    call MPI_Get_accumulate(cube(2, 5:1:-1, 1), 1, ends, cube(3, :, 1), 1, ends, rank, zero, 2, MPI_INTEGER, MPI_SUM, win)
+    call MPI_Win_flush(rank, win)
+    want(3, 1:5:4, 1) = [1, 25]
+    call check(all(exposed == [27, 27, 31, 55]) .and. all(cube == want), 'accumulating such items')
+    call MPI_Accumulate(cube(1, 1:4, 4), 2, MPI_2INTEGER, rank, zero, 2, MPI_2INTEGER, MPI_MAXLOC, win)
+    call MPI_Fetch_and_op(cube(4, :, 1), cube(5, :, 1), MPI_2INTEGER, rank, zero, MPI_MINLOC, win)
+    call MPI_Win_unlock(rank, win)
+    want(5, 1:2, 1) = [91, 97]
+    call check(all(exposed == [4, 10, 103, 109]) .and. all(cube == want), 'pairs that span gaps')
+    call MPI_Win_free(win)
+    call MPI_Type_free(ends)
+  end subroutine
+
+  subroutine partitioned
+    type(MPI_Request) :: requests(2)
+    integer(MPI_COUNT_KIND), parameter :: four = 4, ten = 10
+    call reset
+    call MPI_Psend_init(cube(1, :, :), 5, four, MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, requests(1))
+    call MPI_Precv_init(cube(2, :, :), 2, ten, MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, requests(2))
+    call MPI_Startall(2, requests)
+    cube(1, :, :) = -cube(1, :, :)
+    call MPI_Pready_range(0, 4, requests(1))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    call check(all(cube(2, :, :) == -start(1, :, :)) .and. all(cube(3:, :, :) == start(3:, :, :)), 'partitions')
+    call MPI_Request_free(requests(1))
+    call MPI_Request_free(requests(2))
+  end subroutine
+
+  subroutine files
+    type(MPI_File) :: file
+    type(MPI_Datatype) :: three
+    call reset
+    call MPI_Type_contiguous(3, MPI_INTEGER, three)
+    call MPI_Type_commit(three)
+    call MPI_File_open(MPI_COMM_WORLD, 'sections.data', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
+                       MPI_INFO_NULL, file)
+    call MPI_File_set_view(file, 100_MPI_OFFSET_KIND * rank, MPI_INTEGER, MPI_INTEGER, 'external32', MPI_INFO_NULL)
+    call MPI_File_write_all_begin(file, cube(1, 1:3, :), 4, three)
+    call MPI_File_write_all_end(file, cube(1, 1:3, :), MPI_STATUS_IGNORE)
+    call MPI_File_read_at_all_begin(file, 0_MPI_OFFSET_KIND, cube(6, 5:3:-1, :), 4, three)
+    call MPI_File_read_at_all_end(file, cube(6, 5:3:-1, :), MPI_STATUS_IGNORE)
+    want(6, 5:3:-1, :) = start(1, 1:3, :)
+    call check(all(cube == want), 'split collectives')
+    call MPI_File_close(file)
+    call MPI_Type_free(three)
   end subroutine
 
   subroutine refusals

@@ -1,5 +1,8 @@
 //! What the Fortran layer's array sections (`fortran/glue/`) need from inside the library.
 
+use tercet::datatype::Layout;
+use tercet::error::Error;
+use tercet::object::DatatypeEntry;
 use tercet::request::{Observed, Observer, Request};
 
 use crate::prelude::*;
@@ -50,17 +53,9 @@ extern "C-unwind" fn tercet_fortran_follow_request(
     });
 }
 
-/// Raises an error that the glue found. The numbers are those of `enum kind` and `enum refusal` in `glue.h`.
-#[unsafe(no_mangle)]
-extern "C-unwind" fn tercet_fortran_refuse(
-    call: In<c_char>, kind: c_int, object: In<MPI_Fint>, refusal: c_int, why: In<c_char>,
-) -> c_int {
-    let (call, why) = (call.text("call").unwrap_or_default(), why.text("why").unwrap_or_default());
-    let error = match refusal {
-        0 => error!(NoMem, "{why}"),
-        1 => error!(Buffer, "{why}"),
-        _ => error!(Count, "{why}"),
-    };
+/// The numbers are those of `enum kind` in `glue.h`.
+fn raise_for(call: In<c_char>, kind: c_int, object: In<MPI_Fint>, error: Error) -> c_int {
+    let call = call.text("call").unwrap_or_default();
     match (object.get("object"), kind) {
         (Ok(comm), 0) => raise_on(&call, MPI_Comm::from_int(comm), error),
         (Ok(win), 2) => raise_on(&call, MPI_Win::from_int(win), error),
@@ -68,4 +63,30 @@ extern "C-unwind" fn tercet_fortran_refuse(
         (Ok(session), 4) => raise_on(&call, MPI_Session::from_int(session), error),
         _ => raise(&call, error),
     }
+}
+
+/// Raises an error that the glue found. The numbers are those of `enum refusal` in `glue.h`.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_refuse(
+    call: In<c_char>, kind: c_int, object: In<MPI_Fint>, refusal: c_int, why: In<c_char>,
+) -> c_int {
+    let why = why.text("why").unwrap_or_default();
+    raise_for(call, kind, object, if refusal == 0 { error!(NoMem, "{why}") } else { error!(Buffer, "{why}") })
+}
+
+/// The datatype of `count` items in a section that repeats `run` bytes at each level's count and stride.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_section_type(
+    call: In<c_char>, kind: c_int, object: In<MPI_Fint>, name: In<c_char>, run: usize, levels: c_int,
+    level: In<[isize; 2]>, count: MPI_Count, item: MPI_Datatype, made: Out<MPI_Datatype>,
+) -> c_int {
+    let make = |mpi: &Engine| {
+        let mut section = Layout::run(0, run);
+        for &[count, stride] in level.slice("level", length_of("levels", levels)?)? {
+            section.repeat(count as usize, stride);
+        }
+        let datatype = mpi.datatype(item)?.in_section(count_of("count", count)?, &name.text("name")?, &section)?;
+        mpi.give("made", made, DatatypeEntry::new(datatype, true))
+    };
+    engine().and_then(make).map_or_else(|error| raise_for(call, kind, object, error), |()| MPI_SUCCESS)
 }

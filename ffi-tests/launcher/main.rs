@@ -5,6 +5,7 @@ mod deadlocks;
 mod drop_in;
 mod faults;
 mod flags;
+mod fortran;
 mod hosts;
 mod network;
 mod output;

@@ -11,13 +11,13 @@ USES(Graph_neighbors_count, MPI_Comm, int, int *);
 USES(Dist_graph_neighbors_count, MPI_Comm, int *, int *, int *);
 
 /* A negative count is left for the C function to report. */
-static void *room_for(struct call *call, MPI_Count count, size_t size) {
+static void *array_of(struct call *call, MPI_Count count, size_t size) {
     return temporary(call, count > 0 ? count : 0, size);
 }
 
 #define DEFINE_ARRAY(kind) \
     MPI_##kind *kind##_array(struct call *call, const int *source, MPI_Count count) { \
-        MPI_##kind *handles = room_for(call, count, sizeof *handles); \
+        MPI_##kind *handles = array_of(call, count, sizeof *handles); \
         for (MPI_Count i = 0; handles && i < count; i++) handles[i] = source ? kind##_to_c(source[i]) : 0; \
         return handles; \
     } \
@@ -29,7 +29,7 @@ DEFINE_ARRAY(Info)
 DEFINE_ARRAY(Request)
 
 MPI_Aint *widened(struct call *call, const int *numbers, int count) {
-    MPI_Aint *wide = room_for(call, count, sizeof *wide);
+    MPI_Aint *wide = array_of(call, count, sizeof *wide);
     for (int i = 0; wide && i < count; i++) wide[i] = numbers[i];
     return wide;
 }

@@ -10,7 +10,7 @@ int tercet_fortran_refuse(const char *name, int kind, const int *object, int ref
 struct temporary {
     struct temporary *next;
     MPI_Datatype datatype;
-    max_align_t room[];
+    max_align_t bytes[];
 };
 
 void refuse(struct call *call, enum refusal refusal, const char *format, ...) {
@@ -35,7 +35,7 @@ void *temporary(struct call *call, size_t count, size_t size) {
     if (!new) return NULL;
     *new = (struct temporary){.next = call->temporaries};
     call->temporaries = new;
-    return new->room;
+    return new->bytes;
 }
 
 void free_after(struct call *call, MPI_Datatype datatype) {

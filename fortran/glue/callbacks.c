@@ -165,14 +165,19 @@ static int extent_in_file(MPI_Datatype datatype, MPI_Aint *extent, void *state) 
 }
 
 /* A program that is not position-independent has an address of its own for each of these names. */
-#define NULL_NAME __attribute__((weak)) void
-NULL_NAME mpi_conversion_fn_null_(), mpi_conversion_fn_null_c_();
-NULL_NAME __mpi_f08_callbacks_MOD_mpi_conversion_fn_null(), __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c();
+#define NULL_NAMES(lower, upper) lower, lower##_, lower##__, upper, __mpi_f08_callbacks_MOD_##lower
+#define ALL_NULL_NAMES \
+    NULL_NAMES(mpi_conversion_fn_null, MPI_CONVERSION_FN_NULL), NULL_NAMES(mpi_conversion_fn_null_c, MPI_CONVERSION_FN_NULL_C)
+#undef MPI_CONVERSION_FN_NULL
+#undef MPI_CONVERSION_FN_NULL_C
+typedef void Procedure(void);
+__attribute__((weak)) Procedure ALL_NULL_NAMES;
 
 static void *unless_null(void *fortran, void *trampoline) {
-    bool is_null = fortran == mpi_conversion_fn_null_ || fortran == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null ||
-                   fortran == mpi_conversion_fn_null_c_ || fortran == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c;
-    return is_null ? NULL : trampoline;
+    void *null[] = {ALL_NULL_NAMES};
+    for (size_t i = 0; i < sizeof null / sizeof *null; i++)
+        if (fortran == null[i]) return NULL;
+    return trampoline;
 }
 
 int register_datarep(struct call *call, bool large, char *name, void *read, void *write, void *extent, MPI_Aint *state,

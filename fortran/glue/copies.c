@@ -1,4 +1,4 @@
-/* Contiguous copies of array sections, for the calls and datatypes that no section datatype can serve. */
+/* Contiguous copies of array sections, for the collectives, whose buffers no one count and datatype describe. */
 #include "glue.h"
 #include <stdlib.h>
 #include <string.h>

@@ -69,7 +69,7 @@ struct call {
     struct copy *copies;
 };
 
-enum refusal { NO_MEMORY, BAD_BUFFER, BAD_COUNT };
+enum refusal { NO_MEMORY, BAD_BUFFER };
 void refuse(struct call *, enum refusal, const char *format, ...) __attribute__((format(printf, 3, 4)));
 /* Memory, or null with the call refused. A temporary lasts until finish(). */
 void *allocate(struct call *, size_t count, size_t size);
@@ -88,27 +88,42 @@ static inline void report(int error, int *ierror) {
     if (ierror) *ierror = error;
 }
 
-/* ---- Sentinels and small conversions ---- */
+/* ---- The variables of loaded objects (variables.c) ---- */
+
+typedef bool VariableVisitor(const char *name, uintptr_t address);
+/* Visits those that each object exports, and its others too if it calls MPI from Fortran and none was accepted.
+   Returns whether the program exports one that was accepted. */
+bool find_variables(VariableVisitor *);
+/* Grows whenever a library is loaded or unloaded. */
+unsigned long long loader_changes(void);
+
+/* ---- Sentinels (sentinels.c) and small conversions ---- */
+
+enum sentinel {
+    NO_SENTINEL, BOTTOM, IN_PLACE, BUFFER_AUTOMATIC, STATUS_IGNORE, ERRCODES_IGNORE, UNWEIGHTED, WEIGHTS_EMPTY,
+    ARGV_NULL, ARGVS_NULL
+};
+enum sentinel sentinel_at(const void *address);
+extern void *const f08_buffer_automatic;
 
 static inline void *buffer_of(void *buffer) {
-    if (IS_SENTINEL(bottom, buffer)) return NULL;
-    if (IS_SENTINEL(in_place, buffer)) return MPI_IN_PLACE;
-    return IS_SENTINEL(buffer_automatic, buffer) ? MPI_BUFFER_AUTOMATIC : buffer;
+    enum sentinel sentinel = sentinel_at(buffer);
+    if (sentinel == BOTTOM) return NULL;
+    if (sentinel == IN_PLACE) return MPI_IN_PLACE;
+    return sentinel == BUFFER_AUTOMATIC ? MPI_BUFFER_AUTOMATIC : buffer;
 }
 
-static inline void *detached_buffer(void *buffer) {
-    return buffer == MPI_BUFFER_AUTOMATIC ? F08(buffer_automatic) : buffer;
-}
+static inline void *detached_buffer(void *buffer) { return buffer == MPI_BUFFER_AUTOMATIC ? f08_buffer_automatic : buffer; }
 
 /* A Fortran status is the C one word for word, and C's two sentinels are equal. */
 static inline MPI_Status *status_of(int *status) {
-    bool ignored = IS_SENTINEL(status_ignore, status) || IS_SENTINEL(statuses_ignore, status);
-    return ignored ? MPI_STATUS_IGNORE : (MPI_Status *)status;
+    return sentinel_at(status) == STATUS_IGNORE ? MPI_STATUS_IGNORE : (MPI_Status *)status;
 }
 
 static inline int *weights_of(int *weights) {
-    if (IS_SENTINEL(unweighted, weights)) return MPI_UNWEIGHTED;
-    return IS_SENTINEL(weights_empty, weights) ? MPI_WEIGHTS_EMPTY : weights;
+    enum sentinel sentinel = sentinel_at(weights);
+    if (sentinel == UNWEIGHTED) return MPI_UNWEIGHTED;
+    return sentinel == WEIGHTS_EMPTY ? MPI_WEIGHTS_EMPTY : weights;
 }
 
 static inline int from_one(int index) { return index == MPI_UNDEFINED ? index : index + 1; }
@@ -118,10 +133,10 @@ static inline int with_terminator(int length) { return length > 0 && length < IN
 
 char *text_of(struct call *, const char *text, size_t length);
 char *word_of(struct call *, const char *text, size_t length);
-/* Room for any string of MPI's, and for at least `length` characters. */
-char *text_room(struct call *, int length);
-/* Pads with blanks. If C wrote nothing into the room, neither does this. */
-void give_text(const char *room, char *to, size_t length);
+/* A buffer for any string of MPI's, and for at least `length` characters. */
+char *text_buffer(struct call *, int length);
+/* Pads with blanks. If C wrote nothing into the buffer, neither does this. */
+void give_text(const char *buffer, char *to, size_t length);
 
 /* ---- Arrays (arrays.c). With no source, the handles start unset. ---- */
 
@@ -135,20 +150,13 @@ MPI_Aint *widened(struct call *, const int *numbers, int count);
 /* How many ranks a collective on the call's communicator has arrays for. */
 int count_peers(struct call *), count_sources(struct call *), count_destinations(struct call *);
 
-/* ---- Array sections (sections.c, copies.c) ---- */
+/* ---- Array sections (descriptors.c, sections.c, copies.c) ---- */
 
-/* How gfortran 8 and later pass an assumed-rank argument. */
+enum { MOST_DIMENSIONS = 15 };
+
+/* An assumed-rank argument. What follows the address depends on the compiler. */
 struct descriptor {
     char *base;
-    ptrdiff_t offset;
-    size_t element_size;
-    int version;
-    signed char rank, type;
-    short attribute;
-    ptrdiff_t span;
-    struct {
-        ptrdiff_t stride, lower, upper;
-    } dimensions[];
 };
 
 /* A section as runs of bytes, repeated at strides. With no levels it is contiguous. */
@@ -158,7 +166,7 @@ struct layout {
     int levels;
     struct {
         ptrdiff_t count, stride;
-    } level[15];
+    } level[MOST_DIMENSIONS];
 };
 
 struct data {
@@ -167,17 +175,23 @@ struct data {
     MPI_Datatype datatype;
 };
 
+/* Both refuse the call for a descriptor of an unknown compiler. */
+bool is_scattered(struct call *, const char *name, const struct descriptor *, struct layout *);
+size_t element_size(struct call *, const char *name, const struct descriptor *);
+
 enum copying { NO_COPY, COPY_IN, COPY_IN_AND_OUT };
 /* The section's elements in one piece: where they are, or in a copy. */
 void *contiguous(struct call *, const char *name, const struct descriptor *, enum copying);
-/* The same items where they lie, by a datatype for the section if one can be made; else as above. */
-struct data data_of(struct call *, const char *name, const struct descriptor *, enum copying, MPI_Count, MPI_Datatype);
+/* `partitions` times so many items where they lie: in a section with gaps, as one item of a datatype made for it. */
+struct data data_of(struct call *, const char *name, const struct descriptor *, int partitions, MPI_Count, MPI_Datatype);
 void *make_copy(struct call *, const struct layout *, bool comes_back);
 /* Ends the call's copies now, or with the request. */
 void settle_copies(struct call *, int *request);
 
-/* ---- Helpers that stand in for a C function (callbacks.c, spawn.c) ---- */
+/* ---- Helpers that stand in for a C function (callbacks.c, sections.c, spawn.c) ---- */
 
+int fetch_and_op(struct call *, struct descriptor *origin, struct descriptor *result, int *datatype, int *rank,
+                 MPI_Aint *place, int *op, int *win);
 int create_keyval(struct call *, enum kind, void *copy, void *delete, int *keyval, MPI_Aint *state);
 int create_narrow_keyval(struct call *, void *copy, void *delete, int *keyval, int *state);
 int set_attribute(struct call *, enum kind, int *object, int *keyval, MPI_Aint *value);

@@ -15,8 +15,9 @@ ENTRY void keep_in_memory(void) {}
 /* ---- MPI_Sizeof ---- */
 
 ENTRY void size_of_element(struct descriptor *array, int *size, int *ierror) {
-    *size = (int)array->element_size;
-    report(MPI_SUCCESS, ierror);
+    struct call call = {.name = "MPI_Sizeof"};
+    *size = (int)element_size(&call, "x", array);
+    report(call.error, ierror);
 }
 
 #define SIZE_IS(bytes) \

@@ -30,14 +30,14 @@ static char **arguments_of(struct call *call, const char *first, size_t length, 
     return words_of(call, first, length, step, count);
 }
 
-static int *errcodes_of(int *errcodes) { return IS_SENTINEL(errcodes_ignore, errcodes) ? NULL : errcodes; }
+static int *errcodes_of(int *errcodes) { return sentinel_at(errcodes) == ERRCODES_IGNORE ? NULL : errcodes; }
 
 int spawn(struct call *call, char *command, char *argv, int *maxprocs, int *info, int *root, int *comm, int *intercomm,
           int *errcodes, size_t command_length, size_t argv_length) {
     char *program = "", **arguments = NULL;
     if (is_root(call, *root, *comm)) {
         program = word_of(call, command, command_length);
-        if (!IS_SENTINEL(argv_null, argv)) arguments = arguments_of(call, argv, argv_length, argv_length);
+        if (sentinel_at(argv) != ARGV_NULL) arguments = arguments_of(call, argv, argv_length, argv_length);
     }
     if (call->error) return call->error;
     MPI_Comm children = 0;
@@ -52,7 +52,7 @@ int spawn_multiple(struct call *call, int *count, char *commands, char *argvs, i
     size_t known = is_root(call, *root, *comm) && *count > 0 ? *count : 0;
     char **programs = words_of(call, commands, command_length, command_length, known);
     MPI_Info *hints = Info_array(call, infos, known);
-    char ***arguments = IS_SENTINEL(argvs_null, argvs) ? NULL : temporary(call, known, sizeof *arguments);
+    char ***arguments = sentinel_at(argvs) == ARGVS_NULL ? NULL : temporary(call, known, sizeof *arguments);
     /* Argument j of command i is ARRAY_OF_ARGV(i, j). */
     for (size_t i = 0; arguments && i < known; i++)
         arguments[i] = arguments_of(call, argvs + i * argv_length, argv_length, known * argv_length);

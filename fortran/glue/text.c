@@ -19,14 +19,14 @@ char *word_of(struct call *call, const char *text, size_t length) {
     return copy ? copy + strspn(copy, " ") : NULL;
 }
 
-char *text_room(struct call *call, int length) {
-    char *room = temporary(call, (size_t)(length > LONGEST_STRING ? length : LONGEST_STRING) + 1, 1);
-    return room ? strcpy(room, UNWRITTEN) : NULL;
+char *text_buffer(struct call *call, int length) {
+    char *buffer = temporary(call, (size_t)(length > LONGEST_STRING ? length : LONGEST_STRING) + 1, 1);
+    return buffer ? strcpy(buffer, UNWRITTEN) : NULL;
 }
 
-void give_text(const char *room, char *to, size_t length) {
-    if (!room || !strcmp(room, UNWRITTEN)) return;
-    size_t used = strnlen(room, length);
-    memcpy(to, room, used);
+void give_text(const char *buffer, char *to, size_t length) {
+    if (!buffer || !strcmp(buffer, UNWRITTEN)) return;
+    size_t used = strnlen(buffer, length);
+    memcpy(to, buffer, used);
     memset(to + used, ' ', length - used);
 }

@@ -8,6 +8,7 @@ mod external;
 mod layout;
 mod predefined;
 mod recipe;
+mod section;
 mod shape;
 mod signature;
 
@@ -54,6 +55,8 @@ struct Derived {
     /// Absent only while the type is compiled.
     recipe: Option<Recipe>,
     large_counts: bool,
+    /// The recipe gives only the signature: see [`Datatype::in_section`].
+    of_section: bool,
 }
 
 impl From<Predefined> for Datatype {
@@ -91,7 +94,8 @@ impl Datatype {
     /// `large_counts` records that a `_c` constructor made it, which changes how its contents are reported.
     #[inline(always)]
     pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
-        let mut derived = Shared::new_with(|| Derived { map: Map::empty(), recipe: None, large_counts });
+        let mut derived =
+            Shared::new_with(|| Derived { map: Map::empty(), recipe: None, large_counts, of_section: false });
         let Derived { map, recipe: kept, .. } = Shared::get_mut(&mut derived).expect("it is new");
         compile::compile(&recipe, map)?;
         // There is nothing to drop.
@@ -118,6 +122,12 @@ impl Datatype {
     #[inline(always)]
     pub fn basic(&self) -> Option<Predefined> {
         self.shape().basic
+    }
+
+    /// Whether a run of the data ends inside a basic element, as it may in an array section.
+    #[inline(always)]
+    pub fn splits_elements(&self) -> bool {
+        self.shape().splits_elements
     }
 
     pub fn recipe(&self) -> Option<&Recipe> {

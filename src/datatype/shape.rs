@@ -19,6 +19,7 @@ pub(super) struct Shape {
     pub elements: usize,
     pub lower_marked: bool,
     pub upper_marked: bool,
+    pub splits_elements: bool,
     pub alignment: u8,
     /// The only predefined type that holds data here.
     pub basic: Option<Predefined>,
@@ -66,6 +67,7 @@ impl Shape {
         elements: 0,
         lower_marked: false,
         upper_marked: false,
+        splits_elements: false,
         alignment: 1,
         basic: None,
     };

@@ -331,3 +331,22 @@ fn external32_keeps_a_value_or_refuses_it() {
 fn a_part_stays_inside_its_buffer() {
     Memory::new(4, &Predefined::Int.into()).buffer().elements(usize::MAX, 2);
 }
+
+#[test]
+fn a_type_in_a_section_has_the_places_of_both() {
+    for_random_types(|random, datatype, map| {
+        let (count, run) = (random.usize(1..4), random.usize(1..9));
+        let mut section = Layout::run(0, run);
+        section.repeat(random.usize(1..40), -3 * run as isize);
+        section.repeat(random.usize(1..40), 1000);
+        let cells: Vec<_> = Cursor::new(section.clone()).flat_map(|(at, bytes)| at..at + bytes as isize).collect();
+        let expected: Option<Vec<_>> = map.places(count).iter().map(|&at| cells.get(at as usize).copied()).collect();
+        let made = datatype.in_section(count, "buf", &section).ok();
+        let places = |made: &Datatype| Cursor::new(made.layout(1)).flat_map(|(at, n)| at..at + n as isize).collect();
+        assert_eq!(made.as_ref().map(places), expected, "{datatype:?}");
+        if let (Some(made), Some(places)) = (made, expected) {
+            assert_eq!(made.true_lower_bound(), places.iter().copied().min().unwrap_or(0));
+            assert_eq!(made.elements_in(made.size()), Some(count * map.data().count()));
+        }
+    });
+}

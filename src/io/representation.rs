@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::datatype::{Buffer, Datatype, Predefined, Scratch};
 use crate::error::Result;
 use crate::sync::{Lock, Shared};
 use crate::{ensure, error};
@@ -76,7 +76,7 @@ impl Representation {
     pub(super) fn encode(&self, data: &Buffer, in_file: &mut [u8]) -> Result<()> {
         match self {
             Self::External32 => _ = data.pack_external(in_file)?,
-            Self::Registered(own) if let Some(write) = &own.write => _ = own.convert(write, data, in_file)?,
+            Self::Registered(own) if let Some(write) = &own.write => _ = own.convert(write, data, in_file, false)?,
             _ => {
                 let (name, needed, given) = (self.name(), data.bytes(), in_file.len());
                 ensure!(
@@ -94,7 +94,7 @@ impl Representation {
     pub(super) fn decode(&self, in_file: &mut [u8], data: &Buffer) -> Result<usize> {
         match self {
             Self::External32 => data.unpack_external(in_file),
-            Self::Registered(own) if let Some(read) = &own.read => own.convert(read, data, in_file),
+            Self::Registered(own) if let Some(read) = &own.read => own.convert(read, data, in_file, true),
             _ => {
                 data.fill_from(in_file);
                 Ok(in_file.len().min(data.bytes()))
@@ -104,8 +104,16 @@ impl Representation {
 }
 
 impl Registered {
-    /// Converts the basic elements that `in_file` has room for, and returns their size in memory.
-    fn convert(&self, conversion: &Conversion, data: &Buffer, in_file: &mut [u8]) -> Result<usize> {
+    /// Converts the basic elements that `in_file` can hold, and returns their size in memory.
+    fn convert(&self, conversion: &Conversion, data: &Buffer, in_file: &mut [u8], reads: bool) -> Result<usize> {
+        // The program's function knows its own datatype, and no gaps of a Fortran array section.
+        if let Some((count, item)) = data.datatype().section_items() {
+            let scratch = Scratch::new(count, item)?;
+            // SAFETY: it is filled first, and the conversion is done with it when it returns.
+            let copy = unsafe { scratch.buffer() };
+            copy.copy_from(data);
+            return self.convert(conversion, copy, in_file, reads).inspect(|_| _ = reads.then(|| data.copy_from(copy)));
+        }
         /// Keeps a call's count within C's `int`.
         const BATCH: usize = 1 << 30;
         let mut sizes = [None; Predefined::ALL.len()];

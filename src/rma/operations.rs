@@ -100,6 +100,6 @@ impl Window {
 fn plain_element(origin: &Datatype, target: &Datatype, op: Builtin) -> Option<Predefined> {
     let (own, element) = (origin.basic()?, target.basic()?);
     // One type may have several names, such as MPI_LONG and MPI_INT64_T.
-    let alike = own == element || own.kind() == element.kind();
+    let alike = (own == element || own.kind() == element.kind()) && !origin.splits_elements();
     (alike && element.size() == element.extent() && op::packed_kernel(op, element).is_some()).then_some(element)
 }

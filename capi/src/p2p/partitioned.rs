@@ -15,6 +15,8 @@ fn whole(
     let partitions = length_of("partitions", partitions)?;
     let total = count_of("count", count)?.checked_mul(partitions);
     let total = total.ok_or_else(|| error!(Count, "count is {count}, too many for {partitions} partitions"))?;
+    // The datatype that Fortran makes for an array section covers all the partitions.
+    let total = if mpi.datatype(datatype).is_ok_and(|made| made.section_items().is_some()) { 1 } else { total };
     Ok((mpi.buffer("buf", buf, total, datatype)?, partitions))
 }
 

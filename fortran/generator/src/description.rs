@@ -69,6 +69,7 @@ pub struct Procedure {
     pub parameters: Vec<Parameter>,
     pub returns: Returns,
     pub helper: Option<Text>,
+    pub descriptor_helper: Option<Text>,
 }
 
 impl Type {
@@ -112,7 +113,8 @@ fn split(text: Text, separator: &str) -> (Text, Option<Text>) {
 }
 
 fn procedure(line: Text, large: bool) -> Result<Procedure, String> {
-    let (rest, helper) = split(line, " => ");
+    let (rest, descriptor_helper) = split(line, " ~> ");
+    let (rest, helper) = split(rest, " => ");
     let (rest, result) = split(rest, " -> ");
     let mut words = rest.split(' ').peekable();
     let in_f08 = words.next_if_eq(&"not-f08").is_none();
@@ -127,7 +129,7 @@ fn procedure(line: Text, large: bool) -> Result<Procedure, String> {
     };
     let parameters = words.filter_map(|word| parameter(word, large).transpose()).collect::<Result<_, _>>();
     let parameters = parameters.map_err(|problem| format!("{name}: {problem}"))?;
-    Ok(Procedure { name, large, in_f08, is_callback, parameters, returns, helper })
+    Ok(Procedure { name, large, in_f08, is_callback, parameters, returns, helper, descriptor_helper })
 }
 
 fn parameter(word: Text, large: bool) -> Result<Option<Parameter>, String> {

@@ -103,7 +103,8 @@ impl Entry<'_> {
             parameters.push("int *ierror".to_string());
         }
         parameters.extend(self.hidden_lengths().map(|length| format!("size_t {length}")));
-        let body = procedure.helper.map_or_else(|| self.converting_body(), |helper| self.helper_body(helper));
+        let helper = procedure.helper.or(procedure.descriptor_helper.filter(|_| self.takes_descriptors()));
+        let body = helper.map_or_else(|| self.converting_body(), |helper| self.helper_body(helper));
         format!("({}) {{\n{body}}}\n", list_or_void(parameters))
     }
 
@@ -189,7 +190,7 @@ impl Entry<'_> {
             Type::Weights => Conversion::plain(format!("weights_of({name})")),
             Type::Logical if by_value => Conversion::plain(format!("*{name} != 0")),
             Type::String { limit } if direction == Direction::Out => through(
-                format!("char *c_{name} = text_room(&call, {});", limit.map_or("0".to_string(), |n| format!("*{n}"))),
+                format!("char *c_{name} = text_buffer(&call, {});", limit.map_or("0".to_string(), |n| format!("*{n}"))),
                 "",
                 format!("give_text(c_{name}, {name}, {name}_length);"),
             ),
@@ -252,25 +253,22 @@ impl Entry<'_> {
         if !self.takes_descriptors() {
             return pointer(format!("buffer_of({name})"));
         }
-        let can_copy = match parameter.kind {
+        let section = format!("&call, \"{name}\", {name}");
+        let copying = match parameter.kind {
             Type::Location => return pointer(format!("buffer_of({name}->base)")),
-            Type::Buffer { asynchronous, .. } => !asynchronous || self.new_request().is_some(),
-            _ => false,
-        };
-        let copying = match parameter.direction {
-            _ if !can_copy => "NO_COPY",
-            Direction::In => "COPY_IN",
+            Type::Buffer { described_by: Some((count, datatype)), .. } => {
+                let is_partitioned = self.procedure.parameters.iter().any(|other| other.name == "partitions");
+                let items = format!("{}, *{count}", if is_partitioned { "*partitions" } else { "1" });
+                return Conversion {
+                    before: format!("struct data c_{name} = data_of({section}, {items}, Datatype_to_c(*{datatype}));"),
+                    ..Conversion::plain(format!("c_{name}.address"))
+                };
+            }
+            Type::Memory => "NO_COPY",
+            _ if parameter.direction == Direction::In => "COPY_IN",
             _ => "COPY_IN_AND_OUT",
         };
-        let common = format!("&call, \"{name}\", {name}, {copying}");
-        match parameter.kind {
-            Type::Buffer { described_by: Some((count, datatype)), .. } => Conversion {
-                before: format!("struct data c_{name} = data_of({common}, *{count}, Datatype_to_c(*{datatype}));"),
-                argument: format!("c_{name}.address"),
-                after: String::new(),
-            },
-            _ => pointer(format!("contiguous({common})")),
-        }
+        pointer(format!("contiguous({section}, {copying})"))
     }
 }
 

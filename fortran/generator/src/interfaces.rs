@@ -80,11 +80,18 @@ fn body(procedure: &Procedure, name: &str, interface: Interface) -> String {
     format!("  {unit} {name}({names})\n    import\n{declarations}  end {unit}\n")
 }
 
+/// An argument of any type, kind and rank, by address. Each compiler takes the other's directive for a comment.
+pub fn unchecked(name: &str) -> String {
+    format!(
+        "    type(*), dimension(*) :: {name}\n    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    !DIR$ IGNORE_TKR {name}\n"
+    )
+}
+
 fn declaration(procedure: &Procedure, parameter: &Parameter, interface: Interface) -> String {
     let &Parameter { name, direction, kind, dimensions } = parameter;
     let f08 = interface == Interface::F08;
     if !f08 && (kind.is_choice() || kind == Type::Detached) {
-        return format!("    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*), dimension(*) :: {name}\n");
+        return unchecked(name);
     }
     let is_status_array = kind == Type::FStatus || (kind == Type::Status && !f08);
     let type_name = match kind {

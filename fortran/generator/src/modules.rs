@@ -63,9 +63,13 @@ pub fn include_file(constants: &[Constant]) -> String {
 pub fn source(procedures: &[Procedure], constants: &[Constant]) -> String {
     let (handles, numbers): (Vec<_>, Vec<_>) = constants.iter().partition(|constant| constant.handle.is_some());
     let old = old_declarations(handles.iter().copied()).join("\n");
+    let old_sync_reg = format!(
+        "interface\n  subroutine MPI_F_sync_reg(buf)\n{}  end subroutine\nend interface\n",
+        interfaces::unchecked("buf")
+    );
     format!(
         "! Tercet's Fortran modules. Generated from mpi.h and procedures.txt.\n{}\n\
-         module mpi\nuse mpi_f08_types\n{PREAMBLE}{old}\n{}{OLD_SYNC_REG}end module\n\n\
+         module mpi\nuse mpi_f08_types\n{PREAMBLE}{old}\n{}{old_sync_reg}end module\n\n\
          module mpi_f08\nuse mpi_f08_types\n{PREAMBLE}{}{}{}{F08_SYNC_REG}end module\n",
         shared_module(&numbers),
         interfaces::of_mpi(procedures),
@@ -129,15 +133,6 @@ interface MPI_Sizeof
     type(*), dimension(..) :: x
     integer, intent(out) :: size
     integer, optional, intent(out) :: ierror
-  end subroutine
-end interface
-";
-
-const OLD_SYNC_REG: &str = "\
-interface
-  subroutine MPI_F_sync_reg(buf)
-    !GCC$ ATTRIBUTES NO_ARG_CHECK :: buf
-    type(*), dimension(*) :: buf
   end subroutine
 end interface
 ";

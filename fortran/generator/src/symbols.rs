@@ -1,4 +1,4 @@
-//! The link-time names that gfortran-built programs of each ABI import.
+//! The link-time names that Fortran programs of each ABI import.
 
 use crate::description::{HANDLES, Procedure, Type};
 
@@ -54,7 +54,7 @@ pub fn of_procedure(procedure: &Procedure, abi: Abi, interface: Interface) -> Ve
         // MPICH 4 names the large-count forms otherwise than MPICH 5.
         Abi::Mpich if procedure.large => (vec![specific.replace("_c_f08", "_f08") + "_large", specific], "pmpir"),
         Abi::Mpich => (vec![specific], "pmpir"),
-        Abi::Standard => (vec![specific], "pmpi"),
+        Abi::Standard => return profiled_spellings(&format!("mpi_{specific}")),
     };
     let mut names: Vec<String> =
         stems.iter().flat_map(|stem| [format!("mpi_{stem}_"), format!("{profiling}_{stem}_")]).collect();
@@ -79,7 +79,7 @@ pub fn of_modules(abi: Abi) -> String {
     };
     let mut text = predefined_callbacks(abi) + &comparisons(abi) + &size_queries(abi);
     let mut synchronisers = profiled_spellings("mpi_f_sync_reg");
-    synchronisers.extend(["f08", "f08ts"].map(|suffix| format!("mpi_f_sync_reg_{suffix}_")));
+    synchronisers.extend(["mpi_f_sync_reg_f08", "mpi_f_sync_reg_f08ts"].map(spellings).concat());
     text += &aliases("keep_in_memory", &synchronisers);
     for module in type_modules {
         for handle in HANDLES {
@@ -116,7 +116,7 @@ fn predefined_callbacks(abi: Abi) -> String {
 /// The operators `==` and `/=` on handles.
 fn comparisons(abi: Abi) -> String {
     let names = |handle: &str, equal: bool| match (abi, if equal { ["eq", "eq"] } else { ["ne", "neq"] }) {
-        (Abi::Standard, [op, _]) => vec![format!("mpi_{handle}_{op}_")],
+        (Abi::Standard, [op, _]) => spellings(&format!("mpi_{handle}_{op}")).to_vec(),
         (Abi::OpenMpi, [op, _]) => {
             ["mpi_f08_types", "mpi_types"].map(|module| format!("__{module}_MOD_ompi_{handle}_op_{op}")).to_vec()
         }
@@ -152,7 +152,7 @@ fn size_queries(abi: Abi) -> String {
         old.chain([format!("__mpi_f08_types_MOD_mpi_sizeof_{sized}{name}")]).collect()
     };
     match abi {
-        Abi::Standard => aliases("size_of_element", &["mpi_sizeof_f08ts_".to_string()]),
+        Abi::Standard => aliases("size_of_element", &spellings("mpi_sizeof_f08ts")),
         _ => {
             TYPES.iter().map(|(name, bytes, short)| aliases(&format!("size_is_{bytes}"), &names(name, short))).collect()
         }
@@ -182,7 +182,9 @@ mod tests {
         let forms = parse("Send buf:buffer count:int|count").unwrap();
         let names = |form: usize, abi| of_procedure(&forms[form], abi, Interface::F08).join(" ");
         assert_eq!(names(0, Abi::OpenMpi), "mpi_send_f08_ pmpi_send_f08_");
-        assert_eq!(names(1, Abi::Standard), "mpi_send_c_f08ts_ pmpi_send_c_f08ts_");
+        assert!(
+            names(1, Abi::Standard).starts_with("mpi_send_c_f08ts_ mpi_send_c_f08ts__ mpi_send_c_f08ts MPI_SEND_C")
+        );
         assert_eq!(
             names(1, Abi::Mpich),
             "mpi_send_f08ts_large_ pmpir_send_f08ts_large_ mpi_send_c_f08ts_ pmpir_send_c_f08ts_"
