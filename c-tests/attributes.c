@@ -158,6 +158,22 @@ static void check_predefined(void) {
     CHECK_ERROR(MPI_Comm_free_keyval(&key), MPI_ERR_KEYVAL);
 }
 
+/* More keyvals than there are generations of a handle, each freed while its attribute stays. */
+static void check_freed_numbers(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    for (int i = 0; i < 1200; i++) {
+        int key, found;
+        void *value;
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+        MPI_Comm_get_attr(comm, key, &value, &found);
+        CHECK(!found);
+        MPI_Comm_set_attr(comm, key, "x");
+        MPI_Comm_free_keyval(&key);
+    }
+    MPI_Comm_free(&comm);
+}
+
 int main(void) {
     MPI_Comm leaked;
     MPI_Init(NULL, NULL);
@@ -167,6 +183,7 @@ int main(void) {
     check_datatypes();
     check_windows();
     check_predefined();
+    check_freed_numbers();
 
     MPI_Comm_dup(MPI_COMM_WORLD, &leaked);
     attach(leaked, NULL, NULL, "x");

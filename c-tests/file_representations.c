@@ -57,7 +57,7 @@ static void round_trip(const char *representation, int width) {
     OK(MPI_File_read_at(file, 0, back, 4, MPI_LONG, &status));
     MPI_Get_count(&status, MPI_LONG, &count);
     CHECK(count == 3 && memcmp(back, data, sizeof data) == 0 && back[3] == 7);
-    if (width == 1) CHECK_ERROR(MPI_File_write(file, &(long){128}, 1, MPI_LONG, &status), MPI_ERR_CONVERSION);
+    if (width < 8) CHECK_ERROR(MPI_File_write(file, &(long){1L << (8 * width - 1)}, 1, MPI_LONG, &status), MPI_ERR_CONVERSION);
 
     OK(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL));
     OK(MPI_File_read(file, bytes, sizeof bytes, MPI_BYTE, &status));

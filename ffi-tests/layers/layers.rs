@@ -31,8 +31,6 @@ const EXCEPTED: &[&[&str]] = &[
     &["coll", "comm", "group"],
     // Windows.
     &["heap", "memory", "platform", "rma"],
-    // Data.
-    &["datatype", "io", "object", "op"],
     // Messages.
     &["p2p", "progress", "request", "sync", "transport"],
 ];

@@ -1,35 +1,17 @@
 //! Reading and writing: where an access starts, and which way it takes to the file.
 
+use super::independent::{self, zeroed};
+use super::options::{Direction, Split, Start};
 use super::together::{Ticket, agree};
 use super::two_phase::{Exchange, Plan};
 use super::view::Region;
-use super::{File, Flag, View, independent, zeroed};
+use super::{File, Flag, View};
 use crate::coll::plain;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::p2p::Status;
 use crate::sync::Shared;
 use crate::{ensure, error};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Read,
-    Write,
-}
-
-/// Where an access starts.
-#[derive(Clone, Copy, Debug)]
-pub enum Start {
-    /// In etypes.
-    Offset(i64),
-    OwnPointer,
-    /// In a collective access, the processes follow one another by rank.
-    SharedPointer,
-}
-
-/// Which split collective call is under way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Split(Direction, std::mem::Discriminant<Start>);
 
 /// An access whose arguments are checked.
 struct Access {
@@ -104,14 +86,13 @@ impl File {
 
     fn move_alone(&self, direction: Direction, region: &Region, data: &Buffer) -> Result<usize> {
         let transfer = || match direction {
-            Direction::Read => independent::read(&self.disk, region, data),
-            Direction::Write => independent::write(&self.disk, region, data),
+            Direction::Read => independent::read(&self.storage, region, data),
+            Direction::Write => independent::write(&self.storage.disk, region, data),
         };
-        if !self.is_atomic() || region.packed.is_empty() {
-            return transfer();
-        }
+        let exclusion = self.exclusion.get().filter(|_| self.is_atomic() && !region.packed.is_empty());
+        let Some(exclusion) = exclusion else { return transfer() };
         let outline = region.outline();
-        self.disk.locked(outline.start..outline.end, direction == Direction::Write, transfer)
+        exclusion.run(&self.storage.disk, outline.start..outline.end, direction == Direction::Write, transfer)
     }
 
     pub fn access(&self, direction: Direction, start: Start, data: Buffer) -> Result<Status> {
@@ -155,7 +136,7 @@ impl File {
 
     async fn move_together(&self, access: &mut Access, position: usize) -> Result<usize> {
         let (direction, data) = (access.direction, access.file_side());
-        let limit = if direction == Direction::Read { self.disk.size() } else { Ok(usize::MAX) };
+        let limit = if direction == Direction::Read && self.team.rank() == 0 { self.size() } else { Ok(usize::MAX) };
         let (region, limit) = agree(&self.team, limit.and_then(|limit| Ok((access.region(position)?, limit)))).await?;
         let hints = self.state.lock().hints;
         let all = plain::allgather(self.team.begin(), (region.outline(), hints, limit)).await?;
@@ -163,7 +144,8 @@ impl File {
         match Plan::new(all.iter().map(|each| each.0), hints, limit).filter(|_| !self.is_atomic()) {
             None => self.move_alone(direction, &region, &data),
             Some(plan) => {
-                let exchange = Exchange { plan, team: &self.team, disk: &self.disk, region: &region, data: &data };
+                let exchange =
+                    Exchange { plan, team: &self.team, disk: &self.storage.disk, region: &region, data: &data };
                 if direction == Direction::Read { exchange.read().await } else { exchange.write().await }
             }
         }

@@ -3,16 +3,22 @@
 use std::ops::Range;
 use std::slice;
 
+use super::driver::Storage;
 use super::view::Region;
-use super::zeroed;
 use crate::datatype::{Buffer, Cursor};
+use crate::error;
 use crate::error::Result;
 use crate::platform::disk_file::DiskFile;
 
 /// Scattered memory goes through a buffer of this size, and so do runs that are read together.
 const STAGE: usize = 1 << 20;
-/// Reading a gap of this size costs about as much as another system call.
-const READABLE_GAP: usize = 2048;
+
+pub(super) fn zeroed(bytes: usize) -> Result<Vec<u8>> {
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(bytes).map_err(|_| error!(NoMem, "no memory for a file buffer of {bytes} bytes"))?;
+    buffer.resize(bytes, 0);
+    Ok(buffer)
+}
 
 /// Takes the runs that follow one another with at most `gap` bytes between them. Returns their span and data bytes.
 fn next_group(runs: &mut Cursor, gap: usize) -> Option<(Range<usize>, usize)> {
@@ -39,10 +45,10 @@ fn write_runs(disk: &DiskFile, mut runs: Cursor, mut data: &[u8]) -> Result<()> 
 }
 
 /// Reads the region's bytes from `first` on, and returns how many came before the end of the file.
-fn read_runs(disk: &DiskFile, region: &Region, first: usize, into: &mut [u8]) -> Result<usize> {
+fn read_runs(Storage { disk, driver }: &Storage, region: &Region, first: usize, into: &mut [u8]) -> Result<usize> {
     let mut runs = region.runs(first..first + into.len());
     let (mut done, mut sieve) = (0, Vec::new());
-    while let Some((span, bytes)) = next_group(&mut runs, READABLE_GAP) {
+    while let Some((span, bytes)) = next_group(&mut runs, driver.readable_gap()) {
         let end = done + bytes;
         if bytes == span.len() {
             done += disk.read_at(span.start, &mut into[done..end])?;
@@ -81,16 +87,16 @@ pub(super) fn write(disk: &DiskFile, region: &Region, data: &Buffer) -> Result<u
 }
 
 /// Returns how many bytes came before the end of the file. The rest of `data` stays as it was.
-pub(super) fn read(disk: &DiskFile, region: &Region, data: &Buffer) -> Result<usize> {
+pub(super) fn read(storage: &Storage, region: &Region, data: &Buffer) -> Result<usize> {
     let bytes = region.packed.len();
     if let Some(address) = data.contiguous().filter(|_| bytes > 0) {
         // SAFETY: the data is one run of at least this size, which the program leaves alone during the access.
-        return read_runs(disk, region, 0, unsafe { slice::from_raw_parts_mut(address, bytes) });
+        return read_runs(storage, region, 0, unsafe { slice::from_raw_parts_mut(address, bytes) });
     }
     let mut stage = zeroed(bytes.min(STAGE))?;
     for first in (0..bytes).step_by(STAGE) {
         stage.truncate(bytes - first);
-        let found = read_runs(disk, region, first, &mut stage)?;
+        let found = read_runs(storage, region, first, &mut stage)?;
         data.unpack_from(first, &stage[..found]);
         if found < stage.len() {
             return Ok(first + found);

@@ -1,46 +1,51 @@
 //! MPI-IO: open files, their views and pointers. `docs/io.md` describes the behaviour.
 
 mod access;
+mod atomic;
 mod coverage;
+mod driver;
 mod independent;
 mod options;
 mod representation;
-mod shared_pointer;
+mod shared_word;
 mod together;
 mod two_phase;
 mod view;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use access::Split;
-pub use access::{Direction, Start};
-use options::Hints;
-pub use options::{Flag, Mode, path_of};
+use atomic::Exclusion;
+use driver::Storage;
+pub use options::{Direction, Flag, Mode, Start, path_of};
+use options::{Hints, Split};
 pub use representation::{Conversion, Registered, Representation, Representations};
-use shared_pointer::SharedPointer;
+use shared_word::SharedWord;
 use together::{Queue, Ticket, agree};
 pub use view::View;
 
 use crate::coll::{Team, plain};
 use crate::datatype::Datatype;
+use crate::ensure;
 use crate::error::Result;
 use crate::object::{ErrorHandler, Handle, Info};
 use crate::p2p::Status;
-use crate::platform::disk_file::{self, DiskFile};
+use crate::platform::disk_file;
 use crate::rma::Host;
 use crate::sync::{Lock, Shared};
-use crate::{ensure, error};
 
 pub struct File {
     pub error_handler: Lock<ErrorHandler>,
     pub session: Option<Handle>,
     name: PathBuf,
     mode: Mode,
-    disk: DiskFile,
+    storage: Storage,
     team: Team,
     queue: Shared<Queue>,
-    shared_pointer: SharedPointer,
+    shared_pointer: SharedWord,
+    /// Set when atomic mode is first asked for, unless nobody can write.
+    exclusion: OnceLock<Exclusion>,
     state: Lock<State>,
 }
 
@@ -70,13 +75,6 @@ pub struct NewView {
     pub representation: Representation,
 }
 
-fn zeroed(bytes: usize) -> Result<Vec<u8>> {
-    let mut buffer = Vec::new();
-    buffer.try_reserve_exact(bytes).map_err(|_| error!(NoMem, "no memory for a file buffer of {bytes} bytes"))?;
-    buffer.resize(bytes, 0);
-    Ok(buffer)
-}
-
 impl File {
     /// Collective over `team`, which must be the file's own. A process whose arguments are wrong still takes part.
     pub async fn open(team: Team, host: &Shared<Host>, arguments: Result<(&Path, Mode, Info)>) -> Result<Self> {
@@ -85,12 +83,14 @@ impl File {
         let [highest, negated_lowest] = plain::max(team.begin(), [bits, -bits]).await?;
         ensure!(highest == -negated_lowest, NotSame, "amode differs between the processes");
 
-        let open = |first| DiskFile::open(path, &mode.open_options(first, &info));
+        let is_private = mode.has(Flag::UniqueOpen) && team.endpoint().holds(team.channel().addressed());
+        let shares_writes = !mode.has(Flag::ReadOnly) && !is_private;
+        let open = |first| Storage::open(path, &mode.open_options(first, &info), shares_writes);
         let created = agree(&team, (team.rank() == 0).then(|| open(true)).transpose()).await?;
         let opened = created.map_or_else(|| open(false), Ok);
-        let opened = opened.and_then(|disk| Ok((if mode.has(Flag::Append) { disk.size()? } else { 0 }, disk)));
-        let (position, disk) = agree(&team, opened).await?;
-        let shared_pointer = SharedPointer::new(&team, host, position).await?;
+        let opened = opened.and_then(|file| Ok((if mode.has(Flag::Append) { file.size()? } else { 0 }, file)));
+        let (position, storage) = agree(&team, opened).await?;
+        let shared_pointer = SharedWord::new(&team, host, team.channel().id().0, position).await?;
 
         let hints = Hints::new(team.size() as usize);
         let state = State { view: Shared::default(), position, atomic: false, hints, split: None, closed: false };
@@ -99,10 +99,11 @@ impl File {
             session: None,
             name: path.into(),
             mode,
-            disk,
+            storage,
             team,
             queue: Shared::default(),
             shared_pointer,
+            exclusion: OnceLock::new(),
             state: Lock::new(state),
         };
         file.set_hints(&info);
@@ -125,17 +126,22 @@ impl File {
 
     /// Collective. The descriptor goes with the last reference.
     pub async fn close(&self) -> Result<()> {
-        let flushed = self.sync().await;
+        let flushed = self.flush().await;
         self.state.lock().closed = true;
         if !self.mode.has(Flag::DeleteOnClose) {
             return flushed;
         }
-        flushed.and(self.at_first_rank(Ok(()), || disk_file::delete(self.disk.path())).await)
+        flushed.and(self.at_first_rank(Ok(()), || disk_file::delete(self.storage.disk.path())).await)
     }
 
     /// Collective.
     pub async fn sync(&self) -> Result<()> {
-        self.in_turn(async { agree(&self.team, self.disk.flush()).await }).await
+        self.flush().await?;
+        self.in_turn(async { agree(&self.team, self.storage.driver.refresh(&self.storage.disk)).await }).await
+    }
+
+    async fn flush(&self) -> Result<()> {
+        self.in_turn(async { agree(&self.team, self.storage.disk.flush()).await }).await
     }
 
     pub fn team(&self) -> &Team {
@@ -157,22 +163,22 @@ impl File {
     }
 
     pub fn size(&self) -> Result<usize> {
-        self.disk.size()
+        self.storage.size()
     }
 
     /// Collective.
     pub async fn resize(&self, size: Result<usize>) -> Result<()> {
-        self.change_size(size, DiskFile::resize).await
+        self.change_size(size, Storage::resize).await
     }
 
     /// Collective.
     pub async fn preallocate(&self, size: Result<usize>) -> Result<()> {
-        self.change_size(size, DiskFile::allocate).await
+        self.change_size(size, Storage::allocate).await
     }
 
-    async fn change_size(&self, size: Result<usize>, change: fn(&DiskFile, usize) -> Result<()>) -> Result<()> {
+    async fn change_size(&self, size: Result<usize>, change: fn(&Storage, usize) -> Result<()>) -> Result<()> {
         let checks = self.require_writable().and(self.require_random_access()).and(size.clone().map(drop));
-        self.at_first_rank(checks, || change(&self.disk, size?)).await
+        self.at_first_rank(checks, || change(&self.storage, size?)).await
     }
 
     pub fn set_hints(&self, info: &Info) {
@@ -191,11 +197,14 @@ impl File {
     }
 
     /// Collective.
-    pub async fn set_atomic(&self, atomic: bool) -> Result<()> {
+    pub async fn set_atomic(&self, host: &Shared<Host>, atomic: bool) -> Result<()> {
         self.in_turn(async {
             let on = i64::from(atomic);
             let [any_on, any_off] = plain::max(self.team.begin(), [on, 1 - on]).await?;
             ensure!(any_on != any_off, NotSame, "flag differs between the processes");
+            if atomic && self.exclusion.get().is_none() && !self.mode.has(Flag::ReadOnly) {
+                _ = self.exclusion.set(Exclusion::choose(&self.team, host, &self.storage.disk).await?);
+            }
             self.state.lock().atomic = atomic;
             Ok(())
         })
@@ -216,7 +225,7 @@ impl File {
         let (displacement, mut view) = self.in_turn(agree(&self.team, checked)).await?;
         let current = || self.view().file_offset(self.shared_pointer.get()?);
         let placed = displacement.map_or_else(current, Ok).map(|displacement| view.displacement = displacement);
-        self.at_first_rank(placed, || self.shared_pointer.set(0)).await?;
+        self.at_first_rank(placed, || self.shared_pointer.swap(0).map(drop)).await?;
         let mut state = self.state.lock();
         (state.view, state.position) = (Shared::new(view), 0);
         Ok(())
@@ -240,7 +249,7 @@ impl File {
 
     /// Collective.
     pub async fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
-        let seek = || self.shared_pointer.set(self.sought(self.shared_pointer.get()?, offset, whence)?);
+        let seek = || self.shared_pointer.swap(self.sought(self.shared_pointer.get()?, offset, whence)?).map(drop);
         self.at_first_rank(Ok(()), seek).await
     }
 
@@ -276,9 +285,9 @@ impl Drop for File {
             return;
         }
         let outcome = match self.mode.has(Flag::DeleteOnClose) {
-            true if self.team.rank() == 0 => disk_file::delete(self.disk.path()),
+            true if self.team.rank() == 0 => disk_file::delete(self.storage.disk.path()),
             true => Ok(()),
-            false => self.disk.flush(),
+            false => self.storage.disk.flush(),
         };
         if let Err(error) = outcome {
             eprintln!("tercet: closing a file that was left open: {error}");

@@ -1,4 +1,4 @@
-//! What a program chooses when it opens a file: the name, the access mode and the hints.
+//! What a program chooses for a file: the name, the access mode, the hints, and each access's kind.
 
 use std::ffi::OsStr;
 use std::fs::OpenOptions;
@@ -95,3 +95,23 @@ impl Hints {
         info.set("cb_nodes", self.aggregators.to_string());
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// Where an access starts.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// In etypes.
+    Offset(i64),
+    OwnPointer,
+    /// In a collective access, the processes follow one another by rank.
+    SharedPointer,
+}
+
+/// Which split collective call is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Split(pub Direction, pub std::mem::Discriminant<Start>);

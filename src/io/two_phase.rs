@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::coverage::Coverage;
+use super::independent::zeroed;
 use super::options::Hints;
 use super::view::{Outline, Region};
-use super::zeroed;
 use crate::coll::{Team, plain};
 use crate::datatype::{Buffer, Strip};
 use crate::ensure;

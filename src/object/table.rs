@@ -110,7 +110,7 @@ impl<T> Table<T> {
             None => {
                 drop(stripe);
                 let position;
-                (stripe, position) = self.make_room(neighbour)?;
+                (stripe, position) = self.find_slot(neighbour)?;
                 position
             }
         };
@@ -121,14 +121,14 @@ impl<T> Table<T> {
     }
 
     #[cold]
-    fn make_room(&self, neighbour: Handle) -> Result<(Guard<'_, Stripe<T>>, u32)> {
+    fn find_slot(&self, neighbour: Handle) -> Result<(Guard<'_, Stripe<T>>, u32)> {
         for number in (0..STRIPES).map(|step| neighbour.0.wrapping_add(step) % STRIPES) {
             let mut stripe = self.stripe(number).lock();
             if let Some(position) = stripe.vacant.pop().or_else(|| stripe.grow(self.kind, number)) {
                 return Ok((stripe, position));
             }
         }
-        Err(crate::error!(NoMem, "no room for another {:?} handle: the limit is {} alive", self.kind, Handle::INDICES))
+        Err(crate::error!(NoMem, "cannot make another {:?} handle: the limit is {} alive", self.kind, Handle::INDICES))
     }
 
     /// Runs `visit` under the table's lock: it must not wait, call back or use this table.

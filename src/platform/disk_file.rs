@@ -1,5 +1,6 @@
 //! Files on disk, with failures sorted into MPI's error classes.
 
+use std::ffi::c_int;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -8,6 +9,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+
+use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags, OFlags, StatxFlags};
+use rustix::fs::{fadvise, fallocate, fcntl_getfl, fcntl_setfl, fstatfs, statx};
+use rustix::io::{Errno, retry_on_intr};
 
 use crate::error::{Class, Error, Result};
 
@@ -37,22 +42,28 @@ fn failure(doing: &str, path: &Path, cause: &io::Error) -> Error {
 }
 
 pub fn delete(path: &Path) -> Result<()> {
+    refresh_folder(path);
     fs::remove_file(path).map_err(|cause| failure("delete", path, &cause))
 }
 
-/// Repeats a call that returns -1 and sets errno, while signals interrupt it.
-fn uninterrupted(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
-    while call() == -1 {
-        let cause = io::Error::last_os_error();
-        if cause.kind() != ErrorKind::Interrupted {
-            return Err(cause);
-        }
+/// An NFS client remembers which names a folder had, though another host may have changed them since.
+fn refresh_folder(path: &Path) {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    _ = statx(CWD, folder, AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME);
+}
+
+/// A byte-range lock, until it is dropped.
+pub struct RangeLock<'a>(&'a DiskFile, Range<usize>);
+
+impl Drop for RangeLock<'_> {
+    fn drop(&mut self) {
+        _ = self.0.lock_call(libc::F_OFD_SETLK, libc::F_UNLCK, &self.1);
     }
-    Ok(())
 }
 
 impl DiskFile {
     pub fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
+        refresh_folder(path);
         let file =
             super::standard_streams::avoiding(|| options.open(path)).and_then(|file| match file.metadata()?.is_dir() {
                 true => Err(io::Error::from_raw_os_error(libc::EISDIR)),
@@ -68,12 +79,37 @@ impl DiskFile {
         &self.path
     }
 
-    fn checked<T>(&self, doing: &str, outcome: io::Result<T>) -> Result<T> {
-        outcome.map_err(|cause| failure(doing, &self.path, &cause))
+    fn checked<T>(&self, doing: &str, outcome: std::result::Result<T, impl Into<io::Error>>) -> Result<T> {
+        outcome.map_err(|cause| failure(doing, &self.path, &cause.into()))
     }
 
     pub fn size(&self) -> Result<usize> {
         self.checked("find the size of", self.file.metadata()).map(|metadata| metadata.len() as usize)
+    }
+
+    /// The size that a network file system's server has, whatever this host has cached.
+    pub fn size_at_server(&self) -> Result<usize> {
+        let status = statx(&self.file, c"", AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC, StatxFlags::SIZE);
+        self.checked("find the size of", status).map(|status| status.stx_size as usize)
+    }
+
+    pub fn is_on_nfs(&self) -> Result<bool> {
+        let system = match retry_on_intr(|| fstatfs(&self.file)) {
+            // A file system in user space need not answer.
+            Err(Errno::NOSYS) => return Ok(false),
+            outcome => self.checked("find the file system of", outcome)?,
+        };
+        // A device or a pipe is the host's own, wherever its name is.
+        Ok(system.f_type == rustix::fs::NFS_SUPER_MAGIC && self.checked("examine", self.file.metadata())?.is_file())
+    }
+
+    pub fn bypass_cache(&self) -> Result<()> {
+        let changed = fcntl_getfl(&self.file).and_then(|flags| fcntl_setfl(&self.file, flags | OFlags::DIRECT));
+        self.checked("bypass the cache for", changed)
+    }
+
+    pub fn drop_cache(&self) -> Result<()> {
+        self.checked("drop the cache of", fadvise(&self.file, 0, None, Advice::DontNeed))
     }
 
     pub fn resize(&self, size: usize) -> Result<()> {
@@ -81,17 +117,16 @@ impl DiskFile {
         self.checked("resize", self.file.set_len(size as u64))
     }
 
-    /// Reserves storage for the first `size` bytes, and grows the file if it is shorter.
-    pub fn allocate(&self, size: usize) -> Result<()> {
+    /// Reserves storage for the first `size` bytes of a file that has `present` bytes, and grows it if it is shorter.
+    pub fn allocate(&self, present: usize, size: usize) -> Result<()> {
+        static ZEROS: [u8; 1 << 16] = [0; _];
         self.unflushed.store(true, Relaxed);
-        loop {
-            // SAFETY: the call takes only numbers.
-            match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as libc::off_t) } {
-                0 => return Ok(()),
-                libc::EINVAL if size == 0 => return Ok(()),
-                libc::EINTR => {}
-                code => return self.checked("reserve space for", Err(io::Error::from_raw_os_error(code))),
-            }
+        match retry_on_intr(|| fallocate(&self.file, FallocateFlags::empty(), 0, size as u64)) {
+            Err(_) if size == 0 => Ok(()),
+            Err(Errno::OPNOTSUPP) => (present..size)
+                .step_by(ZEROS.len())
+                .try_for_each(|offset| self.write_at(offset, &ZEROS[..ZEROS.len().min(size - offset)])),
+            outcome => self.checked("reserve space for", outcome),
         }
     }
 
@@ -126,23 +161,32 @@ impl DiskFile {
         }
     }
 
+    /// Returns the kind of lock that the call left in its argument.
+    fn lock_call(&self, command: c_int, kind: c_int, range: &Range<usize>) -> rustix::io::Result<c_int> {
+        let (l_start, l_len) = (range.start as libc::off_t, range.len() as libc::off_t);
+        let mut lock = libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
+        // SAFETY: the call touches only `lock`. Rustix has no locks of ranges.
+        retry_on_intr(|| match unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) } {
+            -1 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
+            _ => Ok(lock.l_type.into()),
+        })
+    }
+
+    pub fn try_lock(&self, range: Range<usize>) -> Option<RangeLock<'_>> {
+        self.lock_call(libc::F_OFD_SETLK, libc::F_WRLCK, &range).ok().map(|_| RangeLock(self, range))
+    }
+
+    /// Whether another's lock can be seen from here.
+    pub fn is_locked(&self, range: Range<usize>) -> bool {
+        self.lock_call(libc::F_OFD_GETLK, libc::F_WRLCK, &range).is_ok_and(|kind| kind != libc::F_UNLCK)
+    }
+
     /// Runs `access` while no other process writes the range, nor reads it if `writing`, under a lock of its own.
     pub fn locked<T>(&self, range: Range<usize>, writing: bool, access: impl FnOnce() -> Result<T>) -> Result<T> {
-        let set_lock = |kind: libc::c_int| {
-            let lock = libc::flock {
-                l_type: kind as libc::c_short,
-                l_whence: libc::SEEK_SET as libc::c_short,
-                l_start: range.start as libc::off_t,
-                l_len: range.len() as libc::off_t,
-                l_pid: 0,
-            };
-            // SAFETY: the call only reads `lock`.
-            let outcome = uninterrupted(|| unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_SETLKW, &lock) });
-            self.checked("lock", outcome)
-        };
         let _one_thread = self.locking.lock().unwrap_or_else(PoisonError::into_inner);
-        set_lock(if writing { libc::F_WRLCK } else { libc::F_RDLCK })?;
-        let outcome = access();
-        set_lock(libc::F_UNLCK).and(outcome)
+        let kind = if writing { libc::F_WRLCK } else { libc::F_RDLCK };
+        self.checked("lock", self.lock_call(libc::F_OFD_SETLKW, kind, &range))?;
+        let _held = RangeLock(self, range);
+        access()
     }
 }

@@ -67,7 +67,16 @@ fn keyval<H: Caching>(key: c_int, attributes: Option<&Attributes>) -> Result<Sha
 pub fn create_keyval(call: &str, keyval: Keyval, out: Out<c_int>) -> c_int {
     on_engine(call, |_| {
         out.check("keyval")?;
-        let place = KEYVALS.insert(Shared::new(keyval))?;
+        // Numbers come round again, but attributes may still have that of a freed keyval.
+        let (keyval, lingering, mut in_use) = (Shared::new(keyval), LINGERING.lock(), Vec::new());
+        let place = loop {
+            match KEYVALS.insert(keyval.clone()) {
+                Ok(place) if lingering.iter().any(|&(freed, _)| freed == place.0 as c_int) => in_use.push(place),
+                inserted => break inserted,
+            }
+        };
+        in_use.into_iter().for_each(|place| _ = KEYVALS.remove(place));
+        let place = place?;
         tool::made("keyval", place);
         out.set("keyval", place.0 as c_int)
     })

@@ -144,26 +144,26 @@ fn envelope<T: Integer>(
 }
 
 /// An array, and how many entries the caller says it has.
-type Room<T> = (Out<T>, i64);
+type Array<T> = (Out<T>, i64);
 
-fn room_for<'call, T>(what: &str, (array, room): Room<T>, needed: usize) -> Result<&'call mut [T]> {
-    ensure!(room >= needed as i64, Arg, "max_{what} is {room}, but the datatype has {needed}");
+fn first_of<'call, T>(what: &str, (array, capacity): Array<T>, needed: usize) -> Result<&'call mut [T]> {
+    ensure!(capacity >= needed as i64, Arg, "max_{what} is {capacity}, but the datatype has {needed}");
     array.slice_mut(&format!("array_of_{what}"), needed)
 }
 
 fn contents(
-    call: &str, datatype: MPI_Datatype, integers: Room<c_int>, addresses: Room<MPI_Aint>,
-    large_counts: Option<Room<MPI_Count>>, datatypes: Room<MPI_Datatype>,
+    call: &str, datatype: MPI_Datatype, integers: Array<c_int>, addresses: Array<MPI_Aint>,
+    large_counts: Option<Array<MPI_Count>>, datatypes: Array<MPI_Datatype>,
 ) -> c_int {
     on_engine(call, |mpi| {
         let all = decode(mpi, datatype, large_counts.is_some())?;
         ensure!(all.combiner != MPI_COMBINER_NAMED, Type, "a named datatype has no contents");
-        room_for("integers", integers, all.integers.len())?.copy_from_slice(&all.integers);
-        room_for("addresses", addresses, all.addresses.len())?.copy_from_slice(&all.addresses);
+        first_of("integers", integers, all.integers.len())?.copy_from_slice(&all.integers);
+        first_of("addresses", addresses, all.addresses.len())?.copy_from_slice(&all.addresses);
         if let Some(large_counts) = large_counts {
-            room_for("large_counts", large_counts, all.large_counts.len())?.copy_from_slice(&all.large_counts);
+            first_of("large_counts", large_counts, all.large_counts.len())?.copy_from_slice(&all.large_counts);
         }
-        let handles = room_for("datatypes", datatypes, all.datatypes.len())?;
+        let handles = first_of("datatypes", datatypes, all.datatypes.len())?;
         handles
             .iter_mut()
             .zip(&all.datatypes)

@@ -143,7 +143,7 @@ pub extern "C-unwind" fn PMPI_File_get_info(fh: MPI_File, info_used: Out<MPI_Inf
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_File_set_atomicity(fh: MPI_File, flag: c_int) -> c_int {
-    on("MPI_File_set_atomicity", fh, |mpi, file| mpi.endpoint.block_on(file.set_atomic(flag != 0)))
+    on("MPI_File_set_atomicity", fh, |mpi, file| mpi.endpoint.block_on(file.set_atomic(&mpi.one_sided, flag != 0)))
 }
 
 #[unsafe(no_mangle)]
