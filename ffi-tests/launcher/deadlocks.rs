@@ -35,9 +35,9 @@ fn a_deadlock_is_described_and_explained() {
         (2, "locks", "waiting to lock rank 1 of window \"table\"", "cycle: 0 -> 1 -> 0"),
         (2, "threads", "from rank 0 with tag 2", "cycle: 0 -> 1 -> 0"),
     ];
-    at_once(&cases, |(ranks, way, picture, cause)| {
+    at_once(&cases, |(ranks, way, snapshot, cause)| {
         let outcome = rig.run(&format!("mpiexec -n {ranks} ./stuck {way}"));
-        outcome.failed(DEADLOCK, picture);
+        outcome.failed(DEADLOCK, snapshot);
         outcome.failed(DEADLOCK, cause);
     });
 }

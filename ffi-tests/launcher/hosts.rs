@@ -5,13 +5,13 @@ use tercet::platform::signals;
 use crate::rig::{Rig, assert_all_end};
 
 /// Like ssh: a login that chatters, with another directory and environment, that runs one line of shell. Hosts named
-/// `down` and `mute` refuse and hang. The agent's id goes to a file.
+/// `down` and `mute` refuse and hang. The proxy's id goes to a file.
 const SHELL: &str = r#"#!/bin/sh
 host=$1; shift
 [ $host = down ] && { echo "no route" >&2; exit 255; }
 [ $host = mute ] && exec sleep 100
 echo Welcome to $host
-file=$PWD/agent.$host
+file=$PWD/proxy.$host
 cd /
 exec 9<&0
 env -i PATH=/usr/bin:/bin HOSTNAME=$host setsid sh -c "echo \$\$ >'$file'; exec $*" <&9 &
@@ -88,15 +88,15 @@ fn an_unreachable_host_is_named() {
 fn losing_either_end_leaves_nothing_on_any_host() {
     let rig = with_shell(Rig::new());
     for (victim, signal, complaint) in [
-        ("agent", libc::SIGKILL, "lost the connection to b"),
-        ("agent", libc::SIGSTOP, "b has not answered for 3 s"),
+        ("proxy", libc::SIGKILL, "lost the connection to b"),
+        ("proxy", libc::SIGSTOP, "b has not answered for 3 s"),
         ("mpiexec", libc::SIGTERM, "ended by signal 15"),
         ("mpiexec", libc::SIGKILL, ""),
         ("mpiexec", libc::SIGSTOP, ""),
     ] {
         let line = format!("env TERCET_NODE_TIMEOUT=3 {MPIEXEC} -H a,b sh -c 'sleep 200 & echo $!; wait'");
         let (job, mpiexec, pids) = rig.start(&line, 2);
-        let pid = if victim == "agent" { rig.run("cat agent.b").lines().parse().unwrap() } else { mpiexec };
+        let pid = if victim == "proxy" { rig.run("cat proxy.b").lines().parse().unwrap() } else { mpiexec };
         signals::send(pid, signal);
         if (victim, signal) == ("mpiexec", libc::SIGSTOP) {
             assert_all_end(&pids);
@@ -104,7 +104,7 @@ fn losing_either_end_leaves_nothing_on_any_host() {
         }
         let ended = job.wait_with_output().unwrap();
         assert!(!ended.status.success() && String::from_utf8_lossy(&ended.stderr).contains(complaint), "{ended:?}");
-        if (victim, signal) == ("agent", libc::SIGSTOP) {
+        if (victim, signal) == ("proxy", libc::SIGSTOP) {
             signals::send(pid, libc::SIGCONT);
         }
         assert_all_end(&pids);

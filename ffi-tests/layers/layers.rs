@@ -25,8 +25,6 @@ const LAYERS: &[&[&str]] = &[
 
 /// Folders that do not follow the rules yet.
 const EXCEPTED: &[&[&str]] = &[
-    // Starting and tools.
-    &["boot", "engine", "tool"],
     // Collectives.
     &["coll", "comm", "group"],
     // Windows.
@@ -197,21 +195,33 @@ fn upward_imports(graph: &Graph) -> Vec<String> {
         .collect()
 }
 
-fn imports_of(folder: &str) -> Graph {
+fn sources_in(folder: &str) -> Crate {
     let mut sources = Crate::default();
     sources.read(&PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "../..", folder]), &[]);
-    sources.imports()
+    sources
 }
 
 #[test]
 fn the_library_imports_only_downwards() {
-    let mut graph = imports_of("src");
-    graph.retain(|name, _| name.first().is_none_or(|top| top != "bin"));
+    let graph = sources_in("src").imports();
     assert!(graph.values().map(BTreeSet::len).sum::<usize>() > 500, "the imports were not found");
     let mut faults = [upward_imports(&graph), circles(&graph)].concat();
     println!("{}", faults.join("\n"));
     faults.retain(|fault| !EXCEPTED.concat().contains(&fault.split([':', ' ']).next().unwrap()));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn the_launcher_has_no_circle_and_knows_nothing_of_the_engine() {
+    for program in ["mpiexec", "mpicc"] {
+        let sources = sources_in(&format!("launcher/src/bin/{program}"));
+        assert_eq!(circles(&sources.imports()), [""; 0]);
+        for path in sources.0.values().flat_map(|module| &module.mentioned) {
+            if let [library, layer, ..] = &path[..] {
+                assert!(library != "tercet" || ["boot", "config", "error", "platform"].contains(&&**layer), "{path:?}");
+            }
+        }
+    }
 }
 
 #[test]

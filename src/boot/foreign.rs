@@ -4,27 +4,14 @@ use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
 use std::sync::Arc;
 
-use super::control::{Place, SEGMENT_NAME};
+use super::control::{Place, SEGMENT_NAME, new_segment};
+use super::launcher::Launcher;
 use super::{Nodes, pmi::Pmi, pmix::Pmix};
 use crate::error;
 use crate::error::{Error, Result};
 use crate::platform::file_server::{self, FileServer};
 use crate::platform::memory_file::MemoryFile;
 use crate::platform::{cpus, local_socket, process};
-
-/// What Tercet needs from a launcher.
-pub trait Launcher: Send + Sync {
-    /// The rank, size, application number and universe size (0 if unknown).
-    fn place(&self) -> Result<Place>;
-    fn put(&self, key: &str, value: &str) -> Result<()>;
-    /// Waits for all ranks, and makes what they put visible.
-    fn fence(&self) -> Result<()>;
-    fn get(&self, rank: u32, key: &str) -> Result<String>;
-    fn abort(&self, status: u8);
-    fn finalize(&self);
-    /// The launcher's process that all ranks of this node descend from.
-    fn local_ancestor(&self) -> u32;
-}
 
 /// Variables by which launchers say how many processes they started.
 const SIZE_VARIABLES: [&str; 5] =
@@ -39,7 +26,7 @@ fn pmi_socket() -> Option<i32> {
 }
 
 /// Tercet's mpiexec removes these offers from the environment, so one that is there comes from a nearer launcher.
-pub fn is_offered() -> bool {
+pub fn is_nearer() -> bool {
     pmi_socket().is_some() || variable("PMIX_NAMESPACE").is_some()
 }
 
@@ -76,62 +63,17 @@ fn descends_from_rank(mark: &str) -> bool {
         .any(|pid| process::holds_memory_file(pid, SEGMENT_NAME))
 }
 
-/// Launchers limit a value's length, so a long text goes in pieces, of which all but the last end in `+`.
-fn put_long(launcher: &dyn Launcher, key: &str, text: &str) -> Result<()> {
-    const PIECE: usize = 900;
-    (0..=text.len() / PIECE).try_for_each(|number| {
-        let rest = &text[number * PIECE..];
-        let piece = rest.get(..PIECE).map_or_else(|| format!("{rest}."), |piece| format!("{piece}+"));
-        launcher.put(&format!("{key}-{number}"), &piece)
-    })
-}
-
-fn get_long(launcher: &dyn Launcher, rank: u32, key: &str) -> Result<String> {
-    let mut text = String::new();
-    for number in 0.. {
-        text += &launcher.get(rank, &format!("{key}-{number}"))?;
-        if text.pop() != Some('+') {
-            break;
-        }
-    }
-    Ok(text)
-}
-
-fn not_on_tercet(rank: u32) -> Error {
-    error!(Other, "rank {rank} does not run on Tercet; give every rank the same LD_PRELOAD")
-}
-
-/// PMI shows values only after a fence, so this waits for all ranks.
-pub fn publish(launcher: &dyn Launcher, rank: u32, card: &[u8]) -> Result<()> {
-    let text: String = card.iter().map(|byte| format!("{byte:02x}")).collect();
-    put_long(launcher, &format!("tercet-card-{rank}"), &text)?;
-    launcher.fence()
-}
-
-pub fn look_up(launcher: &dyn Launcher, rank: u32) -> Result<Vec<u8>> {
-    let text = get_long(launcher, rank, &format!("tercet-card-{rank}"))?;
-    let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-    (0..text.len()).step_by(2).map(byte).collect::<Option<_>>().ok_or_else(|| not_on_tercet(rank))
-}
-
-fn machine_of(launcher: &dyn Launcher, rank: u32) -> Result<u64> {
-    launcher.get(rank, &format!("tercet-machine-{rank}"))?.parse().map_err(|_| not_on_tercet(rank))
-}
-
 /// Rank 0 alone asks where everyone is, and tells the others that and the job's id.
-fn agree_on_job(launcher: &dyn Launcher, place: &mut Place) -> Result<()> {
-    const KEY: &str = "tercet-job";
-    if place.rank == 0 {
-        let machines: Result<Vec<_>> = (0..place.size).map(|rank| machine_of(launcher, rank)).collect();
-        (place.id, place.nodes) = (process::random(), Nodes::new(machines?));
-        put_long(launcher, KEY, &format!("{}/{}", place.id, place.nodes))?;
-        return launcher.fence();
-    }
+fn agree_on_job(launcher: &dyn Launcher, place: &Place) -> Result<(u64, Nodes)> {
+    launcher.put_value(place.rank, "machine", &process::machine())?;
     launcher.fence()?;
-    let text = get_long(launcher, 0, KEY)?;
-    let fields = text.split_once('/').and_then(|(id, nodes)| Some((id.parse().ok()?, nodes.parse().ok()?)));
-    (place.id, place.nodes) = fields.ok_or_else(|| not_on_tercet(0))?;
-    Ok(())
+    if place.rank != 0 {
+        return launcher.fence().and_then(|()| launcher.get_value(0, "job"));
+    }
+    let machines: Result<Vec<u64>> = (0..place.size).map(|rank| launcher.get_value(rank, "machine")).collect();
+    let job = (process::random(), Nodes::new(machines?));
+    launcher.put_value(0, "job", &job)?;
+    launcher.fence().map(|()| job)
 }
 
 fn share_segment(launcher: &dyn Launcher, place: &Place, neighbours: &[u32]) -> Result<MemoryFile> {
@@ -141,7 +83,7 @@ fn share_segment(launcher: &dyn Launcher, place: &Place, neighbours: &[u32]) -> 
         launcher.fence()?;
         return file_server::fetch(&name).map_err(failed);
     }
-    let segment = super::new_segment()?;
+    let segment = new_segment()?;
     let server = MemoryFile::duplicate(segment.as_fd()).and_then(|copy| FileServer::bind(&name, copy.into()));
     let server = server.map_err(failed)?;
     launcher.fence()?;
@@ -151,9 +93,7 @@ fn share_segment(launcher: &dyn Launcher, place: &Place, neighbours: &[u32]) -> 
 /// Agrees on the job's id and placement, and on each node's memory: its first rank's, passed over a socket.
 pub fn meet(launcher: &dyn Launcher) -> Result<(Place, MemoryFile)> {
     let mut place = launcher.place()?;
-    launcher.put(&format!("tercet-machine-{}", place.rank), &process::machine().to_string())?;
-    launcher.fence()?;
-    agree_on_job(launcher, &mut place)?;
+    (place.id, place.nodes) = agree_on_job(launcher, &place)?;
     let neighbours: Vec<u32> = place.nodes.neighbours(place.rank, place.size).collect();
     let segment = share_segment(launcher, &place, &neighbours)?;
 

@@ -1,25 +1,28 @@
 //! Finding the other ranks: alone, under Tercet's mpiexec, by PMI-1 or by PMIx.
 
 pub mod abi;
+pub mod codec;
 pub mod control;
 mod foreign;
+mod launcher;
 mod mpiexec;
 mod nodes;
 mod pmi;
 mod pmix;
 pub mod stall;
-pub mod wire;
+#[cfg(test)]
+mod tests;
 
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use control::Program;
 use control::{Message, Place};
+pub use control::{Program, new_segment};
 use mpiexec::Mpiexec;
 pub use mpiexec::{running_jobs, status_of};
-pub use nodes::Nodes;
+pub use nodes::{MOST_RANKS, Nodes};
 use once_cell::sync::OnceCell;
 pub use pmix::is_available as has_pmix;
 
@@ -35,16 +38,11 @@ pub struct Job {
     segment: Option<Mutex<Option<MemoryFile>>>,
     /// The mpiexec that started this process, or the one that it started at its first spawn.
     mpiexec: OnceCell<Mpiexec>,
-    foreign: Option<Arc<dyn foreign::Launcher>>,
+    foreign: Option<Arc<dyn launcher::Launcher>>,
     has_published: AtomicBool,
     active: AtomicBool,
     /// A forked child has a copy of this value, but is no rank.
     pid: u32,
-}
-
-/// The empty memory file that a job's ranks share.
-pub fn new_segment() -> Result<MemoryFile> {
-    MemoryFile::create(control::SEGMENT_NAME).map_err(|cause| Error::from_os("make shared memory", &cause))
 }
 
 impl Job {
@@ -56,7 +54,7 @@ impl Job {
 
     fn find() -> Result<Job> {
         let one_abi = abi::require_one(&loader::loaded_libraries());
-        let socket = std::env::var(control::SOCKET_VARIABLE).ok().filter(|_| !foreign::is_offered());
+        let socket = std::env::var(control::SOCKET_VARIABLE).ok().filter(|_| !foreign::is_nearer());
         let job = if config::ALONE.is_on() {
             return one_abi.map(|()| Self::alone());
         } else if let Some(socket) = socket {
@@ -137,18 +135,19 @@ impl Job {
     }
 
     /// Tells the job how the network reaches this rank. Every rank of a job that spans nodes calls it once.
-    pub fn publish(&self, card: &[u8]) -> Result<()> {
+    pub fn publish(&self, address: &[u8]) -> Result<()> {
         self.has_published.store(true, Relaxed);
         match &self.foreign {
-            Some(launcher) => foreign::publish(&**launcher, self.rank(), card),
-            None => self.own_mpiexec().map(|mpiexec| mpiexec.tell(&Message::Publish(card.into()))),
+            // PMI shows values only after a fence, so this waits for all ranks.
+            Some(launcher) => launcher.put_value(self.rank(), "address", &address).and_then(|()| launcher.fence()),
+            None => self.own_mpiexec().map(|mpiexec| mpiexec.tell(&Message::Publish(address.into()))),
         }
     }
 
     /// What another rank has published; waits until it has. Any thread may call it, but only one at a time.
     pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
         match &self.foreign {
-            Some(launcher) => foreign::look_up(&**launcher, rank),
+            Some(launcher) => launcher.get_value(rank, "address"),
             None => self.own_mpiexec()?.look_up(rank),
         }
     }

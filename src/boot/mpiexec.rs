@@ -10,7 +10,8 @@ use std::process::{Child, Command};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use super::control::{Message, Place, Program, SEAT_VARIABLE, SERVE_FLAG};
+use super::codec;
+use super::control::{Message, PROC_VARIABLE, Place, Program, SERVE_FLAG};
 use super::stall::Stall;
 use crate::error::{Error, Result};
 use crate::platform::memory_file::MemoryFile;
@@ -26,11 +27,8 @@ pub struct Mpiexec {
 }
 
 impl Mpiexec {
-    /// Claims the rank that the environment names. Gives `None` to a child of the process that has it.
-    pub fn join(socket_name: &str) -> Result<Option<(Self, Place, MemoryFile)>> {
-        let seat = std::env::var(SEAT_VARIABLE).ok().and_then(|seat| seat.parse().ok());
-        let seat =
-            seat.ok_or_else(|| error!(Other, "{SEAT_VARIABLE} was lost; pass mpiexec's variables on to the program"))?;
+    /// Also gives its process id.
+    fn connect(socket_name: &str) -> Result<(Self, u32)> {
         let socket = SocketAddr::from_abstract_name(socket_name).and_then(|address| UnixStream::connect_addr(&address));
         let socket = socket.map_err(|cause| match cause.kind() {
             io::ErrorKind::ConnectionRefused => error!(
@@ -42,11 +40,19 @@ impl Mpiexec {
         })?;
         let peer = local_socket::peer(&socket).map_err(|cause| Error::from_os("identify mpiexec", &cause))?;
         ensure!(peer.is_this_user(), Other, "mpiexec belongs to another user; run it as the user who runs the ranks");
-        let mpiexec = Self { socket, turn: Mutex::new(()), child: None };
-        match mpiexec.ask(&Message::Join { seat })? {
+        Ok((Self { socket, turn: Mutex::new(()), child: None }, peer.pid))
+    }
+
+    /// Claims the rank that the environment names. Gives `None` to a child of the process that has it.
+    pub fn join(socket_name: &str) -> Result<Option<(Self, Place, MemoryFile)>> {
+        let proc = std::env::var(PROC_VARIABLE).ok().and_then(|proc| proc.parse().ok());
+        let proc =
+            proc.ok_or_else(|| error!(Other, "{PROC_VARIABLE} was lost; pass mpiexec's variables on to the program"))?;
+        let (mpiexec, pid) = Self::connect(socket_name)?;
+        match mpiexec.ask(&Message::Join { proc })? {
             (Message::Welcome(place), Some(segment)) => {
-                process::admit_descendants_of(peer.pid);
-                close_decoy(peer.pid);
+                process::admit_descendants_of(pid);
+                close_decoy(pid);
                 Ok(Some((mpiexec, place, segment.into())))
             }
             (Message::Taken, _) => Ok(None),
@@ -68,20 +74,20 @@ impl Mpiexec {
 
     /// If mpiexec is gone, this process is about to be killed, so a failure needs no handling.
     pub fn tell(&self, message: &Message) {
-        _ = local_socket::send(&self.socket, &message.encode(), None);
+        _ = local_socket::send(&self.socket, &codec::encode(message), None);
     }
 
     fn ask(&self, question: &Message) -> Result<(Message, Option<OwnedFd>)> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let failed = |cause| Error::from_os("talk to mpiexec", &cause);
-        local_socket::send(&self.socket, &question.encode(), None).map_err(failed)?;
+        local_socket::send(&self.socket, &codec::encode(question), None).map_err(failed)?;
         let (mut received, mut attached, mut piece) = (Vec::new(), None, [0; 1024]);
         loop {
             let (length, descriptor) = local_socket::receive(&self.socket, &mut piece).map_err(failed)?;
-            ensure!(length > 0, Other, "mpiexec closed the connection");
+            ensure!(length > 0, Other, "mpiexec closed the connection; it has ended, or is of another version");
             received.extend(&piece[..length]);
             attached = attached.or(descriptor);
-            if let Some(answer) = Message::take(&mut received).map_err(|_| not_understood())? {
+            if let Some(answer) = codec::take(&mut received).map_err(|_| not_understood())? {
                 return Ok((answer, attached));
             }
         }
@@ -89,7 +95,8 @@ impl Mpiexec {
 
     pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<()> {
         let directory = std::env::current_dir().map_err(|cause| error!(Spawn, "no working directory: {cause}"))?;
-        match self.ask(&Message::Spawn { programs: programs.into(), parent_port: parent_port.into(), directory })?.0 {
+        let (programs, parent_port, directory) = (programs.into(), parent_port.into(), directory.into());
+        match self.ask(&Message::Spawn { programs, parent_port, directory })?.0 {
             Message::Spawned { failure: None } => Ok(()),
             Message::Spawned { failure: Some(why) } => Err(error!(Spawn, "{why}")),
             _ => Err(not_understood()),
@@ -102,8 +109,8 @@ impl Mpiexec {
 
     pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
         match self.ask(&Message::LookUp { rank })?.0 {
-            Message::Card(card) => {
-                card.ok_or_else(|| error!(ProcAborted, "rank {rank} ended before it could be reached"))
+            Message::Address(address) => {
+                address.ok_or_else(|| error!(ProcAborted, "rank {rank} ended before it could be reached"))
             }
             _ => Err(not_understood()),
         }
@@ -147,15 +154,10 @@ pub fn running_jobs() -> BTreeMap<u32, String> {
 /// What the ranks of one of the [`running_jobs`] are doing.
 pub fn status_of(socket_name: &str) -> Result<String> {
     const PATIENCE: Duration = Duration::from_secs(20);
-    let connect = || {
-        let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket_name)?)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        Ok((local_socket::peer(&socket)?, socket))
-    };
-    let (peer, socket) = connect().map_err(|cause| Error::from_os("connect to mpiexec", &cause))?;
-    ensure!(peer.is_this_user(), Other, "that mpiexec belongs to another user");
-    match (Mpiexec { socket, turn: Mutex::new(()), child: None }).ask(&Message::Status)? {
-        (Message::Picture(text), _) => Ok(text),
+    let (mpiexec, _) = Mpiexec::connect(socket_name)?;
+    _ = mpiexec.socket.set_read_timeout(Some(PATIENCE));
+    match mpiexec.ask(&Message::Status)? {
+        (Message::Snapshot(text), _) => Ok(text),
         _ => Err(not_understood()),
     }
 }

@@ -1,13 +1,17 @@
 //! Which node each rank of a job is on.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::hash::Hash;
-use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+/// Far above any real job; a slip of the finger must not exhaust memory.
+pub const MOST_RANKS: u32 = 1 << 22;
+
 /// Nodes are numbered from 0 in the order of their first ranks. The default is a job on one node.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Runs", try_from = "Runs")]
 pub struct Nodes(Option<Arc<[u32]>>);
 
 impl Nodes {
@@ -38,23 +42,23 @@ impl Nodes {
     }
 }
 
-/// Runs of ranks as `NODExCOUNT`, joined by commas; nothing for one node.
-impl fmt::Display for Nodes {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let runs = self.0.as_deref().unwrap_or_default().chunk_by(u32::eq);
-        out.write_str(&runs.map(|run| format!("{}x{}", run[0], run.len())).collect::<Vec<_>>().join(","))
+/// A node, and how many ranks in a row are on it.
+type Runs = Vec<(u32, u32)>;
+
+impl From<Nodes> for Runs {
+    fn from(nodes: Nodes) -> Self {
+        nodes.0.as_deref().unwrap_or_default().chunk_by(u32::eq).map(|run| (run[0], run.len() as u32)).collect()
     }
 }
 
-impl FromStr for Nodes {
-    type Err = std::num::ParseIntError;
+impl TryFrom<Runs> for Nodes {
+    type Error = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let runs = text.split_terminator(',').map(|run| {
-            let (node, count) = run.split_once('x').unwrap_or((run, ""));
-            Ok(std::iter::repeat_n(node.parse::<u32>()?, count.parse::<u32>()? as usize))
-        });
-        Ok(Self::new(runs.collect::<Result<Vec<_>, Self::Err>>()?.into_iter().flatten()))
+    fn try_from(runs: Runs) -> Result<Self, Self::Error> {
+        if runs.iter().map(|&(_, count)| u64::from(count)).sum::<u64>() > MOST_RANKS.into() {
+            return Err("too many ranks");
+        }
+        Ok(Self::new(runs.into_iter().flat_map(|(node, count)| std::iter::repeat_n(node, count as usize))))
     }
 }
 
@@ -63,12 +67,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn uneven_and_interleaved_placements_survive_as_text() {
+    fn uneven_and_interleaved_placements_survive_as_runs() {
         let nodes = Nodes::new(["b", "b", "a", "c", "a", "b"]);
-        assert_eq!(nodes.to_string(), "0x2,1x1,2x1,1x1,0x1");
-        assert_eq!(nodes.to_string().parse(), Ok(nodes.clone()));
+        assert_eq!(Runs::from(nodes.clone()), [(0, 2), (1, 1), (2, 1), (1, 1), (0, 1)]);
+        assert_eq!(Runs::from(nodes.clone()).try_into(), Ok(nodes.clone()));
         assert!(nodes.neighbours(5, 6).eq([0, 1, 5]));
-        assert_eq!(Nodes::new(["a"; 3]).to_string().parse(), Ok(Nodes::default()));
-        assert!("0x2,1".parse::<Nodes>().is_err());
+        assert_eq!(Runs::from(Nodes::new(["a"; 3])).try_into(), Ok(Nodes::default()));
+        assert!(Nodes::try_from(vec![(0, 2), (1, u32::MAX)]).is_err());
     }
 }

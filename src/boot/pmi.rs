@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 
 use super::control::Place;
-use super::foreign::Launcher;
+use super::launcher::Launcher;
 use crate::error::{Error, Result};
 use crate::platform::local_socket;
 use crate::{ensure, error};

@@ -9,7 +9,7 @@ use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_NOW};
 use tercet_sys::pmix::*;
 
 use super::control::Place;
-use super::foreign::Launcher;
+use super::launcher::Launcher;
 use crate::error::Result;
 use crate::platform::{loader, process};
 use crate::{ensure, error};

@@ -21,8 +21,8 @@ fn in_words(noun: &str, name: String, team: &Team) -> String {
 }
 
 impl Engine {
-    /// Call from a thread that has slept for a while on `bell` without being woken.
-    pub fn report_stall(&self, bell: u32) {
+    /// Call from a thread that has slept for a while on `doorbell` without being woken.
+    pub fn report_stall(&self, doorbell: u32) {
         if !self.job.hears_of_stalls() {
             return;
         }
@@ -34,7 +34,7 @@ impl Engine {
             job: self.job.id(),
             pid: std::process::id(),
             thread: process::thread_id(),
-            bell,
+            doorbell,
             threads: balance.and(threads).unwrap_or(usize::MAX),
             awaits_signal: census::awaits_signal(),
             balance: balance.unwrap_or_default(),

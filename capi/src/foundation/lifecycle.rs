@@ -136,7 +136,7 @@ impl Users {
             let engine = Engine::start(job.clone(), self.carried.get_or_insert_default());
             let engine = engine.inspect_err(|error| job.give_up(error))?;
             tool::engine_started(&engine);
-            engine.endpoint.on_stall(|bell| self::engine().into_iter().for_each(|mpi| mpi.report_stall(bell)));
+            engine.endpoint.on_stall(|doorbell| self::engine().into_iter().for_each(|mpi| mpi.report_stall(doorbell)));
             ENGINE.store(Box::into_raw(Box::new(engine)), Release);
         }
         self.count += 1;

@@ -87,7 +87,7 @@ fn status(wanted: Option<&str>) -> Result<String, String> {
         format!("mpiexec {pid}\n{}", boot::status_of(&socket).unwrap_or_else(|error| format!("  {}", error.message())))
     };
     match (jobs.map(describe).collect::<Vec<_>>(), wanted) {
-        (pictures, _) if !pictures.is_empty() => Ok(pictures.join("\n")),
+        (snapshots, _) if !snapshots.is_empty() => Ok(snapshots.join("\n")),
         (_, Some(pid)) => Err(format!("{pid} is not the process id of an mpiexec of yours")),
         (_, None) => Err("none of your jobs has its mpiexec on this host".into()),
     }

@@ -119,7 +119,7 @@ const FLAGS: &[Flag] = &[
     flag(
         Key::Ignored,
         "--allow-run-as-root --oversubscribe -genvall --noprefix -q --quiet -v --verbose -enable-x -disable-x \
-         -ordered-output -print-all-exitcodes -disable-hostname-propagation  --byslot --bycore \
+         -ordered-output -print-all-exitcodes -disable-hostname-propagation --byslot --bycore \
          --display-allocation --get-stack-traces --report-state-on-timeout",
         "",
         "",
@@ -131,7 +131,7 @@ pub fn positive(text: &str) -> Result<u32, String> {
     number.map(i32::unsigned_abs).ok_or_else(|| format!("\"{text}\" is not a whole number above 0"))
 }
 
-fn spellings() -> impl Iterator<Item = (&'static str, &'static Flag)> {
+pub fn spellings() -> impl Iterator<Item = (&'static str, &'static Flag)> {
     FLAGS.iter().flat_map(|flag| flag.names.split(' ').map(move |name| (name, flag)))
 }
 

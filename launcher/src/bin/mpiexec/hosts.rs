@@ -89,7 +89,7 @@ pub fn parse_list(list: &str) -> Result<Vec<Host>, String> {
     some(list.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(parse).collect::<Result<_, _>>()?)
 }
 
-fn parse_lines(text: &str) -> Result<Vec<Host>, String> {
+pub fn parse_lines(text: &str) -> Result<Vec<Host>, String> {
     let entries = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).zip(1..);
     let hosts = entries.filter(|(entry, _)| !entry.is_empty());
     some(

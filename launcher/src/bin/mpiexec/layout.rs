@@ -1,11 +1,10 @@
 //! How many ranks each program gets, and on which host each runs.
 
+use tercet::boot::MOST_RANKS;
+
 use crate::hosts::Host;
 use crate::options::Options;
 use crate::placement::{Machine, Policy};
-
-/// Far above any real job; a slip of the finger must not exhaust memory.
-pub const MOST_RANKS: u32 = 1 << 22;
 
 pub struct Layout {
     pub remote_hosts: Vec<Host>,

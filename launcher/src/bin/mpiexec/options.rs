@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tercet::boot::Program;
 use tercet::boot::abi::Abi;
 
@@ -24,12 +25,14 @@ pub enum Inherited {
 }
 
 /// One program with its own flags. A count of 0 means that none was given.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct App {
     pub program: Program,
     pub abi: Option<Abi>,
+    #[serde(skip)]
     pub inherited: Option<Inherited>,
     /// The first program's also serve those that have none.
+    #[serde(skip)]
     pub hosts: Option<Vec<Host>>,
 }
 
@@ -143,7 +146,7 @@ impl Options {
             Key::UniverseSize if ["system", "infinite"].contains(&text.to_ascii_lowercase().as_str()) => {}
             Key::UniverseSize => self.universe_size = Some(positive(&text)?),
             Key::Abi => app.abi = Some(text.parse()?),
-            Key::Directory => app.program.wdir = Some(value.into()),
+            Key::Directory => app.program.wdir = Some(value),
             Key::SearchPath => app.program.search_path = Some(value),
             Key::Hosts => app.hosts.get_or_insert_default().extend(hosts::parse_list(&text)?),
             Key::HostFile => app.hosts = Some(hosts::read_file(value.as_ref())?),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tercet::boot::abi::Abi;
 use tercet::platform::{children, loader};
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// A socket offered as PMI_FD. Tercet never writes to it; MPICH and its relatives do, in MPI_Init.
 pub struct Decoy {

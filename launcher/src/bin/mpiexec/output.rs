@@ -23,7 +23,7 @@ const READ_BYTES: usize = 64 << 10;
 const BACKLOG_BYTES: usize = 1 << 20;
 
 struct OpenLine {
-    seat: usize,
+    proc: usize,
     may_go_on: bool,
 }
 
@@ -45,8 +45,8 @@ impl Sink {
         Ok(Self { file, identity, is_regular, patience, queue: VecDeque::new(), open_line: None, failure: None })
     }
 
-    fn put(&mut self, seat: usize, label: &str, text: &[u8]) {
-        if self.open_line.take_if(|line| line.seat != seat).is_some() {
+    fn put(&mut self, proc: usize, label: &str, text: &[u8]) {
+        if self.open_line.take_if(|line| line.proc != proc).is_some() {
             self.queue.push_back(b'\n');
         }
         for line in text.split_inclusive(|&byte| byte == b'\n') {
@@ -54,7 +54,7 @@ impl Sink {
                 self.queue.extend(label.as_bytes());
             }
             self.queue.extend(line);
-            self.open_line = (!line.ends_with(b"\n")).then_some(OpenLine { seat, may_go_on: true });
+            self.open_line = (!line.ends_with(b"\n")).then_some(OpenLine { proc, may_go_on: true });
         }
     }
 
@@ -82,7 +82,7 @@ struct Stream {
     pipe: Option<PipeReader>,
     /// Which stream of a rank on another host this is, while it is open.
     fed: Option<usize>,
-    seat: usize,
+    proc: usize,
     label: String,
     /// Only the first may be shared with other ranks.
     sinks: Vec<usize>,
@@ -102,7 +102,7 @@ impl Stream {
         self.pending.extend_from_slice(bytes);
     }
 
-    fn has_room(&self, sinks: &[Sink]) -> bool {
+    fn has_space(&self, sinks: &[Sink]) -> bool {
         self.pending.len().max(sinks[self.sinks[0]].queue.len()) < BACKLOG_BYTES
     }
 
@@ -112,7 +112,7 @@ impl Stream {
     }
 
     fn must_yield(&self, sink: &Sink) -> bool {
-        sink.open_line.as_ref().is_some_and(|line| line.may_go_on && line.seat != self.seat)
+        sink.open_line.as_ref().is_some_and(|line| line.may_go_on && line.proc != self.proc)
     }
 
     /// Returns whether anything moved.
@@ -128,11 +128,11 @@ impl Stream {
             _ => self.pending.len(),
         };
         if length > 0 {
-            self.sinks.iter().for_each(|&sink| sinks[sink].put(self.seat, &self.label, &self.pending[..length]));
+            self.sinks.iter().for_each(|&sink| sinks[sink].put(self.proc, &self.label, &self.pending[..length]));
             self.pending.drain(..length);
             self.pending_since = now;
         }
-        let own_line = sinks[self.sinks[0]].open_line.as_mut().filter(|line| line.seat == self.seat);
+        let own_line = sinks[self.sinks[0]].open_line.as_mut().filter(|line| line.proc == self.proc);
         let was_released = own_line.is_some_and(|line| !self.is_open() && std::mem::take(&mut line.may_go_on));
         length > 0 || was_released
     }
@@ -151,12 +151,12 @@ pub struct Output {
     streams: Vec<Stream>,
 }
 
-/// mpiexec's own messages come from this seat.
+/// mpiexec's own messages come from this index, which no rank has.
 const LAUNCHER: usize = usize::MAX;
 const FIRST_HELPER: usize = usize::MAX / 2;
 
-/// A seat for the complaints of a host's remote shell.
-pub fn helper_seat(host: usize) -> usize {
+/// An index for the complaints of a host's remote shell.
+pub fn helper_proc(host: usize) -> usize {
     FIRST_HELPER + host
 }
 
@@ -193,28 +193,28 @@ impl Output {
     }
 
     fn add_stream(
-        &mut self, seat: usize, route: Route, pipe: Option<PipeReader>, fed: Option<usize>,
+        &mut self, proc: usize, route: Route, pipe: Option<PipeReader>, fed: Option<usize>,
     ) -> Result<(), Error> {
         let sinks = route.targets.into_iter().map(|target| self.sink_for(target)).collect::<Result<_, _>>()?;
         let (label, pending_since) = (route.label, Instant::now());
-        self.streams.push(Stream { pipe, fed, seat, label, sinks, pending: Vec::new(), pending_since });
+        self.streams.push(Stream { pipe, fed, proc, label, sinks, pending: Vec::new(), pending_since });
         Ok(())
     }
 
     /// The end of a pipe for a rank to write to.
-    pub fn open(&mut self, seat: usize, route: Route) -> Result<PipeWriter, Error> {
+    pub fn open(&mut self, proc: usize, route: Route) -> Result<PipeWriter, Error> {
         let (reader, writer) = io::pipe().map_err(|cause| Error::from_os("make a pipe", &cause))?;
-        self.add_stream(seat, route, Some(reader), None).map(|()| writer)
+        self.add_stream(proc, route, Some(reader), None).map(|()| writer)
     }
 
     /// For a rank on another host, whose output comes through `feed`.
-    pub fn open_fed(&mut self, seat: usize, stream: usize, route: Route) -> Result<(), Error> {
-        self.add_stream(seat, route, None, Some(stream))
+    pub fn open_fed(&mut self, proc: usize, stream: usize, route: Route) -> Result<(), Error> {
+        self.add_stream(proc, route, None, Some(stream))
     }
 
     /// `None` ends the stream. Returns whether it is still wanted.
-    pub fn feed(&mut self, seat: usize, stream: usize, bytes: Option<&[u8]>) -> bool {
-        let Some(stream) = self.streams.iter_mut().find(|it| it.seat == seat && it.fed == Some(stream)) else {
+    pub fn feed(&mut self, proc: usize, stream: usize, bytes: Option<&[u8]>) -> bool {
+        let Some(stream) = self.streams.iter_mut().find(|it| it.proc == proc && it.fed == Some(stream)) else {
             return false;
         };
         match bytes {
@@ -225,21 +225,21 @@ impl Output {
     }
 
     pub fn is_backed_up(&self) -> bool {
-        self.streams.iter().any(|stream| stream.fed.is_some() && !stream.has_room(&self.sinks))
+        self.streams.iter().any(|stream| stream.fed.is_some() && !stream.has_space(&self.sinks))
     }
 
     pub fn say(&mut self, message: &str) {
         self.sinks[self.own[1]].put(LAUNCHER, "mpiexec: ", format!("{message}\n").as_bytes());
     }
 
-    pub fn watch<T>(&self, watch: &mut Watch<T>, event: impl Fn(Ready) -> T) {
+    pub fn register<T>(&self, poll_set: &mut Watch<T>, event: impl Fn(Ready) -> T) {
         for (index, stream) in self.streams.iter().enumerate() {
-            if let Some(pipe) = stream.pipe.as_ref().filter(|_| stream.has_room(&self.sinks)) {
-                watch.readable(pipe, event(Ready::Stream(index)));
+            if let Some(pipe) = stream.pipe.as_ref().filter(|_| stream.has_space(&self.sinks)) {
+                poll_set.readable(pipe, event(Ready::Stream(index)));
             }
         }
         for sink in self.sinks.iter().filter(|sink| !sink.queue.is_empty()) {
-            watch.writable(&sink.file, event(Ready::Sink));
+            poll_set.writable(&sink.file, event(Ready::Sink));
         }
     }
 
@@ -285,7 +285,7 @@ impl Output {
     }
 
     pub fn has_writers(&self) -> bool {
-        self.streams.iter().any(|stream| stream.is_open() && stream.seat < FIRST_HELPER)
+        self.streams.iter().any(|stream| stream.is_open() && stream.proc < FIRST_HELPER)
     }
 
     /// Stops listening to processes that outlive their ranks.

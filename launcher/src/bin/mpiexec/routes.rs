@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tercet::platform::process;
 
-use crate::roster::Seat;
+use crate::process_table::Proc;
 
 const STREAM_NAMES: [&str; 2] = ["stdout", "stderr"];
 
@@ -39,16 +39,16 @@ pub struct Route {
     pub targets: Vec<Target>,
 }
 
-fn expand(pattern: &str, seat: &Seat) -> String {
+fn expand(pattern: &str, proc: &Proc) -> String {
     let (mut text, mut letters) = (String::new(), pattern.chars());
     while let Some(letter) = letters.next() {
         match (letter == '%').then(|| letters.next()).flatten() {
             None => text.push(letter),
-            Some('r') => text += &seat.rank.to_string(),
-            Some('g') => text += &seat.world.to_string(),
-            Some('h') if seat.host.is_some() => text += &seat.host_name,
+            Some('r') => text += &proc.rank.to_string(),
+            Some('g') => text += &proc.world.to_string(),
+            Some('h') if proc.host.is_some() => text += &proc.host_name,
             Some('h') => text += &process::host_name(),
-            Some('p') => text += &seat.host.map_or(0, |host| host + 1).to_string(),
+            Some('p') => text += &proc.host.map_or(0, |host| host + 1).to_string(),
             Some('%') => text.push('%'),
             Some(other) => text.extend(['%', other]),
         }
@@ -79,18 +79,18 @@ impl Routes {
     }
 
     /// `stream` is 0 for standard output and 1 for standard error.
-    pub fn route(&self, stream: usize, seat: &Seat) -> Route {
-        let (job, rank, name) = (seat.world + 1, seat.rank, STREAM_NAMES[stream]);
+    pub fn route(&self, stream: usize, proc: &Proc) -> Route {
+        let (job, rank, name) = (proc.world + 1, proc.rank, STREAM_NAMES[stream]);
         let label = match &self.label {
             Label::None => String::new(),
-            Label::Pattern(pattern) => expand(pattern, seat),
+            Label::Pattern(pattern) => expand(pattern, proc),
             Label::Tag => format!("[{job},{rank}]<{name}>:"),
         };
         let in_folder = self.copy_folder.iter().map(|folder| folder.join(format!("{job}/rank.{rank}/{name}")));
         let by_stem = self.copy_stem.iter().map(|stem| format!("{stem}.{job}.{rank}.{}", &name[3..]).into());
         let mut targets: Vec<Target> = in_folder.chain(by_stem).map(Target::File).collect();
         match &self.patterns[stream] {
-            Some(pattern) => targets.insert(0, Target::File(expand(pattern, seat).into())),
+            Some(pattern) => targets.insert(0, Target::File(expand(pattern, proc).into())),
             None if self.only_copies && !targets.is_empty() => {}
             None => targets.insert(0, Target::Own(stream)),
         }

@@ -1,8 +1,8 @@
-//! Ranks on other hosts. Each host runs an agent that starts them and relays; mpiexec alone decides.
+//! Ranks on other hosts. Each host runs a proxy that starts them and relays; mpiexec alone decides.
 //!
 //! The two talk over the standard streams of ssh or srun, so neither listens on a network port.
 
-pub mod agent;
-pub mod parcel;
+pub mod frame;
+pub mod proxy;
 pub mod relay;
 pub mod shell;

@@ -1,4 +1,4 @@
-//! One end of the connection between mpiexec and an agent. It never blocks, and notices silence.
+//! One end of the connection between mpiexec and a proxy. It never blocks, and notices silence.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -7,11 +7,12 @@ use std::io::{Read, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use tercet::boot::codec;
 use tercet::config;
 use tercet::platform::poll::{self, Watch};
 use tercet_launcher::install::VERSION;
 
-use super::parcel::Parcel;
+use super::frame::Frame;
 
 /// Each end starts with this and its version on a line. What a login script prints before it is skipped.
 const GREETING: &[u8] = b"tercet-relay ";
@@ -21,8 +22,8 @@ const BEATS_PER_TIMEOUT: u32 = 10;
 pub struct Outbox(Rc<RefCell<VecDeque<u8>>>);
 
 impl Outbox {
-    pub fn send(&self, parcel: &Parcel) {
-        self.0.borrow_mut().extend(parcel.encode());
+    pub fn send(&self, frame: &Frame) {
+        self.0.borrow_mut().extend(codec::encode(frame));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -58,10 +59,10 @@ impl Relay {
         Self { outbox, was_greeted: false, input, output, received: Vec::new(), heard: now, next_beat: now }
     }
 
-    pub fn watch<T>(&self, watch: &mut Watch<T>, event: impl Fn() -> T) {
-        watch.readable(&self.input, event());
+    pub fn register<T>(&self, poll_set: &mut Watch<T>, event: impl Fn() -> T) {
+        poll_set.readable(&self.input, event());
         if !self.outbox.is_empty() {
-            watch.writable(&self.output, event());
+            poll_set.writable(&self.output, event());
         }
     }
 
@@ -71,7 +72,7 @@ impl Relay {
     }
 
     /// Everything that has come; an error only once all before it has been returned.
-    pub fn receive(&mut self) -> Result<Vec<Parcel>, Loss> {
+    pub fn receive(&mut self) -> Result<Vec<Frame>, Loss> {
         if !poll::is_readable(&self.input) {
             return if self.heard.elapsed() >= timeout() { Err(Loss::Silent(timeout())) } else { Ok(Vec::new()) };
         }
@@ -82,8 +83,8 @@ impl Relay {
         if !self.was_greeted && !self.take_greeting()? {
             return Ok(Vec::new());
         }
-        let parcels = std::iter::from_fn(|| Parcel::take(&mut self.received).transpose());
-        parcels.collect::<Result<_, _>>().map_err(|_| Loss::OtherVersion("unknown".into()))
+        let frames = std::iter::from_fn(|| codec::take(&mut self.received).transpose());
+        frames.collect::<Result<_, _>>().map_err(|_| Loss::OtherVersion("unknown".into()))
     }
 
     fn take_greeting(&mut self) -> Result<bool, Loss> {
@@ -102,7 +103,7 @@ impl Relay {
     pub fn flush(&mut self) {
         if Instant::now() >= self.next_beat {
             self.next_beat = Instant::now() + (timeout() / BEATS_PER_TIMEOUT).min(Duration::from_secs(3));
-            self.outbox.send(&Parcel::Beat);
+            self.outbox.send(&Frame::Heartbeat);
         }
         let mut queue = self.outbox.0.borrow_mut();
         while !queue.is_empty() && poll::is_writable(&self.output) {

@@ -1,4 +1,4 @@
-//! The command that starts an agent on another host.
+//! The command that starts a proxy on another host.
 
 use std::io;
 use std::process::Command;
@@ -6,14 +6,16 @@ use std::process::Command;
 use tercet::config;
 use tercet_launcher::install::shell_word;
 
-use super::agent::AGENT_FLAG;
 use crate::hosts::Host;
+
+/// Followed by TERCET_NODE_TIMEOUT's value, since ssh passes on no variables.
+pub const PROXY_FLAG: &str = "--proxy";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Ssh,
     Slurm,
-    /// Pretends: every host's agent runs on this one.
+    /// Pretends: every host's proxy runs on this one.
     Fork,
 }
 
@@ -66,7 +68,7 @@ impl RemoteShell {
             }
             Kind::Fork => command = Command::new(mpiexec),
         }
-        command.args([AGENT_FLAG, &timeout]);
+        command.args([PROXY_FLAG, &timeout]);
         Ok(command)
     }
 }

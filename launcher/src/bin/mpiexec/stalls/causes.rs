@@ -1,62 +1,62 @@
-//! Guessing from a deadlock's picture which mistake led to it.
+//! Guessing from a deadlock's snapshot which mistake led to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tercet::boot::stall::{Item, Role};
 
-use super::picture::{Picture, tag_words};
+use super::snapshot::{Snapshot, tag_words};
 
 const MOST_OF_A_KIND: usize = 2;
 const MOST_IN_A_CYCLE: usize = 4;
 
-impl Picture<'_> {
-    fn seats(&self) -> std::ops::Range<usize> {
+impl Snapshot<'_> {
+    fn procs(&self) -> std::ops::Range<usize> {
         0..self.stalls.len()
     }
 
     /// All threads of a process list the same items.
-    fn items(&self, seat: usize, role: Role) -> impl Iterator<Item = &Item> {
-        self.stalls[seat].iter().take(1).flat_map(|stall| &stall.items).filter(move |item| item.role == role)
+    fn items(&self, proc: usize, role: Role) -> impl Iterator<Item = &Item> {
+        self.stalls[proc].iter().take(1).flat_map(|stall| &stall.items).filter(move |item| item.role == role)
     }
 
     /// `None` for a rank that has exited.
-    fn call(&self, seat: usize) -> Option<&str> {
-        self.stalls[seat].first().map(|stall| stall.call.as_str())
+    fn call(&self, proc: usize) -> Option<&str> {
+        self.stalls[proc].first().map(|stall| stall.call.as_str())
     }
 
-    fn is_done(&self, seat: usize) -> bool {
-        matches!(self.call(seat), None | Some("MPI_Finalize"))
+    fn is_done(&self, proc: usize) -> bool {
+        matches!(self.call(proc), None | Some("MPI_Finalize"))
     }
 
-    fn whereabouts(&self, seat: usize) -> String {
-        match self.call(seat) {
+    fn whereabouts(&self, proc: usize) -> String {
+        match self.call(proc) {
             None => "has exited".into(),
-            Some(call) => format!("is {}in {call}", if self.is_done(seat) { "already " } else { "" }),
+            Some(call) => format!("is {}in {call}", if self.is_done(proc) { "already " } else { "" }),
         }
     }
 
-    /// The seats that `seat` waits for in one of the `roles`.
-    fn awaited(&self, seat: usize, roles: &[Role]) -> Vec<usize> {
+    /// The ranks that `proc` waits for in one of the `roles`.
+    fn awaited(&self, proc: usize, roles: &[Role]) -> Vec<usize> {
         let peers = |item: &Item| -> Vec<usize> {
             let holds = |&other: &usize| {
                 self.items(other, Role::HoldsLock).any(|held| (held.context, held.peer) == (item.context, item.peer))
             };
             if item.role == Role::WantsLock {
-                self.seats().filter(holds).collect()
+                self.procs().filter(holds).collect()
             } else {
                 self.peer_of(item).into_iter().collect()
             }
         };
-        roles.iter().flat_map(|&role| self.items(seat, role)).flat_map(peers).collect()
+        roles.iter().flat_map(|&role| self.items(proc, role)).flat_map(peers).collect()
     }
 
     /// A message that differs in one respect from what its receiver waits for.
-    fn near_miss(&self, seat: usize) -> Option<String> {
+    fn near_miss(&self, proc: usize) -> Option<String> {
         let mut pairs = self
-            .items(seat, Role::Receives)
-            .flat_map(|wanted| self.items(seat, Role::Keeps).map(move |kept| (wanted, kept)));
+            .items(proc, Role::Receives)
+            .flat_map(|wanted| self.items(proc, Role::Keeps).map(move |kept| (wanted, kept)));
         pairs.find_map(|(wanted, kept)| {
-            let (receiver, sender) = (self.name(&[seat]), self.name(&[self.peer_of(kept)?]));
+            let (receiver, sender) = (self.name(&[proc]), self.name(&[self.peer_of(kept)?]));
             let (same_peer, same_tag) =
                 (wanted.peer.is_none() || wanted.peer == kept.peer, wanted.tag.is_none() || wanted.tag == kept.tag);
             let (expected, found) = match (same_peer, same_tag, wanted.context == kept.context) {
@@ -72,10 +72,10 @@ impl Picture<'_> {
 
     fn departures(&self) -> Vec<String> {
         let mut waiters = BTreeMap::<_, BTreeSet<usize>>::new();
-        for seat in self.seats().filter(|&seat| !self.is_done(seat)) {
-            let awaited = self.awaited(seat, &[Role::Receives, Role::Sends, Role::WantsLock]);
+        for proc in self.procs().filter(|&proc| !self.is_done(proc)) {
+            let awaited = self.awaited(proc, &[Role::Receives, Role::Sends, Role::WantsLock]);
             for gone in awaited.into_iter().filter(|&peer| self.is_done(peer)) {
-                waiters.entry((gone, self.roster.seats[seat].world)).or_default().insert(seat);
+                waiters.entry((gone, self.table.procs[proc].world)).or_default().insert(proc);
             }
         }
         let words = |((gone, _), waiters): ((usize, usize), BTreeSet<usize>)| {
@@ -85,44 +85,44 @@ impl Picture<'_> {
         waiters.into_iter().take(MOST_OF_A_KIND).map(words).collect()
     }
 
-    /// The call that a seat is in, and the object on which that waits for a collective.
-    fn collective(&self, seat: usize) -> Option<(&str, &str)> {
-        Some((self.call(seat)?, &self.items(seat, Role::Collective).next()?.object))
+    /// The call that a rank is in, and the object on which that waits for a collective.
+    fn collective(&self, proc: usize) -> Option<(&str, &str)> {
+        Some((self.call(proc)?, &self.items(proc, Role::Collective).next()?.object))
     }
 
     fn absences(&self) -> BTreeSet<String> {
-        let absence = |seat: usize| {
-            let (call, object) = self.collective(seat).filter(|_| !self.is_done(seat))?;
-            let mut awaited = self.awaited(seat, &[Role::Collective]).into_iter();
+        let absence = |proc: usize| {
+            let (call, object) = self.collective(proc).filter(|_| !self.is_done(proc))?;
+            let mut awaited = self.awaited(proc, &[Role::Collective]).into_iter();
             let absent = awaited.find(|&peer| self.collective(peer) != Some((call, object)))?;
             Some(format!("{} has not joined {call} on {object}: it {}", self.name(&[absent]), self.whereabouts(absent)))
         };
-        self.seats().filter_map(absence).collect()
+        self.procs().filter_map(absence).collect()
     }
 
     /// Follows each rank's first wait for a rank that is not done.
     fn cycle(&self) -> Option<String> {
         let roles = [Role::Receives, Role::Sends, Role::WantsLock, Role::Collective];
-        let next = |&seat: &usize| self.awaited(seat, &roles).into_iter().find(|&peer| !self.is_done(peer));
+        let next = |&proc: &usize| self.awaited(proc, &roles).into_iter().find(|&peer| !self.is_done(peer));
         let mut seen = BTreeSet::new();
-        let cycle = self.seats().find_map(|start| {
-            let path: Vec<_> = std::iter::successors(Some(start), next).take_while(|&seat| seen.insert(seat)).collect();
+        let cycle = self.procs().find_map(|start| {
+            let path: Vec<_> = std::iter::successors(Some(start), next).take_while(|&proc| seen.insert(proc)).collect();
             let end = next(path.last()?)?;
-            Some(path[path.iter().position(|&seat| seat == end)?..].to_vec())
+            Some(path[path.iter().position(|&proc| proc == end)?..].to_vec())
         })?;
         if let [alone] = cycle[..] {
             return Some(format!("{} waits for itself", self.name(&[alone])));
         }
-        let brief = |&seat: &usize| self.name(&[seat]).replacen("rank ", "", 1);
+        let brief = |&proc: &usize| self.name(&[proc]).replacen("rank ", "", 1);
         let mut steps: Vec<_> = cycle.iter().take(MOST_IN_A_CYCLE).map(brief).collect();
         steps.extend((cycle.len() > MOST_IN_A_CYCLE).then(|| "...".into()));
         Some(format!("{} ranks wait for each other in a cycle: {} -> {}", cycle.len(), steps.join(" -> "), steps[0]))
     }
 
-    /// The most telling kind of cause that the picture shows.
+    /// The most telling kind of cause that the snapshot shows.
     pub fn causes(&self) -> Vec<String> {
         let kinds: [&dyn Fn() -> Vec<String>; 4] = [
-            &|| self.seats().filter_map(|seat| self.near_miss(seat)).take(MOST_OF_A_KIND).collect(),
+            &|| self.procs().filter_map(|proc| self.near_miss(proc)).take(MOST_OF_A_KIND).collect(),
             &|| self.departures(),
             &|| self.absences().into_iter().take(MOST_OF_A_KIND).collect(),
             &|| self.cycle().into_iter().collect(),

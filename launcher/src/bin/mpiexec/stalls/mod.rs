@@ -1,16 +1,16 @@
 //! Deciding from the ranks' reports of long waits whether any can ever go on. Makes no system call.
 //!
-//! A thread reports after each sleep in which its process's bell did not ring, and waits for the answer. Whatever a
-//! process does for another rings that one's bell. So once every thread that could act has reported the same bell
+//! A thread reports after each sleep in which its process's doorbell did not ring, and waits for the answer. Whatever a
+//! process does for another rings that one's doorbell. So once every thread that could act has reported the same doorbell
 //! before and after one moment, nothing was under way at that moment, and nothing can follow.
 
 mod causes;
-mod picture;
+mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-pub use picture::Picture;
+pub use snapshot::Snapshot;
 use tercet::boot::stall::Stall;
 
 /// A round ends when all have reported again. The first may have been sent at any time, the second shows that all
@@ -19,7 +19,7 @@ const ROUNDS: u32 = 4;
 /// A thread that has not reported for this long has probably woken.
 const FRESH: Duration = Duration::from_millis(1250);
 
-/// A seat, and a thread in it.
+/// A rank, and a thread in it.
 type Sleeper = (usize, usize);
 
 #[derive(Default)]
@@ -31,18 +31,18 @@ pub struct Stalls {
 }
 
 impl Stalls {
-    fn at(&self, seat: usize) -> impl Iterator<Item = &(Stall, Instant)> {
-        self.latest.range((seat, 0)..(seat + 1, 0)).map(|(_, report)| report)
+    fn at(&self, proc: usize) -> impl Iterator<Item = &(Stall, Instant)> {
+        self.latest.range((proc, 0)..(proc + 1, 0)).map(|(_, report)| report)
     }
 
-    /// The threads of a seat that seem to be waiting now.
-    pub fn waiting_at(&self, seat: usize, now: Instant) -> Vec<&Stall> {
-        self.at(seat).filter(|(_, heard)| now - *heard < FRESH).map(|(stall, _)| stall).collect()
+    /// The threads of a rank that seem to be waiting now.
+    pub fn waiting_at(&self, proc: usize, now: Instant) -> Vec<&Stall> {
+        self.at(proc).filter(|(_, heard)| now - *heard < FRESH).map(|(stall, _)| stall).collect()
     }
 
-    /// The threads of a seat, as they last reported.
-    pub fn last_at(&self, seat: usize) -> Vec<&Stall> {
-        self.at(seat).map(|(stall, _)| stall).collect()
+    /// The threads of a rank, as they last reported.
+    pub fn last_at(&self, proc: usize) -> Vec<&Stall> {
+        self.at(proc).map(|(stall, _)| stall).collect()
     }
 
     fn start_over(&mut self) {
@@ -50,17 +50,17 @@ impl Stalls {
         self.rounds = 0;
     }
 
-    pub fn forget(&mut self, seat: usize) {
-        self.latest.extract_if((seat, 0)..(seat + 1, 0), |_, _| true).for_each(drop);
+    pub fn forget(&mut self, proc: usize) {
+        self.latest.extract_if((proc, 0)..(proc + 1, 0), |_, _| true).for_each(drop);
         self.start_over();
     }
 
-    /// Takes a report, and says whether it is the one that proves a deadlock among the `living` seats.
-    pub fn hear(&mut self, seat: usize, stall: Stall, now: Instant, living: impl FnOnce() -> Vec<usize>) -> bool {
-        let sleeper = (seat, stall.thread);
-        let gist = |stall: &Stall| (stall.pid, stall.bell, stall.threads, stall.balance);
-        if self.at(seat).any(|(earlier, _)| gist(earlier) != gist(&stall)) {
-            self.forget(seat);
+    /// Takes a report, and says whether it is the one that proves a deadlock among the `living` ranks.
+    pub fn hear(&mut self, proc: usize, stall: Stall, now: Instant, living: impl FnOnce() -> Vec<usize>) -> bool {
+        let sleeper = (proc, stall.thread);
+        let gist = |stall: &Stall| (stall.pid, stall.doorbell, stall.threads, stall.balance);
+        if self.at(proc).any(|(earlier, _)| gist(earlier) != gist(&stall)) {
+            self.forget(proc);
         }
         if self.latest.insert(sleeper, (stall, now)).is_none() {
             self.start_over();
@@ -81,8 +81,8 @@ impl Stalls {
         let stalls = || self.latest.values().map(|(stall, _)| stall);
         let jobs: BTreeSet<u64> = stalls().map(|stall| stall.job).collect();
         let all_sleep =
-            |&seat: &usize| self.at(seat).next().is_some_and(|(stall, _)| stall.threads == self.at(seat).count());
-        let balances = living.iter().filter_map(|&seat| Some(self.at(seat).next()?.0.balance));
+            |&proc: &usize| self.at(proc).next().is_some_and(|(stall, _)| stall.threads == self.at(proc).count());
+        let balances = living.iter().filter_map(|&proc| Some(self.at(proc).next()?.0.balance));
         balances.fold(0, u64::wrapping_add) == 0
             && living.iter().all(all_sleep)
             && stalls().flat_map(|stall| &stall.partners).all(|job| jobs.contains(job))
@@ -93,12 +93,12 @@ impl Stalls {
 mod tests {
     use super::*;
 
-    /// How often two seats are found deadlocked in ten rounds, in which the second reports what `second` gives.
+    /// How often two ranks are found deadlocked in ten rounds, in which the second reports what `second` gives.
     fn verdicts(second: impl Fn(u32) -> Vec<Stall>) -> usize {
         let mut stalls = Stalls::default();
         let reports = (0..10)
             .flat_map(|round| [(0, asleep())].into_iter().chain(second(round).into_iter().map(|stall| (1, stall))));
-        reports.filter(|(seat, stall)| stalls.hear(*seat, stall.clone(), Instant::now(), || vec![0, 1])).count()
+        reports.filter(|(proc, stall)| stalls.hear(*proc, stall.clone(), Instant::now(), || vec![0, 1])).count()
     }
 
     fn asleep() -> Stall {
@@ -115,7 +115,7 @@ mod tests {
     fn anyone_who_could_act_prevents_a_verdict() {
         assert_eq!(verdicts(|_| vec![]), 0, "never waits");
         assert_eq!(verdicts(|round| vec![asleep(); usize::from(round < 3)]), 0, "has woken");
-        assert_eq!(verdicts(|round| vec![Stall { bell: round / 2, ..asleep() }]), 0, "is woken now and then");
+        assert_eq!(verdicts(|round| vec![Stall { doorbell: round / 2, ..asleep() }]), 0, "is woken now and then");
         assert_eq!(verdicts(|_| vec![Stall { threads: 2, ..asleep() }]), 0, "has another thread");
         assert_eq!(verdicts(|_| vec![Stall { partners: vec![7], ..asleep() }]), 0, "knows another job");
         assert_eq!(verdicts(|_| vec![Stall { balance: 1, ..asleep() }]), 0, "has a packet on its way");

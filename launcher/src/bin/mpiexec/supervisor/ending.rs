@@ -3,34 +3,16 @@
 use std::time::{Duration, Instant};
 
 use tercet::config;
-
 use tercet::platform::signals::{self, Signal};
 
-use super::{LINGER, Supervisor};
-use crate::Failure;
-use crate::remote::parcel::Parcel;
+use super::state::{Ending, Reason, Step, Supervisor};
+use crate::failure::Failure;
+use crate::remote::frame::Frame;
 
+/// How long to wait for output from processes that outlive their ranks, such as a `tee`.
+pub const LINGER: Duration = Duration::from_secs(1);
 /// Ranks often fail together, and the one that explains why may not be the first.
 const LAST_WORDS: Duration = Duration::from_millis(100);
-
-pub enum Reason {
-    /// The roster has it.
-    Fault,
-    Signal(Signal),
-    Failure(Failure),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    Terminate(Instant),
-    Kill(Instant),
-    Done,
-}
-
-pub struct Ending {
-    reason: Reason,
-    step: Step,
-}
 
 impl Ending {
     pub fn next_step(&self) -> Option<Instant> {
@@ -71,7 +53,7 @@ impl Supervisor {
     /// The exit status and what to say.
     fn verdict(&self) -> Option<(u8, String)> {
         match self.ending.as_ref().map(|ending| &ending.reason) {
-            None | Some(Reason::Fault) => self.roster.verdict(),
+            None | Some(Reason::Fault) => self.table.verdict(),
             Some(Reason::Failure(failure)) => Some((failure.status, failure.message.clone())),
             Some(Reason::Signal(signal)) => {
                 Some((128 + signal.number as u8, format!("the job was ended by {}", signals::describe(signal.number))))
@@ -81,11 +63,11 @@ impl Supervisor {
 
     /// Every process of the job. One that spawned it is left alone once it is done with MPI.
     fn signal_all(&self, signal: &Signal) {
-        self.tell_agents(&Parcel::Signal { number: signal.number, ranks_only: false });
+        self.tell_proxies(&Frame::Signal { number: signal.number, ranks_only: false });
         if !signal.from_keyboard {
             self.node.signal_all(signal.number);
-            let spawner = self.roster.seats.first().filter(|seat| self.node.guests > 0 && seat.active);
-            spawner.and_then(|seat| seat.member).inspect(|&pid| signals::send(pid, signal.number));
+            let spawner = self.table.procs.first().filter(|proc| self.node.guests > 0 && proc.active);
+            spawner.and_then(|proc| proc.member).inspect(|&pid| signals::send(pid, signal.number));
         }
     }
 
@@ -109,29 +91,29 @@ impl Supervisor {
         }
         self.ending.iter_mut().for_each(|ending| ending.step = step);
         self.signal_all(&signal);
-        self.abandon_agents(false);
+        self.abandon_proxies(false);
         if step == Step::Done {
             // Nothing survives SIGKILL, so neither forked children nor a silent host are waited for.
-            self.switchboard.lines.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.hang_up(id));
-            self.roster.seats.iter_mut().filter(|seat| seat.host.is_some()).for_each(|seat| seat.child = None);
+            self.connections.open.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.hang_up(id));
+            self.table.procs.iter_mut().filter(|proc| proc.host.is_some()).for_each(|proc| proc.child = None);
         }
     }
 
-    /// Agents send the last of their ranks' output and exit.
-    fn dismiss_agents(&mut self) {
-        self.tell_agents(&Parcel::Finish { went_well: self.ending.is_none() });
+    /// Proxies send the last of their ranks' output and exit.
+    fn dismiss_proxies(&mut self) {
+        self.tell_proxies(&Frame::Finish { went_well: self.ending.is_none() });
         let mut give_up = None;
-        while self.has_agents() && give_up.is_none_or(|time| Instant::now() < time) {
+        while self.has_proxies() && give_up.is_none_or(|time| Instant::now() < time) {
             give_up = self.ending.as_ref().map(|_| give_up.unwrap_or_else(|| Instant::now() + 2 * LINGER));
             self.serve(give_up);
         }
-        self.abandon_agents(true);
+        self.abandon_proxies(true);
     }
 
     /// After the last rank: clears up, says what went wrong, and returns the exit status.
     pub(super) fn finish(mut self) -> u8 {
         self.node.close(self.ending.is_none());
-        self.dismiss_agents();
+        self.dismiss_proxies();
         self.output.close();
         let verdict = self.verdict();
         verdict.iter().for_each(|(_, message)| self.output.say(message));
@@ -147,14 +129,14 @@ impl Supervisor {
             self.serve(give_up);
         }
         if let Some(cause) = self.output.failure() {
-            crate::complain(&format!("some output was lost: {cause}"));
+            crate::failure::complain(&format!("some output was lost: {cause}"));
         }
         // A shell stops its loop only if its child died of the Ctrl-C.
         if interruption == Some(libc::SIGINT) {
             signals::unblock_all();
             signals::send(std::process::id(), libc::SIGINT);
         }
-        let ran_elsewhere = self.saw_other_mpi && self.roster.seats.iter().any(|seat| seat.joins == 0);
+        let ran_elsewhere = self.saw_other_mpi && self.table.procs.iter().any(|proc| proc.joins == 0);
         let is_incomplete = self.output.failure().is_some() || !self.output.is_written();
         verdict.map_or((ran_elsewhere || is_incomplete).into(), |(status, _)| status)
     }

@@ -1,71 +1,44 @@
 //! The event loop that runs from the first rank's start to the last one's end.
 
-mod agents;
-mod calls;
 mod ending;
+mod proxies;
 mod reports;
+mod requests;
 mod starting;
+mod state;
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ending::{Ending, Reason};
+use ending::LINGER;
+pub use state::Supervisor;
+use state::{Ending, Event, Reason};
 use tercet::platform::poll::Watch;
 use tercet::platform::signals::{Signal, Signals};
 
+use crate::connections::Connections;
 use crate::node::Node;
 use crate::options::Options;
 use crate::other_mpi;
-use crate::output::{self, Output};
-use crate::remote::parcel::Parcel;
-use crate::roster::Roster;
+use crate::output::Output;
+use crate::process_table::ProcessTable;
+use crate::remote::frame::Frame;
 use crate::stalls::Stalls;
-use crate::switchboard::{LineId, Switchboard};
 
 const FATAL_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 const FORWARDED_SIGNALS: [i32; 2] = [libc::SIGUSR1, libc::SIGUSR2];
-/// How long to wait for output from processes that outlive their ranks, such as a `tee`.
-const LINGER: Duration = Duration::from_secs(1);
-
-enum Event {
-    Output(output::Ready),
-    Call(Option<LineId>),
-    Decoy,
-    Signal,
-    Agent,
-    Input,
-}
-
-pub struct Supervisor {
-    options: Options,
-    node: Node,
-    remotes: Vec<agents::RemoteHost>,
-    input: Option<agents::Input>,
-    roster: Roster,
-    stalls: Stalls,
-    worlds: Vec<calls::World>,
-    switchboard: Switchboard,
-    output: Output,
-    signals: Signals,
-    began: Instant,
-
-    saw_other_mpi: bool,
-    ending: Option<Ending>,
-}
-
 impl Supervisor {
     pub fn new(options: Options) -> io::Result<Self> {
-        let switchboard = Switchboard::new()?;
+        let connections = Connections::new()?;
         Ok(Self {
             options,
-            node: Node::new(&switchboard.name)?,
+            node: Node::new(&connections.name)?,
             remotes: Vec::new(),
             input: None,
-            roster: Roster::default(),
+            table: ProcessTable::default(),
             stalls: Stalls::default(),
             worlds: Vec::new(),
-
-            switchboard,
+            connections,
             output: Output::new()?,
             signals: Signals::catch(&[&FATAL_SIGNALS[..], &FORWARDED_SIGNALS].concat())?,
             began: Instant::now(),
@@ -78,7 +51,7 @@ impl Supervisor {
     pub fn run(mut self) -> u8 {
         let mut linger_until = None;
         loop {
-            let is_running = self.roster.living() > 0;
+            let is_running = self.table.has_living();
             linger_until = (!is_running).then(|| linger_until.unwrap_or_else(|| Instant::now() + LINGER));
             if linger_until.is_some_and(|time| !self.output.has_writers() || Instant::now() >= time) {
                 return self.finish();
@@ -86,17 +59,17 @@ impl Supervisor {
             let time_limit = self.options.timeout.filter(|_| is_running && self.ending.is_none());
             let time_limit = time_limit.map(|limit| self.began + limit);
             let step = self.ending.as_ref().and_then(Ending::next_step);
-            let patrol = self.node.next_patrol.filter(|_| is_running);
-            self.serve([time_limit, step, patrol, linger_until].into_iter().flatten().min());
+            let scan = self.node.next_scan.filter(|_| is_running);
+            self.serve([time_limit, step, scan, linger_until].into_iter().flatten().min());
             let now = Instant::now();
-            if self.roster.fault.is_some() {
+            if self.table.fault.is_some() {
                 self.end(Reason::Fault);
             } else if time_limit.is_some_and(|limit| now >= limit) {
                 self.reach_time_limit();
             }
             self.step_towards_end(now);
-            if self.roster.living() > 0
-                && let Some(warning) = self.node.patrol(|seat| self.roster.seats[seat].joins > 0)
+            if self.table.has_living()
+                && let Some(warning) = self.node.scan(|proc| self.table.procs[proc].joins > 0)
             {
                 self.saw_other_mpi = true;
                 self.output.say(&warning);
@@ -106,23 +79,24 @@ impl Supervisor {
 
     /// Waits for events, at most until `deadline`, and handles them.
     fn serve(&mut self, deadline: Option<Instant>) {
-        let mut watch = Watch::default();
-        self.output.watch(&mut watch, Event::Output);
+        let mut poll_set = Watch::default();
+        self.output.register(&mut poll_set, Event::Output);
         // A Ctrl-C has to be seen before the hang-ups that it causes.
-        watch.readable(&self.signals, Event::Signal);
-        self.switchboard.watch(&mut watch, self.ending.as_ref().is_none_or(Ending::admits_ranks), Event::Call);
+        poll_set.readable(&self.signals, Event::Signal);
+        self.connections.register(&mut poll_set, self.ending.as_ref().is_none_or(Ending::admits_ranks), Event::Call);
         if let Some(decoy) = self.node.decoy().filter(|_| self.ending.is_none()) {
-            watch.readable(decoy, Event::Decoy);
+            poll_set.readable(decoy, Event::Decoy);
         }
-        let deadline = [deadline, self.output.deadline(), self.watch_agents(&mut watch)].into_iter().flatten().min();
-        for event in watch.wait(deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))) {
+        let deadline =
+            [deadline, self.output.deadline(), self.register_proxies(&mut poll_set)].into_iter().flatten().min();
+        for event in poll_set.wait(deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))) {
             match event {
                 Event::Output(ready) => self.output.serve(ready),
                 Event::Call(None) => self.accept(),
-                Event::Call(Some(line)) => self.listen(line),
+                Event::Call(Some(connection)) => self.listen(connection),
                 Event::Decoy => self.fail(other_mpi::called_for_hydra()),
                 Event::Input => self.forward_input(),
-                Event::Agent => {}
+                Event::Proxy => {}
                 Event::Signal => {
                     while let Some(signal) = self.signals.take() {
                         self.on_signal(signal);
@@ -130,22 +104,22 @@ impl Supervisor {
                 }
             }
         }
-        self.hear_agents();
+        self.hear_proxies();
         self.output.advance();
-        self.answer_agents();
+        self.answer_proxies();
     }
 
     fn on_signal(&mut self, signal: Signal) {
         if signal.number == libc::SIGCHLD {
-            while let Some((seat, status)) = self.node.reap() {
-                self.hear_last_words(seat);
-                self.roster.child_ended(seat, status);
+            while let Some((proc, status)) = self.node.reap() {
+                self.hear_last_words(proc);
+                self.table.child_ended(proc, status);
             }
         } else if FATAL_SIGNALS.contains(&signal.number) {
             self.end(Reason::Signal(signal));
         } else {
-            self.node.signal_ranks(signal.number, |seat| self.roster.seats[seat].member);
-            self.tell_agents(&Parcel::Signal { number: signal.number, ranks_only: true });
+            self.node.signal_ranks(signal.number, |proc| self.table.procs[proc].member);
+            self.tell_proxies(&Frame::Signal { number: signal.number, ranks_only: true });
         }
     }
 }

@@ -13,19 +13,19 @@ use tercet::boot::Program;
 use tercet::boot::abi::Abi;
 use tercet_launcher::install::{Install, path_list};
 
-use crate::Failure;
 use crate::detect::{Finding, detect};
 use crate::environment::{Environment, Search};
+use crate::failure::Failure;
 use crate::options::App;
 
-pub struct Recipe {
+pub struct Exec {
     program: Program,
     file: PathBuf,
     directory: Option<PathBuf>,
     environment: Environment,
 }
 
-impl Recipe {
+impl Exec {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.file);
         // Python finds its environment by a bare name only if PATH leads to it.
@@ -50,7 +50,7 @@ impl Preparer {
     }
 
     /// `caller` is where the program was asked for, unless that is this process's working directory.
-    pub fn prepare(&self, app: &App, caller: Option<&Path>) -> Result<Recipe, Failure> {
+    pub fn prepare(&self, app: &App, caller: Option<&Path>) -> Result<Exec, Failure> {
         let program = app.program.clone();
         let mut environment = Environment::new(&program.env);
 
@@ -75,7 +75,7 @@ impl Preparer {
         // Output that waits in a rank's buffer is lost when the job is killed.
         environment.set_default("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
         environment.set_default("PYTHONUNBUFFERED", "1");
-        Ok(Recipe { program, file, directory, environment })
+        Ok(Exec { program, file, directory, environment })
     }
 
     /// Makes the loader take Tercet's libraries for every MPI's.

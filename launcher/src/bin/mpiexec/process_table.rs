@@ -1,5 +1,6 @@
 //! What mpiexec knows about each rank, and which events are faults. Makes no system call.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -9,9 +10,9 @@ use tercet::platform::signals;
 /// Stands for the id of a process on another host. No signal is ever sent to it.
 pub const REMOTE: u32 = 0;
 
-/// The place of one rank. A wrapper script may run several MPI programs in it, one after another.
+/// One rank, known everywhere by its index in the table. A wrapper script may run several MPI programs in it, one after another.
 #[derive(Default)]
-pub struct Seat {
+pub struct Proc {
     /// 0 for the job on the command line; spawned jobs follow.
     pub world: usize,
     pub rank: u32,
@@ -30,7 +31,7 @@ pub struct Seat {
     pub active: bool,
 }
 
-impl Seat {
+impl Proc {
     pub fn new(world: usize, rank: u32, app_number: u32, program: String) -> Self {
         Self { world, rank, app_number, program, ..Self::default() }
     }
@@ -71,94 +72,99 @@ pub enum Cause {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fault {
-    pub seat: usize,
+    pub proc: usize,
     cause: Cause,
 }
 
 #[derive(Default)]
-pub struct Roster {
-    pub seats: Vec<Seat>,
-    /// The seats of each world.
+pub struct ProcessTable {
+    pub procs: Vec<Proc>,
+    /// The ranks of each world.
     pub worlds: Vec<Range<usize>>,
+    /// For each world, the most joins and starts of any rank.
+    furthest: BTreeMap<usize, (usize, usize)>,
     /// The first one; later ones are its consequences.
     pub fault: Option<Fault>,
 }
 
-impl Roster {
-    fn blame(&mut self, seat: usize, cause: Cause) {
-        self.fault.get_or_insert(Fault { seat, cause });
+impl ProcessTable {
+    fn blame(&mut self, proc: usize, cause: Cause) {
+        self.fault.get_or_insert(Fault { proc, cause });
     }
 
-    pub fn joined(&mut self, seat: usize, pid: u32) {
-        self.seats[seat].member = Some(pid);
-        self.seats[seat].joins += 1;
-        self.look_for_absentee(seat);
+    pub fn joined(&mut self, proc: usize, pid: u32) {
+        self.procs[proc].member = Some(pid);
+        self.procs[proc].joins += 1;
+        self.look_for_absentee(proc);
     }
 
-    pub fn set_active(&mut self, seat: usize, active: bool) {
-        self.seats[seat].active = active;
+    pub fn set_active(&mut self, proc: usize, active: bool) {
+        self.procs[proc].active = active;
         if active {
-            self.seats[seat].starts += 1;
-            self.look_for_absentee(seat);
+            self.procs[proc].starts += 1;
+            self.look_for_absentee(proc);
         }
     }
 
-    pub fn aborted(&mut self, seat: usize, status: u8) {
-        self.blame(seat, Cause::Aborted(status));
+    pub fn aborted(&mut self, proc: usize, status: u8) {
+        self.blame(proc, Cause::Aborted(status));
     }
 
-    pub fn left(&mut self, seat: usize) {
-        self.seats[seat].member = None;
-        if std::mem::take(&mut self.seats[seat].active) {
-            self.blame(seat, Cause::Unfinalized);
+    pub fn left(&mut self, proc: usize) {
+        self.procs[proc].member = None;
+        if std::mem::take(&mut self.procs[proc].active) {
+            self.blame(proc, Cause::Unfinalized);
         }
-        self.look_for_absentee(seat);
+        self.look_for_absentee(proc);
     }
 
     pub fn child_ended(&mut self, index: usize, status: ExitStatus) {
-        let seat = &mut self.seats[index];
-        (seat.child, seat.ended) = (None, Some(status));
-        if status.signal().is_some() || seat.has_failed() && (seat.joins == 0 || seat.active) {
+        let proc = &mut self.procs[index];
+        (proc.child, proc.ended) = (None, Some(status));
+        if status.signal().is_some() || proc.has_failed() && (proc.joins == 0 || proc.active) {
             self.blame(index, Cause::Failed);
-        } else if seat.joins == 0 && seat.world > 0 {
+        } else if proc.joins == 0 && proc.world > 0 {
             self.blame(index, Cause::Absent);
         }
         self.look_for_absentee(index);
     }
 
     /// A rank that is gone for good, while others of its world went further in MPI and will wait for it.
-    fn look_for_absentee(&mut self, of_seat: usize) {
-        let world = self.worlds[self.seats[of_seat].world].clone();
-        let most = |count: fn(&Seat) -> usize| self.seats[world.clone()].iter().map(count).max().unwrap_or(0);
-        let (joins, starts) = (most(|seat| seat.joins), most(|seat| seat.starts));
-        let fault = world.into_iter().find_map(|index| match &self.seats[index] {
-            seat if seat.ended.is_none() || seat.member.is_some() => None,
-            seat if seat.joins < joins => Some((index, Cause::Absent)),
-            seat => (seat.has_failed() && seat.starts < starts).then_some((index, Cause::Failed)),
+    fn look_for_absentee(&mut self, of_proc: usize) {
+        let proc = &self.procs[of_proc];
+        let furthest = self.furthest.entry(proc.world).or_default();
+        let (joins, starts) = (furthest.0.max(proc.joins), furthest.1.max(proc.starts));
+        // Only the first rank to go further can leave others behind.
+        let is_first = std::mem::replace(furthest, (joins, starts)) != (joins, starts);
+        let mut suspects = if is_first { self.worlds[proc.world].clone() } else { of_proc..of_proc + 1 };
+        let fault = suspects.find_map(|index| match &self.procs[index] {
+            proc if proc.ended.is_none() || proc.member.is_some() => None,
+            proc if proc.joins < joins => Some((index, Cause::Absent)),
+            proc => (proc.has_failed() && proc.starts < starts).then_some((index, Cause::Failed)),
         });
-        fault.inspect(|&(seat, cause)| self.blame(seat, cause));
+        fault.inspect(|&(proc, cause)| self.blame(proc, cause));
     }
 
-    pub fn living(&self) -> usize {
-        self.seats.iter().filter(|seat| seat.is_living()).count()
+    pub fn has_living(&self) -> bool {
+        self.procs.iter().any(Proc::is_living)
     }
 
     /// The fault, or else the lowest rank that finalized and then exited with a failure status.
     pub fn verdict(&self) -> Option<(u8, String)> {
-        let failed = || self.seats.iter().position(Seat::has_failed).map(|seat| Fault { seat, cause: Cause::Failed });
-        let Fault { seat, cause } = self.fault.or_else(failed)?;
-        let (seat, status) = (&self.seats[seat], self.seats[seat].status());
-        let ending = if seat.ended.is_some() { format!("exited with status {status}") } else { "ended".into() };
-        let how = match (cause, seat.ended.and_then(|status| status.signal())) {
+        let failed = || self.procs.iter().position(Proc::has_failed).map(|proc| Fault { proc, cause: Cause::Failed });
+        let Fault { proc, cause } = self.fault.or_else(failed)?;
+        let (proc, status) = (&self.procs[proc], self.procs[proc].status());
+        let ending = if proc.ended.is_some() { format!("exited with status {status}") } else { "ended".into() };
+        let how = match (cause, proc.ended.and_then(|status| status.signal())) {
             (Cause::Aborted(status), _) => {
-                return Some((status, format!("{} aborted the job with status {status}", seat.name())));
+                return Some((status, format!("{} aborted the job with status {status}", proc.name())));
             }
             (_, Some(signal)) => format!("was killed by {}", signals::describe(signal)),
             (Cause::Unfinalized, _) => format!("{ending} without calling MPI_Finalize"),
             (Cause::Absent, _) => format!("{ending} without calling MPI_Init, which other ranks called"),
             (Cause::Failed, _) => ending,
         };
-        Some((status.max(1), format!("{} {how}", seat.name())))
+        Some((status.max(1), format!("{} {how}", proc.name())))
     }
 }
 
@@ -168,19 +174,19 @@ mod tests {
 
     /// Plays a story of two ranks: j joins, s starts, f finalizes, l leaves, 0 and 3 exit so, k is killed.
     fn verdict(story: &str) -> (bool, Option<(u8, String)>) {
-        let seats = (0..2).map(|rank| Seat::new(0, rank, 0, "p".into())).collect();
-        let mut roster = Roster { seats, worlds: std::iter::once(0..2).collect(), fault: None };
-        for (seat, events) in story.split(' ').map(|turn| turn.split_once(':').unwrap()) {
-            let seat = seat.parse().unwrap();
+        let procs = (0..2).map(|rank| Proc::new(0, rank, 0, "p".into())).collect();
+        let mut table = ProcessTable { procs, worlds: std::iter::once(0..2).collect(), ..ProcessTable::default() };
+        for (proc, events) in story.split(' ').map(|turn| turn.split_once(':').unwrap()) {
+            let proc = proc.parse().unwrap();
             events.chars().for_each(|event| match event {
-                'j' => roster.joined(seat, 1),
-                's' | 'f' => roster.set_active(seat, event == 's'),
-                'l' => roster.left(seat),
-                'k' => roster.child_ended(seat, ExitStatus::from_raw(9)),
-                code => roster.child_ended(seat, ExitStatus::from_raw((code.to_digit(10).unwrap() as i32) << 8)),
+                'j' => table.joined(proc, 1),
+                's' | 'f' => table.set_active(proc, event == 's'),
+                'l' => table.left(proc),
+                'k' => table.child_ended(proc, ExitStatus::from_raw(9)),
+                code => table.child_ended(proc, ExitStatus::from_raw((code.to_digit(10).unwrap() as i32) << 8)),
             });
         }
-        (roster.fault.is_some(), roster.verdict())
+        (table.fault.is_some(), table.verdict())
     }
 
     #[test]

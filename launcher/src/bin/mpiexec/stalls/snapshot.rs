@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tercet::boot::stall::{Item, Role, Stall};
 
-use crate::roster::{Roster, Seat};
+use crate::process_table::{Proc, ProcessTable};
 
 const MOST_LINES: usize = 24;
 const MOST_ITEMS: usize = 3;
@@ -12,9 +12,9 @@ const MOST_RANGES: usize = 6;
 /// So few ranks get a line each, unless they wait for the same peers.
 const FEW: usize = 4;
 
-pub struct Picture<'a> {
-    pub(super) roster: &'a Roster,
-    /// The waiting threads of each seat.
+pub struct Snapshot<'a> {
+    pub(super) table: &'a ProcessTable,
+    /// The waiting threads of each rank.
     pub(super) stalls: Vec<Vec<&'a Stall>>,
     worlds_of_jobs: BTreeMap<u64, usize>,
 }
@@ -22,13 +22,13 @@ pub struct Picture<'a> {
 /// One waiting thread, or one rank that is not waiting.
 #[derive(Clone)]
 struct Row<'a> {
-    seat: usize,
+    proc: usize,
     stall: Option<&'a Stall>,
     items: Vec<&'a Item>,
 }
 
-fn activity(seat: &Seat) -> &'static str {
-    match (seat.is_living(), seat.active, seat.starts) {
+fn activity(proc: &Proc) -> &'static str {
+    match (proc.is_living(), proc.active, proc.starts) {
         (false, ..) => "exited",
         (true, true, _) => "running",
         (true, false, 0) => "running, before MPI_Init",
@@ -60,33 +60,32 @@ fn item_words(item: &Item, peer: &str) -> String {
     }
 }
 
-impl<'a> Picture<'a> {
-    pub fn new(roster: &'a Roster, stalls_at: impl Fn(usize) -> Vec<&'a Stall>) -> Self {
-        let stalls: Vec<_> = (0..roster.seats.len()).map(stalls_at).collect();
-        let jobs =
-            stalls.iter().zip(&roster.seats).filter_map(|(stalls, seat)| Some((stalls.first()?.job, seat.world)));
-        Self { roster, worlds_of_jobs: jobs.collect(), stalls }
+impl<'a> Snapshot<'a> {
+    pub fn new(table: &'a ProcessTable, stalls_at: impl Fn(usize) -> Vec<&'a Stall>) -> Self {
+        let stalls: Vec<_> = (0..table.procs.len()).map(stalls_at).collect();
+        let jobs = stalls.iter().zip(&table.procs).filter_map(|(stalls, proc)| Some((stalls.first()?.job, proc.world)));
+        Self { table, worlds_of_jobs: jobs.collect(), stalls }
     }
 
-    /// The seat of an item's peer, if it names one of ours.
+    /// The rank of an item's peer, if it names one of ours.
     pub(super) fn peer_of(&self, item: &Item) -> Option<usize> {
         let (job, rank) = item.peer?;
-        self.roster.worlds[*self.worlds_of_jobs.get(&job)?].clone().nth(rank as usize)
+        self.table.worlds[*self.worlds_of_jobs.get(&job)?].clone().nth(rank as usize)
     }
 
-    /// Such as `ranks 0-3,7`, for rising seats of one world.
-    pub(super) fn name(&self, seats: &[usize]) -> String {
-        let rank = |seat: usize| self.roster.seats[seat].rank;
+    /// Such as `ranks 0-3,7`, for rising ranks of one world.
+    pub(super) fn name(&self, procs: &[usize]) -> String {
+        let rank = |proc: usize| self.table.procs[proc].rank;
         let range = |run: &[usize]| match *run {
             [first, .., last] => format!("{}-{}", rank(first), rank(last)),
             _ => rank(run[0]).to_string(),
         };
-        let mut ranges: Vec<_> = seats.chunk_by(|a, b| a + 1 == *b).take(MOST_RANGES + 1).map(range).collect();
+        let mut ranges: Vec<_> = procs.chunk_by(|a, b| a + 1 == *b).take(MOST_RANGES + 1).map(range).collect();
         if let Some(surplus) = ranges.get_mut(MOST_RANGES) {
-            *surplus = format!("... ({} in all)", seats.len());
+            *surplus = format!("... ({} in all)", procs.len());
         }
-        let ranks = format!("rank{} {}", if seats.len() > 1 { "s" } else { "" }, ranges.join(","));
-        match self.roster.seats[seats[0]].world {
+        let ranks = format!("rank{} {}", if procs.len() > 1 { "s" } else { "" }, ranges.join(","));
+        match self.table.procs[procs[0]].world {
             0 => ranks,
             world => format!("{ranks} of spawned job {world}"),
         }
@@ -97,14 +96,14 @@ impl<'a> Picture<'a> {
         let first = rows[0].items[index];
         if rows.iter().all(|row| row.items[index].peer == first.peer) {
             let outsider = if first.peer.is_some() { "a process of another job" } else { "any rank" };
-            return self.peer_of(first).map_or(outsider.into(), |seat| self.name(&[seat]));
+            return self.peer_of(first).map_or(outsider.into(), |proc| self.name(&[proc]));
         }
-        let world = &self.roster.worlds[self.roster.seats[rows[0].seat].world];
+        let world = &self.table.worlds[self.table.procs[rows[0].proc].world];
         let size = world.len();
         let distance = |row: &Row| {
             self.peer_of(row.items[index])
                 .filter(|peer| world.contains(peer))
-                .map(|peer| (peer + size - row.seat) % size)
+                .map(|peer| (peer + size - row.proc) % size)
         };
         match distance(&rows[0]).filter(|&first| rows.iter().all(|row| distance(row) == Some(first))) {
             Some(ahead) if ahead <= size / 2 => format!("its own rank + {ahead}"),
@@ -114,13 +113,13 @@ impl<'a> Picture<'a> {
     }
 
     fn line(&self, rows: &[Row], source_line: &mut impl FnMut(&str) -> String) -> String {
-        let mut seats: Vec<_> = rows.iter().map(|row| row.seat).collect();
-        seats.dedup();
-        let Row { seat, stall, items } = &rows[0];
+        let mut procs: Vec<_> = rows.iter().map(|row| row.proc).collect();
+        procs.dedup();
+        let Row { proc, stall, items } = &rows[0];
         let Some(stall) = stall else {
-            return format!("  {}: {}", self.name(&seats), activity(&self.roster.seats[*seat]));
+            return format!("  {}: {}", self.name(&procs), activity(&self.table.procs[*proc]));
         };
-        let mut text = format!("  {}: in {} at {}", self.name(&seats), stall.call, source_line(&stall.place));
+        let mut text = format!("  {}: in {} at {}", self.name(&procs), stall.call, source_line(&stall.place));
         for (index, item) in items.iter().enumerate().take(MOST_ITEMS) {
             text += &format!(
                 "{}{}",
@@ -136,14 +135,14 @@ impl<'a> Picture<'a> {
 
     fn folded(&self) -> Vec<Vec<Row<'a>>> {
         let mut alike = BTreeMap::<_, Vec<Row>>::new();
-        for (seat, (stalls, facts)) in self.stalls.iter().zip(&self.roster.seats).enumerate() {
+        for (proc, (stalls, facts)) in self.stalls.iter().zip(&self.table.procs).enumerate() {
             for stall in stalls.iter().copied().map(Some).chain(stalls.is_empty().then_some(None)) {
                 let items = stall.map(shown).unwrap_or_default();
                 let outline: Vec<_> =
                     items.iter().take(MOST_ITEMS).map(|item| (item.role, &item.object, item.tag)).collect();
                 let call = stall.map(|stall| (&stall.call, &stall.place));
                 alike.entry((facts.world, activity(facts), call, outline)).or_default().push(Row {
-                    seat,
+                    proc,
                     stall,
                     items,
                 });
@@ -160,12 +159,12 @@ impl<'a> Picture<'a> {
                 groups.push(rows);
             }
         }
-        groups.sort_by_key(|rows| rows[0].seat);
+        groups.sort_by_key(|rows| rows[0].proc);
         groups
     }
 
     /// `source_line` turns a caller's place into words. It is asked once for each.
-    pub fn draw(&self, source_line: impl Fn(&str) -> String) -> String {
+    pub fn render(&self, source_line: impl Fn(&str) -> String) -> String {
         let mut known = BTreeMap::new();
         let mut source_line = |place: &str| known.entry(place.to_owned()).or_insert_with(|| source_line(place)).clone();
         let groups = self.folded();
@@ -183,9 +182,9 @@ mod tests {
 
     #[test]
     fn a_ring_of_a_thousand_ranks_folds_into_one_line() {
-        let mut roster = Roster::default();
-        roster.seats.extend((0..1000).map(|rank| Seat::new(0, rank, 0, "ring".into())));
-        roster.worlds.push(0..1000);
+        let mut table = ProcessTable::default();
+        table.procs.extend((0..1000).map(|rank| Proc::new(0, rank, 0, "ring".into())));
+        table.worlds.push(0..1000);
         let receive =
             |from| Item { role: Role::Receives, context: 1, object: "C".into(), peer: Some((0, from)), tag: None };
         let stall = |rank: u32| Stall {
@@ -194,11 +193,14 @@ mod tests {
             ..Stall::default()
         };
         let stalls: Vec<_> = (0..1000).map(stall).collect();
-        let picture = Picture::new(&roster, |seat| vec![&stalls[seat]]);
+        let snapshot = Snapshot::new(&table, |proc| vec![&stalls[proc]]);
         assert_eq!(
-            picture.draw(|_| "ring.c:9".into()),
+            snapshot.render(|_| "ring.c:9".into()),
             "  ranks 0-999: in MPI_Recv at ring.c:9, waiting for a message from its own rank - 1 with any tag on C"
         );
-        assert_eq!(picture.causes(), ["1000 ranks wait for each other in a cycle: 0 -> 999 -> 998 -> 997 -> ... -> 0"]);
+        assert_eq!(
+            snapshot.causes(),
+            ["1000 ranks wait for each other in a cycle: 0 -> 999 -> 998 -> 997 -> ... -> 0"]
+        );
     }
 }

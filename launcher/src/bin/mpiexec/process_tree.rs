@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use tercet::boot::control::SOCKET_VARIABLE;
 use tercet::platform::{process, signals};
 
-pub const WATCHDOG_FLAG: &str = "--watch-over";
+pub const WATCHDOG_FLAG: &str = "--watchdog";
 
-pub struct Family {
+pub struct ProcessTree {
     socket_name: String,
 }
 
-impl Family {
+impl ProcessTree {
     pub fn new(socket_name: &str) -> Self {
         Self { socket_name: socket_name.into() }
     }
@@ -62,5 +62,5 @@ impl Family {
 
 pub fn be_watchdog(socket_name: &str) {
     _ = io::stdin().read(&mut [0]);
-    Family::new(socket_name).kill();
+    ProcessTree::new(socket_name).kill();
 }

@@ -1,4 +1,4 @@
-//! mpiexec's agent on another host. If it loses mpiexec, it kills its ranks.
+//! mpiexec's proxy on another host. If it loses mpiexec, it kills its ranks.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,14 +16,13 @@ use tercet::platform::poll::{self, Watch};
 use tercet::platform::process;
 use tercet::platform::signals::Signals;
 
-use super::parcel::Parcel;
+use super::frame::Frame;
 use super::relay::{Loss, Outbox, Relay};
-use crate::node::{Batch, Node, Plumbing, Slot};
-use crate::switchboard::{Heard, LineId, Switchboard};
-use crate::{Failure, other_mpi};
+use crate::connections::{ConnectionId, Connections, Heard};
+use crate::failure::Failure;
+use crate::node::{Launch, Node, Slot, Streams};
+use crate::other_mpi;
 
-/// Followed by TERCET_NODE_TIMEOUT's value, since ssh passes on no variables.
-pub const AGENT_FLAG: &str = "--agent";
 /// Output that may be on its way. Past it ranks wait, and control messages still get through.
 const OUTPUT_WINDOW: usize = 512 << 10;
 /// Variables that describe a host or a login, and so are not taken from mpiexec's.
@@ -31,7 +30,7 @@ const OWN_VARIABLES: [&str; 3] = ["HOSTNAME", "SSH_", "SLURM"];
 
 enum Event {
     Output((usize, usize)),
-    Call(Option<LineId>),
+    Call(Option<ConnectionId>),
     Decoy,
     Other,
 }
@@ -49,7 +48,7 @@ fn pipe() -> Result<(PipeReader, PipeWriter), Error> {
     io::pipe().map_err(|cause| Error::from_os("make a pipe", &cause))
 }
 
-impl Plumbing for Pipes {
+impl Streams for Pipes {
     fn input(&mut self) -> Result<Stdio, Error> {
         let (reader, writer) = pipe()?;
         self.input = Some(writer);
@@ -58,25 +57,25 @@ impl Plumbing for Pipes {
 
     fn output(&mut self, slot: Slot, stream: usize) -> Result<PipeWriter, Error> {
         let (reader, writer) = pipe()?;
-        self.outputs.insert((slot.seat, stream), reader);
+        self.outputs.insert((slot.proc, stream), reader);
         Ok(writer)
     }
 
     fn note(&mut self, text: String) {
-        self.outbox.send(&Parcel::Note { text, of_other_mpi: false });
+        self.outbox.send(&Frame::Note { text, of_other_mpi: false });
     }
 }
 
 impl Pipes {
-    fn forward_output(&mut self, (seat, stream): (usize, usize)) {
-        let Some(pipe) = self.outputs.get_mut(&(seat, stream)) else { return };
+    fn forward_output(&mut self, (proc, stream): (usize, usize)) {
+        let Some(pipe) = self.outputs.get_mut(&(proc, stream)) else { return };
         let mut piece = [0; 64 << 10];
         if let Ok(length @ 1..) = pipe.read(&mut piece) {
             self.output_under_way += length;
-            self.outbox.send(&Parcel::Output { seat, stream, bytes: piece[..length].into() });
+            self.outbox.send(&Frame::Output { proc, stream, bytes: piece[..length].into() });
         } else {
-            self.outputs.remove(&(seat, stream));
-            self.outbox.send(&Parcel::StreamClosed { seat, stream });
+            self.outputs.remove(&(proc, stream));
+            self.outbox.send(&Frame::StreamClosed { proc, stream });
         }
     }
 
@@ -89,37 +88,37 @@ impl Pipes {
                 Err(_) => self.input = None,
             }
             if self.unwritten_input.is_empty() {
-                self.outbox.send(&Parcel::InputTaken);
+                self.outbox.send(&Frame::InputTaken);
             }
         }
     }
 }
 
-pub struct Agent {
+pub struct Proxy {
     relay: Relay,
     node: Node,
-    switchboard: Switchboard,
+    connections: Connections,
     signals: Signals,
     pipes: Pipes,
     /// This node's memory for each job.
     segments: BTreeMap<u64, MemoryFile>,
-    /// The seat that each line asked for; it has it once it is welcomed.
-    claims: BTreeMap<LineId, usize>,
+    /// The rank that each connection asked for; it has it once it is welcomed.
+    claims: BTreeMap<ConnectionId, usize>,
     joined: BTreeSet<usize>,
     is_finishing: bool,
 }
 
-impl Agent {
+impl Proxy {
     pub fn new() -> io::Result<Self> {
         let own = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned();
         let relay = Relay::new(own(&io::stdin())?.into(), own(&io::stdout())?.into());
-        let switchboard = Switchboard::new()?;
+        let connections = Connections::new()?;
         let (outbox, (input, unwritten_input, outputs, output_under_way)) = (relay.outbox.clone(), Default::default());
         Ok(Self {
             pipes: Pipes { outbox, input, unwritten_input, outputs, output_under_way },
             relay,
-            node: Node::new(&switchboard.name)?,
-            switchboard,
+            node: Node::new(&connections.name)?,
+            connections,
             signals: Signals::catch(&[libc::SIGHUP, libc::SIGINT, libc::SIGTERM])?,
             segments: BTreeMap::new(),
             claims: BTreeMap::new(),
@@ -140,23 +139,23 @@ impl Agent {
     }
 
     fn serve(&mut self) -> Result<(), Loss> {
-        let mut watch = Watch::default();
+        let mut poll_set = Watch::default();
         let outputs = self.pipes.outputs.iter().filter(|_| self.pipes.output_under_way < OUTPUT_WINDOW);
-        outputs.for_each(|(&key, pipe)| watch.readable(pipe, Event::Output(key)));
-        self.switchboard.watch(&mut watch, true, Event::Call);
-        self.node.decoy().inspect(|decoy| watch.readable(decoy, Event::Decoy));
+        outputs.for_each(|(&key, pipe)| poll_set.readable(pipe, Event::Output(key)));
+        self.connections.register(&mut poll_set, true, Event::Call);
+        self.node.decoy().inspect(|decoy| poll_set.readable(decoy, Event::Decoy));
         self.pipes
             .input
             .iter()
             .filter(|_| !self.pipes.unwritten_input.is_empty())
-            .for_each(|pipe| watch.writable(pipe, Event::Other));
-        watch.readable(&self.signals, Event::Other);
-        self.relay.watch(&mut watch, || Event::Other);
-        let deadline = self.node.next_patrol.into_iter().fold(self.relay.deadline(), Instant::min);
-        for event in watch.wait(Some(deadline.saturating_duration_since(Instant::now()))) {
+            .for_each(|pipe| poll_set.writable(pipe, Event::Other));
+        poll_set.readable(&self.signals, Event::Other);
+        self.relay.register(&mut poll_set, || Event::Other);
+        let deadline = self.node.next_scan.into_iter().fold(self.relay.deadline(), Instant::min);
+        for event in poll_set.wait(Some(deadline.saturating_duration_since(Instant::now()))) {
             match event {
                 Event::Output(key) => self.pipes.forward_output(key),
-                Event::Call(Some(line)) => self.listen(line),
+                Event::Call(Some(connection)) => self.listen(connection),
                 Event::Call(None) => self.accept(),
                 Event::Decoy => {
                     self.node.drop_decoy();
@@ -171,9 +170,9 @@ impl Agent {
             }
             self.report_ended();
         }
-        self.relay.receive()?.into_iter().for_each(|parcel| self.obey(parcel));
-        if let Some(text) = self.node.patrol(|seat| self.joined.contains(&seat)) {
-            self.relay.outbox.send(&Parcel::Note { text, of_other_mpi: true });
+        self.relay.receive()?.into_iter().for_each(|frame| self.obey(frame));
+        if let Some(text) = self.node.scan(|proc| self.joined.contains(&proc)) {
+            self.relay.outbox.send(&Frame::Note { text, of_other_mpi: true });
         }
         self.pipes.write_input();
         self.relay.flush();
@@ -181,73 +180,73 @@ impl Agent {
     }
 
     fn fail(&self, failure: Failure) {
-        self.relay.outbox.send(&Parcel::Failed(failure));
+        self.relay.outbox.send(&Frame::Failed(failure));
     }
 
     fn accept(&mut self) {
-        if let Err(cause) = self.switchboard.accept() {
+        if let Err(cause) = self.connections.accept() {
             self.fail(Error::from_os("accept a rank's connection", &cause).into());
         }
     }
 
-    fn listen(&mut self, id: LineId) {
-        while let Some(line) = self.switchboard.lines.get_mut(&id) {
-            match line.hear() {
+    fn listen(&mut self, id: ConnectionId) {
+        while let Some(connection) = self.connections.open.get_mut(&id) {
+            match connection.hear() {
                 Heard::Nothing => return,
                 Heard::HungUp | Heard::Message(Message::Leave) => self.hang_up(id),
                 Heard::Message(message) => {
-                    if let Message::Join { seat } = message {
-                        self.hear_last_words(seat as usize);
-                        self.claims.insert(id, seat as usize);
+                    if let Message::Join { proc } = message {
+                        self.hear_last_words(proc as usize);
+                        self.claims.insert(id, proc as usize);
                     }
-                    self.relay.outbox.send(&Parcel::Line { line: id, message });
+                    self.relay.outbox.send(&Frame::Control { connection: id, message });
                 }
             }
         }
     }
 
-    fn hang_up(&mut self, line: LineId) {
-        self.claims.remove(&line);
-        if self.switchboard.lines.remove(&line).is_some() {
-            self.relay.outbox.send(&Parcel::HungUp { line });
+    fn hang_up(&mut self, connection: ConnectionId) {
+        self.claims.remove(&connection);
+        if self.connections.open.remove(&connection).is_some() {
+            self.relay.outbox.send(&Frame::HungUp { connection });
         }
     }
 
-    /// mpiexec must know what a seat's process last said before it judges the seat.
-    fn hear_last_words(&mut self, seat: usize) {
-        let Some(id) = self.switchboard.line_of(seat) else { return };
+    /// mpiexec must know what a rank's process last said before it judges the rank.
+    fn hear_last_words(&mut self, proc: usize) {
+        let Some(id) = self.connections.of_proc(proc) else { return };
         self.listen(id);
-        if self.switchboard.lines.get(&id).is_some_and(|line| process::has_ended(line.pid)) {
+        if self.connections.open.get(&id).is_some_and(|connection| process::has_ended(connection.pid)) {
             self.hang_up(id);
         }
     }
 
     fn report_ended(&mut self) {
-        while let Some((seat, status)) = self.node.reap() {
-            self.hear_last_words(seat);
-            self.relay.outbox.send(&Parcel::Ended { seat, raw_status: status.into_raw() });
+        while let Some((proc, status)) = self.node.reap() {
+            self.hear_last_words(proc);
+            self.relay.outbox.send(&Frame::Ended { proc, raw_status: status.into_raw() });
         }
     }
 
-    fn obey(&mut self, parcel: Parcel) {
-        match parcel {
-            Parcel::Start(batch) => self.start(batch),
-            Parcel::Line { line, message } => {
-                self.answer(line, message).unwrap_or_else(|error| self.fail(error.into()))
+    fn obey(&mut self, frame: Frame) {
+        match frame {
+            Frame::Start(launch) => self.start(launch),
+            Frame::Control { connection, message } => {
+                self.answer(connection, message).unwrap_or_else(|error| self.fail(error.into()))
             }
-            Parcel::StreamClosed { seat, stream } => drop(self.pipes.outputs.remove(&(seat, stream))),
-            Parcel::Signal { number, ranks_only: false } => self.node.signal_all(number),
-            Parcel::Signal { number, .. } => {
+            Frame::StreamClosed { proc, stream } => drop(self.pipes.outputs.remove(&(proc, stream))),
+            Frame::Signal { number, ranks_only: false } => self.node.signal_all(number),
+            Frame::Signal { number, .. } => {
                 self.node
-                    .signal_ranks(number, |seat| Some(self.switchboard.lines[&self.switchboard.line_of(seat)?].pid));
+                    .signal_ranks(number, |proc| Some(self.connections.open[&self.connections.of_proc(proc)?].pid));
             }
-            Parcel::Input(bytes) if bytes.is_empty() => self.pipes.input = None,
-            Parcel::Input(bytes) => self.pipes.unwritten_input = bytes,
-            Parcel::OutputTaken { bytes } => {
+            Frame::Input(bytes) if bytes.is_empty() => self.pipes.input = None,
+            Frame::Input(bytes) => self.pipes.unwritten_input = bytes,
+            Frame::OutputTaken { bytes } => {
                 self.pipes.output_under_way = self.pipes.output_under_way.saturating_sub(bytes)
             }
-            Parcel::Release { job } => drop(self.segments.remove(&job)),
-            Parcel::Finish { went_well } => {
+            Frame::Release { job } => drop(self.segments.remove(&job)),
+            Frame::Finish { went_well } => {
                 self.node.close(went_well);
                 // One read empties a pipe.
                 let unread = self.pipes.outputs.iter().filter(|(_, pipe)| poll::is_readable(pipe)).map(|(&key, _)| key);
@@ -259,21 +258,21 @@ impl Agent {
         }
     }
 
-    fn start(&mut self, mut batch: Batch) {
+    fn start(&mut self, mut launch: Launch) {
         let is_own =
             |name: &OsString| OWN_VARIABLES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
-        for app in &mut batch.apps {
+        for app in &mut launch.apps {
             app.program.env.retain(|(name, _)| name != "HOSTNAME");
             app.program.env.extend(std::env::vars_os().filter(|(name, _)| is_own(name)));
         }
-        let failure = self.node.start(&batch, &mut self.pipes).err();
-        self.node.next_patrol = Some(Instant::now());
-        self.relay.outbox.send(&Parcel::Started(failure));
+        let failure = self.node.start(&launch, &mut self.pipes).err();
+        self.node.next_scan = Some(Instant::now());
+        self.relay.outbox.send(&Frame::Started(failure));
     }
 
     /// Passes mpiexec's message on. A welcome gets this node's part.
-    fn answer(&mut self, id: LineId, mut message: Message) -> Result<(), Error> {
-        let (Some(line), Some(&seat)) = (self.switchboard.lines.get_mut(&id), self.claims.get(&id)) else {
+    fn answer(&mut self, id: ConnectionId, mut message: Message) -> Result<(), Error> {
+        let (Some(connection), Some(&proc)) = (self.connections.open.get_mut(&id), self.claims.get(&id)) else {
             return Ok(());
         };
         let mut attached = None;
@@ -282,11 +281,11 @@ impl Agent {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(tercet::boot::new_segment()?),
             };
-            place.ranks_per_core = self.node.ranks_per_core(seat);
-            (attached, line.seat) = (Some(segment.as_fd()), Some(seat));
-            self.joined.insert(seat);
+            place.ranks_per_core = self.node.ranks_per_core(proc);
+            (attached, connection.proc) = (Some(segment.as_fd()), Some(proc));
+            self.joined.insert(proc);
         }
-        line.answer(message, attached);
+        connection.answer(message, attached);
         Ok(())
     }
 }

@@ -7,34 +7,35 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
+use tercet::boot::codec;
 use tercet::boot::control::Message;
 use tercet::platform::poll::{self, Watch};
 use tercet::platform::{local_socket, process};
 
-use crate::remote::parcel::Parcel;
+use crate::process_table::REMOTE;
+use crate::remote::frame::Frame;
 use crate::remote::relay::Outbox;
-use crate::roster::REMOTE;
 
 /// For a process that was stopped before it had read a long answer.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-pub type LineId = u64;
+pub type ConnectionId = u64;
 
-/// mpiexec's id for what a host's agent calls `line`.
-pub fn relayed_id(host: usize, line: LineId) -> LineId {
-    (host as u64 + 1) << 40 | line
+/// mpiexec's id for what a host's proxy calls `connection`.
+pub fn relayed_id(host: usize, connection: ConnectionId) -> ConnectionId {
+    (host as u64 + 1) << 40 | connection
 }
 
 enum Way {
     Socket(UnixStream),
-    Relayed { outbox: Outbox, line: LineId },
+    Relayed { outbox: Outbox, connection: ConnectionId },
 }
 
-pub struct Line {
+pub struct Connection {
     way: Way,
     received: Vec<u8>,
     pub pid: u32,
-    pub seat: Option<usize>,
+    pub proc: Option<usize>,
 }
 
 pub enum Heard {
@@ -43,10 +44,10 @@ pub enum Heard {
     HungUp,
 }
 
-impl Line {
+impl Connection {
     pub fn hear(&mut self) -> Heard {
         loop {
-            match Message::take(&mut self.received) {
+            match codec::take(&mut self.received) {
                 Ok(Some(message)) => return Heard::Message(message),
                 Ok(None) => {}
                 Err(_) => return Heard::HungUp,
@@ -66,41 +67,43 @@ impl Line {
     /// Answers are awaited, so one that does not fit the socket is soon read; a process that has died shows up as a hang-up.
     pub fn answer(&self, message: Message, attached: Option<BorrowedFd>) {
         match &self.way {
-            Way::Socket(socket) => _ = local_socket::send(socket, &message.encode(), attached),
-            Way::Relayed { outbox, line } => outbox.send(&Parcel::Line { line: *line, message }),
+            Way::Socket(socket) => _ = local_socket::send(socket, &codec::encode(&message), attached),
+            Way::Relayed { outbox, connection } => outbox.send(&Frame::Control { connection: *connection, message }),
         }
     }
 }
 
-pub struct Switchboard {
+pub struct Connections {
     pub name: String,
     listener: UnixListener,
-    pub lines: BTreeMap<LineId, Line>,
-    next_id: LineId,
+    pub open: BTreeMap<ConnectionId, Connection>,
+    next_id: ConnectionId,
 }
 
-impl Switchboard {
+impl Connections {
     pub fn new() -> io::Result<Self> {
         let name = format!("tercet-{}-{:016x}", std::process::id(), process::random());
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { name, listener, lines: BTreeMap::new(), next_id: 0 })
+        Ok(Self { name, listener, open: BTreeMap::new(), next_id: 0 })
     }
 
     /// Another user's connection is closed unread.
-    pub fn add(&mut self, socket: UnixStream) -> io::Result<Option<LineId>> {
+    pub fn add(&mut self, socket: UnixStream) -> io::Result<Option<ConnectionId>> {
         let peer = local_socket::peer(&socket)?;
         if !peer.is_this_user() {
             return Ok(None);
         }
         socket.set_write_timeout(Some(PATIENCE))?;
         self.next_id += 1;
-        self.lines
-            .insert(self.next_id, Line { way: Way::Socket(socket), received: Vec::new(), pid: peer.pid, seat: None });
+        self.open.insert(
+            self.next_id,
+            Connection { way: Way::Socket(socket), received: Vec::new(), pid: peer.pid, proc: None },
+        );
         Ok(Some(self.next_id))
     }
 
-    pub fn accept(&mut self) -> io::Result<Option<LineId>> {
+    pub fn accept(&mut self) -> io::Result<Option<ConnectionId>> {
         match self.listener.accept() {
             Ok((socket, _)) => self.add(socket),
             Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::ConnectionAborted) => {
@@ -110,27 +113,30 @@ impl Switchboard {
         }
     }
 
-    /// Queues a message that an agent has relayed.
-    pub fn deliver(&mut self, host: usize, line: LineId, outbox: &Outbox, message: Message) -> LineId {
-        let (id, way) = (relayed_id(host, line), Way::Relayed { outbox: outbox.clone(), line });
-        let line = self.lines.entry(id).or_insert(Line { way, received: Vec::new(), pid: REMOTE, seat: None });
-        line.received.extend(message.encode());
+    /// Queues a message that a proxy has relayed.
+    pub fn deliver(
+        &mut self, host: usize, connection: ConnectionId, outbox: &Outbox, message: Message,
+    ) -> ConnectionId {
+        let (id, way) = (relayed_id(host, connection), Way::Relayed { outbox: outbox.clone(), connection });
+        let connection =
+            self.open.entry(id).or_insert(Connection { way, received: Vec::new(), pid: REMOTE, proc: None });
+        connection.received.extend(codec::encode(&message));
         id
     }
 
-    pub fn line_of(&self, seat: usize) -> Option<LineId> {
-        self.lines.iter().find(|(_, line)| line.seat == Some(seat)).map(|(&id, _)| id)
+    pub fn of_proc(&self, proc: usize) -> Option<ConnectionId> {
+        self.open.iter().find(|(_, connection)| connection.proc == Some(proc)).map(|(&id, _)| id)
     }
 
     /// `event` gets `None` for a new caller.
-    pub fn watch<T>(&self, watch: &mut Watch<T>, accepting: bool, event: impl Fn(Option<LineId>) -> T) {
-        for (&id, line) in &self.lines {
-            if let Way::Socket(socket) = &line.way {
-                watch.readable(socket, event(Some(id)));
+    pub fn register<T>(&self, poll_set: &mut Watch<T>, accepting: bool, event: impl Fn(Option<ConnectionId>) -> T) {
+        for (&id, connection) in &self.open {
+            if let Way::Socket(socket) = &connection.way {
+                poll_set.readable(socket, event(Some(id)));
             }
         }
         if accepting {
-            watch.readable(&self.listener, event(None));
+            poll_set.readable(&self.listener, event(None));
         }
     }
 }
