@@ -57,6 +57,22 @@ fn a_job_that_a_handler_may_wake_is_described_but_not_ended() {
 }
 
 #[test]
+fn containers_change_no_verdict() {
+    let rig = rig();
+    if rig.run("unshare --pid --fork --mount-proc true").status != 0 {
+        return eprintln!("skipped: no PID namespace can be made");
+    }
+    rig.write("no-proc", "#!/bin/sh\nmount -t tmpfs none /proc && exec \"$@\"");
+    let cases = [
+        ("--pid --fork --kill-child --mount-proc ./stuck slow-thread", 0),
+        ("--pid --fork --kill-child ./stuck slow-thread", 0),
+        ("--pid --fork --kill-child ./stuck threads", DEADLOCK),
+        ("--mount ./no-proc ./stuck slow-thread", 0),
+    ];
+    at_once(&cases, |(way, status)| rig.run(&format!("mpiexec -n 2 unshare {way}")).failed(*status, ""));
+}
+
+#[test]
 fn a_deadlock_can_be_left_for_a_debugger() {
     let outcome = rig().run(
         "strip -g stuck; TERCET_END_DEADLOCKS=off mpiexec -n 2 ./stuck receives 2> log &

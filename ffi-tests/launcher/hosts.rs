@@ -110,3 +110,15 @@ fn losing_either_end_leaves_nothing_on_any_host() {
         assert_all_end(&pids);
     }
 }
+
+#[test]
+fn a_suspended_job_stops_everywhere_and_outlasts_the_timeout() {
+    let rig = with_shell(Rig::new());
+    let line =
+        format!("env TERCET_NODE_TIMEOUT=2 {MPIEXEC} -H localhost,b sh -c 'echo $$; until [ -e on ]; do :; done'");
+    let (mut job, mpiexec, pids) = rig.start(&line, 2);
+    signals::send(mpiexec, libc::SIGTSTP);
+    let states = rig.run(&format!("sleep 4; cut -d' ' -f3 /proc/{{{mpiexec},{},{}}}/stat; touch on", pids[0], pids[1]));
+    signals::send(mpiexec, libc::SIGCONT);
+    assert!(job.wait().unwrap().success() && states.lines() == "T|T|T", "{states:?}");
+}

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const PATIENCE_SECONDS: u32 = 5;
 
 static LEAVE_MPI: OnceLock<fn()> = OnceLock::new();
+static FLUSHING: AtomicBool = AtomicBool::new(false);
 static IS_COPY: AtomicBool = AtomicBool::new(false);
 
 /// The copy calls `leave_mpi` first. From then on an MPI call must lead to [`skip_handler_in_copy`].
@@ -25,6 +26,11 @@ pub fn skip_handler_in_copy() {
     }
 }
 
+/// Whether a fork is only for [`flush_files`], and so not worth a snapshot of shared memory, which may be huge.
+pub(super) fn is_flushing() -> bool {
+    FLUSHING.load(Relaxed)
+}
+
 fn die_after(seconds: u32) {
     // SAFETY: both calls take only numbers.
     unsafe { (libc::signal(libc::SIGALRM, libc::SIG_DFL), libc::alarm(seconds)) };
@@ -33,12 +39,11 @@ fn die_after(seconds: u32) {
 
 /// Writes out the program's buffers. The caller must go on to [`at_once`]; a second caller waits for that.
 pub fn flush_files() {
-    static FLUSHING: AtomicBool = AtomicBool::new(false);
     while FLUSHING.swap(true, Relaxed) {
         std::thread::sleep(std::time::Duration::MAX);
     }
-    // SAFETY: these calls take only numbers, or null for all streams. glibc frees the locks of malloc and of all
-    // streams in the copy, which shares no descriptor's buffer with this process.
+    // SAFETY: these calls take only numbers, or null for all streams. In the copy, glibc has freed the locks of
+    // malloc and of all streams.
     unsafe {
         // Another rank's abort must not cut this short.
         libc::signal(libc::SIGTERM, libc::SIG_IGN);

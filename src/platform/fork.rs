@@ -99,7 +99,7 @@ thread_local! {
 
 extern "C" fn prepare() {
     let registry = registry();
-    let copies = registry.pages.iter().map(|(_, pages)| pages.copy()).collect();
+    let copies = registry.pages.iter().map(|(_, pages)| (!super::exit::is_flushing()).then(|| pages.copy())?).collect();
     PREPARED.set(Some(ManuallyDrop::new((registry, copies))));
 }
 

@@ -164,7 +164,10 @@ fn connected_job() -> Result<Arc<Job>> {
     }
     std::panic::set_hook(Box::new(|panic| abort(1, &format!("a bug in Tercet: {panic}"))));
     exit::prepare(|| {
-        ENGINE.store(ptr::null_mut(), Release);
+        // Still reachable, so that leak checkers keep quiet.
+        #[used]
+        static ABANDONED: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
+        ABANDONED.store(ENGINE.swap(ptr::null_mut(), Acquire), Release);
         STAGE.try_lock().into_iter().for_each(|mut stage| *stage = Stage::Finalized);
     });
     let job = Arc::new(Job::connect()?);

@@ -235,7 +235,10 @@ impl Proxy {
                 self.answer(connection, message).unwrap_or_else(|error| self.fail(error.into()))
             }
             Frame::StreamClosed { proc, stream } => drop(self.pipes.outputs.remove(&(proc, stream))),
-            Frame::Signal { number, ranks_only: false } => self.node.signal_all(number),
+            Frame::Signal { number, ranks_only: false } => {
+                self.relay.is_suspended = number == libc::SIGSTOP;
+                self.node.signal_all(number);
+            }
             Frame::Signal { number, .. } => {
                 self.node
                     .signal_ranks(number, |proc| Some(self.connections.open[&self.connections.of_proc(proc)?].pid));

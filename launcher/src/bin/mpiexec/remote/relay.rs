@@ -16,7 +16,7 @@ use super::frame::Frame;
 
 /// Each end starts with this and its version on a line. What a login script prints before it is skipped.
 const GREETING: &[u8] = b"tercet-relay ";
-const BEATS_PER_TIMEOUT: u32 = 10;
+const HEARTBEATS_PER_TIMEOUT: u32 = 10;
 
 #[derive(Clone, Default)]
 pub struct Outbox(Rc<RefCell<VecDeque<u8>>>);
@@ -40,11 +40,13 @@ pub enum Loss {
 pub struct Relay {
     pub outbox: Outbox,
     pub was_greeted: bool,
+    /// The other end has said that it stops, so its silence means nothing.
+    pub is_suspended: bool,
     input: File,
     output: File,
     received: Vec<u8>,
     heard: Instant,
-    next_beat: Instant,
+    next_heartbeat: Instant,
 }
 
 fn timeout() -> Duration {
@@ -56,7 +58,16 @@ impl Relay {
     pub fn new(input: File, output: File) -> Self {
         let outbox = Outbox(Rc::new(RefCell::new([GREETING, VERSION.as_bytes(), b"\n"].concat().into())));
         let now = Instant::now();
-        Self { outbox, was_greeted: false, input, output, received: Vec::new(), heard: now, next_beat: now }
+        Self {
+            outbox,
+            was_greeted: false,
+            is_suspended: false,
+            input,
+            output,
+            received: Vec::new(),
+            heard: now,
+            next_heartbeat: now,
+        }
     }
 
     pub fn register<T>(&self, poll_set: &mut Watch<T>, event: impl Fn() -> T) {
@@ -68,11 +79,15 @@ impl Relay {
 
     /// When `receive` and `flush` have to be called next.
     pub fn deadline(&self) -> Instant {
-        self.next_beat.min(self.heard + timeout())
+        self.next_heartbeat.min(self.heard + timeout())
     }
 
     /// Everything that has come; an error only once all before it has been returned.
     pub fn receive(&mut self) -> Result<Vec<Frame>, Loss> {
+        // An end that is this late with its own heartbeat was stopped itself, as when a scheduler suspends the job.
+        if self.is_suspended || self.next_heartbeat.elapsed() > timeout() / 2 {
+            self.heard = Instant::now();
+        }
         if !poll::is_readable(&self.input) {
             return if self.heard.elapsed() >= timeout() { Err(Loss::Silent(timeout())) } else { Ok(Vec::new()) };
         }
@@ -101,8 +116,8 @@ impl Relay {
 
     /// Writes what fits. If the other end is gone, `receive` will say so.
     pub fn flush(&mut self) {
-        if Instant::now() >= self.next_beat {
-            self.next_beat = Instant::now() + (timeout() / BEATS_PER_TIMEOUT).min(Duration::from_secs(3));
+        if Instant::now() >= self.next_heartbeat {
+            self.next_heartbeat = Instant::now() + (timeout() / HEARTBEATS_PER_TIMEOUT).min(Duration::from_secs(3));
             self.outbox.send(&Frame::Heartbeat);
         }
         let mut queue = self.outbox.0.borrow_mut();

@@ -14,7 +14,7 @@ use ending::LINGER;
 pub use state::Supervisor;
 use state::{Ending, Event, Reason};
 use tercet::platform::poll::Watch;
-use tercet::platform::signals::{Signal, Signals};
+use tercet::platform::signals::{self, Signal, Signals};
 
 use crate::connections::Connections;
 use crate::node::Node;
@@ -40,7 +40,7 @@ impl Supervisor {
             worlds: Vec::new(),
             connections,
             output: Output::new()?,
-            signals: Signals::catch(&[&FATAL_SIGNALS[..], &FORWARDED_SIGNALS].concat())?,
+            signals: Signals::catch(&[&FATAL_SIGNALS[..], &FORWARDED_SIGNALS, &[libc::SIGTSTP]].concat())?,
             began: Instant::now(),
             saw_other_mpi: false,
             ending: None,
@@ -109,6 +109,20 @@ impl Supervisor {
         self.answer_proxies();
     }
 
+    /// Stops every host, and returns once this process has been continued. Under sshd, ranks would ignore SIGTSTP.
+    fn suspend(&mut self, signal: Signal) {
+        let tell_all = |this: &mut Self, number| {
+            this.tell_proxies(&Frame::Signal { number, ranks_only: false });
+            this.answer_proxies();
+            if !signal.from_keyboard || number == libc::SIGCONT {
+                this.node.signal_all(number);
+            }
+        };
+        tell_all(self, libc::SIGSTOP);
+        signals::send(std::process::id(), libc::SIGSTOP);
+        tell_all(self, libc::SIGCONT);
+    }
+
     fn on_signal(&mut self, signal: Signal) {
         if signal.number == libc::SIGCHLD {
             while let Some((proc, status)) = self.node.reap() {
@@ -117,6 +131,8 @@ impl Supervisor {
             }
         } else if FATAL_SIGNALS.contains(&signal.number) {
             self.end(Reason::Signal(signal));
+        } else if signal.number == libc::SIGTSTP {
+            self.suspend(signal);
         } else {
             self.node.signal_ranks(signal.number, |proc| self.table.procs[proc].member);
             self.tell_proxies(&Frame::Signal { number: signal.number, ranks_only: true });
