@@ -45,7 +45,7 @@ impl Supervisor {
                     }
                 }
                 (Heard::Message(Message::Publish(address)), Some(proc)) => {
-                    self.update_run(proc, |run, rank| _ = run.addresss.insert(rank, Some(address)));
+                    self.update_run(proc, |run, rank| _ = run.addresses.insert(rank, Some(address)));
                 }
                 (Heard::Message(Message::LookUp { rank }), Some(proc)) => {
                     self.update_run(proc, |run, _| run.seekers.push((id, rank)))
@@ -77,7 +77,7 @@ impl Supervisor {
         self.stalls.forget(proc);
         self.update_run(proc, |run, rank| {
             run.ranks_to_leave -= 1;
-            run.addresss.entry(rank).or_default();
+            run.addresses.entry(rank).or_default();
         });
     }
 
@@ -87,11 +87,11 @@ impl Supervisor {
         let runs = &mut self.worlds[proc.world].runs;
         let Some(run) = runs.get_mut(&(proc.joins - 1)) else { return };
         change(run, proc.rank);
-        for (connection, rank) in run.seekers.extract_if(.., |(_, rank)| run.addresss.contains_key(rank)) {
+        for (connection, rank) in run.seekers.extract_if(.., |(_, rank)| run.addresses.contains_key(rank)) {
             self.connections
                 .open
                 .get(&connection)
-                .inspect(|it| it.answer(Message::Address(run.addresss[&rank].clone()), None));
+                .inspect(|it| it.answer(Message::Address(run.addresses[&rank].clone()), None));
         }
         if let (0, job) = (run.ranks_to_leave, run.id) {
             runs.remove(&(proc.joins - 1));
@@ -112,8 +112,8 @@ impl Supervisor {
         let proc = &self.table.procs[index];
         let size = self.table.worlds[proc.world].len();
         if !self.worlds[proc.world].runs.contains_key(&proc.joins) {
-            let (segment, (addresss, seekers)) = (tercet::boot::new_segment()?, Default::default());
-            let run = Run { id: process::random(), segment, ranks_to_leave: size, addresss, seekers };
+            let (segment, (addresses, seekers)) = (tercet::boot::new_segment()?, Default::default());
+            let run = Run { id: process::random(), segment, ranks_to_leave: size, addresses, seekers };
             self.worlds[proc.world].runs.insert(proc.joins, run);
         }
         let world = &self.worlds[proc.world];

@@ -48,7 +48,7 @@ pub struct Run {
     pub segment: MemoryFile,
     pub ranks_to_leave: usize,
     /// Each rank's network address; `None` if it has left without giving one.
-    pub addresss: BTreeMap<u32, Option<Vec<u8>>>,
+    pub addresses: BTreeMap<u32, Option<Vec<u8>>>,
     /// Who waits for whose.
     pub seekers: Vec<(ConnectionId, u32)>,
 }
