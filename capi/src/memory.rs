@@ -1,14 +1,14 @@
 //! Memory that other ranks reach directly once it is in a window.
 
-use tercet::heap::Loans;
+use tercet::memory::Allocations;
 
 use crate::prelude::*;
 
 /// Outlives engines, since a later session may free what an earlier one allocated.
-static LOANS: Loans = Loans::new();
+static ALLOCATIONS: Allocations = Allocations::new();
 
 pub fn write_off() {
-    LOANS.write_off();
+    ALLOCATIONS.abandon();
 }
 
 #[unsafe(no_mangle)]
@@ -16,12 +16,12 @@ pub extern "C-unwind" fn PMPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr:
     on_engine("MPI_Alloc_mem", |mpi| {
         baseptr.check("baseptr")?;
         let (bytes, alignment) = (length_of("size", size)?, tercet::rma::alignment(&read_info(info)?)?);
-        baseptr.cast::<usize>().set("baseptr", LOANS.lend(mpi.endpoint.heap.allocate(bytes, alignment)?))
+        baseptr.cast::<usize>().set("baseptr", ALLOCATIONS.insert(mpi.endpoint.heap.allocate(bytes, alignment)?))
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Free_mem(base: Out<c_void>) -> c_int {
     // Other libraries give a null pointer for no bytes, so programs free one.
-    on_engine("MPI_Free_mem", |_| if base.is_null() { Ok(()) } else { LOANS.take_back(base.address()) })
+    on_engine("MPI_Free_mem", |_| if base.is_null() { Ok(()) } else { ALLOCATIONS.free(base.address()) })
 }

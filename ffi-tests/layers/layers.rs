@@ -12,7 +12,7 @@ use syn::{Item, UseTree, Visibility};
 /// From the bottom up.
 const LAYERS: &[&[&str]] = &[
     &["platform", "sync", "config", "error", "logger"],
-    &["memory", "heap", "datatype", "op", "boot", "group"],
+    &["memory", "datatype", "op", "boot", "group"],
     &["progress", "peers"],
     &["transport"],
     &["p2p"],
@@ -27,8 +27,6 @@ const LAYERS: &[&[&str]] = &[
 const EXCEPTED: &[&[&str]] = &[
     // Collectives.
     &["coll", "comm", "group"],
-    // Windows.
-    &["heap", "memory", "platform", "rma"],
     // Messages.
     &["p2p", "progress", "request", "sync", "transport"],
 ];

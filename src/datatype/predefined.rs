@@ -62,7 +62,7 @@ pub enum Kind {
 
 macro_rules! predefined {
     ($($variant:ident $name:literal $kind:expr,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         #[repr(u8)]
         pub enum Predefined { $($variant),* }
 

@@ -12,7 +12,7 @@ pub use reduction::Reduction;
 
 macro_rules! builtins {
     ($($variant:ident $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         #[repr(u8)]
         pub enum Builtin { $($variant),* }
 

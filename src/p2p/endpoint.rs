@@ -16,7 +16,7 @@ use crate::config;
 use crate::datatype::Scratch;
 use crate::error::{Error, Result};
 use crate::group::{Group, Peer};
-use crate::heap::{Heap, Place, View};
+use crate::memory::{Heap, Place, View};
 use crate::platform::file_server::FileServer;
 use crate::platform::memory_file::MemoryFile;
 use crate::progress::{Service, Tasks};

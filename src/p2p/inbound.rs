@@ -12,7 +12,7 @@ use super::transfer::Receive;
 use super::wire::{Kind, Lane};
 use super::{Endpoint, Message, Pattern, Status};
 use crate::group::Peer;
-use crate::heap::Place;
+use crate::memory::Place;
 use crate::progress::Activity;
 use crate::sync::{Lock, Shared};
 use crate::transport::{INLINE_BYTES, Inlet, POLLED_RINGS, Packet, Payload, SharedCopy, Yields};

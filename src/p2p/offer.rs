@@ -4,7 +4,7 @@ use super::Endpoint;
 use super::wire::Kind;
 use crate::datatype::Buffer;
 use crate::group::Peer;
-use crate::heap::Place;
+use crate::memory::Place;
 use crate::platform::cross_memory::{self, range};
 use crate::transport::{Payload, SharedCopy};
 

@@ -14,7 +14,7 @@ use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::heap::Place;
+use crate::memory::Place;
 use crate::progress::Activity;
 use crate::sync::{Guard, Shared};
 use crate::transport::{Door, LARGEST_PALLET, Label, Outlet, Sends};
@@ -209,7 +209,7 @@ impl Endpoint {
     /// Where the peer could map the data.
     fn place_for(&self, peer: Peer, data: &Buffer) -> Option<Box<Place>> {
         let start = data.contiguous().filter(|_| !self.is_remote(peer))?;
-        self.heap.place_of(start as usize, data.bytes()).map(Box::new)
+        self.heap.kind_of(start as usize, data.bytes()).place().map(Box::new)
     }
 
     /// The peer's sending side, with its door mapped.

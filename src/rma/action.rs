@@ -4,7 +4,7 @@ use crate::datatype::{Buffer, Cursor, Predefined};
 use crate::op::{self, Builtin, Kernel};
 
 /// Plain data, since another process may be asked to carry it out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[repr(u8)]
 pub enum Action {
     Keep,
@@ -13,6 +13,16 @@ pub enum Action {
     Combine(Builtin, Predefined),
     /// The operand is the new value followed by the expected one.
     ReplaceIfEqual,
+}
+
+/// The origin's side of a put, get or accumulation.
+#[derive(Clone, Copy)]
+pub struct Operation<'a> {
+    pub action: Action,
+    pub atomic: bool,
+    pub operand: &'a Buffer,
+    /// Gets what the target held before.
+    pub result: Option<&'a Buffer>,
 }
 
 /// Combines whole elements that are counted in bytes.
@@ -76,9 +86,29 @@ impl Action {
         }
     }
 
-    /// Applies the action to as much of a mapped target as the operand covers.
+    /// # Safety
+    /// As for [`Action::apply`] on all runs together, which are first copied to `reply`, if that is given.
     #[inline]
-    pub fn apply_to_buffer(self, operand: &Buffer, target: &Buffer) {
+    pub unsafe fn apply_to_runs(
+        self, runs: impl Iterator<Item = (usize, usize)>, operand: *const u8, reply: Option<*mut u8>,
+    ) {
+        let mut done = 0;
+        for (address, bytes) in runs {
+            // SAFETY: the caller's promise.
+            unsafe {
+                reply.inspect(|reply| reply.add(done).copy_from_nonoverlapping(address as *const u8, bytes));
+                self.apply(operand.wrapping_add(done), address as *mut u8, bytes);
+            }
+            done += bytes;
+        }
+    }
+
+    /// Applies the action to as much of a mapped target as the operand covers.
+    ///
+    /// # Safety
+    /// Both are made of the action's elements, and a comparison's operand is twice its target.
+    #[inline]
+    pub unsafe fn apply_to_buffer(self, operand: &Buffer, target: &Buffer) {
         match (self, operand.contiguous(), target.contiguous()) {
             (Action::Keep, ..) => {}
             (Action::Replace, ..) => _ = target.copy_from(operand),

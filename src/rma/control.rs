@@ -3,12 +3,16 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
+use crossbeam_utils::CachePadded;
+use serde::{Deserialize, Serialize};
+
 use super::regions::Directory;
-use super::spin::{Apart, SpinLock};
+use super::spin::SpinLock;
 use super::ticket_lock::{LockKind, Ticket, TicketLock};
 use crate::error::Result;
 use crate::group::Rank;
-use crate::heap::{Block, Heap, Place, View};
+use crate::memory::{Block, Heap, MemoryKind, Place, View};
+use crate::sync::Shared;
 
 /// A member's memory, in its own address space unless stated otherwise.
 #[derive(Clone, Copy, Default)]
@@ -24,12 +28,27 @@ pub struct Extent {
 #[repr(C)]
 pub struct Exposure {
     pub extent: Extent,
-    /// Nowhere if the memory is private.
-    pub memory: Place,
-    /// The member whose heap holds the memory, if it is not this one.
-    pub holder: Option<Rank>,
-    /// Nowhere unless others may have to reach private memory.
-    pub desk: Place,
+    pub kind: MemoryKind,
+    /// The member's command queue, if others may have to reach host memory.
+    pub queue: Option<Place>,
+}
+
+/// What another member, whose rank it names, does to a control block.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Signal {
+    /// Joins the lock's queue. An origin that does not get the lock has to claim it until it does.
+    Lock(LockKind, Rank),
+    Claim(Rank),
+    /// Says that the owner's turn has come at some lock.
+    Notify,
+    Post(Rank),
+    Complete,
+}
+
+impl Signal {
+    pub fn asks_for_lock(self) -> bool {
+        matches!(self, Self::Lock(..) | Self::Claim(_))
+    }
 }
 
 #[derive(Default)]
@@ -37,17 +56,10 @@ pub struct Exposure {
 struct Header {
     exposure: Exposure,
     /// Held during every atomic operation on the member's memory.
-    atomic: Apart<SpinLock>,
-    epochs: Apart<Epochs>,
-}
-
-#[derive(Default)]
-#[repr(C)]
-struct Epochs {
+    atomic: CachePadded<SpinLock>,
     lock: TicketLock,
     lock_waiters: AtomicU32,
-    /// How often a neighbour has passed this member a lock that lies on another node.
-    nudges: AtomicU32,
+    notifications: AtomicU32,
     /// How many origins have called `MPI_Win_complete` since the last exposure epoch ended.
     completions: AtomicU32,
     directory: Directory,
@@ -55,7 +67,7 @@ struct Epochs {
 
 /// Written by one other member each; zeroed memory is an empty one.
 #[repr(C)]
-struct Pigeonhole {
+struct Slot {
     ticket: AtomicU64,
     awaits: AtomicU8,
     has_posted: AtomicBool,
@@ -65,52 +77,50 @@ const AWAITS_NOTHING: u8 = 0;
 const AWAITS_SHARED: u8 = 1;
 const AWAITS_EXCLUSIVE: u8 = 2;
 
-/// A member's control block: a header, then a pigeonhole for each member.
+/// A member's control block: a header, then a slot for each member.
 #[derive(Clone)]
 pub struct Control {
     address: usize,
     members: usize,
-    _view: Option<View>,
+    _kept: (Option<Shared<Block>>, Option<View>),
 }
 
 impl Control {
-    pub fn allocate(heap: &Heap, members: u32, exposure: Exposure) -> Result<Block> {
-        let pigeonholes = members as usize * size_of::<Pigeonhole>();
-        let block = heap.allocate(size_of::<Header>() + pigeonholes, align_of::<Header>())?;
-        let header = block.address() as *mut Header;
+    pub fn allocate(heap: &Heap, members: u32, exposure: Exposure) -> Result<(Self, Place)> {
+        let slots = members as usize * size_of::<Slot>();
+        let block = heap.allocate(size_of::<Header>() + slots, align_of::<Header>())?;
+        let (address, place) = (block.address(), block.place());
         // SAFETY: the block is that large and aligned, and nobody else knows it yet.
         unsafe {
-            header.write(Header { exposure, ..Header::default() });
-            header.add(1).cast::<u8>().write_bytes(0, pigeonholes);
+            (address as *mut Header).write(Header { exposure, ..Header::default() });
+            (address as *mut Header).add(1).cast::<u8>().write_bytes(0, slots);
         }
-        Ok(block)
+        Ok((Self { address, members: members as usize, _kept: (Some(Shared::new(block)), None) }, place))
     }
 
     /// # Safety
-    /// `address` shows a block from [`Control::allocate`] for `members`, for as long as the result is used.
-    pub unsafe fn at(address: usize, members: u32, view: Option<View>) -> Self {
-        Self { address, members: members as usize, _view: view }
+    /// `view` shows a block from [`Control::allocate`] for `members`, which its owner keeps while the result is used.
+    pub unsafe fn of_peer(view: View, members: u32) -> Self {
+        Self { address: view.address(), members: members as usize, _kept: (None, Some(view)) }
     }
 
     #[inline]
     fn header(&self) -> &Header {
-        // SAFETY: the promise made to `at`.
+        // SAFETY: both constructors see to it.
         unsafe { &*(self.address as *const Header) }
     }
 
-    fn pigeonholes(&self) -> &[Pigeonhole] {
-        // SAFETY: the promise made to `at`.
-        unsafe { std::slice::from_raw_parts((self.address + size_of::<Header>()) as *const Pigeonhole, self.members) }
+    fn slots(&self) -> &[Slot] {
+        // SAFETY: as for the header.
+        unsafe { std::slice::from_raw_parts((self.address + size_of::<Header>()) as *const Slot, self.members) }
     }
 
-    #[inline]
+    pub fn members(&self) -> usize {
+        self.members
+    }
+
     pub fn exposure(&self) -> &Exposure {
         &self.header().exposure
-    }
-
-    #[inline]
-    pub fn extent(&self) -> &Extent {
-        &self.exposure().extent
     }
 
     #[inline]
@@ -119,81 +129,71 @@ impl Control {
     }
 
     pub fn directory(&self) -> &Directory {
-        &self.header().epochs.directory
+        &self.header().directory
     }
 
-    /// Returns whether `origin` has the lock. If not, it has to call [`Control::claim_lock`] until it does.
-    pub fn queue_for_lock(&self, kind: LockKind, origin: Rank) -> bool {
-        let epochs = &self.header().epochs;
-        let ticket = epochs.lock.request(kind);
-        if epochs.lock.admits(ticket) {
+    /// Returns whether the origin has the lock that it asked for.
+    pub fn handle(&self, signal: Signal) -> bool {
+        match signal {
+            Signal::Lock(kind, origin) => return self.queue_for_lock(kind, &self.slots()[origin as usize]),
+            Signal::Claim(origin) => return self.claim_lock(&self.slots()[origin as usize]),
+            Signal::Notify => _ = self.header().notifications.fetch_add(1, Release),
+            Signal::Post(target) => self.slots()[target as usize].has_posted.store(true, SeqCst),
+            Signal::Complete => _ = self.header().completions.fetch_add(1, SeqCst),
+        }
+        false
+    }
+
+    fn queue_for_lock(&self, kind: LockKind, own: &Slot) -> bool {
+        let ticket = self.header().lock.request(kind);
+        if self.header().lock.admits(ticket) {
             return true;
         }
-        let own = &self.pigeonholes()[origin as usize];
         own.ticket.store(ticket.ahead, Relaxed);
         own.awaits.store(if kind == LockKind::Shared { AWAITS_SHARED } else { AWAITS_EXCLUSIVE }, Release);
         // Either `unlock` sees this count, or the claim sees its release.
-        epochs.lock_waiters.fetch_add(1, SeqCst);
-        self.claim_lock(origin)
+        self.header().lock_waiters.fetch_add(1, SeqCst);
+        self.claim_lock(own)
     }
 
-    pub fn claim_lock(&self, origin: Rank) -> bool {
-        let own = &self.pigeonholes()[origin as usize];
+    fn claim_lock(&self, own: &Slot) -> bool {
         let admitted = self.has_turn(own);
         if admitted {
             own.awaits.store(AWAITS_NOTHING, Relaxed);
-            self.header().epochs.lock_waiters.fetch_sub(1, SeqCst);
+            self.header().lock_waiters.fetch_sub(1, SeqCst);
         }
         admitted
     }
 
-    fn has_turn(&self, waiter: &Pigeonhole) -> bool {
+    fn has_turn(&self, waiter: &Slot) -> bool {
         let kind = match waiter.awaits.load(Acquire) {
             AWAITS_NOTHING => return false,
             AWAITS_SHARED => LockKind::Shared,
             _ => LockKind::Exclusive,
         };
-        self.header().epochs.lock.admits(Ticket { kind, ahead: waiter.ticket.load(Relaxed) })
+        self.header().lock.admits(Ticket { kind, ahead: waiter.ticket.load(Relaxed) })
     }
 
-    /// Calls `wake` for those whose turn has come.
-    pub fn unlock(&self, kind: LockKind, wake: impl FnMut(Rank)) {
-        let epochs = &self.header().epochs;
-        epochs.lock.release(kind);
-        if epochs.lock_waiters.load(SeqCst) == 0 {
-            return;
+    /// Calls `notify` for those whose turn has come.
+    pub fn unlock(&self, kind: LockKind, notify: impl FnMut(Rank)) {
+        self.header().lock.release(kind);
+        if self.header().lock_waiters.load(SeqCst) > 0 {
+            (0..).zip(self.slots()).filter(|(_, waiter)| self.has_turn(waiter)).map(|(rank, _)| rank).for_each(notify);
         }
-        (0..).zip(self.pigeonholes()).filter(|(_, waiter)| self.has_turn(waiter)).map(|(rank, _)| rank).for_each(wake);
     }
 
-    pub fn nudge(&self) {
-        self.header().epochs.nudges.fetch_add(1, Release);
-    }
-
-    pub fn nudges(&self) -> u32 {
-        self.header().epochs.nudges.load(Acquire)
-    }
-
-    pub fn announce_post(&self, target: Rank) {
-        self.pigeonholes()[target as usize].has_posted.store(true, SeqCst);
+    /// It wraps, so only a change means something.
+    pub fn notifications(&self) -> u32 {
+        self.header().notifications.load(Acquire)
     }
 
     /// A target cannot post again before this origin completes, so no announcement is lost.
     pub fn take_post(&self, target: Rank) -> bool {
-        let has_posted = &self.pigeonholes()[target as usize].has_posted;
+        let has_posted = &self.slots()[target as usize].has_posted;
         has_posted.load(Relaxed) && has_posted.swap(false, Acquire)
     }
 
-    pub fn announce_completion(&self) {
-        self.header().epochs.completions.fetch_add(1, SeqCst);
-    }
-
     pub fn take_completions(&self, origins: u32) -> bool {
-        let completions = &self.header().epochs.completions;
-        let all_came = completions.load(Acquire) >= origins;
-        if all_came {
-            completions.fetch_sub(origins, Relaxed);
-        }
-        all_came
+        self.header().completions.fetch_update(Acquire, Relaxed, |count| count.checked_sub(origins)).is_ok()
     }
 }

@@ -1,16 +1,18 @@
-//! Which access epochs this process has open on a window.
+//! Which epochs this process has open on a window, and which calls they allow.
 
+use std::fmt::Display;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{LockKind, Window};
+use super::ticket_lock::LockKind;
 use crate::ensure;
 use crate::error::Result;
 use crate::group::Rank;
+use crate::sync::{Counter, Lock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
-pub(super) enum Epoch {
+pub enum Epoch {
     Closed,
     Fenced,
     Started,
@@ -30,11 +32,7 @@ impl Epoch {
     }
 
     pub fn lock_taken(self) -> Option<LockKind> {
-        match self {
-            Epoch::Shared => Some(LockKind::Shared),
-            Epoch::Exclusive => Some(LockKind::Exclusive),
-            _ => None,
-        }
+        [LockKind::Shared, LockKind::Exclusive].into_iter().find(|&kind| Self::locked(Some(kind)) == self)
     }
 
     #[inline]
@@ -43,11 +41,10 @@ impl Epoch {
     }
 }
 
-/// The epoch that is open on one target, or on all.
 #[derive(Default)]
-pub(super) struct Hold(AtomicU8);
+pub struct EpochCell(AtomicU8);
 
-impl Hold {
+impl EpochCell {
     #[inline]
     pub fn get(&self) -> Epoch {
         // SAFETY: the byte is zero or came from `set`.
@@ -59,62 +56,50 @@ impl Hold {
     }
 }
 
-impl Window {
-    #[inline]
-    pub(super) fn hold(&self, rank: Rank) -> &Hold {
-        &self.targets[rank as usize].hold
+#[derive(Default)]
+pub struct Epochs {
+    /// The access epoch on all targets at once, and that on each.
+    pub all: EpochCell,
+    pub each: Box<[EpochCell]>,
+    /// How many targets are locked one by one.
+    pub locks: Counter,
+    pub started: Lock<Option<Vec<Rank>>>,
+    /// How many origins the open exposure epoch has.
+    pub posted: Lock<Option<u32>>,
+}
+
+impl Epochs {
+    #[inline(always)]
+    pub fn on(&self, rank: Rank) -> &EpochCell {
+        &self.each[rank as usize]
     }
 
     #[inline(always)]
-    pub(super) fn has_access(&self, rank: Rank) -> bool {
-        self.everyone.get() != Epoch::Closed || self.hold(rank).get() != Epoch::Closed
+    pub fn has_access(&self, rank: Rank) -> bool {
+        self.all.get() != Epoch::Closed || self.on(rank).get() != Epoch::Closed
     }
 
-    #[inline]
-    pub(super) fn require_access(&self, rank: Rank) -> Result<()> {
-        ensure!(
-            self.has_access(rank),
-            RmaSync,
-            "no fence, lock or MPI_Win_start has opened access to rank {rank} of {self}"
-        );
-        Ok(())
-    }
-
+    /// With no `rank`, whether any target is.
     #[inline(always)]
-    pub(super) fn is_locked(&self, rank: Rank) -> bool {
-        self.everyone.get().is_passive() || self.hold(rank).get().is_passive()
-    }
-
-    #[inline(always)]
-    pub(super) fn has_locks(&self) -> bool {
-        self.everyone.get().is_passive() || self.locks.get() > 0
-    }
-
-    #[inline]
-    pub fn require_lock_on(&self, rank: Rank) -> Result<()> {
-        ensure!(self.is_locked(rank), RmaSync, "rank {rank} of {self} is not locked");
-        Ok(())
+    pub fn is_locked(&self, rank: Option<Rank>) -> bool {
+        self.all.get().is_passive()
+            || rank.map_or_else(|| self.locks.get() > 0, |rank| self.on(rank).get().is_passive())
     }
 
     /// A fence's epoch does not count: only what follows a fence shows whether it opened one.
-    pub(super) fn require_no_access_to_many(&self) -> Result<()> {
-        ensure!(!self.everyone.get().is_passive(), RmaSync, "MPI_Win_lock_all is in force on {self}");
-        ensure!(self.started.lock().is_none(), RmaSync, "MPI_Win_start on {self} still lacks its MPI_Win_complete");
+    pub fn require_no_access_to_many(&self, window: &impl Display) -> Result<()> {
+        ensure!(!self.all.get().is_passive(), RmaSync, "MPI_Win_lock_all is in force on {window}");
+        ensure!(self.started.lock().is_none(), RmaSync, "MPI_Win_start on {window} still lacks its MPI_Win_complete");
         Ok(())
     }
 
-    pub(super) fn require_no_access(&self) -> Result<()> {
-        ensure!(self.locks.get() == 0, RmaSync, "MPI_Win_lock on {self} still lacks its MPI_Win_unlock");
-        self.require_no_access_to_many()
+    pub fn require_no_access(&self, window: &impl Display) -> Result<()> {
+        ensure!(self.locks.get() == 0, RmaSync, "MPI_Win_lock on {window} still lacks its MPI_Win_unlock");
+        self.require_no_access_to_many(window)
     }
 
-    pub(super) fn require_no_exposure(&self) -> Result<()> {
-        ensure!(self.posted.lock().is_none(), RmaSync, "MPI_Win_post on {self} still lacks its MPI_Win_wait");
+    pub fn require_no_exposure(&self, window: &impl Display) -> Result<()> {
+        ensure!(self.posted.lock().is_none(), RmaSync, "MPI_Win_post on {window} still lacks its MPI_Win_wait");
         Ok(())
-    }
-
-    pub fn require_no_epoch(&self) -> Result<()> {
-        self.require_no_access()?;
-        self.require_no_exposure()
     }
 }

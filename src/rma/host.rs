@@ -4,90 +4,62 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
-use super::far::Exchange;
-use super::private::Office;
+use super::backend::active_message::Dispatcher;
+use super::backend::cma::TargetService;
 use crate::error::Result;
-use crate::group::Peer;
-use crate::heap::{Heap, Place, View};
 use crate::p2p::Endpoint;
 use crate::progress::Service;
-use crate::sync::{Lock, Shared};
+use crate::sync::Shared;
 
 pub struct Host {
-    /// Opened with the first window over private memory.
-    office: OnceCell<Arc<Office>>,
-    /// Opened with the first window or file that spans nodes.
-    exchange: OnceCell<Arc<Exchange>>,
-    opening: Lock<()>,
+    /// Started with the first window over host memory.
+    target_service: OnceCell<Arc<TargetService>>,
+    /// Started with the first window or file that spans nodes.
+    dispatcher: OnceCell<Arc<Dispatcher>>,
     endpoint: Shared<Endpoint>,
 }
 
 impl Host {
     pub fn new(endpoint: &Shared<Endpoint>) -> Shared<Self> {
-        Shared::new(Self {
-            office: OnceCell::new(),
-            exchange: OnceCell::new(),
-            opening: Lock::new(()),
-            endpoint: endpoint.clone(),
-        })
+        Shared::new(Self { target_service: OnceCell::new(), dispatcher: OnceCell::new(), endpoint: endpoint.clone() })
     }
 
     #[inline]
-    pub(super) fn endpoint(&self) -> &Shared<Endpoint> {
+    pub(super) fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
 
-    #[inline]
-    pub fn heap(&self) -> &Heap {
-        &self.endpoint.heap
-    }
-
-    pub(super) fn office(&self) -> Result<&Arc<Office>> {
-        let _guard = self.opening.lock();
-        self.office
-            .get_or_try_init(|| Office::open(self.heap()).inspect(|office| self.endpoint.add_service(office.clone())))
-    }
-
-    pub(super) fn exchange(&self) -> Result<&Arc<Exchange>> {
-        let _guard = self.opening.lock();
-        self.exchange.get_or_try_init(|| {
-            let exchange = Arc::<Exchange>::default();
-            self.endpoint.network()?.serve(Some(exchange.clone()));
-            Ok(exchange)
+    pub(super) fn target_service(&self) -> Result<&Arc<TargetService>> {
+        self.target_service.get_or_try_init(|| {
+            TargetService::new(&self.endpoint.heap).inspect(|service| self.endpoint.add_service(service.clone()))
         })
     }
 
-    /// Serves other processes' orders, and makes no other progress.
+    pub(super) fn dispatcher(&self) -> Result<&Arc<Dispatcher>> {
+        self.dispatcher.get_or_try_init(|| {
+            let dispatcher = Arc::<Dispatcher>::default();
+            self.endpoint.network()?.serve(Some(dispatcher.clone()));
+            Ok(dispatcher)
+        })
+    }
+
+    /// Serves other processes' commands, and makes no other progress.
     #[inline]
     pub(super) fn serve(&self) {
-        if let Some(office) = self.office.get() {
-            office.poll();
-        }
-    }
-
-    pub(super) fn view(&self, peer: Peer, place: Place) -> Result<View> {
-        self.endpoint.view(peer, place)
-    }
-
-    /// The address here of a place in any process's heap, and what keeps it mapped.
-    pub(super) fn map(&self, peer: Peer, place: Place) -> Result<(usize, Option<View>)> {
-        if peer == self.endpoint.me() {
-            return Ok((self.heap().address_of(place), None));
-        }
-        self.view(peer, place).map(|view| (view.address(), Some(view)))
+        self.target_service.get().map(|service| service.poll());
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        if self.exchange.take().is_some()
+        if self.dispatcher.take().is_some()
             && let Ok(network) = self.endpoint.network()
         {
             network.serve(None);
         }
-        if let Some(office) = self.office.take() {
-            office.dismiss_helper();
-            self.endpoint.remove_service(&(office as Arc<dyn Service>));
+        if let Some(service) = self.target_service.take() {
+            service.stop_helper();
+            self.endpoint.remove_service(&(service as Arc<dyn Service>));
         }
     }
 }

@@ -1,85 +1,186 @@
-//! Put, get and the atomic operations.
+//! Put, get and the atomic operations: checking them, and finding their target memory.
 
-use super::Window;
-use super::access::Aim;
-use super::action::Action;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::action::{Action, Operation};
+use super::backend::{Backend, RmaBackend};
+use super::control::Extent;
+use super::regions::{self, Region};
+use super::storage::Flavor;
+use super::targets::Target;
+use super::window::Window;
 use crate::datatype::{Buffer, Datatype, Kind, Predefined, Scratch};
-use crate::ensure;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::group::Rank;
+use crate::memory::View;
 use crate::op::{self, Builtin, Reduction};
+use crate::{ensure, error};
 
 /// The largest type that compare-and-swap takes.
 const LARGEST_INTEGER: usize = 16;
 
+/// The target's side of an operation. The rank is one of the window's.
+pub struct TargetBuffer {
+    pub rank: Rank,
+    pub displacement: isize,
+    pub count: usize,
+    pub datatype: Datatype,
+}
+
+/// Checked target memory, in the addresses of its back end, and what keeps it mapped if it is attached.
+type Located<'a> = (&'a Target, Buffer, Option<View>);
+
 impl Window {
+    /// Nothing if the target buffer holds no data.
     #[inline(always)]
-    fn perform(&self, aim: Aim, action: Action, atomic: bool, operand: &Buffer, result: Option<&Buffer>) -> Result<()> {
-        if result.is_some() {
+    fn locate(&self, at: TargetBuffer) -> Result<Option<Located<'_>>> {
+        let rank = at.rank;
+        let is_open = self.epochs.has_access(rank);
+        ensure!(is_open, RmaSync, "no fence, lock or MPI_Win_start has opened access to rank {rank} of {self}");
+        if at.datatype.bytes_of(at.count)? == 0 {
+            return Ok(None);
+        }
+        let target = self.targets.get(rank)?;
+        let located = at.displacement.checked_mul(target.extent.disp_unit as isize).and_then(|offset| {
+            let span = at.datatype.span(at.count)?;
+            let start = usize::try_from(offset.checked_add(span.start)?).ok()?;
+            Some((offset as usize, start..offset.checked_add(span.end)? as usize))
+        });
+        let (address, view) = match (located, &target.backend) {
+            (Some((offset, span)), _) if self.flavor == Flavor::Dynamic => {
+                self.find_attached(target, &at, offset, span)?
+            }
+            (Some((offset, span)), backend) if span.end <= target.extent.bytes => {
+                (backend.base().wrapping_add(offset), None)
+            }
+            _ => return Err(self.out_of_range(&target.extent, &at)),
+        };
+        // SAFETY: the memory lies in the window. If it is not mapped here, only the back end uses its addresses.
+        Ok(Some((target, unsafe { Buffer::new(address as *mut u8, at.count, at.datatype) }, view)))
+    }
+
+    #[inline(never)]
+    fn find_attached(
+        &self, target: &Target, at: &TargetBuffer, address: usize, span: Range<usize>,
+    ) -> Result<(usize, Option<View>)> {
+        let search = |all: &[Region]| {
+            let single = regions::containing(all, span.start).filter(|region| span.end <= region.end);
+            // SAFETY: only the addresses are used.
+            let layout = || unsafe { Buffer::new(address as *mut u8, at.count, at.datatype.clone()) };
+            let is_covered = |(run, bytes): (*mut u8, usize)| regions::cover(all, run as usize, run as usize + bytes);
+            (single.is_some() || layout().runs(0).all(is_covered))
+                .then_some(single)
+                .ok_or_else(|| self.out_of_range(&target.extent, at))
+        };
+        let view = |place| self.endpoint().view(self.group().peer(at.rank), place);
+        let region = match &target.backend {
+            // Only in this process's own part is all attached memory mapped.
+            Backend::Mapped(own) => own.control.directory().consult_own(search).map(|_| None)?,
+            Backend::Cma(origin) => origin.mapped.control.directory().consult(view, search)??,
+            // What it has attached, only the target knows.
+            Backend::ActiveMessage(_) => None,
+        };
+        let Some((start, place)) = region.and_then(|region| Some((region.start, region.kind.place()?))) else {
+            return Ok((address, None));
+        };
+        view(place).map(|view| (view.address().wrapping_add(address.wrapping_sub(start)), Some(view)))
+    }
+
+    #[cold]
+    fn out_of_range(&self, extent: &Extent, TargetBuffer { rank, displacement, count, .. }: &TargetBuffer) -> Error {
+        if self.flavor == Flavor::Dynamic {
+            let call = format_args!("target_disp is {displacement:#x} and target_count {count}");
+            return error!(RmaRange, "{call}, but rank {rank} has not attached all of that memory to {self}");
+        }
+        let (bytes, unit) = (extent.bytes, extent.disp_unit);
+        let call = format_args!("target_disp is {displacement} (in units of {unit} bytes) and target_count {count}");
+        error!(RmaRange, "{call}, which reaches outside the {bytes} bytes that rank {rank} has in {self}")
+    }
+
+    /// Checks the lengths, and notes a write for the next flush.
+    #[inline(always)]
+    fn admit(&self, target: &Buffer, written: usize, result: Option<&Buffer>) -> Result<()> {
+        let bytes = target.bytes();
+        ensure!(written <= bytes, Truncate, "the origin has {written} bytes, but the target only {bytes}");
+        let room = result.map_or(bytes, Buffer::bytes);
+        ensure!(bytes <= room, Truncate, "the target has {bytes} bytes, but the buffer for them only {room}");
+        if written > 0 {
+            self.has_written.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Copies all of the target to the result, if there is one, and applies the action to as much as the operand covers.
+    #[inline(always)]
+    fn perform(&self, at: TargetBuffer, operation: Operation) -> Result<()> {
+        if operation.result.is_some() {
             self.note_poll();
         }
-        if let Some(member) = self.far_member(aim.rank) {
-            return member.perform(aim, action, atomic, operand, result);
+        let Some((target, memory, view)) = self.locate(at)? else { return Ok(()) };
+        let written = operation.action.bytes_written(operation.operand, &memory);
+        self.admit(&memory, written, operation.result)?;
+        // SAFETY: the target and the lengths were checked, and a buffer's maker keeps it until it synchronises.
+        unsafe {
+            if let Some(mapped) = target.backend.mapped(view.is_some()) {
+                return mapped.execute(operation, &memory, written);
+            }
+            if operation.result.is_some() && written < memory.bytes() {
+                target.backend.execute(Operation { action: Action::Keep, ..operation }, &memory, memory.bytes())?;
+            }
+            if written > 0 { target.backend.execute(operation, &memory, written) } else { Ok(()) }
         }
-        let Some(target) = self.access(aim)? else { return Ok(()) };
-        let _alone = atomic.then(|| target.exclude_others());
-        target.perform(action, operand, result)
     }
 
     #[inline]
-    pub fn put(&self, origin: &Buffer, aim: Aim) -> Result<()> {
-        self.perform(aim, Action::Replace, false, origin, None)
+    pub fn put(&self, operand: &Buffer, at: TargetBuffer) -> Result<()> {
+        self.perform(at, Operation { action: Action::Replace, atomic: false, operand, result: None })
     }
 
     #[inline]
-    pub fn get(&self, result: &Buffer, aim: Aim) -> Result<()> {
-        self.perform(aim, Action::Keep, false, &Buffer::empty(), Some(result))
+    pub fn get(&self, result: &Buffer, at: TargetBuffer) -> Result<()> {
+        self.perform(at, Operation { action: Action::Keep, atomic: false, operand: result, result: Some(result) })
     }
 
     /// Every accumulating call: `result`, if given, gets what the target held before.
     #[inline(always)]
-    pub fn accumulate(&self, origin: &Buffer, result: Option<&Buffer>, aim: Aim, op: Builtin) -> Result<()> {
+    pub fn accumulate(&self, operand: &Buffer, result: Option<&Buffer>, at: TargetBuffer, op: Builtin) -> Result<()> {
         let action = match op {
             Builtin::NoOp => Action::Keep,
             Builtin::Replace => Action::Replace,
-            _ => match plain_element(origin.datatype(), &aim.datatype, op) {
+            _ => match plain_element(operand.datatype(), &at.datatype, op) {
                 Some(element) => Action::Combine(op, element),
-                None => return self.accumulate_in_copy(origin, result, aim, op),
+                None => return self.accumulate_pairs(operand, result, at, op),
             },
         };
-        self.perform(aim, action, true, origin, result)
+        self.perform(at, Operation { action, atomic: true, operand, result })
     }
 
-    /// For pairs with padding, whose runs are not whole elements, and for what turns out to be empty or wrong.
+    /// For pairs with padding, and for what turns out to be empty or wrong.
     #[cold]
-    fn accumulate_in_copy(&self, origin: &Buffer, result: Option<&Buffer>, aim: Aim, op: Builtin) -> Result<()> {
-        if origin.bytes() == 0 {
-            return self.accumulate(origin, result, aim, Builtin::NoOp);
+    fn accumulate_pairs(&self, operand: &Buffer, result: Option<&Buffer>, at: TargetBuffer, op: Builtin) -> Result<()> {
+        if operand.bytes() == 0 {
+            return self.accumulate(operand, result, at, Builtin::NoOp);
         }
-        let reduction = Reduction::builtin(op, &aim.datatype)?;
-        let alike = origin.datatype().basic() == aim.datatype.basic();
+        let reduction = Reduction::builtin(op, &at.datatype)?;
+        let alike = operand.datatype().basic() == at.datatype.basic();
         ensure!(alike, Type, "origin_datatype and target_datatype are not made of the same predefined type");
-        if let Some(member) = self.far_member(aim.rank) {
-            return member.combine_here(aim, &reduction, origin, result);
+        let Some((target, memory, view)) = self.locate(at)? else { return Ok(()) };
+        self.admit(&memory, operand.bytes(), result)?;
+        let backend = target.backend.mapped(view.is_some()).map_or(&*target.backend, |mapped| mapped);
+        let old = Scratch::of_bytes(memory.bytes())?;
+        // SAFETY: as in `perform`; the back end has filled the scratch when it returns.
+        unsafe {
+            backend.accumulate_pairs(&reduction, operand, old.buffer(), &memory)?;
+            result.map(|result| result.copy_from(old.buffer()));
         }
-        let Some(target) = self.access(aim)? else { return Ok(()) };
-        target.check_lengths(origin.bytes(), result)?;
-        let scratch = Scratch::of_bytes(target.bytes())?;
-        // SAFETY: it is filled first, and `perform` is done with it when it returns.
-        let copy = unsafe { scratch.buffer() };
-        let changed = copy.elements(0, origin.bytes());
-        let _alone = target.exclude_others();
-        target.perform(Action::Keep, origin, Some(copy))?;
-        if let Some(result) = result {
-            result.copy_from(copy);
-        }
-        reduction.apply(origin, &changed);
-        target.perform(Action::Replace, &changed, None)
+        Ok(())
     }
 
-    /// All buffers, and the aim, are one element of the same type.
-    pub fn compare_and_swap(&self, new: &Buffer, expected: &Buffer, result: &Buffer, aim: Aim) -> Result<()> {
-        let bytes = aim.datatype.size();
-        let element = aim.datatype.predefined();
+    /// All buffers, and the target, are one element of the same type.
+    pub fn compare_and_swap(&self, new: &Buffer, expected: &Buffer, result: &Buffer, at: TargetBuffer) -> Result<()> {
+        let bytes = at.datatype.size();
+        let element = at.datatype.predefined();
         let comparable =
             matches!(element.map(Predefined::kind), Some(Kind::Integer(_) | Kind::Logical(_) | Kind::Byte));
         let name = element.map_or("derived", Predefined::name);
@@ -91,7 +192,10 @@ impl Window {
             expected.pack(0, both.as_mut_ptr().add(bytes), bytes);
             Buffer::of_bytes(both.as_mut_ptr(), 2 * bytes)
         };
-        self.perform(aim, Action::ReplaceIfEqual, true, &operand, Some(result))
+        self.perform(
+            at,
+            Operation { action: Action::ReplaceIfEqual, atomic: true, operand: &operand, result: Some(result) },
+        )
     }
 }
 

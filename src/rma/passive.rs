@@ -3,8 +3,10 @@
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
+use super::control::Signal;
 use super::epoch::Epoch;
-use super::{LockKind, Window};
+use super::ticket_lock::LockKind;
+use super::window::Window;
 use crate::boot::stall::Role;
 use crate::error::Result;
 use crate::group::Rank;
@@ -18,64 +20,66 @@ const CALLS_PER_YIELD: u32 = 512;
 impl Window {
     /// With no `kind`, the caller promises that no conflicting lock is held or asked for.
     pub fn lock(&self, rank: Rank, kind: Option<LockKind>) -> Result<()> {
-        self.require_no_access_to_many()?;
-        ensure!(self.hold(rank).get() == Epoch::Closed, RmaSync, "rank {rank} of {self} is already locked");
-        if let Some(kind) = kind {
-            self.acquire(rank, kind)?;
-        }
+        self.epochs.require_no_access_to_many(self)?;
+        ensure!(self.epochs.on(rank).get() == Epoch::Closed, RmaSync, "rank {rank} of {self} is already locked");
+        kind.map_or(Ok(()), |kind| self.acquire(rank, kind))?;
         self.order_accesses(true);
-        self.everyone.set(Epoch::Closed);
-        self.hold(rank).set(Epoch::locked(kind));
-        self.locks.add(1);
+        self.epochs.all.set(Epoch::Closed);
+        self.epochs.on(rank).set(Epoch::locked(kind));
+        self.epochs.locks.add(1);
         Ok(())
     }
 
     pub fn unlock(&self, rank: Rank) -> Result<()> {
-        let epoch = self.hold(rank).get();
+        let epoch = self.epochs.on(rank).get();
         ensure!(epoch.is_passive(), RmaSync, "rank {rank} of {self} was not locked with MPI_Win_lock");
-        self.hold(rank).set(Epoch::Closed);
-        self.locks.subtract(1);
+        self.epochs.on(rank).set(Epoch::Closed);
+        self.epochs.locks.subtract(1);
         self.release(Some(rank), epoch)
     }
 
     pub fn lock_all(&self, no_check: bool) -> Result<()> {
-        self.require_no_access()?;
+        self.epochs.require_no_access(self)?;
         if !no_check {
             // Mapping comes first because it can fail, and then no lock may be left behind.
-            (0..self.members()).try_for_each(|rank| self.prepare(rank))?;
+            (0..self.members()).try_for_each(|rank| self.targets.get(rank).map(drop))?;
             (0..self.members()).try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
         }
         self.order_accesses(true);
-        self.everyone.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
+        self.epochs.all.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
         Ok(())
     }
 
     pub fn unlock_all(&self) -> Result<()> {
-        let epoch = self.everyone.get();
+        let epoch = self.epochs.all.get();
         ensure!(epoch.is_passive(), RmaSync, "{self} was not locked with MPI_Win_lock_all");
-        self.everyone.set(Epoch::Closed);
+        self.epochs.all.set(Epoch::Closed);
         self.release(None, epoch)
     }
 
-    pub(super) fn about_lock(&self, role: Role, rank: Rank) -> Pending {
-        Pending { role, context: self.team.channel().id(), peer: Some(self.group().peer(rank)), tag: None }
+    fn about_lock(&self, role: Role, rank: Rank) -> Pending {
+        Pending { role, context: self.team().channel().id(), peer: Some(self.group().peer(rank)), tag: None }
     }
 
     /// For a report of what this process holds while it waits.
     pub fn locks_held(&self) -> impl Iterator<Item = Pending> {
-        let is_held = |&rank: &Rank| self.everyone.get().lock_taken().or(self.hold(rank).get().lock_taken()).is_some();
+        let on_all = self.epochs.all.get().lock_taken();
+        let is_held = move |&rank: &Rank| on_all.or(self.epochs.on(rank).get().lock_taken()).is_some();
         (0..self.members()).filter(is_held).map(|rank| self.about_lock(Role::HoldsLock, rank))
     }
 
+    pub(super) fn signal(&self, rank: Rank, signal: Signal) -> Result<bool> {
+        self.targets.get(rank)?.backend.signal(signal)
+    }
+
+    /// A waiter watches its own control block, and so leaves the lock's cache line alone.
     fn acquire(&self, rank: Rank, kind: LockKind) -> Result<()> {
-        if let Some(member) = self.far_member(rank) {
-            return member.lock(kind);
-        }
-        let control = &self.reach(rank)?.control;
-        if !control.queue_for_lock(kind, self.rank()) {
-            self.host
-                .endpoint()
-                .wait_noting(self.about_lock(Role::WantsLock, rank), || control.claim_lock(self.rank()).then_some(()));
+        let (own, origin) = (&self.targets.control, self.team().rank());
+        let (mut signal, mut seen) = (Signal::Lock(kind, origin), own.notifications());
+        while !self.signal(rank, signal)? {
+            let news = || Some(own.notifications()).filter(|&count| count != seen);
+            (signal, seen) =
+                (Signal::Claim(origin), self.endpoint().wait_noting(self.about_lock(Role::WantsLock, rank), news));
         }
         Ok(())
     }
@@ -85,10 +89,14 @@ impl Window {
         self.note_poll();
         let Some(kind) = epoch.lock_taken() else {
             self.order_accesses(false);
-            return self.settle(rank, false);
+            return self.flush_remote(rank, false);
         };
-        let ranks = rank.map_or(0..self.members(), |rank| rank..rank + 1);
-        let outcome = ranks.map(|rank| self.give_up(rank, kind)).reduce(Result::and).unwrap_or(Ok(()));
+        let mut outcome = Ok(());
+        for rank in rank.map_or(0..self.members(), |rank| rank..rank + 1) {
+            let mut notify = |next| outcome = outcome.clone().and(self.signal(next, Signal::Notify).map(drop));
+            let unlocked = self.targets.get(rank).and_then(|target| target.backend.unlock(kind, &mut notify));
+            outcome = outcome.and(unlocked).and(self.flush_remote(Some(rank), true));
+        }
         // Elsewhere, the atomic instruction that released the lock lets later reads overtake earlier writes.
         if !cfg!(target_arch = "x86_64") {
             fence(SeqCst);
@@ -96,13 +104,10 @@ impl Window {
         outcome
     }
 
-    fn give_up(&self, rank: Rank, kind: LockKind) -> Result<()> {
-        if let Some(member) = self.far_member(rank) {
-            return member.unlock(kind);
-        }
-        let mut outcome = Ok(());
-        self.reach(rank)?.control.unlock(kind, |waiter| outcome = self.wake(waiter).and(outcome.clone()));
-        outcome
+    #[inline]
+    pub fn require_lock_on(&self, rank: Rank) -> Result<()> {
+        ensure!(self.epochs.is_locked(Some(rank)), RmaSync, "rank {rank} of {self} is not locked");
+        Ok(())
     }
 
     /// With no `rank`, for all targets.
@@ -111,10 +116,23 @@ impl Window {
         self.order_accesses(locally);
         match rank {
             Some(rank) => self.require_lock_on(rank)?,
-            None => ensure!(self.has_locks(), RmaSync, "{self} is not locked"),
+            None => ensure!(self.epochs.is_locked(None), RmaSync, "{self} is not locked"),
         }
         self.note_poll();
-        self.settle(rank, locally)
+        self.flush_remote(rank, locally)
+    }
+
+    /// Completes the operations on one member or all, as far as they are on other nodes.
+    #[inline]
+    pub(super) fn flush_remote(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
+        let Some(remote) = &self.targets.remote else { return Ok(()) };
+        let flush = |rank| {
+            let accepted = self.targets.if_used(rank).is_none_or(|target| target.backend.flush(locally));
+            ensure!(accepted, RmaRange, "an operation reached outside the memory that rank {rank} has in {self}");
+            Ok(())
+        };
+        let contacted = (0..).map_while(|index| remote.contacted.lock().get(index).copied());
+        rank.map_or_else(|| contacted.map(flush).reduce(Result::and).unwrap_or(Ok(())), flush)
     }
 
     #[inline]
@@ -159,7 +177,7 @@ impl Window {
 
     #[cold]
     fn let_others_move(&self, polls: u32) {
-        let endpoint = self.host.endpoint();
+        let endpoint = self.endpoint();
         endpoint.progress();
         if polls.is_multiple_of(CALLS_PER_YIELD) && endpoint.oversubscribed() {
             std::thread::yield_now();

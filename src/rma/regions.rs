@@ -1,11 +1,11 @@
 //! The memory attached to a dynamic window, listed in shared memory so that origins check their own accesses.
 
 use std::cell::UnsafeCell;
-use std::convert::Infallible;
+use std::slice;
 
 use super::spin::SpinLock;
 use crate::error::Result;
-use crate::heap::{Block, Heap, Place};
+use crate::memory::{Block, Heap, MemoryKind, Place, View};
 use crate::{ensure, error};
 
 #[derive(Clone, Copy)]
@@ -13,11 +13,10 @@ use crate::{ensure, error};
 pub struct Region {
     pub start: usize,
     pub end: usize,
-    /// Nowhere if the memory is private.
-    pub place: Place,
+    pub kind: MemoryKind,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Listing {
     table: Place,
@@ -32,36 +31,27 @@ struct Listing {
 pub struct Directory {
     /// Guards the listing and the table.
     lock: SpinLock,
-    listing: UnsafeCell<Listing>,
+    listing: UnsafeCell<Option<Listing>>,
 }
 
 impl Directory {
-    fn show<Kept, Failure, T>(
-        &self, map: impl FnOnce(Listing) -> std::result::Result<(usize, Kept), Failure>,
-        read: impl FnOnce(&[Region]) -> T,
-    ) -> std::result::Result<T, Failure> {
+    /// For another process, which maps the table with `view`.
+    pub fn consult<T>(&self, view: impl FnOnce(Place) -> Result<View>, read: impl FnOnce(&[Region]) -> T) -> Result<T> {
         let _guard = self.lock.lock(|| ());
-        // SAFETY: the lock is held.
-        let listing = unsafe { *self.listing.get() };
-        if listing.count == 0 {
-            return Ok(read(&[]));
+        // SAFETY: the lock is held, and the owner changes or moves the listing and its table only under the lock.
+        unsafe {
+            let Some(Listing { table, count, .. }) = *self.listing.get() else { return Ok(read(&[])) };
+            view(table).map(|view| read(slice::from_raw_parts(view.address() as *const Region, count)))
         }
-        let (address, _kept) = map(listing)?;
-        // SAFETY: the table holds that many regions, and its owner changes or moves it only under the lock.
-        Ok(read(unsafe { std::slice::from_raw_parts(address as *const Region, listing.count) }))
-    }
-
-    /// `map` gives a place's address, and what keeps it mapped.
-    pub fn consult<Kept, T>(
-        &self, map: impl FnOnce(Place) -> Result<(usize, Kept)>, read: impl FnOnce(&[Region]) -> T,
-    ) -> Result<T> {
-        self.show(|listing| map(listing.table), read)
     }
 
     /// For any thread of the owner.
     pub fn consult_own<T>(&self, read: impl FnOnce(&[Region]) -> T) -> T {
-        let Ok(found) = self.show(|listing| Ok::<_, Infallible>((listing.address, ())), read);
-        found
+        let _guard = self.lock.lock(|| ());
+        // SAFETY: as in `consult`.
+        read(unsafe {
+            (*self.listing.get()).map_or(&[], |own| slice::from_raw_parts(own.address as *const Region, own.count))
+        })
     }
 }
 
@@ -107,7 +97,7 @@ impl Attachments {
             outgrown = self.table.replace(heap.allocate(capacity * size_of::<Region>(), align_of::<Region>())?);
             self.capacity = capacity;
         }
-        self.regions.insert(index, Region { start, end, place: heap.place_of(start, bytes).unwrap_or_default() });
+        self.regions.insert(index, Region { start, end, kind: heap.kind_of(start, bytes) });
         self.publish(directory, if outgrown.is_some() { 0 } else { index });
         Ok(())
     }
@@ -134,7 +124,7 @@ impl Attachments {
                 .add(first_changed)
                 .copy_from_nonoverlapping(changed.as_ptr(), changed.len());
             *directory.listing.get() =
-                Listing { table: table.place(), address: table.address(), count: self.regions.len() };
+                Some(Listing { table: table.place(), address: table.address(), count: self.regions.len() });
         }
     }
 }
@@ -145,7 +135,7 @@ mod tests {
 
     #[test]
     fn origins_see_exactly_what_is_attached() {
-        let (heap, directory, mut own) = (crate::heap::tests::heap(), Directory::default(), Attachments::default());
+        let (heap, directory, mut own) = (crate::memory::tests::heap(), Directory::default(), Attachments::default());
         let mut random = fastrand::Rng::with_seed(3);
         let mut base_of = [None; 300];
         for _ in 0..3000 {
@@ -161,8 +151,8 @@ mod tests {
                     base_of[start..end].fill(Some(start));
                 }
             }
-            let covered = directory.consult(|place| Ok((heap.address_of(place), ())), |all| cover(all, start, end));
-            assert_eq!(covered.unwrap(), base_of[start..end].iter().all(Option::is_some));
+            let covered = directory.consult_own(|all| cover(all, start, end));
+            assert_eq!(covered, base_of[start..end].iter().all(Option::is_some));
         }
     }
 }

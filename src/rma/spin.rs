@@ -1,21 +1,7 @@
 //! Short waits on other processes, which cannot use the progress engine because a lock is held across them.
 
-use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
-/// A value on a pair of cache lines of its own.
-#[derive(Default)]
-#[repr(C, align(128))]
-pub struct Apart<T>(T);
-
-impl<T> Deref for Apart<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
 
 /// Spins at first, and then lets a process that lost its core finish.
 pub struct Backoff {

@@ -1,95 +1,58 @@
-//! The window object.
+//! The window object. Its calls are in `operations`, `active`, `passive` and `fast_path`.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::Host;
-use super::control::{Control, Extent};
-use super::create::Storage;
-use super::epoch::Hold;
-use super::far::Far;
+use super::control::Extent;
+use super::epoch::Epochs;
 use super::hints::Hints;
 use super::regions::Attachments;
-use super::target::Target;
+use super::storage::{Flavor, Storage};
+use super::targets::Targets;
 use crate::coll::Team;
 use crate::ensure;
 use crate::error::Result;
 use crate::group::{Group, Rank};
-use crate::heap::Block;
 use crate::object::{Attributes, ErrorHandler, Handle, Info};
-use crate::sync::{Counter, Lock, Shared};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flavor {
-    Create,
-    Allocate,
-    Dynamic,
-    Shared,
-}
+use crate::p2p::Endpoint;
+use crate::sync::Lock;
 
 /// Dropping one is local, and safe once all members have been through [`Window::barrier`].
 pub struct Window {
     /// First, so that other nodes are shut out before the memory goes.
-    pub(super) far: Option<Box<Far>>,
-    /// The epoch that is open on all targets at once.
-    pub(super) everyone: Hold,
+    pub(super) targets: Targets,
+    pub(super) epochs: Epochs,
     pub(super) has_written: AtomicBool,
     pub(super) polls: AtomicU32,
-    /// How many targets are locked one by one.
-    pub(super) locks: Counter,
-    pub(super) targets: Box<[Target]>,
-    pub(super) started: Lock<Option<Vec<Rank>>>,
-    /// How many origins the open exposure epoch has.
-    pub(super) posted: Lock<Option<u32>>,
-    pub(super) flavor: Flavor,
-    /// Whether the members with private memory run helper threads, because some member cannot attach.
-    pub(super) has_helpers: bool,
-    /// This process's own.
-    pub(super) control: Control,
+    pub(super) storage: Storage,
     pub(super) attachments: Lock<Attachments>,
     pub(super) hints: Lock<Hints>,
     pub(super) name: Lock<String>,
-    pub(super) session: Option<Handle>,
+    pub(super) flavor: Flavor,
+    pub session: Option<Handle>,
     /// `MPI_WIN_SIZE` and `MPI_WIN_DISP_UNIT` are pointers to these.
-    pub(super) size: isize,
-    pub(super) disp_unit: i32,
+    pub size: isize,
+    pub disp_unit: i32,
     pub attributes: Attributes,
     pub error_handler: Lock<ErrorHandler>,
-    pub(super) team: Team,
-    pub(super) _control_block: Block,
-    pub(super) _storage: Storage,
-    pub(super) host: Shared<Host>,
 }
 
 impl Window {
     pub fn team(&self) -> &Team {
-        &self.team
+        &self.targets.team
     }
 
     pub fn group(&self) -> &Group {
-        self.team.channel().addressed()
+        self.targets.group()
     }
 
     #[inline]
     pub fn members(&self) -> u32 {
-        self.targets.len() as u32
+        self.targets.members.len() as u32
     }
 
-    pub(super) fn rank(&self) -> Rank {
-        self.team.rank()
-    }
-
-    /// Call after changing a control block in a way that the member may be waiting for.
-    pub(super) fn wake(&self, rank: Rank) -> Result<()> {
-        if let Some(member) = self.far_member(rank) {
-            return member.nudge();
-        }
-        self.host.endpoint().wake(self.group().peer(rank));
-        Ok(())
-    }
-
-    pub fn session(&self) -> Option<Handle> {
-        self.session
+    pub(super) fn endpoint(&self) -> &Endpoint {
+        self.targets.host.endpoint()
     }
 
     pub fn flavor(&self) -> Flavor {
@@ -97,15 +60,7 @@ impl Window {
     }
 
     pub fn base(&self) -> *mut u8 {
-        self.control.extent().base as *mut u8
-    }
-
-    pub fn size(&self) -> &isize {
-        &self.size
-    }
-
-    pub fn disp_unit(&self) -> &i32 {
-        &self.disp_unit
+        self.storage.base as *mut u8
     }
 
     pub fn name(&self) -> String {
@@ -124,14 +79,16 @@ impl Window {
         self.hints.lock().update(info);
     }
 
-    pub fn attach(&self, base: usize, bytes: usize) -> Result<()> {
+    /// # Safety
+    /// The memory must stay readable and writable until it is detached.
+    pub unsafe fn attach(&self, base: usize, bytes: usize) -> Result<()> {
         self.require_dynamic()?;
-        self.attachments.lock().attach(self.host.heap(), self.control.directory(), base, bytes)
+        self.attachments.lock().attach(&self.endpoint().heap, self.targets.control.directory(), base, bytes)
     }
 
     pub fn detach(&self, base: usize) -> Result<()> {
         self.require_dynamic()?;
-        self.attachments.lock().detach(self.control.directory(), base)
+        self.attachments.lock().detach(self.targets.control.directory(), base)
     }
 
     fn require_dynamic(&self) -> Result<()> {
@@ -142,22 +99,11 @@ impl Window {
     /// What this process can load from and store to of a member's memory, or of the first member's that has any.
     pub fn shared_segment(&self, rank: Option<Rank>) -> Result<Extent> {
         ensure!(self.flavor != Flavor::Dynamic, RmaFlavor, "{self} is dynamic, so it has no fixed segments");
-        let Some(rank) = rank else {
-            for rank in 0..self.members() {
-                let segment = self.shared_segment(Some(rank))?;
-                if segment.bytes > 0 {
-                    return Ok(segment);
-                }
-            }
-            return self.shared_segment(Some(0));
-        };
-        if let Some(member) = self.far_member(rank) {
-            return Ok(Extent { base: 0, bytes: 0, ..*member.extent() });
-        }
-        let reach = self.reach(rank)?;
-        let extent = reach.control.extent();
-        let (base, bytes) = reach.expose().map_or((0, 0), |base| (base, extent.bytes));
-        Ok(Extent { base, bytes, disp_unit: extent.disp_unit })
+        let segment = |rank| self.targets.get(rank).map(|target| target.expose());
+        let is_empty = |segment: &Result<Extent>| segment.as_ref().is_ok_and(|segment| segment.bytes == 0);
+        let first =
+            || (0..self.members()).map(segment).find(|segment| !is_empty(segment)).unwrap_or_else(|| segment(0));
+        rank.map_or_else(first, segment)
     }
 }
 

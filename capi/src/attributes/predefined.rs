@@ -57,8 +57,8 @@ impl Caching for MPI_Win {
     fn predefined_attribute(_: &Engine, window: &Self::Object, key: c_int) -> Option<Reading> {
         Some(match key {
             MPI_WIN_BASE => Reading { in_c: window.base() as usize, in_fortran: window.base() as isize },
-            MPI_WIN_SIZE => Reading { in_c: &raw const *window.size() as usize, in_fortran: *window.size() },
-            MPI_WIN_DISP_UNIT => integer(window.disp_unit()),
+            MPI_WIN_SIZE => Reading { in_c: &raw const window.size as usize, in_fortran: window.size },
+            MPI_WIN_DISP_UNIT => integer(&window.disp_unit),
             MPI_WIN_CREATE_FLAVOR => integer(match window.flavor() {
                 Flavor::Create => &MPI_WIN_FLAVOR_CREATE,
                 Flavor::Allocate => &MPI_WIN_FLAVOR_ALLOCATE,

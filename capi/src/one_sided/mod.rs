@@ -1,6 +1,6 @@
 //! One-sided communication.
 
-mod express;
+mod fast_path;
 mod operations;
 mod synchronisation;
 mod windows;

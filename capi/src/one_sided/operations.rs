@@ -4,9 +4,9 @@ use tercet::datatype::Buffer;
 use tercet::op::Builtin;
 use tercet::p2p::Status;
 use tercet::request::Request;
-use tercet::rma::{Aim, Window};
+use tercet::rma::{TargetBuffer, Window};
 
-use super::express;
+use super::fast_path;
 use crate::prelude::*;
 
 /// An address, a count and a datatype.
@@ -17,29 +17,29 @@ type Wanted = Option<Out<MPI_Request>>;
 
 /// `None` for `MPI_PROC_NULL`.
 #[inline(always)]
-fn aim_at(
+fn target_buffer(
     mpi: &Engine, window: &Window, (rank, displacement, count, datatype): Target<impl Integer>,
-) -> Result<Option<Aim>> {
+) -> Result<Option<TargetBuffer>> {
     let Some(rank) = target_of("target_rank", rank, window.members())? else { return Ok(None) };
     let (count, datatype) = (count_of("target_count", count)?, mpi.datatype(datatype)?);
     tool::reaching(|| (window.group().peer(rank), count.saturating_mul(datatype.size())));
-    Ok(Some(Aim { rank, displacement, count, datatype }))
+    Ok(Some(TargetBuffer { rank, displacement, count, datatype }))
 }
 
 /// Runs `body` unless the target is `MPI_PROC_NULL`.
 #[inline(never)]
 fn operate(
     call: &str, target: Target<impl Integer>, win: MPI_Win, request: Wanted,
-    body: impl FnOnce(&Engine, &Window, Aim) -> Result<()>,
+    body: impl FnOnce(&Engine, &Window, TargetBuffer) -> Result<()>,
 ) -> c_int {
     on(call, win, |mpi, window| {
-        if let Some(aim) = aim_at(mpi, window, target)? {
+        if let Some(at) = target_buffer(mpi, window, target)? {
             if let Some(request) = request {
                 request.check("request")?;
-                window.require_lock_on(aim.rank)?;
+                window.require_lock_on(at.rank)?;
             }
-            let rank = aim.rank;
-            body(mpi, window, aim)?;
+            let rank = at.rank;
+            body(mpi, window, at)?;
             if request.is_some() {
                 window.flush(Some(rank), true)?;
             }
@@ -58,11 +58,11 @@ fn builtin(op: MPI_Op) -> Result<Builtin> {
 fn put<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && express::put(origin, target, win) {
+    if request.is_none() && fast_path::put(origin, target, win) {
         return MPI_SUCCESS;
     }
-    operate(call, target, win, request, move |mpi, window, aim| {
-        window.put(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, aim)
+    operate(call, target, win, request, move |mpi, window, at| {
+        window.put(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, at)
     })
 }
 
@@ -70,11 +70,11 @@ fn put<I: Integer>(
 fn get<I: Integer>(
     call: &str, origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && express::get(origin, target, win) {
+    if request.is_none() && fast_path::get(origin, target, win) {
         return MPI_SUCCESS;
     }
-    operate(call, target, win, request, move |mpi, window, aim| {
-        window.get(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, aim)
+    operate(call, target, win, request, move |mpi, window, at| {
+        window.get(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, at)
     })
 }
 
@@ -82,13 +82,13 @@ fn get<I: Integer>(
 fn accumulate<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, target: Target<I>, op: MPI_Op, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && express::accumulate(origin, None, target, op, win) {
+    if request.is_none() && fast_path::accumulate(origin, None, target, op, win) {
         return MPI_SUCCESS;
     }
-    operate(call, target, win, request, move |mpi, window, aim| {
+    operate(call, target, win, request, move |mpi, window, at| {
         let op = builtin(op)?;
         ensure!(op != Builtin::NoOp, Op, "op is MPI_NO_OP, which is only for calls that fetch");
-        window.accumulate(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, None, aim, op)
+        window.accumulate(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, None, at, op)
     })
 }
 
@@ -97,16 +97,16 @@ fn get_accumulate<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, target: Target<I>, op: MPI_Op,
     win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && express::accumulate(origin, Some(result), target, op, win) {
+    if request.is_none() && fast_path::accumulate(origin, Some(result), target, op, win) {
         return MPI_SUCCESS;
     }
-    operate(call, target, win, request, move |mpi, window, aim| {
+    operate(call, target, win, request, move |mpi, window, at| {
         let op = builtin(op)?;
         let origin = match op {
             Builtin::NoOp => Buffer::empty(),
             _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
         };
-        window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), aim, op)
+        window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), at, op)
     })
 }
 
@@ -296,9 +296,9 @@ pub extern "C-unwind" fn PMPI_Compare_and_swap(
     origin_addr: In<c_void>, compare_addr: In<c_void>, result_addr: Out<c_void>, datatype: MPI_Datatype,
     target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win,
 ) -> c_int {
-    operate("MPI_Compare_and_swap", (target_rank, target_disp, 1, datatype), win, None, |mpi, window, aim| {
+    operate("MPI_Compare_and_swap", (target_rank, target_disp, 1, datatype), win, None, |mpi, window, at| {
         let new = mpi.buffer("origin_addr", origin_addr, 1, datatype)?;
         let expected = mpi.buffer("compare_addr", compare_addr, 1, datatype)?;
-        window.compare_and_swap(&new, &expected, &mpi.buffer("result_addr", result_addr, 1, datatype)?, aim)
+        window.compare_and_swap(&new, &expected, &mpi.buffer("result_addr", result_addr, 1, datatype)?, at)
     })
 }

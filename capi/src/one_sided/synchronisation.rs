@@ -3,7 +3,7 @@
 use tercet::group::Rank;
 use tercet::rma::{LockKind, Window};
 
-use super::express;
+use super::fast_path;
 use crate::prelude::*;
 
 const FENCE_MODES: c_int = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
@@ -21,7 +21,7 @@ fn unless_null(window: &Window, rank: c_int, body: impl FnOnce(Rank) -> Result<(
 
 #[inline(always)]
 fn flush(call: &str, rank: Option<c_int>, locally: bool, win: MPI_Win) -> c_int {
-    if express::flush(rank, locally, win) { MPI_SUCCESS } else { flush_anything(call, rank, locally, win) }
+    if fast_path::flush(rank, locally, win) { MPI_SUCCESS } else { flush_anything(call, rank, locally, win) }
 }
 
 #[inline(never)]

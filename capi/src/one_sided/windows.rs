@@ -19,7 +19,8 @@ fn create(
         win.check("win")?;
         baseptr.map_or(Ok(()), |baseptr| baseptr.check("baseptr").map(drop))?;
         let memory = Memory { flavor, base, bytes, disp_unit: disp_unit as usize };
-        let window = Window::create(&mpi.one_sided, comm, memory, &read_info(info)?)?;
+        // SAFETY: the standard has the program keep the memory until it frees the window.
+        let window = unsafe { Window::create(&mpi.one_sided, comm, memory, &read_info(info)?) }?;
         baseptr.map_or(Ok(()), |baseptr| baseptr.cast().set("baseptr", window.base()))?;
         mpi.give("win", win, Shared::new(window))
     })
@@ -74,7 +75,8 @@ pub extern "C-unwind" fn PMPI_Win_create_dynamic(info: MPI_Info, comm: MPI_Comm,
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_attach(win: MPI_Win, base: Out<c_void>, size: MPI_Aint) -> c_int {
-    on("MPI_Win_attach", win, |_, window| window.attach(base.address(), size_in_bytes(size)?))
+    // SAFETY: the standard has the program keep the memory until it detaches it.
+    on("MPI_Win_attach", win, |_, window| unsafe { window.attach(base.address(), size_in_bytes(size)?) })
 }
 
 #[unsafe(no_mangle)]
@@ -124,7 +126,7 @@ pub extern "C-unwind" fn PMPI_Win_shared_query_c(
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_get_group(win: MPI_Win, group: Out<MPI_Group>) -> c_int {
     on("MPI_Win_get_group", win, |mpi, window| {
-        mpi.give("group", group, ScopedGroup { members: window.group().clone(), session: window.session() })
+        mpi.give("group", group, ScopedGroup { members: window.group().clone(), session: window.session })
     })
 }
 

@@ -10,7 +10,7 @@ use crate::transport::{Payload, prefetch};
 /// Small enough that origin and target work on an operation at the same time. A multiple of every element's size.
 pub const PAYLOAD_BYTES: usize = 8 << 10;
 const MAX_RUNS: usize = 512;
-/// The most that an order by reference copies, and the most that it combines, which is read into the cache first.
+/// The most that a command by reference copies, and the most that it combines, which is read into the cache first.
 const LONGEST_COPY: usize = 256 << 10;
 const LONGEST_COMBINATION: usize = 32 << 10;
 
@@ -31,7 +31,7 @@ pub struct Reference {
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
-enum Cargo {
+enum Location {
     InPayload,
     /// The payload is a [`Reference`].
     Referred,
@@ -39,40 +39,40 @@ enum Cargo {
     Refused,
 }
 
-/// The payload holds the operand and then the target's old bytes. An order for a few elements, and its reply, fit
+/// The payload holds the operand and then the target's old bytes. A command for a few elements, and its reply, fit
 /// the cache line that announces it.
 #[repr(C)]
-pub struct Order {
+pub struct Command {
     bytes: u32,
     run_count: u16,
     action: Action,
     fetches: bool,
-    cargo: Cargo,
+    location: Location,
     first_run: Run,
     payload: [MaybeUninit<u8>; PAYLOAD_BYTES],
     further_runs: [Run; MAX_RUNS - 1],
 }
 
 // With the flag before it, the payload starts in the middle of that line.
-const _: () = assert!(align_of::<Order>() + std::mem::offset_of!(Order, payload) == 32);
+const _: () = assert!(align_of::<Command>() + std::mem::offset_of!(Command, payload) == 32);
 
-impl Order {
+impl Command {
     /// Takes runs from `next_run`, which is given the most bytes that still fit, and at most `limit` in all.
-    /// Returns how many bytes of the target the order covers.
+    /// Returns how many bytes of the target the command covers.
     #[inline]
-    pub fn aim(
+    pub fn fill(
         &mut self, action: Action, fetches: bool, limit: usize, next_run: impl FnMut(usize) -> (usize, usize),
     ) -> usize {
-        (self.action, self.fetches, self.cargo) = (action, fetches, Cargo::InPayload);
+        (self.action, self.fetches, self.location) = (action, fetches, Location::InPayload);
         let room = PAYLOAD_BYTES / (action.operand_ratio() + usize::from(fetches)).next_power_of_two();
         self.take_runs(limit.min(room), next_run)
     }
 
     /// The same for a get, a put or an accumulation whose data stays at the origin.
-    pub fn aim_by_reference(
+    pub fn fill_by_reference(
         &mut self, action: Action, data: Reference, limit: usize, next_run: impl FnMut(usize) -> (usize, usize),
     ) -> usize {
-        (self.action, self.fetches, self.cargo) = (action, action == Action::Keep, Cargo::Referred);
+        (self.action, self.fetches, self.location) = (action, action == Action::Keep, Location::Referred);
         // SAFETY: the payload is larger.
         unsafe { self.operand().cast::<Reference>().write_unaligned(data) };
         let room = if matches!(action, Action::Combine(..)) { LONGEST_COMBINATION } else { LONGEST_COPY };
@@ -106,35 +106,39 @@ impl Order {
         self.payload[operand_bytes..].as_mut_ptr().cast()
     }
 
-    fn runs(&self) -> impl Iterator<Item = Run> {
-        std::iter::once(self.first_run).chain(self.further_runs[..usize::from(self.run_count) - 1].iter().copied())
+    fn further_runs(&self) -> &[Run] {
+        &self.further_runs[..usize::from(self.run_count) - 1]
+    }
+
+    fn runs(&self) -> impl Iterator<Item = (usize, usize)> {
+        std::iter::once(&self.first_run).chain(self.further_runs()).map(|run| (run.address, run.bytes))
     }
 
     fn ranges(&self) -> Ranges {
-        self.runs().map(|run| range(run.address, run.bytes)).collect()
+        self.runs().map(|(address, bytes)| range(address, bytes)).collect()
     }
 
     fn reference(&mut self) -> Option<Reference> {
-        // SAFETY: `aim_by_reference` wrote it.
-        (self.cargo != Cargo::InPayload).then(|| unsafe { self.operand().cast::<Reference>().read_unaligned() })
+        // SAFETY: `fill_by_reference` wrote it.
+        (self.location != Location::InPayload).then(|| unsafe { self.operand().cast::<Reference>().read_unaligned() })
     }
 
     /// Returns false, having combined nothing, if only the origin can serve it.
     ///
     /// # Safety
-    /// The order's runs must be this process's window memory.
-    pub unsafe fn carry_out(&mut self) -> bool {
-        // SAFETY: the caller's promise; `aim` left room in the payload, and the origin writes both ranges anew.
+    /// The command's runs must be this process's window memory.
+    pub unsafe fn execute(&mut self) -> bool {
+        // SAFETY: the caller's promise; `fill` left room in the payload, and the origin writes both ranges anew.
         unsafe {
             if let Some(data) = self.reference() {
-                if self.cargo == Cargo::Referred && self.reach_into_origin(data).is_err() {
-                    self.cargo = Cargo::Refused;
+                if self.location == Location::Referred && self.reach_into_origin(data).is_err() {
+                    self.location = Location::Refused;
                 }
-                return self.cargo == Cargo::Referred;
+                return self.location == Location::Referred;
             }
             let (operand, reply) = (self.operand(), self.reply());
             self.apply(operand, reply);
-            let further_runs = usize::from(self.run_count - 1) * size_of::<Run>();
+            let further_runs = size_of_val(self.further_runs());
             Payload::new(operand, reply.offset_from_unsigned(operand), true).spend();
             Payload::new(self.further_runs.as_mut_ptr().cast(), further_runs, true).spend();
         }
@@ -143,17 +147,8 @@ impl Order {
 
     #[inline]
     unsafe fn apply(&self, operand: *const u8, reply: *mut u8) {
-        let mut done = 0;
-        for Run { address, bytes } in self.runs() {
-            // SAFETY: the caller vouches for the run, the operand and, if it is wanted, the reply.
-            unsafe {
-                if self.fetches {
-                    reply.add(done).copy_from_nonoverlapping(address as *const u8, bytes);
-                }
-                self.action.apply(operand.add(done), address as *mut u8, bytes);
-            }
-            done += bytes;
-        }
+        // SAFETY: the caller vouches for the runs, the operand and, if it is wanted, the reply.
+        unsafe { self.action.apply_to_runs(self.runs(), operand, self.fetches.then_some(reply)) }
     }
 
     /// The kernel pins only the other process's pages, so scattered runs are cheap on this side.
@@ -167,10 +162,7 @@ impl Order {
                 Action::Replace => cross_memory::read(pid, &mut self.ranges(), remote),
                 _ => {
                     // They come over while the kernel works.
-                    self.further_runs[..usize::from(self.run_count) - 1]
-                        .iter()
-                        .step_by(4)
-                        .for_each(|run| prefetch(run));
+                    self.further_runs().iter().step_by(4).for_each(|run| prefetch(run));
                     let mut copy = Box::<[u8]>::new_uninit_slice(self.bytes());
                     cross_memory::read(pid, &mut [range(copy.as_mut_ptr() as usize, self.bytes())], remote)?;
                     self.apply(copy.as_ptr().cast(), std::ptr::null_mut());
@@ -181,8 +173,8 @@ impl Order {
     }
 
     /// # Safety
-    /// This is the order's origin, and its runs must be window memory of process `pid`.
-    pub unsafe fn carry_out_in(&mut self, pid: u32) -> io::Result<()> {
+    /// This is the command's origin, and its runs must be window memory of process `pid`.
+    pub unsafe fn execute_in(&mut self, pid: u32) -> io::Result<()> {
         let (operand, reply) = match self.reference() {
             Some(Reference { address, .. }) => (address as *mut u8, address as *mut u8),
             None => (self.operand(), self.reply()),

@@ -6,9 +6,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use memmap2::{MmapRaw, UncheckedAdvice};
-use rustc_hash::FxHashMap;
+use memmap2::MmapRaw;
 
+use super::kind;
 use super::place::{Place, Span};
 use crate::error::{Error, Result};
 use crate::platform::fork::CopyOnFork;
@@ -88,9 +88,9 @@ impl Backing {
 }
 
 /// Arenas go by their addresses.
+#[derive(Default)]
 pub(super) struct Pool {
     arenas: BTreeMap<usize, Arena>,
-    addresses: FxHashMap<Span, usize>,
     /// By slot size, the arenas that have a free slot.
     with_room: BTreeMap<usize, Vec<usize>>,
     /// The arenas with no block, longest idle first, and the memory that they hold.
@@ -109,8 +109,7 @@ fn slot_size(bytes: usize) -> Option<usize> {
 impl Pool {
     pub(super) fn new(file: Arc<MemoryFile>, used: u64) -> Self {
         let backing = Backing { file, start: used.next_multiple_of(GRANULE as u64), header: None, vacant: Vec::new() };
-        let (arenas, addresses, with_room) = Default::default();
-        Self { arenas, addresses, with_room, idle: Vec::new(), idle_bytes: 0, backing: Some(backing) }
+        Self { backing: Some(backing), ..Self::default() }
     }
 
     /// Returns the arena's address, the slot, and its place.
@@ -139,7 +138,6 @@ impl Pool {
             error!(NoMem, "{}", error.message())
         })?;
         let address = arena.mapping.as_ptr() as usize;
-        self.addresses.insert(arena.span, address);
         self.arenas.insert(address, arena);
         self.with_room.entry(slot_bytes).or_default().push(address);
         Ok(address)
@@ -175,14 +173,11 @@ impl Pool {
         while self.idle_bytes > budget {
             let address = self.idle.remove(0);
             let arena = self.arenas.remove(&address).expect("an idle arena exists");
-            self.addresses.remove(&arena.span);
             self.idle_bytes -= arena.touched_bytes();
             self.with_room.entry(arena.slot_bytes).or_default().retain(|&other| other != address);
             if let Some(backing) = &mut self.backing {
-                // Caches of registrations see this, unlike a hole punched through the descriptor. It fails in a forked
-                // child, whose copy is private, so the parent keeps its pages.
                 // SAFETY: no block is left in the arena.
-                _ = unsafe { arena.mapping.unchecked_advise(UncheckedAdvice::Remove) };
+                unsafe { kind::release(&arena.mapping, 0..arena.mapping.len(), true) };
                 backing.vacant.push(arena.span);
             }
         }
@@ -192,10 +187,6 @@ impl Pool {
         let (start, arena) = self.arenas.range(..=address).next_back()?;
         let offset = address - start;
         (offset.checked_add(bytes)? <= arena.mapping.len()).then_some(Place { arena: arena.span, offset })
-    }
-
-    pub(super) fn address_of(&self, place: Place) -> usize {
-        self.addresses[&place.arena] + place.offset
     }
 
     /// Lets go of the file. Blocks that are still out live on as private memory.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use memmap2::{Advice, MmapRaw};
 use rustc_hash::FxHashMap;
 
+use super::kind;
 use super::place::{Place, Span};
 use crate::error::{Error, Result};
 use crate::platform::fork::CopyOnFork;
@@ -51,16 +52,15 @@ impl ExposedView {
     /// The view shows `place` of `file`.
     pub unsafe fn copy_on_fork(&mut self, file: Arc<MemoryFile>, place: Place) {
         // SAFETY: the caller's promise; it is dropped before the view.
-        self.on_fork = Some(unsafe { CopyOnFork::new(self.view.address(), self.bytes, file, place.file_offset()) });
+        let register = || unsafe { CopyOnFork::new(self.view.address(), self.bytes, file, place.file_offset()) };
+        self.on_fork = (self.bytes > 0).then(register);
     }
 }
 
 impl Drop for ExposedView {
     fn drop(&mut self) {
-        // SAFETY: in a shared mapping this only drops page table entries. UCX and libfabric watch for it.
-        _ = unsafe {
-            self.view.mapping.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, self.view.offset, self.bytes)
-        };
+        // SAFETY: `expose` checked the range.
+        unsafe { kind::release(&self.view.mapping, self.view.offset..self.view.offset + self.bytes, false) };
     }
 }
 

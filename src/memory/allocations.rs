@@ -2,27 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::Block;
+use super::pool::Block;
 use crate::error;
 use crate::error::Result;
 use crate::sync::Lock;
 
 /// May outlive the heaps that the blocks came from.
 #[derive(Default)]
-pub struct Loans(Lock<BTreeMap<usize, Block>>);
+pub struct Allocations(Lock<BTreeMap<usize, Block>>);
 
-impl Loans {
+impl Allocations {
     pub const fn new() -> Self {
         Self(Lock::new(BTreeMap::new()))
     }
 
-    pub fn lend(&self, block: Block) -> usize {
+    pub fn insert(&self, block: Block) -> usize {
         let address = block.address();
         self.0.lock().insert(address, block);
         address
     }
 
-    pub fn take_back(&self, address: usize) -> Result<()> {
+    pub fn free(&self, address: usize) -> Result<()> {
         let block = self.0.lock().remove(&address);
         block
             .map(drop)
@@ -30,7 +30,7 @@ impl Loans {
     }
 
     /// Leaves the program what it never gave back.
-    pub fn write_off(&self) {
+    pub fn abandon(&self) {
         let blocks = std::mem::take(&mut *self.0.lock());
         blocks.into_values().for_each(Block::abandon);
     }

@@ -1,8 +1,10 @@
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
 use super::pool::IDLE_BUDGET;
 use super::*;
 use crate::error::Class;
+use crate::platform::memory_file::MemoryFile;
 
 pub fn heap() -> Heap {
     node(1).1.remove(0)
@@ -36,7 +38,7 @@ fn random_blocks_are_aligned_disjoint_and_visible() {
             assert!(*memory(view.address(), bytes) == *vec![mark; bytes]);
         }
     }
-    assert!(heaps[0].place_of(&raw const live as usize, 1).is_none());
+    assert!(heaps[0].kind_of(&raw const live as usize, 1).place().is_none());
 }
 
 #[test]
@@ -61,13 +63,13 @@ fn too_much_is_an_error() {
 }
 
 #[test]
-fn loans_outlive_their_heap() {
-    let (heap, loans) = (heap(), Loans::new());
-    let [returned, kept] = [100, 5000].map(|bytes| loans.lend(heap.allocate(bytes, 1).unwrap()));
+fn allocations_outlive_their_heap() {
+    let (heap, allocations) = (heap(), Allocations::new());
+    let [returned, kept] = [100, 5000].map(|bytes| allocations.insert(heap.allocate(bytes, 1).unwrap()));
     memory(kept, 5000).fill(9);
     drop(heap);
-    loans.take_back(returned).unwrap();
-    assert_eq!(loans.take_back(returned).unwrap_err().class(), Class::Base);
-    loans.write_off();
+    allocations.free(returned).unwrap();
+    assert_eq!(allocations.free(returned).unwrap_err().class(), Class::Base);
+    allocations.abandon();
     assert_eq!(memory(kept, 5000), [9; 5000]);
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use crate::datatype::Buffer;
 use crate::platform::cross_memory::{self, MAX_RANGES, Ranges, range};
-use crate::rma::action::Action;
+use crate::rma::action::{Action, Operation};
 use crate::rma::pieces::Pieces;
 
 /// From these lengths on, the kernel may copy sooner than two processes pass the data along.
@@ -12,10 +12,10 @@ const LONG_COPY: usize = 16 << 10;
 const LONG_RUN: usize = 2 << 10;
 /// The same for the runs of a target that calls the kernel itself.
 const LONG_OWN_RUN: usize = 256;
-/// From this length on, a second core saves more than the order to it costs.
+/// From this length on, a second core saves more than the command to it costs.
 const SHARED_COPY: usize = 32 << 10;
 
-pub struct Passage<'a> {
+pub struct Transfer<'a> {
     pid: u32,
     /// A get, a put, or an accumulation that fetches nothing.
     pub action: Action,
@@ -25,14 +25,12 @@ pub struct Passage<'a> {
     is_open: bool,
 }
 
-impl<'a> Passage<'a> {
+impl<'a> Transfer<'a> {
     pub const CLASSES: usize = 3;
 
     #[inline]
-    pub fn new(
-        pid: u32, action: Action, (operand, result): (&'a Buffer, Option<&'a Buffer>), target: &'a Buffer,
-        is_open: bool,
-    ) -> Option<Self> {
+    pub fn new(pid: u32, operation: Operation<'a>, target: &'a Buffer, is_open: bool) -> Option<Self> {
+        let Operation { action, operand, result, .. } = operation;
         let local = match (action, result) {
             (Action::Keep, Some(result)) => result,
             (Action::Replace | Action::Combine(..), None) => operand,
@@ -68,7 +66,7 @@ impl<'a> Passage<'a> {
     /// Copies the first `bytes` without the target's help.
     ///
     /// # Safety
-    /// As for [`Passage::copy_next`].
+    /// As for [`Transfer::copy_next`].
     pub unsafe fn copy(&self, bytes: usize) -> io::Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.copy_next(&mut Pieces::of(self.local), &mut Pieces::of(self.target), bytes) }

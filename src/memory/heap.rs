@@ -1,25 +1,15 @@
-//! Memory that the node's other processes can map.
-//!
 //! The heaps of a node's ranks are arenas in the job's segment, so no further descriptor changes hands. Peers keep what
 //! they have mapped, so that in the steady state neither allocating nor viewing makes a system call or faults a page.
 
-mod loans;
-mod place;
-mod pool;
-mod views;
-
 use std::sync::Arc;
 
-pub use loans::Loans;
-pub use place::Place;
-pub use pool::Block;
-pub use views::{ExposedView, View};
-
+use super::kind::MemoryKind;
+use super::place::Place;
+use super::pool::{Block, Pool};
+use super::views::{View, Views};
 use crate::error::Result;
 use crate::platform::memory_file::MemoryFile;
 use crate::sync::{Lock, Shared};
-use pool::Pool;
-use views::Views;
 
 pub struct Heap {
     pool: Shared<Lock<Pool>>,
@@ -34,20 +24,11 @@ impl Heap {
 
     /// Memory with any contents, aligned to `alignment` (a power of two) and at least to a cache line.
     pub fn allocate(&self, bytes: usize, alignment: usize) -> Result<Block> {
-        Block::allocate(&self.pool, bytes, alignment).or_else(|_| {
-            self.make_room();
-            Block::allocate(&self.pool, bytes, alignment)
-        })
+        self.making_room(|| Block::allocate(&self.pool, bytes, alignment))
     }
 
-    /// Where peers find this range, if it lies in the heap.
-    pub fn place_of(&self, address: usize, bytes: usize) -> Option<Place> {
-        self.pool.lock().place_of(address, bytes)
-    }
-
-    /// The address of a place in a live block of this heap.
-    pub fn address_of(&self, place: Place) -> usize {
-        self.pool.lock().address_of(place)
+    pub fn kind_of(&self, address: usize, bytes: usize) -> MemoryKind {
+        self.pool.lock().place_of(address, bytes).map_or(MemoryKind::Host, MemoryKind::SharedHeap)
     }
 
     /// Maps a place in the heap of a process of `job`, asking for that job's `file` only if need be.
@@ -56,17 +37,15 @@ impl Heap {
             return Ok(view);
         }
         let file = file()?;
-        let attempt = || self.views.lock().map(job, &file, place);
-        attempt().or_else(|_| {
-            self.make_room();
-            attempt()
-        })
+        self.making_room(|| self.views.lock().map(job, &file, place))
     }
 
-    #[cold]
-    fn make_room(&self) {
-        self.pool.lock().release_idle(0);
-        self.views.lock().evict_unused();
+    fn making_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        attempt().or_else(|_| {
+            self.pool.lock().release_idle(0);
+            self.views.lock().evict_unused();
+            attempt()
+        })
     }
 }
 
@@ -75,6 +54,3 @@ impl Drop for Heap {
         self.pool.lock().retire();
     }
 }
-
-#[cfg(test)]
-pub(crate) mod tests;

@@ -3,7 +3,7 @@
 
 use tercet::datatype::Run;
 use tercet::op::Builtin;
-use tercet::rma::{Spot, Window};
+use tercet::rma::Window;
 
 use super::operations::{Local, Target};
 use crate::foundation::buffers::run_of;
@@ -25,30 +25,32 @@ fn on_window(win: MPI_Win, body: impl FnOnce(&Window) -> bool) -> bool {
 
 /// The local buffer, if the target has the same count and datatype.
 #[inline(always)]
-fn alike<I: Integer>((address, count, datatype): Local<impl Pointer, I>, target: Target<I>) -> Option<(Run, Spot)> {
+fn alike<I: Integer>(
+    (address, count, datatype): Local<impl Pointer, I>, target: Target<I>,
+) -> Option<(Run, (u32, MPI_Aint))> {
     let run =
         run_of(address, count.wide(), datatype).filter(|_| (count.wide(), datatype) == (target.2.wide(), target.3))?;
     let is_brief = run.bytes() <= LONGEST_AMONG_THREADS || !tercet::sync::concurrent();
-    (is_brief && run.bytes() > 0).then_some((run, Spot { rank: target.0 as u32, displacement: target.1 }))
+    (is_brief && run.bytes() > 0).then_some((run, (target.0 as u32, target.1)))
 }
 
 #[inline(always)]
 pub fn put<I: Integer>(origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win) -> bool {
-    let Some((run, spot)) = alike(origin, target) else { return false };
+    let Some((run, at)) = alike(origin, target) else { return false };
     on_window(
         win,
         #[inline(always)]
-        |window| window.try_put(run, spot),
+        |window| window.try_put(run, at),
     )
 }
 
 #[inline(always)]
 pub fn get<I: Integer>(origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win) -> bool {
-    let Some((run, spot)) = alike(origin, target) else { return false };
+    let Some((run, at)) = alike(origin, target) else { return false };
     on_window(
         win,
         #[inline(always)]
-        |window| window.try_get(run, spot),
+        |window| window.try_get(run, at),
     )
 }
 
@@ -56,7 +58,7 @@ pub fn get<I: Integer>(origin: Local<Out<c_void>, I>, target: Target<I>, win: MP
 pub fn accumulate<I: Integer>(
     origin: Local<In<c_void>, I>, result: Option<Local<Out<c_void>, I>>, target: Target<I>, op: MPI_Op, win: MPI_Win,
 ) -> bool {
-    let Some((run, spot)) = alike(origin, target) else { return false };
+    let Some((run, at)) = alike(origin, target) else { return false };
     let (Some(element), Some(op)) = (origin.2.as_predefined(), op.as_builtin()) else { return false };
     let result = match result.map(|result| alike(result, target)) {
         Some(Some((result, _))) => Some(result),
@@ -66,7 +68,7 @@ pub fn accumulate<I: Integer>(
     on_window(
         win,
         #[inline(always)]
-        |window| window.try_accumulate(run, result, (origin.1.wide() as usize, element), spot, op),
+        |window| window.try_accumulate(run, result, (origin.1.wide() as usize, element), at, op),
     )
 }
 

@@ -37,6 +37,11 @@ impl Place {
         Self { offset: self.offset + bytes, ..self }
     }
 
+    /// How far this lies after another place in the same arena. It wraps if it lies before.
+    pub fn past(self, other: Self) -> usize {
+        self.offset.wrapping_sub(other.offset)
+    }
+
     pub(super) fn file_offset(self) -> u64 {
         self.arena.start + self.offset as u64
     }

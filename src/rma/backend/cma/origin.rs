@@ -1,0 +1,213 @@
+//! The origin's side: cuts an operation into commands, and sees to it that somebody serves them.
+
+use std::io;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::autotuner::{Autotuner, Path};
+use super::command::{Command, Reference};
+use super::queue::{CommandQueue, ENTRIES, Producer};
+use super::transfer::Transfer;
+use crate::datatype::Buffer;
+use crate::error::{Error, Result};
+use crate::group::Rank;
+use crate::memory::View;
+use crate::op::Reduction;
+use crate::rma::action::Operation;
+use crate::rma::backend::{Mapped, RmaBackend};
+use crate::rma::control::Signal;
+use crate::rma::pieces::Pieces;
+use crate::rma::spin::Backoff;
+use crate::rma::ticket_lock::LockKind;
+use crate::sync::Lock;
+use crate::transport::Payload;
+
+/// How long a target that is polling may need to notice a command: about two system calls.
+const PATIENCE: Duration = Duration::from_micros(2);
+const POLLS_PER_CLOCK_READING: u32 = 16;
+/// For how many operations a target that ignored a command is not waited for.
+const ABSENCE: u32 = 32;
+/// The two sides' shares are multiples of this, and so of every element's size.
+const PAGE: usize = 4096;
+
+pub struct Origin {
+    /// For the control block, and for what a dynamic window has attached from the shared heap.
+    pub mapped: Mapped,
+    queue: View,
+    /// Set if cross-memory attach works; if not, the target has a helper thread.
+    pid: Option<u32>,
+    absent_for: AtomicU32,
+    autotuners: Lock<[Autotuner; Transfer::CLASSES]>,
+}
+
+impl RmaBackend for Origin {
+    fn base(&self) -> usize {
+        self.mapped.control.exposure().extent.base
+    }
+
+    unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
+        let _alone = operation.atomic.then(|| self.mapped.exclude_others());
+        let (endpoint, absent_for) = (self.mapped.host.endpoint(), self.absent_for.load(Relaxed));
+        self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
+        let attentive = absent_for == 0 && !endpoint.oversubscribed();
+        let submission = Submission { origin: self, attentive, outcome: Ok(()) };
+        let is_spinning = || endpoint.door_of(self.mapped.peer).is_some_and(|door| door.is_spinning());
+        // SAFETY: the caller's promise.
+        let outcome = unsafe {
+            match self.pid.and_then(|pid| Transfer::new(pid, operation, target, endpoint.takes_help)) {
+                Some(transfer)
+                    if attentive && (transfer.suits_origin() || transfer.suits_target()) && is_spinning() =>
+                {
+                    self.tuned(transfer.class(), bytes, |path| match path {
+                        Path::Queue => submission.run(operation, target, bytes),
+                        Path::Kernel if transfer.suits_target() => submission.run_by_reference(&transfer, bytes),
+                        Path::Kernel => transfer.copy(bytes),
+                    })
+                }
+                Some(transfer) if transfer.suits_origin() || (transfer.is_copy() && !attentive) => transfer.copy(bytes),
+                _ => submission.run(operation, target, bytes),
+            }
+        };
+        outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
+    }
+
+    unsafe fn accumulate_pairs(&self, op: &Reduction, operand: &Buffer, old: &Buffer, target: &Buffer) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.mapped.accumulate_in_copy(self, op, operand, old, target) }
+    }
+
+    fn signal(&self, signal: Signal) -> Result<bool> {
+        self.mapped.signal(signal)
+    }
+
+    fn unlock(&self, kind: LockKind, notify: &mut dyn FnMut(Rank)) -> Result<()> {
+        self.mapped.unlock(kind, notify)
+    }
+}
+
+impl Origin {
+    /// # Safety
+    /// `queue` must show the target's command queue.
+    pub unsafe fn new(mapped: Mapped, pid: Option<u32>, queue: View) -> Self {
+        Self { mapped, queue, pid, absent_for: AtomicU32::new(0), autotuners: Lock::default() }
+    }
+
+    fn queue(&self) -> &CommandQueue {
+        // SAFETY: the promise made to `new`.
+        unsafe { &*(self.queue.address() as *const CommandQueue) }
+    }
+
+    fn producer(&self) -> Producer<'_> {
+        self.queue().producer(|| self.mapped.host.serve())
+    }
+
+    fn tuned(&self, class: usize, bytes: usize, carry: impl FnOnce(Path) -> io::Result<()>) -> io::Result<()> {
+        let (path, began) = (self.autotuners.lock()[class].choose(), Instant::now());
+        let outcome = carry(path);
+        self.autotuners.lock()[class].note(path, began.elapsed().as_secs_f32() / bytes as f32);
+        outcome
+    }
+}
+
+/// One operation on its way through the queue.
+struct Submission<'a> {
+    origin: &'a Origin,
+    attentive: bool,
+    outcome: io::Result<()>,
+}
+
+impl Submission<'_> {
+    unsafe fn run(mut self, operation: Operation, target: &Buffer, bytes: usize) -> io::Result<()> {
+        let Operation { action, operand, result, .. } = operation;
+        let (mut runs, ratio, mut producer) = (Pieces::of(target), action.operand_ratio(), self.origin.producer());
+        let (mut placed, mut collected) = (0, 0);
+        while collected < bytes {
+            if placed < bytes && producer.out() < ENTRIES {
+                producer.place(|command| {
+                    let covered = command.fill(action, result.is_some(), bytes - placed, |limit| runs.take(limit));
+                    if ratio > 0 {
+                        // SAFETY: `fill` left room for the operand, which the caller says is long enough.
+                        unsafe { operand.pack(placed * ratio, command.operand(), covered * ratio) };
+                    }
+                    placed += covered;
+                });
+                continue;
+            }
+            self.collect(&mut producer, |command| {
+                if let Some(result) = result {
+                    // SAFETY: the reply is that long, and the caller says so is the result.
+                    unsafe {
+                        result.unpack(collected, command.reply(), command.bytes());
+                        Payload::new(command.reply(), command.bytes(), true).spend();
+                    }
+                }
+                collected += command.bytes();
+            });
+        }
+        self.outcome
+    }
+
+    /// Has the target reach into this process, which meanwhile copies as much again if it can.
+    unsafe fn run_by_reference(mut self, transfer: &Transfer, mut left: usize) -> io::Result<()> {
+        let (mut locals, mut runs) = (Pieces::of(transfer.local), Pieces::of(transfer.target));
+        let (shares, endpoint) = (if transfer.suits_origin() { 2 } else { 1 }, self.origin.mapped.host.endpoint());
+        let (pid, mut producer) = (endpoint.pid_of(endpoint.me()), self.origin.producer());
+        while left > 0 && self.outcome.is_ok() {
+            let mut given = 0;
+            producer.place(|command| {
+                let data = Reference { pid, address: locals.take(0).0 };
+                let limit = (left / shares).next_multiple_of(PAGE).min(left);
+                given = command.fill_by_reference(transfer.action, data, limit, |limit| runs.take(limit));
+            });
+            locals.take(given);
+            let own = ((shares - 1) * given).min(left - given);
+            // SAFETY: the caller's promise.
+            self.outcome = unsafe { transfer.copy_next(&mut locals, &mut runs, own) };
+            left -= given + own;
+            self.collect(&mut producer, |_| ());
+        }
+        self.outcome
+    }
+
+    #[inline]
+    fn collect(&mut self, producer: &mut Producer, read: impl FnOnce(&mut Command)) {
+        let (mut polls, mut since, mut has_woken) = (0u32, None, false);
+        // A helper thread may need this very core.
+        let mut backoff = if self.attentive && self.origin.pid.is_some() { Backoff::LONG } else { Backoff::SHORT };
+        loop {
+            if let Some(command) = producer.collect() {
+                return read(command);
+            }
+            // The target may itself be waiting for this process.
+            self.origin.mapped.host.serve();
+            polls = polls.wrapping_add(1);
+            let overdue = !self.attentive
+                || (polls.is_multiple_of(POLLS_PER_CLOCK_READING)
+                    && since.get_or_insert_with(Instant::now).elapsed() > PATIENCE);
+            match self.origin.pid {
+                Some(pid) if overdue && self.serve_for_target(pid) => continue,
+                None if overdue && !std::mem::replace(&mut has_woken, true) => self.origin.queue().wake_helper(),
+                _ => {}
+            }
+            backoff.pause();
+        }
+    }
+
+    /// Returns whether a command was served.
+    fn serve_for_target(&mut self, pid: u32) -> bool {
+        let served = self.origin.queue().serve(1, |command| {
+            // SAFETY: every pending command is this submission's.
+            if let Err(cause) = unsafe { command.execute_in(pid) } {
+                self.outcome = Err(cause);
+            }
+            true
+        });
+        if served && std::mem::take(&mut self.attentive) {
+            self.origin.absent_for.store(ABSENCE, Relaxed);
+            // If it only fell asleep in a wait, it can serve the operations that follow.
+            self.origin.mapped.host.endpoint().wake(self.origin.mapped.peer);
+        }
+        served
+    }
+}

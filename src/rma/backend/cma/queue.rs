@@ -1,0 +1,192 @@
+//! A ring of commands in shared memory. One origin at a time fills it, and whoever holds the server's lock works
+//! through it in order, so a command that its target ignores can be taken back without a race.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+
+use crossbeam_utils::CachePadded;
+
+use super::command::Command;
+use crate::platform::futex;
+use crate::rma::spin::{SpinGuard, SpinLock};
+use crate::transport::Processor;
+
+pub const ENTRIES: usize = 8;
+
+#[repr(C, align(128))]
+struct Entry {
+    /// Hands the command to the server (set with release) and back to the origin (cleared with release).
+    pending: AtomicBool,
+    command: UnsafeCell<Command>,
+}
+
+impl Entry {
+    #[inline]
+    fn pass(&self, is_pending: bool) {
+        self.pending.store(is_pending, Release);
+        Processor::this().hand_over(self);
+    }
+}
+
+#[repr(C)]
+struct Cursor {
+    lock: SpinLock,
+    next: AtomicUsize,
+}
+
+#[repr(C)]
+pub struct CommandQueue {
+    origin: CachePadded<Cursor>,
+    server: CachePadded<Cursor>,
+    doorbell: CachePadded<AtomicU32>,
+    entries: [Entry; ENTRIES],
+}
+
+// SAFETY: a command belongs to the holder of the origin's lock, or while pending to the holder of the server's.
+unsafe impl Sync for CommandQueue {}
+
+impl CommandQueue {
+    /// Touches only what has to start as zero, so that unused pages cost nothing.
+    ///
+    /// # Safety
+    /// `queue` must be writable and not in use.
+    pub unsafe fn clear(queue: *mut CommandQueue) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            queue.cast::<u8>().write_bytes(0, std::mem::offset_of!(CommandQueue, entries));
+            (0..ENTRIES).for_each(|index| (*queue).entries[index].pending = AtomicBool::new(false));
+        }
+    }
+
+    #[inline]
+    fn next_to_serve(&self) -> &Entry {
+        &self.entries[self.server.next.load(Relaxed) % ENTRIES]
+    }
+
+    #[inline]
+    pub fn has_commands(&self) -> bool {
+        self.next_to_serve().pending.load(Acquire)
+    }
+
+    /// Gives at most `limit` commands to `execute`, unless somebody else is serving. One for which that returns false is
+    /// left for another server. Returns whether any was served.
+    pub fn serve(&self, limit: usize, mut execute: impl FnMut(&mut Command) -> bool) -> bool {
+        let Some(_guard) = self.server.lock.try_lock() else { return false };
+        let mut served = 0;
+        while served < limit && self.has_commands() {
+            let entry = self.next_to_serve();
+            // SAFETY: the command is pending, and this is the only server.
+            if !execute(unsafe { &mut *entry.command.get() }) {
+                break;
+            }
+            self.server.next.store(self.server.next.load(Relaxed).wrapping_add(1), Relaxed);
+            entry.pass(false);
+            served += 1;
+        }
+        served > 0
+    }
+
+    pub fn wake_helper(&self) {
+        self.doorbell.fetch_add(1, SeqCst);
+        futex::wake_all(&self.doorbell);
+    }
+
+    /// Sleeps until the doorbell rings, unless `busy` finds a reason not to.
+    pub fn sleep(&self, busy: impl FnOnce() -> bool) {
+        let rings = self.doorbell.load(SeqCst);
+        if !busy() {
+            futex::wait(&self.doorbell, rings, None);
+        }
+    }
+
+    pub fn producer(&self, meanwhile: impl Fn()) -> Producer<'_> {
+        let guard = self.origin.lock.lock(meanwhile);
+        Producer { queue: self, collected: self.origin.next.load(Relaxed), out: 0, _guard: guard }
+    }
+}
+
+/// One origin's turn at a queue. It has to collect all that it places.
+pub struct Producer<'a> {
+    queue: &'a CommandQueue,
+    collected: usize,
+    out: usize,
+    _guard: SpinGuard<'a>,
+}
+
+impl Producer<'_> {
+    /// How many commands were placed and not yet collected.
+    pub fn out(&self) -> usize {
+        self.out
+    }
+
+    #[inline]
+    pub fn place(&mut self, fill: impl FnOnce(&mut Command)) {
+        assert!(self.out < ENTRIES);
+        let entry = &self.queue.entries[self.collected.wrapping_add(self.out) % ENTRIES];
+        // SAFETY: the entry is not pending, and this is the only origin.
+        fill(unsafe { &mut *entry.command.get() });
+        entry.pass(true);
+        self.out += 1;
+    }
+
+    /// The oldest command that is out, once it has been served.
+    #[inline]
+    pub fn collect(&mut self) -> Option<&mut Command> {
+        let entry = &self.queue.entries[self.collected % ENTRIES];
+        if self.out == 0 || entry.pending.load(Acquire) {
+            return None;
+        }
+        (self.collected, self.out) = (self.collected.wrapping_add(1), self.out - 1);
+        self.queue.origin.next.store(self.collected, Relaxed);
+        // SAFETY: as in `place`.
+        Some(unsafe { &mut *entry.command.get() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+
+    use super::*;
+    use crate::rma::action::Action;
+
+    #[test]
+    fn racing_servers_serve_each_command_once_and_in_turn() {
+        const COMMANDS: usize = 3000;
+        // SAFETY: zeroed memory is an empty queue.
+        let queue = unsafe { Box::<CommandQueue>::new_zeroed().assume_init() };
+        [&queue.origin, &queue.server].iter().for_each(|cursor| cursor.next.store(usize::MAX - COMMANDS / 2, Relaxed));
+        let (served, finished) = (AtomicU64::new(0), AtomicBool::new(false));
+        let stamp = |command: &mut Command| {
+            // SAFETY: the reply has room for the eight bytes that the command covers.
+            unsafe { command.reply().cast::<u64>().write(served.fetch_add(1, Relaxed)) };
+            true
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !finished.load(Relaxed) {
+                    queue.serve(usize::MAX, stamp);
+                    std::thread::yield_now();
+                }
+            });
+            let (mut random, mut producer) = (fastrand::Rng::with_seed(5), queue.producer(|| ()));
+            let mut stamps = Vec::new();
+            while stamps.len() < COMMANDS {
+                match random.u8(..4) {
+                    0 if producer.out() < ENTRIES => {
+                        producer.place(|command| _ = command.fill(Action::Keep, true, 8, |_| (0, 8)))
+                    }
+                    1 => _ = queue.serve(1, stamp),
+                    2 => assert!(!queue.serve(1, |_| false)),
+                    // SAFETY: a server wrote the reply.
+                    _ => {
+                        stamps.extend(producer.collect().map(|command| unsafe { command.reply().cast::<u64>().read() }))
+                    }
+                }
+            }
+            finished.store(true, Relaxed);
+            assert!(stamps.into_iter().eq(0..COMMANDS as u64));
+        });
+    }
+}

@@ -1,0 +1,38 @@
+use crate::datatype::Buffer;
+use crate::error::Result;
+use crate::group::Rank;
+use crate::op::Reduction;
+use crate::rma::action::Operation;
+use crate::rma::control::Signal;
+use crate::rma::ticket_lock::LockKind;
+
+/// How an origin reaches one target. Epochs, ranges and lengths are checked above it.
+pub trait RmaBackend {
+    /// Where the target's memory starts, in the addresses that this back end takes.
+    fn base(&self) -> usize;
+
+    /// Puts, gets or accumulates on the first `bytes` of `target`.
+    ///
+    /// # Safety
+    /// `target` lies in the window, and the operation's buffers are long enough. A result stays writable until a flush.
+    unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()>;
+
+    /// Accumulates pairs with padding, whose runs are not whole elements. `old` is as long as `target`, and gets what
+    /// that held before.
+    ///
+    /// # Safety
+    /// As for [`RmaBackend::execute`].
+    unsafe fn accumulate_pairs(&self, op: &Reduction, operand: &Buffer, old: &Buffer, target: &Buffer) -> Result<()>;
+
+    /// Returns whether the origin has the lock that it asked for.
+    fn signal(&self, signal: Signal) -> Result<bool>;
+
+    /// Calls `notify` for the members whose turn has come.
+    fn unlock(&self, kind: LockKind, notify: &mut dyn FnMut(Rank)) -> Result<()>;
+
+    /// Waits until results have come, and unless `locally` until all is done at the target. Returns false if the target
+    /// has refused something since the last flush. On a node, operations are complete when they return.
+    fn flush(&self, _locally: bool) -> bool {
+        true
+    }
+}
