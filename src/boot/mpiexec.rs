@@ -137,7 +137,8 @@ fn close_decoy(mpiexec: u32) {
     let offered = std::env::var("PMI_FD").ok().and_then(|fd| fd.parse::<i32>().ok());
     let is_decoy =
         |fd: &i32| !local_socket::is_stream(*fd) && local_socket::peer(fd).is_ok_and(|maker| maker.pid == mpiexec);
-    drop(offered.filter(is_decoy).map(local_socket::adopt));
+    // SAFETY: mpiexec opened it for the MPI library.
+    drop(offered.filter(is_decoy).map(|fd| unsafe { local_socket::adopt(fd) }));
 }
 
 /// The process id and the socket's name of each mpiexec that this user runs here.

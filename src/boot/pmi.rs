@@ -30,8 +30,10 @@ impl Reply {
 
 impl Pmi {
     pub fn connect(fd: i32) -> Result<Self> {
-        let socket =
-            local_socket::adopt(fd).map(UnixStream::from).map_err(|cause| Error::from_os("use PMI_FD", &cause))?;
+        // SAFETY: the launcher opened it for the MPI library.
+        let socket = unsafe { local_socket::adopt(fd) }
+            .map(UnixStream::from)
+            .map_err(|cause| Error::from_os("use PMI_FD", &cause))?;
         let mut pmi = Self { socket, store: String::new() };
         pmi.ask("init pmi_version=1 pmi_subversion=1")?;
         pmi.store = pmi.ask("get_my_kvsname")?.required("kvsname")?;

@@ -115,7 +115,7 @@ unscoped!(DatatypeEntry, UserOperation, Session);
 
 impl Scoped for Window {
     fn scope(&self) -> Option<Handle> {
-        self.session()
+        self.session
     }
 
     fn sharers(&self) -> Option<&Team> {

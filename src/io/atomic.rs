@@ -15,7 +15,7 @@ pub(super) enum Exclusion {
     /// The file system's byte-range locks.
     Ranges,
     /// One lock for the whole file, in rank 0's memory.
-    Whole(SharedWord),
+    Whole(Box<SharedWord>),
 }
 
 impl Exclusion {
@@ -29,7 +29,11 @@ impl Exclusion {
         let is_seen = held.as_ref().map_or_else(|| disk.is_locked(place..place + 1), Option::is_some);
         let [all_see] = plain::min(team.begin(), [i64::from(is_seen)]).await?;
         drop(held);
-        if all_see == 1 { Ok(Self::Ranges) } else { SharedWord::new(team, host, !name, 0).await.map(Self::Whole) }
+        if all_see == 1 {
+            Ok(Self::Ranges)
+        } else {
+            SharedWord::new(team, host, !name, 0).await.map(Box::new).map(Self::Whole)
+        }
     }
 
     /// Runs `access` while no other process writes the range, nor reads it if `writing`.

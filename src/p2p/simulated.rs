@@ -33,7 +33,7 @@ pub fn run<T, F: Future<Output = T>>(ranks: u32, seed: u64, program: impl FnMut(
 pub fn run_on<T, F: Future<Output = T>>(
     nodes: Nodes, ranks: u32, seed: u64, program: impl FnMut(Shared<Endpoint>) -> F,
 ) -> Vec<(T, Traffic)> {
-    FileLimit::lift().expect("a descriptor for each rank");
+    FileLimit::lift();
     let (endpoints, fabric) = (start(&nodes, ranks, seed), Fabric::new(ranks, seed));
     let networks: Vec<_> = endpoints.iter().map(|endpoint| fabric.join(endpoint.mailbox.address())).collect();
     endpoints.iter().zip(&networks).for_each(|(endpoint, network)| endpoint.adopt(network.clone()));

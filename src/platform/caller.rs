@@ -1,45 +1,26 @@
 //! Where in the program a call into this library came from.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_void};
 use std::ops::Range;
 use std::path::Path;
 
 use once_cell::sync::OnceCell;
 
-/// A loaded piece of an executable or library.
-#[derive(Default)]
-struct Segment {
-    addresses: Range<usize>,
-    /// What the loader added to the file's addresses.
-    bias: usize,
-    /// Empty for the executable.
-    file: String,
-}
+use super::loader::{self, Object};
 
-fn segment_at(address: usize) -> Option<Segment> {
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record with its headers and name, and `found` is the segment below.
-        let (bias, headers, name, found) = unsafe {
-            let object = &*object;
-            let headers = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
-            (object.dlpi_addr as usize, headers, CStr::from_ptr(object.dlpi_name), &mut *found.cast::<Segment>())
-        };
-        let loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-        let mut ranges =
-            loaded.map(|header| bias + header.p_vaddr as usize..bias + (header.p_vaddr + header.p_memsz) as usize);
-        let Some(addresses) = ranges.find(|range| range.contains(&found.addresses.start)) else { return 0 };
-        *found = Segment { addresses, bias, file: name.to_string_lossy().into() };
-        1
-    }
-    let mut found = Segment { addresses: address..address, ..Segment::default() };
-    // SAFETY: `visit` gets the segment that it expects, which outlives the call.
-    (unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) } == 1).then_some(found)
+/// The object that has `address` in one of its loaded segments, and that segment.
+fn segment_at(address: usize) -> Option<(Range<usize>, Object)> {
+    loader::objects().into_iter().find_map(|object| {
+        let loaded = object.headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let starts = loaded.map(|header| (object.bias + header.p_vaddr as usize, header.p_memsz as usize));
+        Some((starts.map(|(start, bytes)| start..start + bytes).find(|range| range.contains(&address))?, object))
+    })
 }
 
 /// Shows `inside` each call on this thread's stack that the library made, and returns the first that it did not.
 fn walk_out(mut inside: impl FnMut(usize)) -> usize {
     static OWN_CODE: OnceCell<Range<usize>> = OnceCell::new();
-    let own_code = OWN_CODE.get_or_init(|| segment_at(place as *const () as usize).unwrap_or_default().addresses);
+    let own_code = OWN_CODE.get_or_init(|| segment_at(place as *const () as usize).map_or(0..0, |found| found.0));
     let mut address = 0;
     let visit = |frame: &backtrace::Frame| {
         // The address is the one to return to, which may belong to the next line.
@@ -71,11 +52,9 @@ pub fn function() -> Option<String> {
 /// has the file can give to [`source_line`].
 pub fn place() -> String {
     let address = walk_out(|_| ());
-    let Some(Segment { bias, mut file, .. }) = segment_at(address) else { return "an unknown place".into() };
-    if file.is_empty() {
-        file = std::env::current_exe().unwrap_or_default().display().to_string();
-    }
-    format!("{file}+{:#x}", address - bias)
+    let Some((_, Object { path, bias, .. })) = segment_at(address) else { return "an unknown place".into() };
+    let file = if path.as_os_str().is_empty() { std::env::current_exe().unwrap_or_default() } else { path };
+    format!("{}+{:#x}", file.display(), address - bias)
 }
 
 fn last_part(path: &str) -> String {

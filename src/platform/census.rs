@@ -47,15 +47,7 @@ pub fn threads(has_ucx: bool) -> Option<Census> {
 
 /// Whether the program has a timer, or handles a signal that tells of an event rather than a fault or the job's end.
 pub fn awaits_signal() -> bool {
-    let is_handled = |number| {
-        // SAFETY: all zeros is an empty action, and this call only reads into it.
-        let action = unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(number, std::ptr::null(), &mut action);
-            action
-        };
-        ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
-    };
+    let is_handled = |number| ![libc::SIG_DFL, libc::SIG_IGN].contains(&super::signals::action(number).sa_sigaction);
     let events = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGIO, libc::SIGCHLD];
     events.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).any(is_handled)
         || fs::read("/proc/self/timers").is_ok_and(|timers| !timers.is_empty())

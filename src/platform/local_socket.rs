@@ -43,8 +43,11 @@ pub fn is_stream(fd: RawFd) -> bool {
 }
 
 /// Takes over a socket that a launcher left open. Programs started from here do not inherit it.
-pub fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: `fcntl` checks the number. The launcher opened it for the MPI library, so nothing else owns it.
+///
+/// # Safety
+/// Nothing else in this process owns the descriptor.
+pub unsafe fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: `fcntl` checks the number, and the rest is the caller's promise.
     unsafe { checked(libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC)).map(|_| OwnedFd::from_raw_fd(fd)) }
 }
 

@@ -1,25 +1,19 @@
 //! Every system call, behind safe types.
 
+pub mod caller;
+pub mod census;
+pub mod children;
 pub mod clock;
+pub mod cpus;
 pub mod cross_memory;
 pub mod disk_file;
 pub mod exit;
 pub mod file_server;
 pub mod fork;
 pub mod futex;
-pub mod memory_file;
-
-/// Turns a system call's -1 into `errno`.
-fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
-    if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
-}
-pub mod caller;
-pub mod census;
-pub mod children;
-pub mod cpus;
 pub mod loader;
 pub mod local_socket;
-pub mod network;
+pub mod memory_file;
 pub mod notice;
 pub mod poll;
 pub mod process;
@@ -27,3 +21,8 @@ pub mod signals;
 pub mod socket;
 pub mod standard_streams;
 pub mod thread;
+
+/// Turns a system call's -1 into `errno`.
+fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
+    if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}

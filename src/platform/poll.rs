@@ -3,7 +3,9 @@
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
-/// Descriptors to wait for, each with what it stands for.
+use rustix::event::{PollFd, PollFlags, poll};
+
+/// Descriptors to wait for, each with what it stands for. It borrows none, so their owners can change on the way.
 pub struct Watch<T> {
     descriptors: Vec<libc::pollfd>,
     meanings: Vec<T>,
@@ -38,16 +40,14 @@ impl<T> Watch<T> {
     }
 }
 
-fn is_ready(fd: impl AsFd, events: i16) -> bool {
-    let mut watch = Watch::default();
-    watch.add(fd, events, ());
-    watch.wait(Some(Duration::ZERO)).next().is_some()
+fn is_ready(fd: impl AsFd, events: PollFlags) -> bool {
+    poll(&mut [PollFd::new(&fd, events)], Some(&Default::default())) == Ok(1)
 }
 
 pub fn is_readable(fd: impl AsFd) -> bool {
-    is_ready(fd, libc::POLLIN)
+    is_ready(fd, PollFlags::IN)
 }
 
 pub fn is_writable(fd: impl AsFd) -> bool {
-    is_ready(fd, libc::POLLOUT)
+    is_ready(fd, PollFlags::OUT)
 }

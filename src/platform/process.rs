@@ -4,14 +4,17 @@ use std::ffi::CStr;
 use std::fs;
 use std::sync::OnceLock;
 
+use rustix::process::{self, PTracer, Pid};
+
+use super::cross_memory::{self, range};
+
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
     fn __fbufsize(stream: *mut libc::FILE) -> usize;
 }
 
 pub fn user() -> u32 {
-    // SAFETY: takes no argument and cannot fail.
-    unsafe { libc::geteuid() }
+    process::geteuid().as_raw()
 }
 
 /// Tells live threads apart. Unlike the standard library's, it allocates nothing.
@@ -27,7 +30,7 @@ pub fn random() -> u64 {
 }
 
 pub fn host_name() -> String {
-    fs::read_to_string("/proc/sys/kernel/hostname").map_or_else(|_| "localhost".into(), |name| name.trim().into())
+    rustix::system::uname().nodename().to_string_lossy().into()
 }
 
 fn namespace(kind: &str) -> Option<u64> {
@@ -49,16 +52,16 @@ pub fn pid_namespace() -> u64 {
 
 /// Under Yama, lets `ancestor` and its descendants use cross-memory attach on this process.
 pub fn admit_descendants_of(ancestor: u32) {
-    // SAFETY: takes only numbers. Without Yama it fails and is not needed.
-    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(ancestor), 0, 0, 0) };
+    // Without Yama it fails and is not needed.
+    _ = process::set_ptracer(Pid::from_raw(ancestor as i32).map_or(PTracer::None, PTracer::ProcessID));
 }
 
 /// Makes C's `stdout` write each line at once if it is a pipe, so that a crash loses none.
 pub fn flush_piped_output_by_line() {
-    // SAFETY: `stat` is plain data; `setvbuf` without a buffer only sets a flag of the C library's own stream.
+    let is_pipe =
+        rustix::fs::fstat(rustix::stdio::stdout()).is_ok_and(|facts| facts.st_mode & libc::S_IFMT == libc::S_IFIFO);
+    // SAFETY: `setvbuf` without a buffer only sets a flag of the C library's own stream.
     unsafe {
-        let mut status: libc::stat = std::mem::zeroed();
-        let is_pipe = libc::fstat(1, &mut status) == 0 && status.st_mode & libc::S_IFMT == libc::S_IFIFO;
         let is_unbuffered = __fbufsize(stdout) == 1;
         if is_pipe && !is_unbuffered {
             libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
@@ -87,9 +90,7 @@ pub fn has_ended(pid: u32) -> bool {
 
 /// Whether `file` is a terminal that another process group has the use of.
 pub fn is_in_background(file: &fs::File) -> bool {
-    // SAFETY: both calls take only numbers.
-    let (foreground, own) = unsafe { (libc::tcgetpgrp(std::os::fd::AsRawFd::as_raw_fd(file)), libc::getpgrp()) };
-    foreground >= 0 && foreground != own
+    rustix::termios::tcgetpgrp(file).is_ok_and(|foreground| foreground != process::getpgrp())
 }
 
 /// Whether the process was started with this `NAME=value` in its environment.
@@ -106,17 +107,15 @@ pub fn holds_memory_file(pid: u32, name: &CStr) -> bool {
 
 /// Whether a process of this id exists.
 pub fn is_alive(pid: u32) -> bool {
-    // SAFETY: signal 0 is only a question.
-    unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
+    Pid::from_raw(pid as i32).is_some_and(|pid| process::test_kill_process(pid).is_ok())
 }
 
 /// Whether ranks could read each other's memory: no filter forbids the call, and Yama heeds `admit_descendants_of`.
 pub fn can_attach_to_siblings() -> bool {
     let (source, mut copy) = (1u8, 0u8);
-    let from = libc::iovec { iov_base: (&raw const source).cast_mut().cast(), iov_len: 1 };
-    let to = libc::iovec { iov_base: (&raw mut copy).cast(), iov_len: 1 };
+    let [mut from, mut to] = [&raw const source, &raw mut copy].map(|byte| [range(byte as usize, 1)]);
     // SAFETY: copies one local byte to another.
-    let copied = unsafe { libc::process_vm_readv(std::process::id() as i32, &to, 1, &from, 1, 0) };
+    let copied = unsafe { cross_memory::read(std::process::id(), &mut to, &mut from) };
     let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    copied == 1 && !matches!((yama.trim(), user()), ("3", _) | ("2", 1..))
+    copied.is_ok() && !matches!((yama.trim(), user()), ("3", _) | ("2", 1..))
 }

@@ -17,16 +17,14 @@ pub struct Signal {
 impl Signals {
     /// Takes over SIGCHLD, and those of `wanted` that this process was not told to ignore.
     pub fn catch(wanted: &[i32]) -> io::Result<Self> {
-        // SAFETY: all zeros is an empty set and an empty action; every pointer is to a local; the descriptor is new.
+        // SAFETY: all zeros is an empty set; every pointer is to a local; the descriptor is new.
         unsafe {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             let mut set: libc::sigset_t = zeroed();
-            for &number in wanted.iter().chain(&[libc::SIGCHLD]) {
-                let mut action: libc::sigaction = zeroed();
-                libc::sigaction(number, std::ptr::null(), &mut action);
-                if action.sa_sigaction != libc::SIG_IGN {
-                    libc::sigaddset(&mut set, number);
-                }
+            for &number in
+                wanted.iter().chain(&[libc::SIGCHLD]).filter(|&&number| action(number).sa_sigaction != libc::SIG_IGN)
+            {
+                libc::sigaddset(&mut set, number);
             }
             libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
             let fd = super::checked(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
@@ -47,6 +45,16 @@ impl Signals {
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// What the process does on a signal.
+pub(super) fn action(number: i32) -> libc::sigaction {
+    // SAFETY: all zeros is the default action, and the call only reads into it.
+    unsafe {
+        let mut action = zeroed();
+        libc::sigaction(number, std::ptr::null(), &mut action);
+        action
     }
 }
 
@@ -72,16 +80,11 @@ pub fn describe(number: i32) -> String {
 
 /// Runs `load` and puts back the handlers that it replaced: signals belong to the program.
 pub fn keeping_handlers<T>(load: impl FnOnce() -> T) -> T {
-    // SAFETY: all zeros is an empty action, and each one that is set was read before.
-    unsafe {
-        let before: [_; 32] = std::array::from_fn(|number| {
-            let mut action: libc::sigaction = zeroed();
-            (libc::sigaction(number as i32, std::ptr::null(), &mut action) == 0).then_some(action)
-        });
-        let result = load();
-        for (number, action) in (0..).zip(&before) {
-            action.as_ref().map(|action| libc::sigaction(number, action, std::ptr::null_mut()));
-        }
-        result
+    let before: Vec<_> = (1..32).map(|number| (number, action(number))).collect();
+    let result = load();
+    for (number, action) in before {
+        // SAFETY: the process had this action before.
+        unsafe { libc::sigaction(number, &action, std::ptr::null_mut()) };
     }
+    result
 }

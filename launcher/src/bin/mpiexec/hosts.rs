@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tercet::boot::control::SOCKET_VARIABLE;
 use tercet::config;
-use tercet::platform::{network, process};
+use tercet::platform::process;
 
 use crate::text_file;
 
@@ -105,7 +105,8 @@ pub fn read_file(path: &Path) -> Result<Vec<Host>, String> {
 
 fn names_this_host(name: &str, own: &str) -> bool {
     if let Ok(address) = name.parse::<IpAddr>() {
-        return address.is_loopback() || network::own_addresses().contains(&address);
+        return address.is_loopback()
+            || if_addrs::get_if_addrs().is_ok_and(|all| all.iter().any(|own| own.ip() == address));
     }
     let (name, own) = (name.trim_end_matches('.').to_ascii_lowercase(), own.to_ascii_lowercase());
     let is_short_for = |short: &str, long: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('.'));

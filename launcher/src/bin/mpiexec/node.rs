@@ -91,7 +91,7 @@ impl Node {
             guests: 0,
             socket_name: socket_name.into(),
             preparer: Preparer::new(Install::of_this_program()?),
-            file_limit: FileLimit::lift()?,
+            file_limit: FileLimit::lift(),
             decoy: Decoy::new().ok(),
             watchdog: None,
             proc_of_child: BTreeMap::new(),

@@ -185,9 +185,10 @@ impl Submission<'_> {
             let overdue = !self.attentive
                 || (polls.is_multiple_of(POLLS_PER_CLOCK_READING)
                     && since.get_or_insert_with(Instant::now).elapsed() > PATIENCE);
-            match self.origin.pid {
+            let origin = self.origin;
+            match origin.pid {
                 Some(pid) if overdue && self.serve_for_target(pid) => continue,
-                None if overdue && !std::mem::replace(&mut has_woken, true) => self.origin.queue().wake_helper(),
+                None if overdue && !std::mem::replace(&mut has_woken, true) => origin.queue().wake_helper(),
                 _ => {}
             }
             backoff.pause();

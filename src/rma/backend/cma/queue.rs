@@ -180,9 +180,7 @@ mod tests {
                     1 => _ = queue.serve(1, stamp),
                     2 => assert!(!queue.serve(1, |_| false)),
                     // SAFETY: a server wrote the reply.
-                    _ => {
-                        stamps.extend(producer.collect().map(|command| unsafe { command.reply().cast::<u64>().read() }))
-                    }
+                    _ => stamps.extend(producer.collect().map(|done| unsafe { done.reply().cast::<u64>().read() })),
                 }
             }
             finished.store(true, Relaxed);
