@@ -12,8 +12,6 @@ static void put_to_all(struct window *w) {
     for (int from = 0; from < size; from++) CHECK_EQ(((int *)w->base)[from], from);
 }
 
-static void expect_closed_streams(void) { CHECK(fcntl(0, F_GETFD) < 0 && fcntl(1, F_GETFD) < 0); }
-
 static void streams_stay_closed(void) {
     char port[MPI_MAX_PORT_NAME], service[32];
     MPI_File file;
@@ -25,8 +23,7 @@ static void streams_stay_closed(void) {
     sprintf(service, "streams-%d", getpid());
     MPI_Open_port(MPI_INFO_NULL, port);
     MPI_Publish_name(service, MPI_INFO_NULL, port);
-    if (on_one_node()) expect_closed_streams();
-    CHECK(write(1, "x", 1) < 0);
+    CHECK(fcntl(0, F_GETFD) < 0 && fcntl(1, F_GETFD) < 0);
     MPI_Unpublish_name(service, MPI_INFO_NULL, port);
     MPI_Close_port(port);
     MPI_File_close(&file);
