@@ -14,7 +14,7 @@ use once_cell::sync::OnceCell;
 
 use super::fork::CloseOnFork;
 use super::memory_file::MemoryFile;
-use super::poll::Watch;
+use super::poll::PollSet;
 use super::thread::spawn_without_signals;
 use super::{local_socket, standard_streams};
 
@@ -31,9 +31,9 @@ impl Listener {
     /// Returns whether a process of this user came within `limit`.
     fn serve(&self, limit: Option<Duration>) -> io::Result<bool> {
         let Some(socket) = self.socket.get() else { return Ok(false) };
-        let mut watch = Watch::default();
-        watch.readable(socket, ());
-        if watch.wait(limit).next().is_none() {
+        let mut set = PollSet::default();
+        set.readable(socket, ());
+        if set.wait(limit).next().is_none() {
             return Ok(false);
         }
         let (client, _) = standard_streams::avoiding(|| socket.accept())?;

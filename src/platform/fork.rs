@@ -5,10 +5,12 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use memmap2::{MmapMut, MmapOptions};
 use rustix::mm::{self, MapFlags, ProtFlags};
+use rustix::param::page_size;
 
 use super::memory_file::MemoryFile;
 
@@ -29,13 +31,19 @@ struct Pages {
 impl Pages {
     /// Pages that nobody has touched cost nothing in the copy either.
     fn copy(&self) -> Option<MmapMut> {
-        let mut copy = MmapOptions::new().len(self.bytes).no_reserve_swap().map_anon().ok()?;
-        for part in self.file.touched(self.offset..self.offset + self.bytes as u64) {
-            let (start, bytes) = ((part.start - self.offset) as usize, (part.end - part.start) as usize);
-            // SAFETY: the part lies within both mappings.
-            unsafe {
-                copy.as_mut_ptr().add(start).copy_from_nonoverlapping((self.address + start) as *const u8, bytes)
-            };
+        let (mut copy, page) = (MmapOptions::new().len(self.bytes).no_reserve_swap().map_anon().ok()?, page_size());
+        let (mut is_resident, mut start) = (vec![0; self.bytes / page], 0);
+        // SAFETY: there is a byte for each page, and after a failure they are zero.
+        unsafe { libc::mincore(self.address as *mut _, self.bytes, is_resident.as_mut_ptr()) };
+        while start < self.bytes {
+            // The file knows of pages in swap too, but asking it takes a lock that all ranks share.
+            if is_resident[start / page] & 1 == 0 {
+                start = (self.file.next_data(self.offset + start as u64) - self.offset) as usize;
+            }
+            let Some(to) = copy.get_mut(start..).and_then(|rest| rest.get_mut(..page)) else { break };
+            // SAFETY: the page lies within the shared mapping as well.
+            unsafe { to.as_mut_ptr().copy_from_nonoverlapping((self.address + start) as *const u8, page) };
+            start += page;
         }
         Some(copy)
     }
@@ -58,35 +66,37 @@ impl Pages {
     }
 }
 
-struct Registry {
-    pages: Vec<(u64, Pages)>,
-    sockets: Vec<(u64, RawFd)>,
-    last_id: u64,
+enum Inherited {
+    Pages(Pages),
+    Socket(RawFd),
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { pages: Vec::new(), sockets: Vec::new(), last_id: 0 });
+/// In the order of their ids. A forked child starts with none.
+type Registry = Vec<(u64, Inherited)>;
 
 fn registry() -> MutexGuard<'static, Registry> {
+    static REGISTRY: Mutex<Registry> = Mutex::new(Vec::new());
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn register<T>(list: fn(&mut Registry) -> &mut Vec<(u64, T)>, entry: T) -> u64 {
+fn register(entry: Inherited) -> u64 {
     static HANDLERS: Once = Once::new();
+    static IDS: AtomicU64 = AtomicU64::new(0);
     // SAFETY: the handlers take no argument, and the C library removes them if this library is unloaded.
     HANDLERS.call_once(|| _ = unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) });
-    let registry = &mut *registry();
-    registry.last_id += 1;
-    let id = registry.last_id;
-    list(registry).push((id, entry));
+    let (mut registry, id) = (registry(), IDS.fetch_add(1, Relaxed));
+    registry.push((id, entry));
     id
 }
 
-/// `None` in a forked child, for what its parent registered.
-fn unregister<T>(list: &mut Vec<(u64, T)>, id: u64) -> Option<T> {
-    let entry = list.remove(list.binary_search_by_key(&id, |entry| entry.0).ok()?).1;
-    if list.is_empty() {
-        *list = Vec::new();
-    }
+fn position(registry: &Registry, id: u64) -> Option<usize> {
+    registry.binary_search_by_key(&id, |entry| entry.0).ok()
+}
+
+fn unregister(registry: &mut Registry, id: u64) -> Option<Inherited> {
+    let (_, entry) = registry.remove(position(registry, id)?);
+    // Nothing is left allocated once the last has gone.
+    registry.shrink_to(2 * registry.len());
     Some(entry)
 }
 
@@ -99,7 +109,11 @@ thread_local! {
 
 extern "C" fn prepare() {
     let registry = registry();
-    let copies = registry.pages.iter().map(|(_, pages)| (!super::exit::is_flushing()).then(|| pages.copy())?).collect();
+    let copy = |(_, entry): &(u64, Inherited)| match entry {
+        Inherited::Pages(pages) if !super::exit::is_flushing() => pages.copy(),
+        _ => None,
+    };
+    let copies = registry.iter().map(copy).collect();
     PREPARED.set(Some(ManuallyDrop::new((registry, copies))));
 }
 
@@ -109,12 +123,12 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     let Some((mut registry, copies)) = PREPARED.take().map(ManuallyDrop::into_inner) else { return };
-    for ((_, pages), copy) in std::mem::take(&mut registry.pages).into_iter().zip(copies) {
-        pages.replace(copy);
-    }
-    for (_, socket) in std::mem::take(&mut registry.sockets) {
-        // SAFETY: its owner finds it unregistered, and so neither uses nor closes it.
-        unsafe { rustix::io::close(socket) };
+    for ((_, entry), copy) in std::mem::take(&mut *registry).into_iter().zip(copies) {
+        match entry {
+            Inherited::Pages(pages) => _ = pages.replace(copy),
+            // SAFETY: its owner finds it unregistered, and so neither uses nor closes it.
+            Inherited::Socket(socket) => unsafe { rustix::io::close(socket) },
+        }
     }
 }
 
@@ -125,16 +139,15 @@ impl CopyOnFork {
     /// # Safety
     /// The pages that hold `bytes` at `address` show `file` from `offset`, for as long as the result lives.
     pub unsafe fn new(address: usize, bytes: usize, file: Arc<MemoryFile>, offset: u64) -> Self {
-        let page = rustix::param::page_size();
-        let before = address % page;
-        let (address, bytes, offset) =
-            (address - before, (before + bytes).next_multiple_of(page), offset - before as u64);
-        Self(register(|registry| &mut registry.pages, Pages { address, bytes, file, offset }))
+        let before = address % page_size();
+        let (address, offset) = (address - before, offset - before as u64);
+        let bytes = (before + bytes).next_multiple_of(page_size());
+        Self(register(Inherited::Pages(Pages { address, bytes, file, offset })))
     }
 
     /// Turns the memory into private memory with the same contents, and gives the file's pages back.
     pub fn make_private(self) {
-        let Some(all) = unregister(&mut registry().pages, self.0) else { return };
+        let Some(Inherited::Pages(all)) = unregister(&mut registry(), self.0) else { return };
         for start in (0..all.bytes).step_by(PIECE_BYTES) {
             let (address, offset) = (all.address + start, all.offset + start as u64);
             let piece = Pages { address, offset, bytes: PIECE_BYTES.min(all.bytes - start), ..all.clone() };
@@ -147,7 +160,7 @@ impl CopyOnFork {
 
 impl Drop for CopyOnFork {
     fn drop(&mut self) {
-        unregister(&mut registry().pages, self.0);
+        unregister(&mut registry(), self.0);
     }
 }
 
@@ -156,19 +169,19 @@ pub struct CloseOnFork<S>(u64, Option<S>);
 
 impl<S: AsRawFd> CloseOnFork<S> {
     pub fn new(socket: S) -> Self {
-        Self(register(|registry| &mut registry.sockets, socket.as_raw_fd()), Some(socket))
+        Self(register(Inherited::Socket(socket.as_raw_fd())), Some(socket))
     }
 
     /// `None` in a forked child.
     pub fn get(&self) -> Option<&S> {
-        self.1.as_ref().filter(|_| registry().sockets.iter().any(|entry| entry.0 == self.0))
+        self.1.as_ref().filter(|_| position(&registry(), self.0).is_some())
     }
 }
 
 impl<S> Drop for CloseOnFork<S> {
     fn drop(&mut self) {
         let (mut registry, socket) = (registry(), self.1.take());
-        match unregister(&mut registry.sockets, self.0) {
+        match unregister(&mut registry, self.0) {
             Some(_) => drop(socket),
             None => std::mem::forget(socket),
         }

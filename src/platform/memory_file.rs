@@ -3,7 +3,6 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -57,19 +56,10 @@ impl MemoryFile {
         Ok(fs::fallocate(&self.0, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, bytes as u64)?)
     }
 
-    /// The parts of `range` outside which the file holds only zeros.
-    pub fn touched(&self, mut range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        std::iter::from_fn(move || {
-            let start = match fs::seek(&self.0, SeekFrom::Data(range.start)) {
-                Err(Errno::NXIO) => return None,
-                found => found.unwrap_or(range.start),
-            };
-            if start >= range.end {
-                return None;
-            }
-            range.start = fs::seek(&self.0, SeekFrom::Hole(start)).map_or(range.end, |hole| hole.min(range.end));
-            Some(start..range.start)
-        })
+    /// From `offset` up to the result, the file holds only zeros.
+    pub fn next_data(&self, offset: u64) -> u64 {
+        fs::seek(&self.0, SeekFrom::Data(offset))
+            .unwrap_or_else(|cause| if cause == Errno::NXIO { u64::MAX } else { offset })
     }
 
     pub fn as_file(&self) -> &File {

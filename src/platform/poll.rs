@@ -6,18 +6,18 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 
 /// Descriptors to wait for, each with what it stands for. It borrows none, so their owners can change on the way.
-pub struct Watch<T> {
+pub struct PollSet<T> {
     descriptors: Vec<libc::pollfd>,
     meanings: Vec<T>,
 }
 
-impl<T> Default for Watch<T> {
+impl<T> Default for PollSet<T> {
     fn default() -> Self {
         Self { descriptors: Vec::new(), meanings: Vec::new() }
     }
 }
 
-impl<T> Watch<T> {
+impl<T> PollSet<T> {
     pub fn readable(&mut self, fd: impl AsFd, meaning: T) {
         self.add(fd, libc::POLLIN, meaning);
     }

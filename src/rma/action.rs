@@ -9,7 +9,7 @@ use crate::op::{self, Builtin, Kernel};
 pub enum Action {
     Keep,
     Replace,
-    /// The element has no padding, and the operation applies to it.
+    /// The operation applies to the element.
     Combine(Builtin, Predefined),
     /// The operand is the new value followed by the expected one.
     ReplaceIfEqual,
@@ -41,14 +41,31 @@ impl Combiner {
 
     #[inline]
     unsafe fn apply(self, operand: *const u8, target: *mut u8, bytes: usize) {
-        // An element without padding has a power of two as its size.
-        let count = bytes >> self.element_bytes.trailing_zeros();
+        let size = self.element_bytes;
+        // Only pairs with padding pay for a division.
+        let count = if size.is_power_of_two() { bytes >> size.trailing_zeros() } else { bytes / size };
         // SAFETY: the caller vouches for both ranges.
         unsafe { (self.kernel)(operand, target, target, count) }
     }
 }
 
 impl Action {
+    /// The runs of such pairs are not whole elements, so they are combined in a packed copy.
+    #[inline]
+    pub fn has_padding(self) -> bool {
+        matches!(self, Action::Combine(_, element) if element.size() != element.extent())
+    }
+
+    /// The most bytes for one command or request. So few pairs fit either, and none is then cut in two.
+    #[inline]
+    pub fn longest_piece(self) -> usize {
+        const PAIRS: usize = 128;
+        match self {
+            Action::Combine(_, element) if self.has_padding() => PAIRS * element.size(),
+            _ => usize::MAX,
+        }
+    }
+
     /// How many bytes of operand go with each byte of the target.
     pub fn operand_ratio(self) -> usize {
         match self {
@@ -90,23 +107,31 @@ impl Action {
     /// As for [`Action::apply`] on all runs together, which are first copied to `reply`, if that is given.
     #[inline]
     pub unsafe fn apply_to_runs(
-        self, runs: impl Iterator<Item = (usize, usize)>, operand: *const u8, reply: Option<*mut u8>,
+        self, runs: impl Iterator<Item = (usize, usize)> + Clone, operand: *const u8, reply: Option<*mut u8>,
     ) {
-        let mut done = 0;
-        for (address, bytes) in runs {
-            // SAFETY: the caller's promise.
-            unsafe {
-                reply.inspect(|reply| reply.add(done).copy_from_nonoverlapping(address as *const u8, bytes));
-                self.apply(operand.wrapping_add(done), address as *mut u8, bytes);
+        let pieces =
+            runs.scan(0, |done, (run, bytes)| Some((run as *mut u8, std::mem::replace(done, *done + bytes), bytes)));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut packed = Vec::new();
+            for (run, offset, bytes) in pieces.clone() {
+                reply.inspect(|reply| reply.add(offset).copy_from_nonoverlapping(run, bytes));
+                match self.has_padding() {
+                    true => packed.extend_from_slice(std::slice::from_raw_parts(run, bytes)),
+                    false => self.apply(operand.wrapping_add(offset), run, bytes),
+                }
             }
-            done += bytes;
+            if self.has_padding() {
+                self.apply(operand, packed.as_mut_ptr(), packed.len());
+                pieces.for_each(|(run, offset, bytes)| run.copy_from_nonoverlapping(packed[offset..].as_ptr(), bytes));
+            }
         }
     }
 
     /// Applies the action to as much of a mapped target as the operand covers.
     ///
     /// # Safety
-    /// Both are made of the action's elements, and a comparison's operand is twice its target.
+    /// Both are made of the action's elements. A comparison's operand is twice its target, and no other longer.
     #[inline]
     pub unsafe fn apply_to_buffer(self, operand: &Buffer, target: &Buffer) {
         match (self, operand.contiguous(), target.contiguous()) {
@@ -116,6 +141,12 @@ impl Action {
                 let bytes = target.bytes().min(operand.bytes());
                 // SAFETY: both buffers hold that much, and compare-and-swap's operand twice its target.
                 unsafe { self.apply(from, to, bytes) }
+            }
+            _ if self.has_padding() => {
+                let mut packed = target.to_vec();
+                // SAFETY: the operand is no longer than the target.
+                unsafe { self.apply(operand.to_vec().as_ptr(), packed.as_mut_ptr(), operand.bytes()) };
+                target.unpack_from(0, &packed[..operand.bytes()]);
             }
             (Action::Combine(op, element), Some(mut from), None) => {
                 let combiner = Combiner::new(op, element);

@@ -10,7 +10,7 @@ use super::regions::{self, Region};
 use super::storage::Flavor;
 use super::targets::Target;
 use super::window::Window;
-use crate::datatype::{Buffer, Datatype, Kind, Predefined, Scratch};
+use crate::datatype::{Buffer, Datatype, Kind, Predefined};
 use crate::error::{Error, Result};
 use crate::group::Rank;
 use crate::memory::View;
@@ -98,19 +98,6 @@ impl Window {
         error!(RmaRange, "{call}, which reaches outside the {bytes} bytes that rank {rank} has in {self}")
     }
 
-    /// Checks the lengths, and notes a write for the next flush.
-    #[inline(always)]
-    fn admit(&self, target: &Buffer, written: usize, result: Option<&Buffer>) -> Result<()> {
-        let bytes = target.bytes();
-        ensure!(written <= bytes, Truncate, "the origin has {written} bytes, but the target only {bytes}");
-        let room = result.map_or(bytes, Buffer::bytes);
-        ensure!(bytes <= room, Truncate, "the target has {bytes} bytes, but the buffer for them only {room}");
-        if written > 0 {
-            self.has_written.store(true, Relaxed);
-        }
-        Ok(())
-    }
-
     /// Copies all of the target to the result, if there is one, and applies the action to as much as the operand covers.
     #[inline(always)]
     fn perform(&self, at: TargetBuffer, operation: Operation) -> Result<()> {
@@ -119,14 +106,19 @@ impl Window {
         }
         let Some((target, memory, view)) = self.locate(at)? else { return Ok(()) };
         let written = operation.action.bytes_written(operation.operand, &memory);
-        self.admit(&memory, written, operation.result)?;
+        let (bytes, room) = (memory.bytes(), operation.result.map_or(usize::MAX, Buffer::bytes));
+        ensure!(written <= bytes, Truncate, "the origin has {written} bytes, but the target only {bytes}");
+        ensure!(bytes <= room, Truncate, "the target has {bytes} bytes, but the buffer for them only {room}");
+        if written > 0 {
+            self.has_written.store(true, Relaxed);
+        }
         // SAFETY: the target and the lengths were checked, and a buffer's maker keeps it until it synchronises.
         unsafe {
             if let Some(mapped) = target.backend.mapped(view.is_some()) {
                 return mapped.execute(operation, &memory, written);
             }
-            if operation.result.is_some() && written < memory.bytes() {
-                target.backend.execute(Operation { action: Action::Keep, ..operation }, &memory, memory.bytes())?;
+            if operation.result.is_some() && written < bytes {
+                target.backend.execute(Operation { action: Action::Keep, ..operation }, &memory, bytes)?;
             }
             if written > 0 { target.backend.execute(operation, &memory, written) } else { Ok(()) }
         }
@@ -148,33 +140,13 @@ impl Window {
         let action = match op {
             Builtin::NoOp => Action::Keep,
             Builtin::Replace => Action::Replace,
-            _ => match plain_element(operand.datatype(), &at.datatype, op) {
+            _ => match common_element(operand.datatype(), &at.datatype, op) {
                 Some(element) => Action::Combine(op, element),
-                None => return self.accumulate_pairs(operand, result, at, op),
+                None if operand.bytes() == 0 => Action::Keep,
+                None => return Err(cannot_combine(&at.datatype, op)),
             },
         };
         self.perform(at, Operation { action, atomic: true, operand, result })
-    }
-
-    /// For pairs with padding, and for what turns out to be empty or wrong.
-    #[cold]
-    fn accumulate_pairs(&self, operand: &Buffer, result: Option<&Buffer>, at: TargetBuffer, op: Builtin) -> Result<()> {
-        if operand.bytes() == 0 {
-            return self.accumulate(operand, result, at, Builtin::NoOp);
-        }
-        let reduction = Reduction::builtin(op, &at.datatype)?;
-        let alike = operand.datatype().basic() == at.datatype.basic();
-        ensure!(alike, Type, "origin_datatype and target_datatype are not made of the same predefined type");
-        let Some((target, memory, view)) = self.locate(at)? else { return Ok(()) };
-        self.admit(&memory, operand.bytes(), result)?;
-        let backend = target.backend.mapped(view.is_some()).map_or(&*target.backend, |mapped| mapped);
-        let old = Scratch::of_bytes(memory.bytes())?;
-        // SAFETY: as in `perform`; the back end has filled the scratch when it returns.
-        unsafe {
-            backend.accumulate_pairs(&reduction, operand, old.buffer(), &memory)?;
-            result.map(|result| result.copy_from(old.buffer()));
-        }
-        Ok(())
     }
 
     /// All buffers, and the target, are one element of the same type.
@@ -199,11 +171,17 @@ impl Window {
     }
 }
 
-/// The type that both sides are made of, if it has no padding and the operation applies to it.
+/// The type that both sides are made of, if the operation applies to it.
 #[inline]
-fn plain_element(origin: &Datatype, target: &Datatype, op: Builtin) -> Option<Predefined> {
+fn common_element(origin: &Datatype, target: &Datatype, op: Builtin) -> Option<Predefined> {
     let (own, element) = (origin.basic()?, target.basic()?);
     // One type may have several names, such as MPI_LONG and MPI_INT64_T.
     let alike = (own == element || own.kind() == element.kind()) && !origin.splits_elements();
-    (alike && element.size() == element.extent() && op::packed_kernel(op, element).is_some()).then_some(element)
+    (alike && op::packed_kernel(op, element).is_some()).then_some(element)
+}
+
+#[cold]
+fn cannot_combine(target: &Datatype, op: Builtin) -> Error {
+    let unlike = || error!(Type, "origin_datatype and target_datatype are not made of the same predefined type");
+    Reduction::builtin(op, target).err().unwrap_or_else(unlike)
 }

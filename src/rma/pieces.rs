@@ -13,10 +13,6 @@ impl Pieces {
         Self { base: buffer.address() as usize, cursor: Cursor::new(buffer.layout()) }
     }
 
-    pub fn skip_to(&mut self, packed_offset: usize) {
-        self.cursor.seek(packed_offset..usize::MAX);
-    }
-
     /// The length of the longest piece that can be taken next.
     #[inline]
     pub fn available(&mut self) -> usize {

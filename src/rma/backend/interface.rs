@@ -1,7 +1,6 @@
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Rank;
-use crate::op::Reduction;
 use crate::rma::action::Operation;
 use crate::rma::control::Signal;
 use crate::rma::ticket_lock::LockKind;
@@ -16,13 +15,6 @@ pub trait RmaBackend {
     /// # Safety
     /// `target` lies in the window, and the operation's buffers are long enough. A result stays writable until a flush.
     unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()>;
-
-    /// Accumulates pairs with padding, whose runs are not whole elements. `old` is as long as `target`, and gets what
-    /// that held before.
-    ///
-    /// # Safety
-    /// As for [`RmaBackend::execute`].
-    unsafe fn accumulate_pairs(&self, op: &Reduction, operand: &Buffer, old: &Buffer, target: &Buffer) -> Result<()>;
 
     /// Returns whether the origin has the lock that it asked for.
     fn signal(&self, signal: Signal) -> Result<bool>;

@@ -1,11 +1,10 @@
 //! Loads and stores, for a target on this node whose memory is in the shared heap.
 
 use super::interface::RmaBackend;
-use crate::datatype::{Buffer, Scratch};
+use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
-use crate::op::Reduction;
-use crate::rma::action::{Action, Operation};
+use crate::rma::action::Operation;
 use crate::rma::control::{Control, Signal};
 use crate::rma::host::Host;
 use crate::rma::spin::SpinGuard;
@@ -25,22 +24,6 @@ impl Mapped {
     pub fn exclude_others(&self) -> SpinGuard<'_> {
         self.control.atomic().lock(|| self.host.serve())
     }
-
-    /// [`RmaBackend::accumulate_pairs`] for any back end that holds this control block's lock itself.
-    pub unsafe fn accumulate_in_copy(
-        &self, backend: &dyn RmaBackend, op: &Reduction, operand: &Buffer, old: &Buffer, target: &Buffer,
-    ) -> Result<()> {
-        let fetch = Operation { action: Action::Keep, atomic: false, operand, result: Some(old) };
-        let _alone = self.exclude_others();
-        // SAFETY: the caller's promise. The scratch is filled, and operations on a node are complete when they return.
-        unsafe {
-            backend.execute(fetch, target, target.bytes())?;
-            let scratch = Scratch::copy_of(&old.elements(0, operand.bytes()))?;
-            op.apply(operand, scratch.buffer());
-            let store = Operation { action: Action::Replace, operand: scratch.buffer(), result: None, ..fetch };
-            backend.execute(store, target, operand.bytes())
-        }
-    }
 }
 
 impl RmaBackend for Mapped {
@@ -58,11 +41,6 @@ impl RmaBackend for Mapped {
         // SAFETY: the caller's promise.
         unsafe { operation.action.apply_to_buffer(operation.operand, target) };
         Ok(())
-    }
-
-    unsafe fn accumulate_pairs(&self, op: &Reduction, operand: &Buffer, old: &Buffer, target: &Buffer) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.accumulate_in_copy(self, op, operand, old, target) }
     }
 
     fn signal(&self, signal: Signal) -> Result<bool> {

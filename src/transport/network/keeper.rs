@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use super::Directory;
 use super::station::Station;
 use crate::config;
-use crate::platform::poll::Watch;
+use crate::platform::poll::PollSet;
 use crate::platform::thread::spawn_without_signals;
 
 const TICK: Duration = Duration::from_millis(1);
@@ -80,7 +80,7 @@ struct Shift {
 impl Shift {
     /// Works, then sleeps. Returns false once dismissed.
     fn round(&mut self) -> bool {
-        let mut watch = Watch::default();
+        let mut watch = PollSet::default();
         watch.readable(&self.summons, true);
         let limit = self.work(&mut watch);
         let is_summoned = watch.wait(Some(limit)).any(|is_summons| is_summons);
@@ -88,7 +88,7 @@ impl Shift {
     }
 
     /// Returns how long to sleep.
-    fn work(&mut self, watch: &mut Watch<bool>) -> Duration {
+    fn work(&mut self, watch: &mut PollSet<bool>) -> Duration {
         let is_handed_over = self.is_handed_over.swap(false, SeqCst);
         // However long the process was stopped, that counts as one second.
         let is_new_second = self.second.elapsed() >= SECOND;

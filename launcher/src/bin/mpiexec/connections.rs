@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tercet::boot::codec;
 use tercet::boot::control::Message;
-use tercet::platform::poll::{self, Watch};
+use tercet::platform::poll::{self, PollSet};
 use tercet::platform::{local_socket, process};
 
 use crate::process_table::REMOTE;
@@ -129,7 +129,7 @@ impl Connections {
     }
 
     /// `event` gets `None` for a new caller.
-    pub fn register<T>(&self, poll_set: &mut Watch<T>, accepting: bool, event: impl Fn(Option<ConnectionId>) -> T) {
+    pub fn register<T>(&self, poll_set: &mut PollSet<T>, accepting: bool, event: impl Fn(Option<ConnectionId>) -> T) {
         for (&id, connection) in &self.open {
             if let Way::Socket(socket) = &connection.way {
                 poll_set.readable(socket, event(Some(id)));

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tercet::error::Error;
-use tercet::platform::poll::{self, Watch};
+use tercet::platform::poll::{self, PollSet};
 
 use crate::routes::{Route, Target};
 
@@ -232,7 +232,7 @@ impl Output {
         self.sinks[self.own[1]].put(LAUNCHER, "mpiexec: ", format!("{message}\n").as_bytes());
     }
 
-    pub fn register<T>(&self, poll_set: &mut Watch<T>, event: impl Fn(Ready) -> T) {
+    pub fn register<T>(&self, poll_set: &mut PollSet<T>, event: impl Fn(Ready) -> T) {
         for (index, stream) in self.streams.iter().enumerate() {
             if let Some(pipe) = stream.pipe.as_ref().filter(|_| stream.has_space(&self.sinks)) {
                 poll_set.readable(pipe, event(Ready::Stream(index)));

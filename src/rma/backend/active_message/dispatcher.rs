@@ -98,9 +98,9 @@ impl Handler for Dispatcher {
         // SAFETY: the registration cannot end while the state is locked.
         let served = self.state().windows.get(&header.window).and_then(|control| unsafe {
             target::serve(control, header.request, body, &mut |bytes, fill| {
-                post.send_with(from, Header::BYTES + bytes, |room| {
-                    room[..Header::BYTES].write_copy_of_slice(&answer(false));
-                    fill(&mut room[Header::BYTES..]);
+                post.send_with(from, Header::BYTES + bytes, |space| {
+                    space[..Header::BYTES].write_copy_of_slice(&answer(false));
+                    fill(&mut space[Header::BYTES..]);
                 });
             })
         });

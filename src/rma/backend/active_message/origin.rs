@@ -1,7 +1,6 @@
 //! The origin's side: requests to one window of one process.
 
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -9,12 +8,10 @@ use zerocopy::IntoBytes;
 
 use super::dispatcher::{Counters, Runs};
 use super::header::{Header, Request, Run};
-use crate::datatype::{Buffer, Predefined, Scratch};
-use crate::ensure;
+use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
-use crate::op::Reduction;
-use crate::rma::action::{Action, Operation};
+use crate::rma::action::Operation;
 use crate::rma::backend::RmaBackend;
 use crate::rma::control::Signal;
 use crate::rma::host::Host;
@@ -25,8 +22,8 @@ use crate::transport::LARGEST_POST;
 
 /// The most data that one request covers: a multiple of every plain element's size.
 const REQUEST_BYTES: usize = 64 << 10;
-const BODY_ROOM: usize = LARGEST_POST - Header::BYTES;
-const _: () = assert!(BODY_ROOM / size_of::<Run>() <= u16::MAX as usize);
+const LARGEST_BODY: usize = LARGEST_POST - Header::BYTES;
+const _: () = assert!(LARGEST_BODY / size_of::<Run>() <= u16::MAX as usize);
 /// How much may be unanswered before the origin waits.
 const MOST_UNANSWERED: u64 = 2 << 20;
 /// What a request weighs besides its data.
@@ -45,45 +42,28 @@ impl RmaBackend for Origin {
         0
     }
 
-    unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.issue(operation, target, 0..bytes) }
-    }
-
-    /// Reads some elements, combines them here, and writes them back unless they have changed meanwhile.
-    unsafe fn accumulate_pairs(&self, op: &Reduction, operand: &Buffer, old: &Buffer, target: &Buffer) -> Result<()> {
-        const ELEMENTS_AT_ONCE: usize = 256;
-        let step = ELEMENTS_AT_ONCE * target.datatype().basic().map_or(1, Predefined::size);
-        let (inputs, scratch) = (operand.to_vec(), Scratch::of_bytes(3 * step)?);
-        // SAFETY: each part is filled before it is read, and every access to it is waited for.
-        let space = unsafe { scratch.buffer() };
-        for (start, input) in (0..).step_by(step).zip(inputs.chunks(step)) {
-            let (bytes, seen) = (input.len(), old.elements(start, input.len()));
-            let ([new, expected, own], both) =
-                ([0, 1, 2].map(|at| space.elements(at * bytes, bytes)), space.elements(0, 2 * bytes));
-            let swap = Operation { action: Action::ReplaceIfEqual, atomic: true, operand: &both, result: Some(&seen) };
-            own.fill_from(input);
-            // A wrong guess at the old contents only fetches the right ones.
-            seen.fill_from(input);
-            loop {
-                new.copy_from(&seen);
-                expected.copy_from(&seen);
-                op.apply(&own, &new);
-                // SAFETY: the parts are long enough, and the answer is waited for.
-                unsafe { self.issue(swap, target, start..start + bytes) }?;
-                self.wait_for(self.counters.last_fetch.load(Relaxed));
-                // A refusal leaves the guess as it was, and the next flush reports it.
-                if seen.to_vec() == expected.to_vec() {
-                    break;
-                }
+    unsafe fn execute(&self, operation: Operation, target: &Buffer, total: usize) -> Result<()> {
+        let Operation { action, atomic, operand, result } = operation;
+        let (ratio, mut targets, mut results) = (action.operand_ratio(), Pieces::of(target), result.map(Pieces::of));
+        let mut done = 0;
+        while done < total {
+            let (runs, bytes) =
+                take_runs(&mut targets, (total - done).min(REQUEST_BYTES).min(action.longest_piece()), ratio);
+            let destination = results.as_mut().map_or_else(Runs::new, |results| all_runs(results, bytes));
+            let request = Request::Operation { action, fetches: result.is_some(), atomic, runs: runs.len() as u16 };
+            let runs = runs.as_bytes();
+            // SAFETY: the space is as long as the runs and the operand; the rest is the caller's promise.
+            unsafe {
+                self.send(request, destination, runs.len() + bytes * ratio, |space| {
+                    space[..runs.len()].write_copy_of_slice(runs);
+                    if ratio > 0 {
+                        operand.pack(done * ratio, space[runs.len()..].as_mut_ptr().cast(), bytes * ratio);
+                    }
+                })?;
             }
+            done += bytes;
         }
-        let rest = old.elements(inputs.len(), old.bytes() - inputs.len());
-        let fetch = Operation { action: Action::Keep, atomic: true, operand, result: Some(&rest) };
-        // SAFETY: as above.
-        let issued = unsafe { self.issue(fetch, target, inputs.len()..old.bytes()) };
-        self.wait_for(self.counters.last_fetch.load(Relaxed));
-        issued
+        Ok(())
     }
 
     fn signal(&self, signal: Signal) -> Result<bool> {
@@ -125,9 +105,9 @@ impl Origin {
         self.host.endpoint().network()?.post(|post| {
             // SAFETY: the caller's promise.
             let token = unsafe { dispatcher.expect(&self.counters, weight as u64, destination) };
-            post.send_with(line, Header::BYTES + body_bytes, |room| {
-                room[..Header::BYTES].write_copy_of_slice(&Header { window: self.window, token, request }.encode());
-                fill(&mut room[Header::BYTES..]);
+            post.send_with(line, Header::BYTES + body_bytes, |space| {
+                space[..Header::BYTES].write_copy_of_slice(&Header { window: self.window, token, request }.encode());
+                fill(&mut space[Header::BYTES..]);
             });
         });
         Ok(())
@@ -138,35 +118,6 @@ impl Origin {
         // SAFETY: this returns only once the answer has come.
         unsafe { self.send(request, Runs::from_buf([[answer.as_mut_ptr() as usize, answer.len()]]), 0, |_| ()) }?;
         self.wait_for(self.counters.last_fetch.load(Relaxed));
-        Ok(())
-    }
-
-    /// For a range of the target's packed form, which starts both of the operation's buffers.
-    ///
-    /// # Safety
-    /// As for [`RmaBackend::execute`].
-    unsafe fn issue(&self, operation: Operation, target: &Buffer, range: Range<usize>) -> Result<()> {
-        let Operation { action, atomic, operand, result } = operation;
-        let (ratio, mut targets, mut results) = (action.operand_ratio(), Pieces::of(target), result.map(Pieces::of));
-        targets.skip_to(range.start);
-        let mut done = 0;
-        while done < range.len() {
-            let (runs, bytes) = take_runs(&mut targets, (range.len() - done).min(REQUEST_BYTES), ratio);
-            ensure!(action != Action::ReplaceIfEqual || bytes == range.len(), Intern, "a comparison would be split");
-            let destination = results.as_mut().map_or_else(Runs::new, |results| all_runs(results, bytes));
-            let request = Request::Operation { action, fetches: result.is_some(), atomic, runs: runs.len() as u16 };
-            let runs = runs.as_bytes();
-            // SAFETY: the room is as long as the runs and the operand; the rest is the caller's promise.
-            unsafe {
-                self.send(request, destination, runs.len() + bytes * ratio, |room| {
-                    room[..runs.len()].write_copy_of_slice(runs);
-                    if ratio > 0 {
-                        operand.pack(done * ratio, room[runs.len()..].as_mut_ptr().cast(), bytes * ratio);
-                    }
-                })?;
-            }
-            done += bytes;
-        }
         Ok(())
     }
 
@@ -181,10 +132,10 @@ fn take_runs(pieces: &mut Pieces, limit: usize, operand_ratio: usize) -> (Runs, 
     const GRAIN: usize = 32;
     let (mut runs, mut total) = (Runs::new(), 0);
     loop {
-        let room = BODY_ROOM.saturating_sub((runs.len() + 1) * size_of::<Run>() + total * operand_ratio);
+        let space = LARGEST_BODY.saturating_sub((runs.len() + 1) * size_of::<Run>() + total * operand_ratio);
         let fitting = (limit - total).min(match operand_ratio {
-            0 if room > 0 => limit,
-            _ => room / operand_ratio.max(1) / GRAIN * GRAIN,
+            0 if space > 0 => limit,
+            _ => space / operand_ratio.max(1) / GRAIN * GRAIN,
         });
         if fitting == 0 {
             return (runs, total);

@@ -1,13 +1,11 @@
 //! The target's side: serving one request. It runs on any thread, so it uses nothing of `sync`.
 
 use std::mem::MaybeUninit;
-use std::slice;
 use std::sync::atomic::{Ordering::AcqRel, fence};
 
 use zerocopy::{FromBytes, Unalign};
 
 use super::header::{Request, Run};
-use crate::rma::action::Action;
 use crate::rma::control::Control;
 use crate::rma::regions;
 
@@ -19,16 +17,20 @@ pub type Answer<'a> = &'a mut dyn FnMut(usize, &mut dyn FnMut(&mut [MaybeUninit<
 /// # Safety
 /// The memory that `control` describes must still be there.
 pub unsafe fn serve(control: &Control, request: Request, body: &[u8], answer: Answer) -> Option<()> {
-    let mut answer_with = |bytes: &[u8]| answer(bytes.len(), &mut |room| _ = room.write_copy_of_slice(bytes));
+    let mut answer_with = |bytes: &[u8]| answer(bytes.len(), &mut |space| _ = space.write_copy_of_slice(bytes));
     match request {
         Request::Operation { action, fetches, atomic, runs } => {
             let (runs, operand) = <[Unalign<Run>]>::ref_from_prefix_with_elems(body, runs.into()).ok()?;
             let bytes = length_inside(control, runs).filter(|bytes| operand.len() == bytes * action.operand_ratio())?;
             let (base, _alone) = (control.exposure().extent.base, atomic.then(|| control.atomic().lock(|| ())));
             let runs = runs.iter().map(Unalign::get).map(|[offset, bytes]| (base + offset, bytes));
-            // SAFETY: the runs lie in the window, and the lengths were checked.
-            answer(if fetches { bytes } else { 0 }, &mut |reply| unsafe {
-                execute(action, runs.clone(), operand, reply)
+            answer(if fetches { bytes } else { 0 }, &mut |reply| {
+                // SAFETY: the runs lie in the window, and the lengths were checked.
+                unsafe {
+                    action.apply_to_runs(runs.clone(), operand.as_ptr(), fetches.then_some(reply.as_mut_ptr().cast()))
+                };
+                // The origin's flush ends with the answer, and whatever it then does or tells others comes after this.
+                fence(AcqRel);
             });
         }
         Request::Signal(signal) => answer_with(&[control.handle(signal).into()]),
@@ -48,20 +50,4 @@ fn length_inside(control: &Control, runs: &[Unalign<Run>]) -> Option<usize> {
     let is_inside = ranges.clone().all(|(_, end)| end <= control.exposure().extent.bytes)
         || control.directory().consult_own(|all| ranges.all(|(start, end)| regions::cover(all, start, end)));
     is_inside.then(|| runs.iter().map(|run| run.get()[1]).sum())
-}
-
-/// `reply` is empty, or as long as the runs. A comparison is of all the runs together.
-unsafe fn execute(
-    mut action: Action, runs: impl Iterator<Item = (usize, usize)> + Clone, operand: &[u8],
-    reply: &mut [MaybeUninit<u8>],
-) {
-    if action == Action::ReplaceIfEqual {
-        // SAFETY: the caller vouches for the runs.
-        let old = runs.clone().flat_map(|(run, bytes)| unsafe { slice::from_raw_parts(run as *const u8, bytes) });
-        action = if old.eq(&operand[operand.len() / 2..]) { Action::Replace } else { Action::Keep };
-    }
-    // SAFETY: the caller vouches for the runs and the lengths.
-    unsafe { action.apply_to_runs(runs, operand.as_ptr(), (!reply.is_empty()).then_some(reply.as_mut_ptr().cast())) };
-    // The origin's flush ends with the answer, and whatever it then orders or tells a neighbour comes after this.
-    fence(AcqRel);
 }

@@ -65,7 +65,7 @@ impl Command {
     ) -> usize {
         (self.action, self.fetches, self.location) = (action, fetches, Location::InPayload);
         let room = PAYLOAD_BYTES / (action.operand_ratio() + usize::from(fetches)).next_power_of_two();
-        self.take_runs(limit.min(room), next_run)
+        self.take_runs(limit.min(room).min(action.longest_piece()), next_run)
     }
 
     /// The same for a get, a put or an accumulation whose data stays at the origin.
@@ -110,7 +110,7 @@ impl Command {
         &self.further_runs[..usize::from(self.run_count) - 1]
     }
 
-    fn runs(&self) -> impl Iterator<Item = (usize, usize)> {
+    fn runs(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
         std::iter::once(&self.first_run).chain(self.further_runs()).map(|run| (run.address, run.bytes))
     }
 

@@ -13,7 +13,6 @@ use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::group::Rank;
 use crate::memory::View;
-use crate::op::Reduction;
 use crate::rma::action::Operation;
 use crate::rma::backend::{Mapped, RmaBackend};
 use crate::rma::control::Signal;
@@ -70,11 +69,6 @@ impl RmaBackend for Origin {
             }
         };
         outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
-    }
-
-    unsafe fn accumulate_pairs(&self, op: &Reduction, operand: &Buffer, old: &Buffer, target: &Buffer) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.mapped.accumulate_in_copy(self, op, operand, old, target) }
     }
 
     fn signal(&self, signal: Signal) -> Result<bool> {

@@ -33,7 +33,7 @@ impl<'a> Transfer<'a> {
         let Operation { action, operand, result, .. } = operation;
         let local = match (action, result) {
             (Action::Keep, Some(result)) => result,
-            (Action::Replace | Action::Combine(..), None) => operand,
+            (Action::Replace | Action::Combine(..), None) if !action.has_padding() => operand,
             _ => return None,
         };
         Some(Self { pid, action, local, target, is_open })

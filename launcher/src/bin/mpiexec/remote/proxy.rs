@@ -12,7 +12,7 @@ use std::time::Instant;
 use tercet::boot::control::Message;
 use tercet::error::Error;
 use tercet::platform::memory_file::MemoryFile;
-use tercet::platform::poll::{self, Watch};
+use tercet::platform::poll::{self, PollSet};
 use tercet::platform::process;
 use tercet::platform::signals::Signals;
 
@@ -139,7 +139,7 @@ impl Proxy {
     }
 
     fn serve(&mut self) -> Result<(), Loss> {
-        let mut poll_set = Watch::default();
+        let mut poll_set = PollSet::default();
         let outputs = self.pipes.outputs.iter().filter(|_| self.pipes.output_under_way < OUTPUT_WINDOW);
         outputs.for_each(|(&key, pipe)| poll_set.readable(pipe, Event::Output(key)));
         self.connections.register(&mut poll_set, true, Event::Call);

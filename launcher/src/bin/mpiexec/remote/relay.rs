@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tercet::boot::codec;
 use tercet::config;
-use tercet::platform::poll::{self, Watch};
+use tercet::platform::poll::{self, PollSet};
 use tercet_launcher::install::VERSION;
 
 use super::frame::Frame;
@@ -70,7 +70,7 @@ impl Relay {
         }
     }
 
-    pub fn register<T>(&self, poll_set: &mut Watch<T>, event: impl Fn() -> T) {
+    pub fn register<T>(&self, poll_set: &mut PollSet<T>, event: impl Fn() -> T) {
         poll_set.readable(&self.input, event());
         if !self.outbox.is_empty() {
             poll_set.writable(&self.output, event());

@@ -13,7 +13,7 @@ use std::time::Instant;
 use ending::LINGER;
 pub use state::Supervisor;
 use state::{Ending, Event, Reason};
-use tercet::platform::poll::Watch;
+use tercet::platform::poll::PollSet;
 use tercet::platform::signals::{self, Signal, Signals};
 
 use crate::connections::Connections;
@@ -79,7 +79,7 @@ impl Supervisor {
 
     /// Waits for events, at most until `deadline`, and handles them.
     fn serve(&mut self, deadline: Option<Instant>) {
-        let mut poll_set = Watch::default();
+        let mut poll_set = PollSet::default();
         self.output.register(&mut poll_set, Event::Output);
         // A Ctrl-C has to be seen before the hang-ups that it causes.
         poll_set.readable(&self.signals, Event::Signal);

@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use std::time::Instant;
 
 use tercet::error::Error;
-use tercet::platform::poll::Watch;
+use tercet::platform::poll::PollSet;
 use tercet::platform::{children, process, signals};
 
 use super::state::{Event, Input, Order, RemoteHost, Supervisor};
@@ -75,7 +75,7 @@ impl Supervisor {
     }
 
     /// Returns the proxies' next deadline.
-    pub(super) fn register_proxies(&self, poll_set: &mut Watch<Event>) -> Option<Instant> {
+    pub(super) fn register_proxies(&self, poll_set: &mut PollSet<Event>) -> Option<Instant> {
         // Reading a terminal from the background would stop mpiexec.
         if let Some(input) =
             self.input.as_ref().filter(|input| input.is_awaited && !process::is_in_background(&input.file))
