@@ -105,23 +105,25 @@ static void atomicity(enum flavor flavor) {
     close_window(&w);
 }
 
+enum { PAIRS = 2500 }; /* more than one command or request holds */
+
 /* Against a stored (5, 50): a smaller value, a tie and a larger value, each with a lower and a higher index. */
 #define PADDED_PAIRS(T, type) \
     do { \
-        struct { T value; int index; } offer[6], old[6], *stored; \
+        struct { T value; int index; } offer[PAIRS], old[PAIRS], *stored; \
         struct window w = open_window(flavor, sizeof offer); \
         stored = w.base; \
-        for (int i = 0; i < 6; i++) { \
+        for (int i = 0; i < PAIRS; i++) { \
             stored[i].value = 5, stored[i].index = 50; \
-            offer[i].value = 4 + i / 2, offer[i].index = i % 2 ? 90 : 10; \
+            offer[i].value = 4 + i % 6 / 2, offer[i].index = i % 2 ? 90 : 10; \
         } \
         MPI_Win_fence(0, w.win); \
-        MPI_Get_accumulate(offer, 6, type, old, 6, type, right, w.starts[right], 6, type, MPI_MAXLOC, w.win); \
+        MPI_Get_accumulate(offer, PAIRS, type, old, PAIRS, type, right, w.starts[right], PAIRS, type, MPI_MAXLOC, w.win); \
         MPI_Win_fence(0, w.win); \
-        for (int i = 0; i < 6; i++) { \
+        for (int i = 0; i < PAIRS; i++) { \
             CHECK(old[i].value == 5 && old[i].index == 50); \
-            CHECK_EQ(stored[i].value, i < 4 ? 5 : 6); \
-            CHECK_EQ(stored[i].index, ((int[]){50, 50, 10, 50, 10, 90})[i]); \
+            CHECK_EQ(stored[i].value, i % 6 < 4 ? 5 : 6); \
+            CHECK_EQ(stored[i].index, ((int[]){50, 50, 10, 50, 10, 90})[i % 6]); \
         } \
         close_window(&w); \
     } while (0)

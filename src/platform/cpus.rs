@@ -6,7 +6,7 @@ use std::{fs, io};
 
 pub type CpuSet = BTreeSet<u32>;
 
-/// A set in the kernel's form, which can be applied between fork and exec.
+/// A set in the kernel's form, which can be applied between fork and exec. Rustix's stops at 1,024 CPUs.
 #[derive(Clone)]
 pub struct Mask([libc::c_ulong; MOST_CPUS / WORD]);
 
@@ -24,10 +24,7 @@ impl Mask {
 
     pub fn bind_this_thread(&self) -> io::Result<()> {
         // SAFETY: the mask has the stated size.
-        match unsafe { libc::sched_setaffinity(0, size_of::<Self>(), self.0.as_ptr().cast()) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        super::checked(unsafe { libc::sched_setaffinity(0, size_of::<Self>(), self.0.as_ptr().cast()) }).map(drop)
     }
 }
 
@@ -36,12 +33,7 @@ pub fn allowed(pid: u32) -> CpuSet {
     let mut mask = Mask::of(&CpuSet::new());
     // SAFETY: the mask has the stated size. On failure it stays empty.
     unsafe { libc::sched_getaffinity(pid as i32, size_of::<Mask>(), mask.0.as_mut_ptr().cast()) };
-    let words = mask.0.into_iter().enumerate().filter(|&(_, word)| word != 0);
-    words
-        .flat_map(|(at, word)| {
-            (0..WORD).filter(move |bit| word >> bit & 1 == 1).map(move |bit| (at * WORD + bit) as u32)
-        })
-        .collect()
+    (0..MOST_CPUS).filter(|cpu| mask.0[cpu / WORD] >> (cpu % WORD) & 1 == 1).map(|cpu| cpu as u32).collect()
 }
 
 /// Reads a list such as `0-3,8`.

@@ -44,11 +44,10 @@ unsafe fn transfer(call: Call, pid: u32, mut local: &mut [iovec], mut remote: &m
         }
         let (locals, remotes) = (local.len().min(MAX_RANGES) as _, remote.len().min(MAX_RANGES) as _);
         // SAFETY: the lists are that long, and the caller vouches for their ranges.
-        moved = match unsafe { call(pid as _, local.as_ptr(), locals, remote.as_ptr(), remotes, 0) } {
-            ..0 => return Err(io::Error::last_os_error()),
-            0 => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
-            bytes => bytes as usize,
-        };
+        moved = super::checked(unsafe { call(pid as _, local.as_ptr(), locals, remote.as_ptr(), remotes, 0) })?;
+        if moved == 0 {
+            return Err(io::Error::from_raw_os_error(libc::EFAULT));
+        }
     }
 }
 

@@ -23,6 +23,6 @@ pub mod standard_streams;
 pub mod thread;
 
 /// Turns a system call's -1 into `errno`.
-fn checked(result: libc::c_int) -> std::io::Result<libc::c_int> {
-    if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+fn checked(result: impl TryInto<usize>) -> std::io::Result<usize> {
+    result.try_into().map_err(|_| std::io::Error::last_os_error())
 }

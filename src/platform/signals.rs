@@ -28,7 +28,7 @@ impl Signals {
             }
             libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
             let fd = super::checked(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
-            Ok(Self(File::from_raw_fd(fd)))
+            Ok(Self(File::from_raw_fd(fd as _)))
         }
     }
 

@@ -4,6 +4,8 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
+use super::checked;
+
 #[derive(Clone, Copy)]
 pub struct Socket(RawFd);
 
@@ -13,12 +15,9 @@ impl From<BorrowedFd<'_>> for Socket {
     }
 }
 
-fn transferred(bytes: isize) -> io::Result<usize> {
-    usize::try_from(bytes).map_err(|_| io::Error::last_os_error())
-}
-
 impl Socket {
-    /// A descriptor that the program lends. If it is no socket, every operation fails.
+    /// A descriptor that the program lends. If it is no socket, every operation fails; rustix would
+    /// take it to be open.
     pub fn lent(descriptor: RawFd) -> Self {
         Self(descriptor)
     }
@@ -26,12 +25,12 @@ impl Socket {
     pub fn try_send(self, bytes: &[u8]) -> io::Result<usize> {
         let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
         // SAFETY: `bytes` is readable for its length.
-        transferred(unsafe { libc::send(self.0, bytes.as_ptr().cast(), bytes.len(), flags) })
+        checked(unsafe { libc::send(self.0, bytes.as_ptr().cast(), bytes.len(), flags) })
     }
 
     pub fn try_receive(self, bytes: &mut [u8]) -> io::Result<usize> {
         // SAFETY: `bytes` is writable for its length.
-        transferred(unsafe { libc::recv(self.0, bytes.as_mut_ptr().cast(), bytes.len(), libc::MSG_DONTWAIT) })
+        checked(unsafe { libc::recv(self.0, bytes.as_mut_ptr().cast(), bytes.len(), libc::MSG_DONTWAIT) })
     }
 
     /// Sleeps until there is something to read or accept, but no longer than `limit`.

@@ -3,10 +3,9 @@
 use super::control::{Control, Exposure, Extent};
 use super::epoch::Epochs;
 use super::hints::Hints;
-use super::host::Host;
 use super::storage::{Flavor, Memory, Storage, agree};
 use super::targets::{Remote, Targets};
-use super::window::Window;
+use super::{Host, Window};
 use crate::comm::Communicator;
 use crate::ensure;
 use crate::error::Result;

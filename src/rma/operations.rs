@@ -5,11 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::action::{Action, Operation};
 use super::backend::{Backend, RmaBackend};
-use super::control::Extent;
 use super::regions::{self, Region};
-use super::storage::Flavor;
 use super::targets::Target;
-use super::window::Window;
+use super::{Extent, Flavor, Window};
 use crate::datatype::{Buffer, Datatype, Kind, Predefined};
 use crate::error::{Error, Result};
 use crate::group::Rank;
@@ -47,14 +45,12 @@ impl Window {
             let start = usize::try_from(offset.checked_add(span.start)?).ok()?;
             Some((offset as usize, start..offset.checked_add(span.end)? as usize))
         });
-        let (address, view) = match (located, &target.backend) {
-            (Some((offset, span)), _) if self.flavor == Flavor::Dynamic => {
-                self.find_attached(target, &at, offset, span)?
-            }
-            (Some((offset, span)), backend) if span.end <= target.extent.bytes => {
-                (backend.base().wrapping_add(offset), None)
-            }
-            _ => return Err(self.out_of_range(&target.extent, &at)),
+        let is_dynamic = self.flavor == Flavor::Dynamic;
+        let inside = located.filter(|(_, span)| span.end <= target.extent.bytes || is_dynamic);
+        let (offset, span) = inside.ok_or_else(|| self.out_of_range(&target.extent, &at))?;
+        let (address, view) = match is_dynamic {
+            true => self.find_attached(target, &at, offset, span)?,
+            false => (target.backend.base().wrapping_add(offset), None),
         };
         // SAFETY: the memory lies in the window. If it is not mapped here, only the back end uses its addresses.
         Ok(Some((target, unsafe { Buffer::new(address as *mut u8, at.count, at.datatype) }, view)))

@@ -5,8 +5,7 @@ use std::sync::atomic::fence;
 
 use super::control::Signal;
 use super::epoch::Epoch;
-use super::ticket_lock::LockKind;
-use super::window::Window;
+use super::{LockKind, Window};
 use crate::boot::stall::Role;
 use crate::error::Result;
 use crate::group::Rank;

@@ -6,9 +6,8 @@ use crate::error::Result;
 use crate::group::{Peer, Rank};
 use crate::rma::action::Operation;
 use crate::rma::control::{Control, Signal};
-use crate::rma::host::Host;
 use crate::rma::spin::SpinGuard;
-use crate::rma::ticket_lock::LockKind;
+use crate::rma::{Host, LockKind};
 use crate::sync::Shared;
 
 pub struct Mapped {

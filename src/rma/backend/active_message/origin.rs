@@ -14,9 +14,8 @@ use crate::group::{Peer, Rank};
 use crate::rma::action::Operation;
 use crate::rma::backend::RmaBackend;
 use crate::rma::control::Signal;
-use crate::rma::host::Host;
 use crate::rma::pieces::Pieces;
-use crate::rma::ticket_lock::LockKind;
+use crate::rma::{Host, LockKind};
 use crate::sync::Shared;
 use crate::transport::LARGEST_POST;
 
