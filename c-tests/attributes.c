@@ -149,7 +149,7 @@ static int number(int key) { return *(const int *)attribute(MPI_COMM_WORLD, key)
 static void check_predefined(void) {
     int key = MPI_TAG_UB;
     CHECK(number(MPI_TAG_UB) >= 32767 && number(MPI_HOST) == MPI_PROC_NULL && number(MPI_IO) == MPI_ANY_SOURCE);
-    CHECK(number(MPI_WTIME_IS_GLOBAL) == 1 && number(MPI_APPNUM) == 0);
+    CHECK(number(MPI_APPNUM) == 0);
     int *universe, has_universe;
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, &universe, &has_universe);
     CHECK(!has_universe || *universe > size_of(MPI_COMM_WORLD));

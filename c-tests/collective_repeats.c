@@ -25,6 +25,16 @@ static void padded_pairs(MPI_Comm comm, int length) {
     for (int i = 0; i < length; i++) CHECK(pairs[i].value == 0 && (i + pairs[i].index) % size == 0);
 }
 
+/* Past the wrap of the count in shared memory, with runs of vectors that are too long for it. */
+static void count_comes_round(MPI_Comm comm) {
+    for (int turn = 0; turn < 1200; turn++) {
+        int length = turn % 400 > 190 && turn % 400 < 260 ? 300 : 1;
+        for (int i = 0; i < length; i++) operand[i] = turn + i;
+        MPI_Allreduce(operand, result, length, MPI_DOUBLE, MPI_SUM, comm);
+        CHECK_EQ(result[length - 1], size * (turn + length - 1));
+    }
+}
+
 /* The others fall asleep meanwhile. */
 static void nobody_leaves_before_the_last_comes(MPI_Comm comm) {
     double came = MPI_Wtime();
@@ -50,6 +60,7 @@ int main(void) {
         CHECK(MPI_Allreduce(operand, result, rank < size - 1 ? 2 : 1, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS || made > 1);
         for (int i = 0; i < COUNT(LENGTHS); i++) same_bits_as_nonblocking(comm, LENGTHS[i]), padded_pairs(comm, LENGTHS[i]);
         nobody_leaves_before_the_last_comes(comm);
+        if (made == 0 && size < 12) count_comes_round(comm);
         if (made == 0) MPI_Comm_free(&comm);
     }
     return MPI_Finalize();

@@ -43,7 +43,7 @@ settings! {
     UNEXPECTED_BUDGET: Bytes = "8M", "Memory for messages that came before their receives. Past it, senders wait.";
     SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
-    CROWDING: Switch = "on", "Where ranks outnumber cores, never spin, and take few steps. The same on all ranks.";
+    CROWDING: Switch = "on", "Where ranks outnumber cores, never spin, and take few steps.";
     ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
     KILL_SECONDS: Count = "2", "How long mpiexec lets ranks handle a signal that ends the job, before it kills them.";
     HOSTFILE: Text = "", "The host file that mpiexec uses when it is given no hosts.";
@@ -58,7 +58,8 @@ settings! {
     PROFILE: Switch = "off", "Measure every call, and report at the end (mpiexec --profile).";
     PROFILE_PATH: Text = "tercet-profile", "Where the profile's page and trace go, without .html and .json.";
     END_DEADLOCKS: Switch = "on", "End a job that mpiexec finds deadlocked; off leaves it waiting for a debugger.";
-    UCC: Switch = "off", "Hand blocking collectives to UCC, where it can do them. The same on all ranks.";
+    COLLECTIVE_ALGORITHMS: Text = "", "Algorithms to force, as in allreduce=tree,bcast=pipeline, if all ranks do.";
+    UCC: Switch = "off", "Hand long blocking collectives to UCC, where it can do them and all ranks ask for it.";
     UCC_LIBRARY: Text = "libucc.so.1", "The libucc to load when TERCET_UCC is on.";
     LOG: Text = "", "What to log on standard error: error, warn, info, debug or trace, also per module.";
     CC: Text = "", "The compiler that mpicc runs.";

@@ -7,7 +7,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 macro_rules! classes {
     ($($variant:ident $name:literal $meaning:literal,)*) => {
         /// In the order of the standard ABI, whose number for a class is its index plus one.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         #[repr(u8)]
         pub enum Class { $($variant),* }
 

@@ -9,12 +9,16 @@ use super::group::{comparison, give_group};
 use crate::prelude::*;
 
 /// Runs a constructor to its end and hands out its result, which is MPI_COMM_NULL if it has none or fails.
+/// No member leaves before all have come: the standard does not promise that, but programs rely on it.
 pub fn construct<Made: Into<Option<Communicator>>>(
     mpi: &Engine, argument: &str, out: Out<MPI_Comm>, constructor: impl Future<Output = Result<Made>>,
 ) -> Result<()> {
     out.set(argument, MPI_Comm::NULL)?;
     match mpi.endpoint.block_on(constructor)?.into() {
-        Some(made) => mpi.give(argument, out, Shared::new(made)),
+        Some(made) => {
+            mpi.endpoint.block_on(made.team().agree())?;
+            mpi.give(argument, out, Shared::new(made))
+        }
         None => Ok(()),
     }
 }
@@ -40,11 +44,15 @@ pub fn release(call: &str, comm: Out<MPI_Comm>, last_use: impl FnOnce(&Communica
 }
 
 fn duplicate(
-    mpi: &Engine, (handle, comm): (MPI_Comm, &Communicator), info: MPI_Info, newcomm: Out<MPI_Comm>,
+    mpi: &Engine, (handle, comm): (MPI_Comm, &Communicator), info: MPI_Info, newcomm: Out<MPI_Comm>, waits: bool,
 ) -> Result<()> {
     newcomm.set("newcomm", MPI_Comm::NULL)?;
     let hints = read_info(info)?;
     let copy = Shared::new(comm.duplicate());
+    if waits {
+        // The parent first, since the world's agreement is what connects UCC.
+        [comm, &copy].iter().try_for_each(|comm| mpi.endpoint.block_on(comm.team().agree()))?;
+    }
     copy.set_info(&hints);
     mpi.give("newcomm", newcomm, copy.clone())?;
     let copied = copy_attributes(handle, &comm.attributes, newcomm.get("newcomm")?, &copy.attributes);
@@ -54,13 +62,13 @@ fn duplicate(
     copied
 }
 
-/// Duplicating waits for nobody, so the request is complete from the start.
+/// The copy needs no message before its first collective, so the request is complete from the start.
 fn start_duplicate(
     call: &str, handle: MPI_Comm, info: MPI_Info, newcomm: Out<MPI_Comm>, request: Out<MPI_Request>,
 ) -> c_int {
     on(call, handle, |mpi, comm| {
         request.check("request")?;
-        duplicate(mpi, (handle, comm), info, newcomm)?;
+        duplicate(mpi, (handle, comm), info, newcomm, false)?;
         give_request(mpi, request, handle, Request::done(Status::EMPTY))
     })
 }
@@ -111,12 +119,12 @@ pub extern "C-unwind" fn PMPI_Comm_get_info(comm: MPI_Comm, info_used: Out<MPI_I
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_dup(comm: MPI_Comm, newcomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Comm_dup", comm, |mpi, object| duplicate(mpi, (comm, object), MPI_Info::NULL, newcomm))
+    on("MPI_Comm_dup", comm, |mpi, object| duplicate(mpi, (comm, object), MPI_Info::NULL, newcomm, true))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Comm_dup_with_info", comm, |mpi, object| duplicate(mpi, (comm, object), info, newcomm))
+    on("MPI_Comm_dup_with_info", comm, |mpi, object| duplicate(mpi, (comm, object), info, newcomm, true))
 }
 
 #[unsafe(no_mangle)]

@@ -8,8 +8,9 @@ use crate::prelude::*;
 fn initialize(required: c_int) -> Result<c_int> {
     let level = thread_level(required)?;
     let mpi = lifecycle::begin_world(level)?;
+    tercet::coll::select::forced()?;
+    tercet::coll::ucc::start(mpi.world.channel())?;
     mpi.meet_parent()?;
-    tercet::coll::ucc::start(mpi.world.team())?;
     Ok(level)
 }
 

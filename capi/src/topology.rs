@@ -83,7 +83,7 @@ pub extern "C-unwind" fn PMPI_Cart_create(
 ) -> c_int {
     let _ = reorder;
     on("MPI_Cart_create", comm_old, |mpi, comm| {
-        construct(mpi, "comm_cart", comm_cart, async { comm.create_cartesian(read_grid(ndims, dims, periods)?) })
+        construct(mpi, "comm_cart", comm_cart, async { comm.create_cartesian(read_grid(ndims, dims, periods)?).await })
     })
 }
 
@@ -101,7 +101,7 @@ pub extern "C-unwind" fn PMPI_Cart_sub(comm: MPI_Comm, remain_dims: In<c_int>, n
     on("MPI_Cart_sub", comm, |mpi, comm| {
         let flags = remain_dims.slice("remain_dims", comm.cartesian()?.dimensions().len())?;
         let kept: Vec<_> = flags.iter().map(|&flag| flag != 0).collect();
-        construct(mpi, "newcomm", newcomm, async { comm.cartesian_slice(&kept) })
+        construct(mpi, "newcomm", newcomm, comm.cartesian_slice(&kept))
     })
 }
 
@@ -158,7 +158,7 @@ pub extern "C-unwind" fn PMPI_Graph_create(
 ) -> c_int {
     let _ = reorder;
     on("MPI_Graph_create", comm_old, |mpi, comm| {
-        construct(mpi, "comm_graph", comm_graph, async { comm.create_graph(read_graph(nnodes, indx, edges)?) })
+        construct(mpi, "comm_graph", comm_graph, async { comm.create_graph(read_graph(nnodes, indx, edges)?).await })
     })
 }
 

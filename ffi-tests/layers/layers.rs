@@ -25,8 +25,6 @@ const LAYERS: &[&[&str]] = &[
 
 /// Folders that do not follow the rules yet.
 const EXCEPTED: &[&[&str]] = &[
-    // Collectives.
-    &["coll", "comm", "group"],
     // Messages.
     &["p2p", "progress", "request", "sync", "transport"],
 ];

@@ -1,21 +1,29 @@
-//! Collectives on the engine's own data, within one group. A `T` travels as its bytes, so it must hold no pointer.
+//! Collectives on the engine's own data, within one group.
 //!
 //! As with any collective, a future that has been polled must be polled to its end.
 
-use super::blocks::Blocks;
-use super::fold::Operands;
-use super::team::{Root, Round};
-use super::{Allgather, Allreduce, Alltoall, Broadcast, Scan};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::call::{Allgather, Allreduce, Alltoall, Barrier, Blocks, Broadcast, Operands, Root, Scan};
+use super::team::Round;
 use crate::datatype::{Buffer, Datatype, Predefined};
 use crate::error;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::op::{Builtin, Reduction};
 
+/// What can travel as its bytes: it has no padding, and any bytes are a value.
+pub trait Plain: FromBytes + IntoBytes + Copy {}
+
+impl<T: FromBytes + IntoBytes + Copy> Plain for T {}
+
 /// The bytes of `values`, which each function here keeps in place and untouched until its collective has ended.
-fn view<T: Copy>(values: &mut [T]) -> Buffer {
+fn view<T: Plain>(values: &mut [T]) -> Buffer {
+    let bytes = values.as_mut_bytes();
     // SAFETY: see above.
-    unsafe { Buffer::of_bytes(values.as_mut_ptr().cast(), size_of_val(values)) }
+    unsafe { Buffer::of_bytes(bytes.as_mut_ptr(), bytes.len()) }
 }
 
 fn integers(values: &mut [i64]) -> Operands {
@@ -23,7 +31,7 @@ fn integers(values: &mut [i64]) -> Operands {
     Operands::in_place(unsafe { Buffer::new(values.as_mut_ptr().cast(), values.len(), Predefined::Int64T.into()) })
 }
 
-fn one_each<T: Copy>(values: &mut [T]) -> Blocks {
+fn one_each<T: Plain>(values: &mut [T]) -> Blocks {
     Blocks::Even { all: view(values), count: size_of::<T>() }
 }
 
@@ -38,13 +46,16 @@ fn zeroed(length: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-async fn broadcast_over<T: Copy>(round: &Round, values: &mut [T], root: Rank) -> Result<()> {
-    let root = if root == round.team().rank() { Root::Here } else { Root::At(root) };
-    round.run(&Broadcast { data: view(values), root }).await
+async fn broadcast_over<T: Plain>(round: &Round, values: &mut [T], root: Rank) -> Result<()> {
+    round.run(&Broadcast { data: view(values), root: Root::of(root, round.team().rank()) }).await
+}
+
+pub async fn barrier(round: Round) -> Result<()> {
+    round.run(&Barrier).await
 }
 
 /// The root's value.
-pub async fn broadcast<T: Copy>(round: Round, value: T, root: Rank) -> Result<T> {
+pub async fn broadcast<T: Plain>(round: Round, value: T, root: Rank) -> Result<T> {
     let mut value = [value];
     broadcast_over(&round, &mut value, root).await?;
     Ok(value[0])
@@ -62,10 +73,20 @@ pub async fn broadcast_bytes(round: Round, mut bytes: Vec<u8>, root: Rank) -> Re
 }
 
 /// Every rank's value.
-pub async fn allgather<T: Copy>(round: Round, value: T) -> Result<Vec<T>> {
+pub async fn allgather<T: Plain>(round: Round, value: T) -> Result<Vec<T>> {
     let mut all = vec![value; round.team().size() as usize];
     round.run(&Allgather { send: None, receive: one_each(&mut all) }).await?;
     Ok(all)
+}
+
+/// Every rank's value, of a type that is not [`Plain`].
+pub async fn allgather_encoded<T: Copy + Serialize + DeserializeOwned>(round: Round, value: T) -> Result<Vec<T>> {
+    // No encoding of a number is twice as long as the number.
+    let (count, garbled) = (2 * size_of::<T>() + 1, |cause| error!(Intern, "cannot exchange a value: {cause}"));
+    let mut all = zeroed(count * round.team().size() as usize)?;
+    postcard::to_slice(&value, &mut all[count * round.team().rank() as usize..][..count]).map_err(garbled)?;
+    round.run(&Allgather { send: None, receive: Blocks::Even { all: view(&mut all), count } }).await?;
+    all.chunks(count).map(|bytes| postcard::from_bytes(bytes).map_err(garbled)).collect()
 }
 
 /// Every rank's bytes, of any lengths.
@@ -77,7 +98,7 @@ pub async fn allgather_bytes(round: Round, mut bytes: Vec<u8>) -> Result<Vec<Vec
 }
 
 /// Takes a value for each rank, and returns one from each.
-pub async fn alltoall<T: Copy>(round: Round, mut values: Vec<T>) -> Result<Vec<T>> {
+pub async fn alltoall<T: Plain>(round: Round, mut values: Vec<T>) -> Result<Vec<T>> {
     assert_eq!(values.len(), round.team().size() as usize);
     let mut received = values.clone();
     round.run(&Alltoall { send: Some(one_each(&mut values)), receive: one_each(&mut received) }).await?;

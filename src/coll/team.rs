@@ -1,34 +1,71 @@
-use super::board::Easel;
-use super::compiled::Compiled;
-use super::modules::Modules;
-use super::wire::{Failure, Waiting, Wire};
+use std::hash::Hash;
+use std::sync::OnceLock;
+
+use super::agreement;
+use super::algorithms::Flat;
+use super::call::*;
+use super::lengths::control_context;
+use super::modules::{Modules, ucc};
+use super::schedule::{Failure, LOCAL_STEP, Schedule, Steps, Traits, Waiting};
+use super::select;
+use crate::config;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::p2p::{Channel, ContextId, Endpoint, Status, Task};
-use crate::sync::{Counter, Shared};
+use crate::progress::until;
+use crate::sync::{Counter, Lock, Shared};
 
-/// Internal tags below these are free for other modules.
-const FIRST_STANDING_TAG: u64 = 1 << 16;
-const FIRST_PASSING_TAG: u64 = 1 << 30;
-const FIRST_STARTED_TAG: u64 = FIRST_PASSING_TAG + TAGS_PER_ORDER;
-const TAGS_PER_ORDER: u64 = 1 << 29;
+/// Internal tags below this one are free for other modules.
+const AGREEMENT_TAG: i32 = 1 << 16;
+/// Unit tests come round all the time.
+const TAGS_PER_ORDER: u64 = if cfg!(test) { 8 } else { 1 << 27 };
 
 /// One rank's arguments to a collective operation, which can be run any number of times.
-pub trait Collective: Compiled + Send + Sync + 'static {
-    /// Plays this rank's part. A failed transfer is noted on the wire and stops nothing; an error is returned
-    /// only for lack of memory, and only while no transfer is under way.
-    fn run(&self, wire: &Wire) -> impl Future<Output = Result<()>> + Send;
+///
+/// An `async fn` is compiled anew in each crate that awaits it. These plain functions make that happen once, here,
+/// rather than in every ABI's library.
+pub trait Collective: Send + Sync + 'static {
+    /// On the stack.
+    fn run_now(&self, team: &Team) -> Result<()>;
+
+    fn run_boxed<'a>(&'a self, round: &'a Round) -> Steps<'a>;
 }
 
-/// The root of an operation, as one rank sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Root {
-    /// This rank.
-    Here,
-    /// Another rank: of the remote group, if there is one.
-    At(Rank),
-    /// Another rank of the local group of an intercommunicator: this rank has no part.
-    Beside,
+macro_rules! compile {
+    ($($collective:ident)*) => {$(
+        impl Collective for $collective {
+            #[inline(never)]
+            fn run_now(&self, team: &Team) -> Result<()> {
+                // Each ends before the next begins, so their tags may come round.
+                let tag = Order::Blocking.tag(team.0.rounds[Order::Blocking as usize].add(1));
+                team.endpoint().block_on(team.perform(self, tag, Waiting::Blocks))
+            }
+
+            #[inline(never)]
+            fn run_boxed<'a>(&'a self, round: &'a Round) -> Steps<'a> {
+                Box::pin(round.team.perform(self, round.tag, Waiting::Suspends))
+            }
+        }
+    )*};
+}
+with_collectives!(compile);
+
+/// Each has a count and tags of its own, as in other MPIs: some programs call a blocking collective before a
+/// nonblocking one on one rank and after it on another.
+#[derive(Clone, Copy, Hash)]
+enum Order {
+    Blocking,
+    Internal,
+    Nonblocking,
+    Persistent,
+}
+
+impl Order {
+    #[inline]
+    fn tag(self, number: u64) -> i32 {
+        const { assert!(AGREEMENT_TAG as u64 + 4 * TAGS_PER_ORDER < LOCAL_STEP as u64) };
+        AGREEMENT_TAG + 1 + (self as u64 * TAGS_PER_ORDER + number % TAGS_PER_ORDER) as i32
+    }
 }
 
 /// The ranks that take part in collectives together, and the order of those collectives.
@@ -38,60 +75,62 @@ pub struct Team(Shared<Members>);
 struct Members {
     channel: Channel,
     local: Option<Team>,
-    oversubscribed: bool,
-    spans_nodes: bool,
-    modules: Option<Box<Modules>>,
-    easel: Easel,
-    passing_rounds: Counter,
-    started_rounds: Counter,
-    standing_rounds: Counter,
+    /// This rank's own view, until a collective takes it to the others.
+    proposal: Lock<Option<Traits>>,
+    traits: OnceLock<Traits>,
+    modules: Modules,
+    rounds: [Counter; 4],
+    /// For each order that has used up its tags, how often it has, and the copy of this team where it goes on.
+    successors: Lock<[Option<(u64, Team)>; 4]>,
 }
 
 /// One collective's place in its team's order.
 #[derive(Clone)]
 pub struct Round {
     team: Team,
-    tags: Tags,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Tags {
-    pub own: i32,
-    /// For the steps that an operation between two groups takes within the local one.
-    pub local: i32,
+    tag: i32,
 }
 
 impl Team {
     pub fn new(channel: Channel) -> Self {
-        // Another node or job may be of another opinion, and all members have to choose the same algorithms.
-        let endpoint = channel.endpoint();
-        let oversubscribed =
-            endpoint.oversubscribed() && is_within_job(&channel) && endpoint.holds(channel.addressed());
-        Self::of(channel, None, oversubscribed)
+        Self::of(channel, None)
     }
 
     /// Two groups; `channel` addresses the remote one.
     pub fn between(channel: Channel, local: Team) -> Self {
-        Self::of(channel, Some(local), false)
+        Self::of(channel, Some(local))
     }
 
-    pub(super) fn of(channel: Channel, local: Option<Team>, oversubscribed: bool) -> Self {
-        let (passing_rounds, started_rounds, standing_rounds) = Default::default();
-        let spans_nodes = local.is_none() && !channel.endpoint().holds(channel.addressed());
-        let modules = Modules::new(spans_nodes);
-        let easel = Easel::new(local.is_none() && !spans_nodes && channel.addressed().size() > 1);
-        let members = Members {
+    fn of(channel: Channel, local: Option<Team>) -> Self {
+        let endpoint = channel.endpoint();
+        let proposal = Traits {
+            forced: select::forced().unwrap_or_default(),
+            oversubscribed: endpoint.oversubscribed(),
+            ucc: config::UCC.is_on(),
+            spans_nodes: !endpoint.holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
+        };
+        let (traits, modules, rounds, successors) = Default::default();
+        Self(Shared::new(Members {
             channel,
             local,
-            oversubscribed,
-            spans_nodes,
+            proposal: Lock::new(Some(proposal)),
+            traits,
             modules,
-            easel,
-            passing_rounds,
-            started_rounds,
-            standing_rounds,
-        };
-        Self(Shared::new(members))
+            rounds,
+            successors,
+        }))
+    }
+
+    #[cfg(test)]
+    pub(super) fn propose(&self, change: impl FnOnce(&mut Traits)) {
+        change(self.0.proposal.lock().as_mut().unwrap());
+    }
+
+    /// The same members on a context of their own, which all of them derive from the same `origin`. Sends nothing.
+    pub fn copy(&self, origin: impl Hash + Copy) -> Self {
+        let Members { channel, local, .. } = &*self.0;
+        let copy = Channel::open(self.endpoint(), channel.id().child(origin), self.rank(), channel.addressed().clone());
+        Self::of(copy, local.as_ref().map(|local| local.copy(origin)))
     }
 
     #[inline]
@@ -137,77 +176,82 @@ impl Team {
         self.0.local.as_ref().unwrap_or(self)
     }
 
-    /// Its own, and those of the parts that its modules have made.
+    /// All on which its collectives may wait.
     pub fn contexts(&self) -> Vec<ContextId> {
-        let parts = self.0.modules.iter().flat_map(|modules| modules.parts());
-        parts.chain([self]).map(|team| team.channel().id()).collect()
+        let successors = self.0.successors.lock().clone().into_iter().flatten().flat_map(|(_, team)| team.contexts());
+        let own = self.channel().id();
+        self.0.modules.parts().map(Channel::id).chain([own, control_context(own)]).chain(successors).collect()
     }
 
-    #[inline]
-    pub(super) fn oversubscribed(&self) -> bool {
-        self.0.oversubscribed
-    }
-
-    #[inline]
-    pub(super) fn spans_nodes(&self) -> bool {
-        self.0.spans_nodes
-    }
-
-    /// Takes the next place in the order, for one run of one collective.
-    #[inline]
-    pub fn begin(&self) -> Round {
-        Round { team: self.clone(), tags: self.take_tags(Members::passing_tag) }
-    }
-
-    /// A place for a persistent collective. Ranks may start these in any order, and for as long as they like,
-    /// so each keeps a tag that other collectives never come round to.
-    pub fn reserve(&self) -> Round {
-        Round { team: self.clone(), tags: self.take_tags(Members::standing_tag) }
-    }
-
-    /// Runs the next collective to its end.
+    /// Runs the next blocking collective to its end.
     #[inline]
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
-        let failure = Failure::default();
-        let wire = Wire::new(self, self.take_tags(Members::passing_tag), Waiting::Blocks, &failure);
-        match &self.0.modules {
-            Some(modules) if modules.run_now(&wire, collective.operation())? => {}
-            _ if self.0.easel.run(self, collective.operation())? => {}
-            _ => collective.run_now(&wire)?,
-        }
-        failure.into_result()
+        collective.run_now(self)
     }
 
-    /// Starts the next nonblocking collective. These have an order of their own, as in other MPIs: some programs rely
-    /// on that, and call a blocking collective before a nonblocking one on one rank and after it on another.
+    /// Starts the next nonblocking collective.
     pub fn start(&self, collective: impl Collective) -> Task {
-        Round { team: self.clone(), tags: self.take_tags(Members::started_tag) }.start(collective)
+        self.round(Order::Nonblocking).start(collective)
     }
 
-    #[inline]
-    fn take_tags(&self, take: fn(&Members) -> i32) -> Tags {
-        let own = take(&self.0);
-        Tags { own, local: self.0.local.as_ref().map_or(own, |local| take(&local.0)) }
-    }
-}
-
-pub(super) fn is_within_job(channel: &Channel) -> bool {
-    let job = channel.endpoint().world();
-    channel.addressed().iter().all(|peer| job.rank_of(peer).is_some())
-}
-
-impl Members {
-    #[inline]
-    fn passing_tag(&self) -> i32 {
-        (FIRST_PASSING_TAG + self.passing_rounds.add(1) % TAGS_PER_ORDER) as i32
+    /// A place for a persistent collective. Ranks may start these in any order, and for as long as they like.
+    pub fn reserve(&self) -> Round {
+        self.round(Order::Persistent)
     }
 
-    fn started_tag(&self) -> i32 {
-        (FIRST_STARTED_TAG + self.started_rounds.add(1) % TAGS_PER_ORDER) as i32
+    /// The next place for a collective of the engine's own.
+    pub fn begin(&self) -> Round {
+        self.round(Order::Internal)
     }
 
-    fn standing_tag(&self) -> i32 {
-        (FIRST_STANDING_TAG + self.standing_rounds.add(1) % (FIRST_PASSING_TAG - FIRST_STANDING_TAG)) as i32
+    /// A round may last any time, so no tag is given out twice on one context.
+    fn round(&self, order: Order) -> Round {
+        let number = self.0.rounds[order as usize].add(1);
+        let (lap, tag) = (number / TAGS_PER_ORDER, order.tag(number));
+        if lap == 0 {
+            return Round { team: self.clone(), tag };
+        }
+        let known = self.0.successors.lock()[order as usize].take().filter(|known| known.0 == lap);
+        let team = known.map_or_else(|| self.copy((order, lap)), |known| known.1);
+        self.0.successors.lock()[order as usize] = Some((lap, team.clone()));
+        Round { team, tag }
+    }
+
+    /// Has the members agree on the team's traits, as its first collective otherwise would. If that has not happened
+    /// yet, no member returns before all have come.
+    #[cold]
+    pub fn agree(&self) -> Steps<'_> {
+        Box::pin(self.agreement())
+    }
+
+    async fn agreement(&self) -> Result<()> {
+        let proposal = self.0.proposal.lock().take();
+        let Some(own) = proposal else { return until(|| self.0.traits.get().map(|_| Ok(()))).await };
+        let (failure, neutral) = (Failure::default(), Traits { spans_nodes: own.spans_nodes, ..Traits::default() });
+        let agreed = agreement::agree(self.schedule(AGREEMENT_TAG, neutral, Waiting::Suspends, &failure), own).await;
+        let traits = agreed.and_then(|traits| failure.into_result().map(|()| traits));
+        let traits = traits.and_then(|traits| ucc::connect(self.channel(), traits).map(|()| traits));
+        _ = self.0.traits.set(traits.clone().unwrap_or(neutral));
+        self.endpoint().wake_threads();
+        traits.map(drop)
+    }
+
+    #[inline(always)]
+    fn schedule<'a>(&'a self, tag: i32, traits: Traits, waiting: Waiting, failure: &'a Failure) -> Schedule<'a> {
+        Schedule::new(self.channel(), self.0.local.as_ref().map(Team::channel), tag, traits, waiting, failure)
+    }
+
+    #[inline(always)]
+    async fn perform(&self, collective: &(impl Flat + AsCall), tag: i32, waiting: Waiting) -> Result<()> {
+        let traits = loop {
+            match self.0.traits.get() {
+                Some(traits) => break *traits,
+                None => self.agree().await?,
+            }
+        };
+        let failure = Failure::default();
+        self.0.modules.run(&mut self.schedule(tag, traits, waiting, &failure), collective).await?;
+        failure.into_result()
     }
 }
 
@@ -224,10 +268,6 @@ impl Round {
 
     /// Runs `collective` to its end, and returns the first error on the way.
     pub async fn run(&self, collective: &impl Collective) -> Result<()> {
-        let failure = Failure::default();
-        let wire = Wire::new(&self.team, self.tags, Waiting::Suspends, &failure);
-        let planned = self.team.0.modules.as_ref().and_then(|modules| modules.plan(&wire, collective.operation()));
-        planned.unwrap_or_else(|| collective.run_boxed(&wire)).await?;
-        failure.into_result()
+        collective.run_boxed(self).await
     }
 }

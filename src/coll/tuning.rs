@@ -8,14 +8,16 @@ pub const RADIX: u32 = 4;
 /// The same when ranks outnumber cores, where each level costs a context switch.
 pub const OVERSUBSCRIBED_RADIX: u32 = 64;
 
-/// Blocking barriers and allreduces after which a team has earned a board: a few times what making it costs.
-pub const CALLS_BEFORE_BOARD: u64 = 512;
-pub const OVERSUBSCRIBED_CALLS_BEFORE_BOARD: u64 = 32;
-/// The members of a family on a board. As many cores share a cache on AMD's processors.
-pub const BOARD_RADIX: u32 = 8;
+/// Blocking barriers and allreduces after which a team has earned shared memory: a few times what mapping it costs.
+pub const CALLS_BEFORE_SHM: u64 = 512;
+pub const OVERSUBSCRIBED_CALLS_BEFORE_SHM: u64 = 32;
+/// The radix of the tree in shared memory. As many cores share a cache on AMD's processors.
+pub const SHM_RADIX: u32 = 8;
 
 /// Up to this many ranks, talking to everyone directly beats forwarding.
 pub const FEW_RANKS: u32 = 8;
+/// Up to this many, sending the empty blocks of an all-to-all costs less than agreeing to leave them out.
+pub const DENSE_RANKS: u32 = if cfg!(test) { 6 } else { 32 };
 /// Transfers that a rank keeps under way where it could start one with every other rank.
 pub const WINDOW: usize = KIB / 8;
 
@@ -42,6 +44,8 @@ pub const RING_RANKS: u32 = 32;
 
 /// Between nodes a step costs far more, so a vector stays whole for longer.
 pub const REMOTE_SHORT_VECTOR: usize = 64 * KIB;
+/// Up to here a reduction gives the same bits however the ranks are divided among nodes.
+pub const PORTABLE_VECTOR: usize = 4 * KIB;
 /// The segment of the pipeline that runs within and between nodes.
 pub const NODE_SEGMENT: usize = 256 * KIB;
 /// The largest block that goes through the leaders of nodes in a gather or scatter.

@@ -45,10 +45,6 @@ pub(super) fn team_between(endpoint: &Shared<Endpoint>, context: ContextId, loca
     Team::between(Channel::open(endpoint, context, local.rank(), remote), local)
 }
 
-fn copy_of(channel: &Channel, serial: u64) -> Channel {
-    Channel::open(channel.endpoint(), channel.id().child(serial), channel.rank(), channel.addressed().clone())
-}
-
 impl Communicator {
     pub(super) fn new(team: Team, session: Option<Handle>, error_handler: ErrorHandler) -> Self {
         Self {
@@ -132,6 +128,12 @@ impl Communicator {
         ScopedGroup { members: members.clone(), session: self.session }
     }
 
+    /// Whether its processes and all of their jobs read one clock, as those of a node do.
+    pub fn has_one_clock(&self) -> bool {
+        let endpoint = self.endpoint();
+        !endpoint.spans_nodes() && endpoint.holds(self.group()) && endpoint.holds(self.channel().addressed())
+    }
+
     pub fn require_intra(&self) -> Result<()> {
         ensure!(!self.is_inter(), Comm, "{self} is an intercommunicator");
         Ok(())
@@ -157,13 +159,7 @@ impl Communicator {
 
     /// The same members on a context of their own. Collective, but sends nothing.
     pub fn private_team(&self) -> Team {
-        let serial = self.derived.add(1);
-        let channel = copy_of(self.channel(), serial);
-        if self.is_inter() {
-            Team::between(channel, Team::new(copy_of(self.team.local().channel(), serial)))
-        } else {
-            Team::new(channel)
-        }
+        self.team.copy(self.derived.add(1))
     }
 
     /// Everything but the attributes, whose callbacks the caller runs. Collective, but sends nothing.

@@ -2,7 +2,7 @@
 
 use super::communicator::{Communicator, team_between, team_in};
 use super::groups::ScopedGroup;
-use super::{meeting, wire};
+use super::handshake;
 use crate::coll::{Team, plain};
 use crate::ensure;
 use crate::error::Result;
@@ -32,11 +32,7 @@ impl Communicator {
         let choices = plain::allgather(self.team().local().begin(), [colour, key]).await?;
         let remote = match self.remote_group() {
             None => None,
-            Some(remote) => {
-                let ours = wire::numbers_to_bytes(choices.iter().flatten().copied());
-                let theirs = meeting::swap_between_groups(self.team(), &ours).await?;
-                Some(part_of(remote, wire::records_from_bytes(&theirs), colour))
-            }
+            Some(remote) => Some(part_of(remote, handshake::swap_between_groups(self.team(), &choices).await?, colour)),
         };
         if colour == NO_COLOUR {
             return Ok(None);
@@ -49,9 +45,11 @@ impl Communicator {
         Ok(team.map(|team| self.child(team)))
     }
 
-    /// The communicator of `group`, which its members all give, or `None` for others. Collective, but sends nothing.
-    pub(super) fn restrict(&self, group: Group) -> Option<Self> {
-        team_in(self.endpoint(), self.next_context(()), group).map(|team| self.child(team))
+    /// The communicator of `group`, which its members all give, or `None` for others.
+    pub(super) async fn restrict(&self, group: Group) -> Result<Option<Self>> {
+        // The members of the new team will wait for each other anyway, but not for the rest.
+        if group.size() < self.size() { plain::barrier(self.team().begin()).await } else { self.team().agree().await }?;
+        Ok(team_in(self.endpoint(), self.next_context(()), group).map(|team| self.child(team)))
     }
 
     fn require_subgroup(&self, group: &Group) -> Result<()> {
@@ -65,7 +63,7 @@ impl Communicator {
     pub async fn create(&self, group: &Group) -> Result<Option<Self>> {
         self.require_subgroup(group)?;
         if !self.is_inter() {
-            return Ok(self.restrict(group.clone()));
+            return self.restrict(group.clone()).await;
         }
         let rank = group.rank_of(self.endpoint().me());
         self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32).await
@@ -76,7 +74,7 @@ impl Communicator {
         self.require_intra()?;
         self.require_subgroup(group)?;
         ensure!(tag >= 0, Tag, "tag is {tag}, but must be at least 0");
-        let channel = meeting::meet(self.endpoint(), (self.channel().id().0, tag), group).await?;
+        let channel = handshake::fresh_channel(self.endpoint(), (self.channel().id().0, tag), group).await?;
         Ok(channel.map(|channel| self.child(Team::new(channel))))
     }
 
@@ -84,7 +82,7 @@ impl Communicator {
     pub async fn from_group(
         endpoint: &Shared<Endpoint>, group: &ScopedGroup, tag: &[u8], error_handler: ErrorHandler,
     ) -> Result<Option<Self>> {
-        let channel = meeting::meet(endpoint, tag, &group.members).await?;
+        let channel = handshake::fresh_channel(endpoint, tag, &group.members).await?;
         ensure!(channel.is_some() || group.is_empty(), Group, "the calling process is not in the group");
         Ok(channel.map(|channel| Self::new(Team::new(channel), group.session, error_handler)))
     }

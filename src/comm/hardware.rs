@@ -1,12 +1,12 @@
 //! Splitting a communicator by what its processes share.
 
+pub use super::hints::RESOURCE_KEY;
 use super::{Communicator, ProcessSet};
 use crate::coll::plain;
 use crate::error::Result;
 use crate::object::Info;
 use crate::platform::cpus::{self, CpuSet, Level};
 
-pub const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const PROCESS_SET_KEY: &str = "mpi_pset_name";
 
 /// The largest first, under the names that programs know from hwloc.
@@ -62,7 +62,7 @@ impl Communicator {
             let allowed = cpus::allowed(0);
             RESOURCES.map(|(_, level)| self.colour_of(&allowed, level))
         });
-        let everyones = plain::allgather(self.team().local().begin(), unguided).await?;
+        let everyones = plain::allgather_encoded(self.team().local().begin(), unguided).await?;
         let dividing = unguided.and_then(|own| {
             let divides = |&at: &usize| everyones.iter().flatten().any(|other| other[at] != own[at]);
             (0..RESOURCES.len()).find(divides).map(|at| (RESOURCES[at].0, own[at]))

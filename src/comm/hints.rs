@@ -5,6 +5,7 @@ use crate::object::Info;
 /// The value of the key `mpi_memory_alloc_kinds`: the memory that buffers may be in.
 pub const MEMORY_KINDS: &str = "mpi,system";
 pub(super) const MEMORY_KINDS_KEY: &str = "mpi_memory_alloc_kinds";
+pub const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const ASSERTED_KINDS_KEY: &str = "mpi_assert_memory_alloc_kinds";
 
 const ASSERTIONS: [&str; 5] = [
@@ -52,7 +53,7 @@ impl Hints {
             info.set(ASSERTED_KINDS_KEY, &**kinds);
         }
         if let Some(resource) = self.resource {
-            info.set(super::hardware::RESOURCE_KEY, resource);
+            info.set(RESOURCE_KEY, resource);
         }
         info
     }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::hash::Hash;
 
 use super::communicator::{Communicator, team_between, team_in};
+use super::encoding::{addresses_of, decode, decode_outcome, encode, encode_outcome};
 use super::groups::{ScopedGroup, rank_in};
-use super::{meeting, wire};
+use super::handshake;
 use crate::coll::plain;
 use crate::ensure;
 use crate::error::Result;
@@ -13,9 +14,10 @@ use crate::group::{Group, Peer, Rank};
 use crate::object::ErrorHandler;
 use crate::p2p::{ContextId, Endpoint};
 use crate::sync::Shared;
+use crate::transport::Address;
 
 /// Whether two processes, one of each group, are of different jobs and on different nodes.
-fn are_far_strangers(endpoint: &Endpoint, ours: &Group, theirs: &Group) -> bool {
+fn are_remote_strangers(endpoint: &Endpoint, ours: &Group, theirs: &Group) -> bool {
     let homes = |group: &Group| -> BTreeSet<_> {
         group.iter().map(|peer| endpoint.address_of(peer)).map(|address| (address.job, address.node)).collect()
     };
@@ -27,43 +29,47 @@ impl Communicator {
     /// Joins this group to another. `swap` runs on the leader alone: by whatever means, it gives the other leader the
     /// bytes that introduce this group, and returns that leader's. If it fails, all members get its error.
     /// It runs a second time if the groups have to learn each other's network addresses.
-    pub(super) async fn link(&self, leader: Rank, mut swap: impl AsyncFnMut(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
+    pub(super) async fn join_groups(
+        &self, leader: Rank, mut swap: impl AsyncFnMut(&[u8]) -> Result<Vec<u8>>,
+    ) -> Result<Self> {
         let endpoint = self.endpoint();
-        let ours = wire::with_context(endpoint.fresh_context(), &wire::group_to_bytes(endpoint, self.group()));
         let lead = async || {
-            let theirs = swap(&ours).await?;
-            let ((ours, _), (theirs, remote)) = (wire::split_context(&ours)?, wire::split_context(&theirs)?);
-            Ok(wire::with_context(ContextId::of((ours.0.min(theirs.0), ours.0.max(theirs.0))), remote))
+            let ours = endpoint.fresh_context().0;
+            let introduction = encode(&(ours, addresses_of(endpoint, self.group())));
+            let (theirs, remote): (u64, Vec<Address>) = decode(&swap(&introduction).await?)?;
+            ensure!(!remote.is_empty(), Other, "the other group has no member");
+            Ok((ContextId::of((ours.min(theirs), ours.max(theirs))).0, remote))
         };
-        let introduction = meeting::announce(self.team(), leader, lead).await?;
-        let (context, remote) = wire::split_context(&introduction)?;
-        let remote = wire::group_from_bytes(endpoint, remote)?;
+        let (context, remote) = handshake::announce(self.team(), leader, lead).await?;
+        let remote = remote.iter().map(|address| endpoint.peer_at(address)).collect::<Result<Group>>()?;
         ensure!(remote.iter().all(|peer| self.group().rank_of(peer).is_none()), Comm, "the two groups overlap");
-        if are_far_strangers(endpoint, self.group(), &remote) {
-            self.swap_cards(&remote, leader, swap).await?;
+        if are_remote_strangers(endpoint, self.group(), &remote) {
+            self.swap_network_addresses(&remote, leader, swap).await?;
         }
-        Ok(self.child(team_between(endpoint, context, self.group().clone(), remote)))
+        let team = team_between(endpoint, ContextId(context), self.group().clone(), remote);
+        team.agree().await.map(|()| self.child(team.clone()))
     }
 
     /// Teaches all members the network addresses of `remote`. If one process has no network, both groups fail alike.
-    async fn swap_cards(
+    async fn swap_network_addresses(
         &self, remote: &Group, leader: Rank, swap: impl AsyncFnOnce(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<()> {
         let endpoint = self.endpoint();
-        let card = wire::outcome_to_bytes(endpoint.card_of(endpoint.me()));
-        let ours = wire::list_to_bytes(&plain::allgather_bytes(self.team().begin(), card).await?);
-        let theirs = meeting::announce(self.team(), leader, async || swap(&ours).await).await?;
-        let cards = |list: &[u8]| wire::list_from_bytes(list).map(wire::outcome_from_bytes).collect::<Result<Vec<_>>>();
-        let mut introductions = remote.iter().zip(cards(&ours).and(cards(&theirs))?);
-        introductions.try_for_each(|(peer, card)| endpoint.introduce(&endpoint.address_of(peer), &card))
+        let ours = plain::allgather_bytes(self.team().begin(), encode_outcome(endpoint.card_of(endpoint.me()))).await?;
+        let theirs: Vec<_> =
+            handshake::announce(self.team(), leader, async || decode(&swap(&encode(&ours)).await?)).await?;
+        let all =
+            |outcomes: &[Vec<u8>]| outcomes.iter().map(|bytes| decode_outcome(bytes)).collect::<Result<Vec<Vec<u8>>>>();
+        let mut introductions = remote.iter().zip(all(&ours).and(all(&theirs))?);
+        introductions.try_for_each(|(peer, address)| endpoint.introduce(&endpoint.address_of(peer), &address))
     }
 
-    /// Links through `partner`, the other group's leader, which only `leader` needs to know.
-    async fn link_through<Key: Hash>(&self, leader: i32, partner: impl Fn() -> Result<(Peer, Key)>) -> Result<Self> {
-        self.link(self.member("local_leader", leader)?, async |ours| {
+    /// Joins through `partner`, the other group's leader, which only `leader` needs to know.
+    async fn join_through<Key: Hash>(&self, leader: i32, partner: impl Fn() -> Result<(Peer, Key)>) -> Result<Self> {
+        self.join_groups(self.member("local_leader", leader)?, async |ours| {
             let (partner, key) = partner()?;
             ensure!(self.group().rank_of(partner).is_none(), Rank, "remote_leader is in the local group");
-            meeting::swap_with_peer(self.endpoint(), key, partner, ours).await
+            handshake::swap_with_peer(self.endpoint(), key, partner, ours).await
         })
         .await
     }
@@ -73,7 +79,7 @@ impl Communicator {
         &self, leader: i32, bridge: impl Fn() -> Result<Shared<Self>>, remote_leader: i32, tag: i32,
     ) -> Result<Self> {
         self.require_intra()?;
-        self.link_through(leader, || {
+        self.join_through(leader, || {
             let bridge = bridge()?;
             ensure!(tag >= 0, Tag, "tag is {tag}, but must be at least 0");
             let partner = bridge.channel().addressed().peer(bridge.member("remote_leader", remote_leader)?);
@@ -95,7 +101,7 @@ impl Communicator {
             let remote = remote.ok_or_else(|| crate::error!(Group, "remote_group is not a group"))?;
             Ok((remote.peer(rank_in(remote.size(), "remote_leader", remote_leader)?), tag))
         };
-        side.link_through(leader, partner).await.map(Some)
+        side.join_through(leader, partner).await.map(Some)
     }
 
     /// Both groups as one, that with `high` last.
@@ -104,9 +110,9 @@ impl Communicator {
         let context = self.next_context(());
         // The first member speaks for its group, so that all agree even if they gave different values.
         let ours = plain::broadcast(self.team().local().begin(), u8::from(high), 0).await?;
-        let theirs = meeting::swap_between_groups(self.team(), &[ours]).await?;
+        let theirs = handshake::swap_between_groups(self.team(), &ours).await?;
         let local_first =
-            if theirs == [ours] { meeting::precedes(endpoint, local.peer(0), remote.peer(0)) } else { ours == 0 };
+            if theirs == ours { handshake::precedes(endpoint, local.peer(0), remote.peer(0)) } else { ours == 0 };
         let (first, second) = if local_first { (local, remote) } else { (remote, local) };
         let team = team_in(endpoint, context, first.iter().chain(second.iter()).collect());
         Ok(self.child(team.expect("a process is in its local group")))

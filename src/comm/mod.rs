@@ -6,14 +6,14 @@
 mod communicator;
 mod create;
 pub mod dynamic;
+mod encoding;
 mod groups;
+mod handshake;
 pub mod hardware;
 mod hints;
 mod inter;
-mod meeting;
 mod session;
 pub mod topology;
-mod wire;
 
 #[cfg(test)]
 mod tests;
@@ -22,10 +22,3 @@ pub use communicator::Communicator;
 pub use groups::{Likeness, ScopedGroup};
 pub use hints::MEMORY_KINDS;
 pub use session::{ProcessSet, Session};
-
-/// The internal tags of this module. Collectives use higher ones.
-mod tag {
-    pub const CONTEXT: i32 = 0;
-    pub const ARRIVED: i32 = 1;
-    pub const SWAP: i32 = 2;
-}

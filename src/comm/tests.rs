@@ -9,7 +9,10 @@ use crate::sync::Shared;
 async fn check(communicator: &Communicator, expected: &[Peer]) {
     assert!(communicator.group().iter().eq(expected.iter().copied()));
     let me = communicator.endpoint().me();
-    assert_eq!(plain::allgather(communicator.team().begin(), me).await.unwrap(), expected);
+    assert_eq!(
+        plain::allgather(communicator.team().begin(), me.0).await.unwrap(),
+        Vec::from_iter(expected.iter().map(|peer| peer.0))
+    );
 }
 
 /// Makes a communicator in some way, and says which members it has. All members have the same `random`.

@@ -139,7 +139,7 @@ impl File {
         let limit = if direction == Direction::Read && self.team.rank() == 0 { self.size() } else { Ok(usize::MAX) };
         let (region, limit) = agree(&self.team, limit.and_then(|limit| Ok((access.region(position)?, limit)))).await?;
         let hints = self.state.lock().hints;
-        let all = plain::allgather(self.team.begin(), (region.outline(), hints, limit)).await?;
+        let all = plain::allgather_encoded(self.team.begin(), (region.outline(), hints, limit)).await?;
         let (_, hints, limit) = all[0];
         match Plan::new(all.iter().map(|each| each.0), hints, limit).filter(|_| !self.is_atomic()) {
             None => self.move_alone(direction, &region, &data),

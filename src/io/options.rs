@@ -63,7 +63,7 @@ impl Mode {
 }
 
 /// The hints that steer collective access. Rank 0's values count.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) struct Hints {
     /// Without it, each access decides by its pattern.
     pub buffering: Option<bool>,

@@ -26,7 +26,7 @@ pub(super) struct Region {
 }
 
 /// What a region looks like from afar.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) struct Outline {
     pub start: usize,
     pub end: usize,

@@ -3,7 +3,20 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A range of the file. An arena keeps its span for good, so a mapping kept under it never goes stale.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 #[repr(C)]
 pub(super) struct Span {
     pub start: u64,
@@ -11,7 +24,7 @@ pub(super) struct Span {
 }
 
 /// Tells another process where to find an address of this one's heap.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, serde::Serialize, serde::Deserialize)]
 #[repr(C)]
 pub struct Place {
     pub(super) arena: Span,

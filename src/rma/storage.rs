@@ -86,11 +86,11 @@ impl Storage {
 }
 
 /// Tells all members the same about a failure, so that none is left waiting.
-pub fn agree<T, U: Copy + Default + Send + 'static>(
+pub fn agree<T, U: Copy + Default + serde::Serialize + serde::de::DeserializeOwned>(
     team: &Team, own: Result<T>, summary: impl FnOnce(&T) -> U,
 ) -> Result<(T, impl ExactSizeIterator<Item = U> + Clone)> {
     let word = own.as_ref().map_or_else(|error| (U::default(), Some(error.class())), |own| (summary(own), None));
-    let words: Vec<(U, Option<Class>)> = team.endpoint().block_on(plain::allgather(team.begin(), word))?;
+    let words: Vec<(U, Option<Class>)> = team.endpoint().block_on(plain::allgather_encoded(team.begin(), word))?;
     let own = own?;
     if let Some((rank, class)) = words.iter().enumerate().find_map(|(rank, word)| Some((rank, word.1?))) {
         return Err(Error::new(class, format_args!("rank {rank} could not make its part of the window")));

@@ -3,12 +3,12 @@ use crate::boot::Nodes;
 /// Names a set of processes that can share memory. Every process gives a set the same name.
 ///
 /// The nodes of a job that spans several are that job's alone: other jobs reach it through the network.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[repr(transparent)]
 pub struct Node(pub u64);
 
 /// Names a process, and says where any other process of its user and node finds its mailbox.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[repr(C)]
 pub struct Address {
     pub job: u64,

@@ -31,15 +31,14 @@ impl Caching for MPI_Comm {
         on(call, self, body)
     }
 
-    fn predefined_attribute(mpi: &Engine, _: &Self::Object, key: c_int) -> Option<Reading> {
+    fn predefined_attribute(mpi: &Engine, comm: &Self::Object, key: c_int) -> Option<Reading> {
         static APP_NUMBER: AtomicI32 = AtomicI32::new(0);
         static UNIVERSE_SIZE: AtomicI32 = AtomicI32::new(0);
         Some(match key {
             MPI_TAG_UB => integer(&TAG_UPPER_BOUND),
             MPI_HOST => integer(&MPI_PROC_NULL),
             MPI_IO => integer(&MPI_ANY_SOURCE),
-            // The ranks of a node read one clock.
-            MPI_WTIME_IS_GLOBAL => integer(&1),
+            MPI_WTIME_IS_GLOBAL => integer(if comm.has_one_clock() { &1 } else { &0 }),
             MPI_APPNUM => stored(&APP_NUMBER, mpi.job.app_number()?),
             MPI_UNIVERSE_SIZE => stored(&UNIVERSE_SIZE, mpi.job.universe_size()?),
             _ => variable(&codes::LAST_USED),

@@ -67,8 +67,9 @@ fn info(install: &Install) -> String {
          single copy (cross-memory attach): {single_copy}\n  \
          UCX, between nodes: {ucx}\n  UCC, for collectives: {ucc}\n\n\
          Launchers\n  mpiexec\n  PMI-1 (MPICH, Intel MPI, srun --mpi=pmi2): built in\n  \
-         PMIx (Open MPI, srun --mpi=pmix): {pmix}\n\nSettings",
-        cpus::usable(allowed)
+         PMIx (Open MPI, srun --mpi=pmix): {pmix}\n\n{}\nSettings",
+        cpus::usable(allowed),
+        tercet::coll::describe()
     );
     for setting in config::ALL {
         let value = setting.text();

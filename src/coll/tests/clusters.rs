@@ -1,8 +1,8 @@
 //! Collectives on several simulated nodes: their results, and how their traffic grows.
 
 use super::model::{Case, Kind};
-use super::team;
 use super::vectors::{Operation, Spacing, Vector};
+use super::{random_nodes, team};
 use crate::boot::Nodes;
 use crate::coll::*;
 use crate::comm::Communicator;
@@ -14,14 +14,10 @@ use crate::transport::Traffic;
 fn uneven_and_interleaved_placements_match_the_model() {
     for (seed, ranks) in (0..).zip((2..=13u32).cycle().take(48).chain([40])) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut hosts: Vec<_> = (0..ranks).map(|_| random.u32(..=ranks.isqrt())).collect();
-        if random.bool() {
-            hosts.sort_unstable();
-        }
         let split = if seed % 5 == 4 { random.u32(1..ranks) } else { ranks };
         let kinds = Kind::ALL.into_iter().filter(|kind| split == ranks || kind.works_between_groups());
         let cases = &Vec::from_iter(kinds.map(|kind| Case::random(kind, ranks, split, &mut random)));
-        simulated::run_on(Nodes::new(hosts), ranks, seed, |endpoint: Shared<Endpoint>| async move {
+        simulated::run_on(random_nodes(ranks, seed), ranks, seed, |endpoint: Shared<Endpoint>| async move {
             let team = team(&endpoint, split, false);
             for case in cases {
                 case.check(&team, endpoint.me().0).await;

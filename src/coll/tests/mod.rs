@@ -1,13 +1,16 @@
 //! Every collective against a naive model, on simulated ranks.
 
+mod bits;
 mod clusters;
+mod mismatches;
 mod model;
 mod plain_data;
 mod vectors;
 
+pub(super) use bits::in_the_one_order;
 use model::{Case, Kind};
 
-use super::{Broadcast, Root, Team};
+use super::{Broadcast, Root, Team, select};
 use crate::error::Class;
 use crate::group::Group;
 use crate::p2p::{Channel, ContextId, Endpoint, simulated};
@@ -20,12 +23,30 @@ fn team(endpoint: &Shared<Endpoint>, split: u32, oversubscribed: bool) -> Team {
     let lower = me.0 < split;
     let side = |lower: bool| Group::from_peers(world.iter().filter(|peer| (peer.0 < split) == lower).collect());
     let rank = side(lower).rank_of(me).unwrap();
-    let local =
-        Team::of(Channel::open(endpoint, ContextId::of(("side", lower)), rank, side(lower)), None, oversubscribed);
-    if split == world.size() {
-        return local;
+    let mut team = Team::new(Channel::open(endpoint, ContextId::of(("side", lower)), rank, side(lower)));
+    if split < world.size() {
+        team = Team::between(Channel::open(endpoint, ContextId::of("across"), rank, side(!lower)), team);
     }
-    Team::between(Channel::open(endpoint, ContextId::of("across"), rank, side(!lower)), local)
+    // One rank's opinion has to do for all.
+    team.propose(|traits| traits.oversubscribed = oversubscribed && me.0 == world.size() / 2);
+    team
+}
+
+/// Every value of the setting that forces one algorithm.
+fn each_forced() -> impl Iterator<Item = (String, u32)> {
+    let entries =
+        |(operation, rows): (_, Vec<(String, _)>)| rows.into_iter().map(move |row| format!("{operation}={}", row.0));
+    select::rows().into_iter().flat_map(entries).map(|entry| (entry.clone(), select::parse(&entry).unwrap()))
+}
+
+/// The ranks of a job on nodes of random sizes, which are interleaved for even seeds.
+fn random_nodes(ranks: u32, seed: u64) -> crate::boot::Nodes {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut hosts: Vec<_> = (0..ranks).map(|_| random.u32(..=ranks.isqrt())).collect();
+    if seed % 2 == 1 {
+        hosts.sort_unstable();
+    }
+    crate::boot::Nodes::new(hosts)
 }
 
 fn check(cases: &[Case], ranks: u32, split: u32, oversubscribed: bool, seed: u64) {
@@ -89,4 +110,59 @@ fn a_broadcast_of_the_wrong_length_fails_below_the_fault_and_leaves_the_team_usa
         let below = Some(Class::NotSame);
         assert_eq!(outcomes, [None, None, None, None, Some(class), below, below, below, None]);
     }
+}
+
+#[test]
+fn every_forced_algorithm_matches_the_model() {
+    for (seed, (entry, forced)) in (0..).zip(each_forced()) {
+        let name = entry.split('=').next().unwrap().replace('_', "").replace("bcast", "broadcast");
+        let kinds = Kind::ALL.into_iter().filter(|kind| format!("{kind:?}").replace("Exs", "s").to_lowercase() == name);
+        for (ranks, oversubscribed) in [(2, false), (3, true), (6, false), (7, true), (11, false)] {
+            let mut random = fastrand::Rng::with_seed(seed << 8 | u64::from(ranks));
+            let cases = &Vec::from_iter(
+                kinds.clone().cycle().take(5).map(|kind| Case::random(kind, ranks, ranks, &mut random)),
+            );
+            simulated::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
+                let team = team(&endpoint, ranks, oversubscribed);
+                team.propose(|traits| traits.forced = forced);
+                for case in cases {
+                    case.check(&team, endpoint.me().0).await;
+                }
+                super::barrier(team.begin()).await.unwrap();
+            });
+        }
+    }
+}
+
+#[test]
+fn ranks_whose_settings_differ_use_the_defaults() {
+    let forced = Vec::from_iter(each_forced().map(|(_, forced)| forced));
+    let mut random = fastrand::Rng::with_seed(1);
+    let (forced, cases) = (&forced, &Kind::ALL.map(|kind| Case::random(kind, 22, 22, &mut random)));
+    simulated::run(22, 0, |endpoint: Shared<Endpoint>| async move {
+        let (team, me) = (team(&endpoint, 22, false), endpoint.me().0);
+        team.propose(|traits| (traits.forced, traits.ucc) = (forced[me as usize % forced.len()], me.is_multiple_of(2)));
+        for case in cases {
+            case.check(&team, me).await;
+        }
+    });
+    assert!(["allreduce", "allreduce=ring", "sum=tree"].iter().all(|list| select::parse(list).is_err()));
+}
+
+/// Each is pending while the tags come round several times, and the ranks go through them in different orders.
+#[test]
+fn rounds_never_share_a_tag() {
+    simulated::run(3, 2, |endpoint: Shared<Endpoint>| async move {
+        let team = team(&endpoint, 3, false);
+        let root = Root::of(0, team.rank());
+        let vectors = Vec::from_iter(
+            (0..40).map(|value| Vector::new(vec![value + 100 * u64::from(team.rank())], Spacing::Dense)),
+        );
+        let mut rounds = Vec::from_iter(vectors.iter().map(|vector| (team.reserve(), vector.buffer())));
+        fastrand::Rng::with_seed(team.rank().into()).shuffle(&mut rounds);
+        for task in Vec::from_iter(rounds.into_iter().map(|(round, data)| round.start(Broadcast { data, root }))) {
+            crate::progress::until(|| task.outcome()).await.into_result().unwrap();
+        }
+        assert!((0..).zip(&vectors).all(|(value, vector)| vector.holds(vec![value])));
+    });
 }

@@ -37,19 +37,19 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Fills `room`, and meanwhile sends what it can of `unsent`: both sides may have more to say than the socket holds.
-    fn fill(&self, deadline: Option<Instant>, mut room: &mut [u8], unsent: &mut &[u8]) -> io::Result<()> {
-        while !room.is_empty() {
+    /// Fills `unfilled`, and meanwhile sends what it can of `unsent`: both sides may have more to say than the socket holds.
+    fn fill(&self, deadline: Option<Instant>, mut unfilled: &mut [u8], unsent: &mut &[u8]) -> io::Result<()> {
+        while !unfilled.is_empty() {
             let received = self.retry(deadline, || {
                 // A failure shows up in the receive too.
                 if !unsent.is_empty() {
                     *unsent = &unsent[self.socket.try_send(unsent).unwrap_or(0)..];
                 }
-                self.socket.try_receive(room)
+                self.socket.try_receive(unfilled)
             });
             match received? {
                 0 => return Err(ErrorKind::ConnectionReset.into()),
-                bytes => room = &mut room[bytes..],
+                bytes => unfilled = &mut unfilled[bytes..],
             }
         }
         Ok(())

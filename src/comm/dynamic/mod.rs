@@ -22,12 +22,12 @@ use conversation::Conversation;
 impl Communicator {
     /// Waits for a group that connects to a port of `root`, who alone asks for its name.
     pub async fn accept(&self, root: i32, ports: &Ports, name: impl FnOnce() -> Result<String>) -> Result<Self> {
-        self.link_by_socket(root, |ours| ports.find(&name()?)?.accept(self.endpoint(), None, ours)).await
+        self.join_by_socket(root, |ours| ports.find(&name()?)?.accept(self.endpoint(), None, ours)).await
     }
 
     /// Only `root` asks for the port's name and the info, whose key `timeout` is in seconds.
     pub async fn connect(&self, root: i32, port: impl FnOnce() -> Result<(String, Info)>) -> Result<Self> {
-        self.link_by_socket(root, |ours| {
+        self.join_by_socket(root, |ours| {
             let (name, info) = port()?;
             port::connect(self.endpoint(), &name, port::patience(&info), ours)
         })
@@ -36,7 +36,7 @@ impl Communicator {
 
     /// Connects this one process to that at the other end of a socket, and reads no more than that one writes.
     pub async fn join(&self, socket: RawFd) -> Result<Self> {
-        self.link(0, async |ours| {
+        self.join_groups(0, async |ours| {
             let swapped = Conversation::new(self.endpoint(), Socket::lent(socket)).swap(ours);
             swapped.map_err(|cause| Error::from_os(format_args!("talk through fd {socket}"), &cause))
         })
@@ -49,16 +49,16 @@ impl Communicator {
         self.team().run(&coll::Barrier)
     }
 
-    /// Links through the connection that `dial` makes on `root`, which has swapped the introductions by then.
-    async fn link_by_socket(&self, root: i32, dial: impl FnOnce(&[u8]) -> Result<port::Answered>) -> Result<Self> {
+    /// Joins through the connection that `dial` makes on `root`, which has swapped the introductions by then.
+    async fn join_by_socket(&self, root: i32, dial: impl FnOnce(&[u8]) -> Result<port::Answered>) -> Result<Self> {
         let (mut dial, mut connection) = (Some(dial), None);
-        self.link(self.root(root)?, async |ours| {
+        self.join_groups(self.root(root)?, async |ours| {
             if let Some(dial) = dial.take() {
                 let (stream, theirs) = dial(ours)?;
                 connection = Some(stream);
                 return Ok(theirs);
             }
-            let stream = connection.as_ref().expect("a failed dial ends the linking");
+            let stream = connection.as_ref().expect("a failed dial ends the joining");
             let swapped = Conversation::new(self.endpoint(), stream.as_fd().into()).swap(ours);
             swapped.map_err(|cause| Error::from_os("swap network addresses", &cause))
         })

@@ -61,9 +61,9 @@ impl Port {
     /// Swaps introductions with the next client of this user that is still waiting.
     pub fn accept(&self, endpoint: &Endpoint, patience: Option<Duration>, ours: &[u8]) -> Result<Answered> {
         let deadline = deadline(patience);
-        let door = Conversation::new(endpoint, self.listener.as_fd().into());
+        let listening = Conversation::new(endpoint, self.listener.as_fd().into());
         loop {
-            let arrival = door.retry(deadline, || standard_streams::avoiding(|| self.listener.accept()));
+            let arrival = listening.retry(deadline, || standard_streams::avoiding(|| self.listener.accept()));
             let (client, _) = arrival.map_err(|cause| failure(format_args!("accept a connection"), &cause))?;
             if is_own_user(&client)
                 && let Ok(theirs) = Conversation::new(endpoint, client.as_fd().into()).swap(ours)

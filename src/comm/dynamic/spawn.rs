@@ -25,7 +25,7 @@ pub fn program(path: OsString, args: Vec<OsString>, count: i32, info: &Info) -> 
 impl Communicator {
     /// Only `root` asks for the programs.
     pub async fn spawn(&self, root: i32, job: &Job, programs: impl FnOnce() -> Result<Vec<Program>>) -> Result<Self> {
-        self.link_by_socket(root, |ours| {
+        self.join_by_socket(root, |ours| {
             let programs = programs()?;
             ensure!(programs.iter().any(|program| program.count > 0), Arg, "maxprocs asks for no process");
             let (port, patience) = (Port::open(self.endpoint())?, port::patience(&Info::new()));

@@ -1,7 +1,5 @@
 //! Grids and tori, numbered in row-major order.
 
-use super::Shape;
-use crate::comm::Communicator;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::{ensure, error};
@@ -79,28 +77,19 @@ impl Cartesian {
         Ok([-1, 1].map(|sign| axis.step(rank, sign * i64::from(distance))))
     }
 
+    /// The grid along the `kept` dimensions that has `rank`, and its members.
+    pub(super) fn slice_through(&self, rank: Rank, kept: &[bool]) -> Result<(Self, Vec<Rank>)> {
+        let slice = Self::new(self.dimensions().zip(kept).filter_map(|(axis, &kept)| kept.then_some(axis)))?;
+        let kept_axes = || self.axes.iter().zip(kept).filter_map(|(axis, &kept)| kept.then_some(axis));
+        let corner = rank - kept_axes().map(|axis| axis.coordinate_of(rank) * axis.stride).sum::<u32>();
+        let offset =
+            |rank| kept_axes().zip(&slice.axes).map(|(old, new)| new.coordinate_of(rank) * old.stride).sum::<u32>();
+        let members = (0..slice.size).map(|rank| corner + offset(rank)).collect();
+        Ok((slice, members))
+    }
+
     pub(super) fn adjacent(&self, rank: Rank) -> Vec<Option<Rank>> {
         self.axes.iter().flat_map(|axis| [axis.step(rank, -1), axis.step(rank, 1)]).collect()
-    }
-}
-
-impl Communicator {
-    pub fn create_cartesian(&self, grid: Cartesian) -> Result<Option<Self>> {
-        self.arrange(grid.size, Shape::Cartesian(grid))
-    }
-
-    /// The slice through this process along the `kept` dimensions. Collective, but sends nothing.
-    pub fn cartesian_slice(&self, kept: &[bool]) -> Result<Self> {
-        let grid = self.cartesian()?;
-        let slice = Cartesian::new(grid.dimensions().zip(kept).filter_map(|(axis, &kept)| kept.then_some(axis)))?;
-        let kept_axes = || grid.axes.iter().zip(kept).filter_map(|(axis, &kept)| kept.then_some(axis));
-        let corner = self.rank() - kept_axes().map(|axis| axis.coordinate_of(self.rank()) * axis.stride).sum::<u32>();
-        let members = (0..slice.size).map(|rank| {
-            let offsets = kept_axes().zip(&slice.axes).map(|(old, new)| new.coordinate_of(rank) * old.stride);
-            self.group().peer(corner + offsets.sum::<u32>())
-        });
-        let part = self.restrict(members.collect()).expect("a process is in its own slice");
-        Ok(part.shaped(Shape::Cartesian(slice)))
     }
 }
 

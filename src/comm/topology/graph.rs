@@ -1,7 +1,5 @@
 //! Graphs that every process knows whole.
 
-use super::Shape;
-use crate::comm::Communicator;
 use crate::ensure;
 use crate::error::Result;
 use crate::group::Rank;
@@ -45,11 +43,5 @@ impl Graph {
     pub fn adjacent(&self, rank: Rank) -> &[i32] {
         let start = rank.checked_sub(1).map_or(0, |before| self.index[before as usize]);
         &self.edges[start as usize..self.index[rank as usize] as usize]
-    }
-}
-
-impl Communicator {
-    pub fn create_graph(&self, graph: Graph) -> Result<Option<Self>> {
-        self.arrange(graph.size(), Shape::Graph(graph))
     }
 }

@@ -1,6 +1,7 @@
 //! Virtual topologies. Ranks keep their order: on one node no order is better than another.
 
 mod cartesian;
+mod constructors;
 mod dims;
 mod distributed;
 mod graph;
@@ -10,10 +11,7 @@ pub use dims::fill_dimensions;
 pub use distributed::{DistributedGraph, Edges};
 pub use graph::Graph;
 
-use super::Communicator;
 use crate::coll::Neighbours;
-use crate::error;
-use crate::error::Result;
 use crate::group::Rank;
 use crate::sync::Shared;
 
@@ -37,47 +35,5 @@ impl Shape {
             Shape::Distributed(graph) => (listed(&graph.incoming.ranks), listed(&graph.outgoing.ranks)),
         };
         Neighbours { sources, destinations, cartesian: matches!(self, Shape::Cartesian(_)) }
-    }
-}
-
-impl Communicator {
-    fn shaped(mut self, shape: Shape) -> Self {
-        let neighbours = Shared::new(shape.neighbours_of(self.rank()));
-        self.topology = Some(Shared::new(Topology { shape, neighbours }));
-        self
-    }
-
-    /// This process's rank in a topology of `nodes`, unless it is left over.
-    pub fn place_among(&self, nodes: u32) -> Result<Option<Rank>> {
-        self.require_intra()?;
-        crate::ensure!(nodes <= self.size(), Arg, "the topology has {nodes} nodes, but {self} has {}", self.size());
-        Ok(Some(self.rank()).filter(|&rank| rank < nodes))
-    }
-
-    /// The first `nodes` members in `shape`. Collective, but sends nothing.
-    fn arrange(&self, nodes: u32, shape: Shape) -> Result<Option<Self>> {
-        self.place_among(nodes)?;
-        Ok(self.restrict(self.group().iter().take(nodes as usize).collect()).map(|part| part.shaped(shape)))
-    }
-
-    pub fn cartesian(&self) -> Result<&Cartesian> {
-        match self.topology().map(|topology| &topology.shape) {
-            Some(Shape::Cartesian(grid)) => Ok(grid),
-            _ => Err(error!(Topology, "{self} has no Cartesian topology")),
-        }
-    }
-
-    pub fn graph(&self) -> Result<&Graph> {
-        match self.topology().map(|topology| &topology.shape) {
-            Some(Shape::Graph(graph)) => Ok(graph),
-            _ => Err(error!(Topology, "{self} has no graph topology")),
-        }
-    }
-
-    pub fn distributed_graph(&self) -> Result<&DistributedGraph> {
-        match self.topology().map(|topology| &topology.shape) {
-            Some(Shape::Distributed(graph)) => Ok(graph),
-            _ => Err(error!(Topology, "{self} has no distributed graph topology")),
-        }
     }
 }

@@ -1,0 +1,128 @@
+//! The steps that reductions share. Operands are combined in the order of [`super::folding`], never in the order of
+//! arrival: that serves operations that do not commute, and makes every result repeatable.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::folding::merges;
+use super::scratch::Slots;
+use super::tree::Tree;
+use crate::coll::schedule::{RequestSet, Schedule};
+use crate::datatype::Buffer;
+use crate::group::Rank;
+use crate::op::Reduction;
+
+#[inline]
+pub fn same_place(a: &Buffer, b: &Buffer) -> bool {
+    a.address() == b.address()
+}
+
+#[inline]
+pub fn copy_unless_same(from: &Buffer, to: &Buffer) {
+    if !same_place(from, to) {
+        to.copy_from(from);
+    }
+}
+
+/// `out` becomes this rank's and its partner's operands combined, the lower rank's on the left.
+#[inline]
+pub fn combine_pair(op: &Reduction, mine_first: bool, mine: &Buffer, theirs: &Buffer, out: &Buffer) {
+    if mine_first { op.combine(mine, theirs, out) } else { op.combine(theirs, mine, out) }
+}
+
+/// Where a partner's operand can land: in `out` itself unless that holds this rank's.
+#[inline]
+pub fn landing(mine: &Buffer, out: &Buffer, scratch: &Slots) -> Buffer {
+    if same_place(mine, out) { scratch.like(0, out) } else { out.clone() }
+}
+
+/// The slots with which [`fold`] receives from `others` ranks at once.
+#[inline]
+pub fn slots_to_fold(others: u32, in_place: bool) -> usize {
+    (others as usize).saturating_sub(usize::from(!in_place))
+}
+
+/// Combines `mine` and a message from each other rank of `family`, which rises and has such a rank, into `out`.
+/// It uses only the given `slots` of the scratch memory.
+pub async fn fold(
+    sched: &Schedule<'_>, op: &Reduction, family: impl DoubleEndedIterator<Item = Rank> + ExactSizeIterator + Clone,
+    mine: &Buffer, out: &Buffer, scratch: &Slots<'_>, slots: Range<usize>,
+) {
+    const MINE: u8 = u8::MAX;
+    const OUT: u8 = MINE - 1;
+    let place = |slot: u8| match slot {
+        MINE => mine.clone(),
+        OUT => out.clone(),
+        _ => scratch.like(slot.into(), out),
+    };
+    // The first message lands where the result then grows, unless that is on top of `mine`.
+    let direct = (!same_place(mine, out) || out.bytes() == 0).then_some(OUT);
+    let mut free: SmallVec<[u8; 16]> = slots.map(|slot| slot as u8).chain(direct).collect();
+    let (mut receives, mut stack) = (SmallVec::<[_; 8]>::new(), SmallVec::<[u8; 16]>::new());
+    let (mut senders, mut merges_left) = (family.clone().rev().filter(|&rank| rank != sched.rank), family.len() - 1);
+    for (merges, rank) in merges(family.len() as u32).zip(family.rev()) {
+        let mut left = MINE;
+        if rank != sched.rank {
+            if receives.is_empty() {
+                let batch = std::iter::from_fn(|| free.pop()).zip(&mut senders);
+                receives.extend(batch.map(|(slot, from)| (slot, sched.receive(&place(slot), from))));
+                receives.reverse();
+            }
+            let (slot, receive) = receives.pop().expect("a fold has a slot beside its partial results");
+            sched.finish_whole(receive, out.bytes()).await;
+            left = slot;
+        }
+        for right in stack.drain(stack.len() - merges as usize..).rev() {
+            merges_left -= 1;
+            let target = match (merges_left, right) {
+                (0, _) => OUT,
+                (_, MINE) => left,
+                _ => right,
+            };
+            op.combine(&place(left), &place(right), &place(target));
+            free.extend((left != target && left != MINE).then_some(left));
+            left = target;
+        }
+        stack.push(left);
+    }
+}
+
+/// The slots with which [`up_tree`] runs best.
+#[inline]
+pub fn slots_to_climb(tree: Tree) -> usize {
+    if tree.height == 0 { 0 } else { tree.family(0).len() - 1 }
+}
+
+/// Reduces towards the tree's root. `out` gets the result there, and partial results at other ranks with children.
+pub async fn up_tree(
+    sched: &Schedule<'_>, op: &Reduction, tree: Tree, mine: &Buffer, out: &Buffer, scratch: &Slots<'_>,
+    slots: Range<usize>,
+) {
+    let mut partial = mine;
+    for family in (0..tree.height).map(|level| tree.family(level)) {
+        fold(sched, op, family, partial, out, scratch, slots.clone()).await;
+        partial = out;
+    }
+    match tree.parent {
+        Some(parent) => sched.finish(sched.send(partial, parent)).await,
+        None => copy_unless_same(partial, out),
+    }
+}
+
+/// Each rank sends every other its slice, and reduces its own into `out`. Empty slices are left out once
+/// they are known to be empty at both ends.
+pub async fn own_slice(
+    sched: &Schedule<'_>, op: &Reduction, slice: impl Fn(Rank) -> Buffer, out: &Buffer, scratch: &Slots<'_>,
+    slots: Range<usize>,
+) {
+    let mut sends = RequestSet::default();
+    let counts = |slice: &Buffer| slice.bytes() > 0 || !sched.is_verified();
+    for to in (1..sched.size).map(|distance| sched.ahead(distance)) {
+        Some(slice(to)).filter(counts).inspect(|slice| sends.send(sched, slice, to));
+    }
+    if counts(out) {
+        fold(sched, op, 0..sched.size, &slice(sched.rank), out, scratch, slots).await;
+    }
+    sends.wait_all(sched).await;
+}

@@ -1,0 +1,31 @@
+//! Direct exchange between every pair of ranks, within a group or between two.
+
+use crate::coll::call::Blocks;
+use crate::coll::schedule::{RequestSet, Schedule};
+use crate::coll::tuning::WINDOW;
+use crate::datatype::Buffer;
+
+/// At step `k` a rank sends to the one `k` ahead and receives from the one `k` behind. All ranks take the steps in
+/// one order, so each may pause after any step. Empty blocks are left out if it `is_sparse`, and so is a rank's own:
+/// `meanwhile` runs when the last transfers are under way.
+pub async fn exchange(
+    sched: &Schedule<'_>, send: &Blocks, receive: &Blocks, is_sparse: bool, meanwhile: impl FnOnce(),
+) {
+    let counts = |block: &Buffer| !is_sparse || block.bytes() > 0;
+    let ring = sched.size.max(sched.local().size);
+    let around = |place: u32| Some(if place < ring { place } else { place - ring }).filter(|&rank| rank < sched.size);
+    let mut requests = RequestSet::default();
+    for step in u32::from(!sched.is_inter())..ring {
+        if requests.len() >= WINDOW {
+            requests.wait_all(sched).await;
+        }
+        if let Some(to) = around(sched.rank + step) {
+            Some(send.get(to)).filter(counts).inspect(|block| requests.send(sched, block, to));
+        }
+        if let Some(from) = around(sched.rank + ring - step) {
+            Some(receive.get(from)).filter(counts).inspect(|block| requests.receive(sched, block, from));
+        }
+    }
+    meanwhile();
+    requests.wait_all(sched).await;
+}

@@ -1,0 +1,74 @@
+//! Collectives on several nodes, made of collectives within each node and among the nodes' first ranks, their leaders.
+
+mod gathers;
+mod nodes;
+mod pipeline;
+mod vectors;
+
+pub use nodes::Hierarchy;
+
+use super::interface::CollModule;
+use crate::coll::algorithms::{self, Tree, arrive, down_tree};
+use crate::coll::call::*;
+use crate::coll::schedule::{Schedule, Steps};
+use crate::coll::tuning::PORTABLE_VECTOR;
+use crate::datatype::{Buffer, Kind, Predefined};
+use crate::error::Result;
+use crate::op::Reduction;
+
+/// Whether the operands can be grouped and ordered in any way without changing a bit of the result.
+fn is_exact(op: &Reduction, vector: &Buffer) -> bool {
+    let kind = vector.datatype().basic().map(Predefined::kind);
+    op.is_builtin() && matches!(kind, Some(Kind::Integer(_) | Kind::Logical(_) | Kind::Byte))
+}
+
+impl CollModule for Hierarchy {
+    const ABOUT: (&str, &str) = (
+        "hierarchy",
+        "on several nodes of several ranks: barrier, bcast, allgather, short gather and scatter, and reduce and allreduce \
+         unless that would change the bits of a short vector or the order of an operation that does not commute",
+    );
+
+    fn takes(&self, sched: &Schedule, call: Call) -> bool {
+        match call {
+            Call::Barrier(_) | Call::Broadcast(_) | Call::Allgather(_) => true,
+            // Leaders could not know the sizes of unequal blocks, and long ones are not worth relaying.
+            Call::Gather(&Gather { even, .. }) | Call::Scatter(&Scatter { even, .. }) => even && !sched.is_verified(),
+            Call::Reduce(Reduce { op, operands, .. }) | Call::Allreduce(Allreduce { op, operands }) => {
+                let may_regroup = sched.is_verified() && operands.input.bytes() > PORTABLE_VECTOR;
+                self.is_aligned
+                    || is_exact(op, &operands.input)
+                    || may_regroup && (self.sorted.is_none() || op.commutes())
+            }
+            _ => false,
+        }
+    }
+
+    async fn run(&self, sched: &Schedule<'_>, call: Call<'_>) -> Result<bool> {
+        self.steps(sched, call).await.map(|()| true)
+    }
+}
+
+impl Hierarchy {
+    pub fn steps<'a>(&'a self, sched: &'a Schedule, call: Call<'a>) -> Steps<'a> {
+        match call {
+            Call::Barrier(_) => Box::pin(self.barrier(sched)),
+            Call::Broadcast(call) => Box::pin(self.broadcast(sched, call)),
+            Call::Allgather(call) => Box::pin(self.allgather(sched, call)),
+            Call::Gather(gather) => Box::pin(self.gather(sched, gather, call.length(sched.size))),
+            Call::Scatter(scatter) => Box::pin(self.scatter(sched, scatter, call.length(sched.size))),
+            Call::Reduce(call) => Box::pin(self.reduce(sched, call)),
+            Call::Allreduce(call) => Box::pin(self.allreduce(sched, call)),
+            _ => algorithms::steps(sched, call),
+        }
+    }
+
+    async fn barrier(&self, sched: &Schedule<'_>) -> Result<()> {
+        let (node, nothing) = (sched.on(&self.node, false), Buffer::empty());
+        let tree = Tree::new(&node, 0);
+        arrive(&node, tree, &nothing).await;
+        self.among_leaders(sched, || Barrier).await?;
+        down_tree(&node, tree, &nothing).await;
+        Ok(())
+    }
+}

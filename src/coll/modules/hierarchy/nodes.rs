@@ -1,0 +1,124 @@
+//! Every rank knows where all others are, so dividing a team by node sends nothing.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::coll::algorithms::Flat;
+use crate::coll::call::Root;
+use crate::coll::schedule::Schedule;
+use crate::datatype::Buffer;
+use crate::error::Result;
+use crate::group::{Group, Rank};
+use crate::p2p::Channel;
+use crate::transport::Node;
+
+/// Nodes are numbered in the order of their leaders, whose ranks in `leaders` these numbers are.
+pub struct Hierarchy {
+    pub(super) node: Channel,
+    /// At a leader.
+    pub(super) leaders: Option<Channel>,
+    pub(super) own_node: u32,
+    numbers: FxHashMap<Node, u32>,
+    /// The ranks sorted by node, unless they are in that order anyway.
+    pub(super) sorted: Option<Box<[Rank]>>,
+    /// Where each node starts in that order, and where the last one ends.
+    starts: Vec<u32>,
+    /// Whether reducing node by node groups the operands as the flat algorithms do.
+    pub(super) is_aligned: bool,
+}
+
+/// Where the root is, as each level sees it.
+#[derive(Clone, Copy)]
+pub struct RootPlace {
+    pub among_leaders: Root,
+    /// Its rank in this rank's node, if it is there.
+    pub within: Option<Rank>,
+}
+
+impl Hierarchy {
+    /// `None` if every rank is alone on its node.
+    pub fn new(channel: &Channel) -> Option<Self> {
+        let (endpoint, group) = (channel.endpoint(), channel.addressed());
+        let mut numbers = FxHashMap::default();
+        let number = |peer| {
+            let next = numbers.len() as u32;
+            *numbers.entry(endpoint.node_of(peer)).or_insert(next)
+        };
+        let node_of: Vec<u32> = group.iter().map(number).collect();
+        if numbers.len() == node_of.len() {
+            return None;
+        }
+        let mut sorted: Vec<Rank> = (0..group.size()).collect();
+        sorted.sort_by_key(|&rank| node_of[rank as usize]);
+        let nodes: Vec<&[Rank]> = sorted.chunk_by(|&a, &b| node_of[a as usize] == node_of[b as usize]).collect();
+        let own_node = node_of[channel.rank() as usize];
+        let part = |name: (&str, u32), ranks: &[Rank]| {
+            let members: Group = ranks.iter().map(|&rank| group.peer(rank)).collect();
+            let rank = ranks.binary_search(&channel.rank()).ok()? as Rank;
+            Some(Channel::open(endpoint, channel.id().child(name), rank, members))
+        };
+        let mut starts = vec![0];
+        nodes.iter().for_each(|ranks| starts.push(starts[starts.len() - 1] + ranks.len() as u32));
+        let is_even = nodes.iter().all(|ranks| ranks.len() == nodes[0].len());
+        Some(Self {
+            is_aligned: is_even && node_of.is_sorted() && group.size().is_power_of_two(),
+            node: part(("node", own_node), nodes[own_node as usize])?,
+            leaders: part(("leaders", 0), &nodes.iter().map(|ranks| ranks[0]).collect::<Vec<_>>()),
+            own_node,
+            numbers,
+            sorted: (!node_of.is_sorted()).then(|| sorted.into()),
+            starts,
+        })
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Channel> {
+        self.leaders.iter().chain([&self.node])
+    }
+
+    pub(super) async fn within_node(&self, sched: &Schedule<'_>, collective: impl Flat) -> Result<()> {
+        collective.run(&sched.on(&self.node, false)).await
+    }
+
+    /// Does nothing at other ranks.
+    pub(super) async fn among_leaders<C: Flat>(
+        &self, sched: &Schedule<'_>, collective: impl FnOnce() -> C,
+    ) -> Result<()> {
+        let Some(leaders) = &self.leaders else { return Ok(()) };
+        collective().run(&sched.on(leaders, true)).await
+    }
+
+    /// Moves `data` from one rank of the node to another, which may be the same.
+    pub(super) async fn hand_over(&self, sched: &Schedule<'_>, data: &Buffer, from: Rank, to: Rank) {
+        let node = sched.on(&self.node, false);
+        if from != to && node.rank == from {
+            node.finish(node.send(data, to)).await;
+        } else if from != to && node.rank == to {
+            node.receive_whole(data, from).await;
+        }
+    }
+
+    pub(super) fn place_of(&self, sched: &Schedule, root: Root) -> RootPlace {
+        let peer = sched.channel.addressed().peer(root.rank(sched.rank));
+        let node = self.numbers[&sched.channel.endpoint().node_of(peer)];
+        let within = self.node.addressed().rank_of(peer);
+        RootPlace { among_leaders: Root::of(node, self.own_node), within }
+    }
+
+    pub(super) fn root_in_node(&self, rank: Rank) -> Root {
+        Root::of(rank, self.node.rank())
+    }
+
+    /// A node's places in the order by node.
+    pub(super) fn places(&self, node: u32) -> Range<u32> {
+        self.starts[node as usize]..self.starts[node as usize + 1]
+    }
+
+    pub(super) fn nodes(&self) -> Range<u32> {
+        0..self.numbers.len() as u32
+    }
+
+    pub(super) fn rank_at(&self, place: u32) -> Rank {
+        self.sorted.as_ref().map_or(place, |sorted| sorted[place as usize])
+    }
+}
