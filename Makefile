@@ -94,7 +94,7 @@ test:
 	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
 
 # The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.
-ACROSS_HOSTS ?= file_consistency p2p send_buffers sessions rma_busy_target rma_contention
+ACROSS_HOSTS ?= file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]

@@ -1,5 +1,6 @@
 /* ranks: 2 3. Unexpected messages stay within their budget, yet no program that needs more is deadlocked. */
 #include "gauges.h"
+#include <pthread.h>
 
 enum { BURST = 8192, INTS = 64, BUDGET = 256 << 10, DATA = 1, MARKER = 2 };
 #define WORLD MPI_COMM_WORLD
@@ -25,14 +26,42 @@ static void a_flood_waits_at_its_sender(int by_broadcast) {
     MPI_Barrier(WORLD);
 }
 
-static void the_marker_behind_a_burst_arrives(int source) {
+/* The burst stays with its sender while the marker is found, by waiting or by polling. */
+static void the_marker_behind_a_burst_arrives(int source, int polls) {
+    long before = heap_bytes();
+    MPI_Barrier(WORLD);
     if (rank == 1) {
         for (int i = 0; i < BURST; i++) MPI_Isend(values[i], INTS, MPI_INT, 0, DATA, WORLD, requests + i);
         MPI_Send(NULL, 0, MPI_INT, 0, MARKER, WORLD);
+        MPI_Recv(NULL, 0, MPI_INT, 0, MARKER, WORLD, MPI_STATUS_IGNORE);
         for (int i = 0; i < BURST; i++) MPI_Wait(requests + i, MPI_STATUS_IGNORE);
     } else if (rank == 0) {
+        for (int found = !polls; !found;) MPI_Iprobe(source, MARKER, WORLD, &found, MPI_STATUS_IGNORE);
         MPI_Recv(NULL, 0, MPI_INT, source, MARKER, WORLD, MPI_STATUS_IGNORE);
+        CHECK(heap_bytes() - before < 4 * BUDGET);
+        MPI_Send(NULL, 0, MPI_INT, 1, MARKER, WORLD);
         receive_burst(1);
+    }
+    MPI_Barrier(WORLD);
+}
+
+static void *await_marker(void *unused) {
+    MPI_Recv(NULL, 0, MPI_INT, 1, MARKER, WORLD, MPI_STATUS_IGNORE);
+    return unused;
+}
+
+/* Both ranks seem stuck, but rank 0 has another thread, which will receive. */
+static void a_waiting_thread_lets_no_flood_in(void) {
+    pthread_t listener;
+    long before = heap_bytes();
+    for (int i = 0; rank == 1 && i < BURST; i++) MPI_Send(values[i], INTS, MPI_INT, 0, DATA, WORLD);
+    if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, MARKER, WORLD);
+    if (rank == 0) {
+        CHECK(!pthread_create(&listener, NULL, await_marker, NULL));
+        usleep(300000);
+        CHECK(heap_bytes() - before < 4 * BUDGET);
+        receive_burst(1);
+        pthread_join(listener, NULL);
     }
     MPI_Barrier(WORLD);
 }
@@ -53,16 +82,18 @@ static void a_burst_of_requests(void) {
 
 int main(void) {
     setenv("TERCET_UNEXPECTED_BUDGET", "256K", 1);
-    MPI_Init(NULL, NULL);
+    int provided;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     rank = rank_in(WORLD), size = size_of(WORLD);
     for (int i = 0; i < BURST; i++) values[i][0] = i;
     long before = heap_bytes();
-    the_marker_behind_a_burst_arrives(1);
-    the_marker_behind_a_burst_arrives(MPI_ANY_SOURCE);
+    for (int polls = 0; polls < 2; polls++)
+        the_marker_behind_a_burst_arrives(1, polls), the_marker_behind_a_burst_arrives(MPI_ANY_SOURCE, polls);
     everyone_sends_first();
     a_flood_waits_at_its_sender(0);
     a_flood_waits_at_its_sender(1);
     a_burst_of_requests();
     CHECK(heap_bytes() - before < 3 << 20);
+    a_waiting_thread_lets_no_flood_in();
     return MPI_Finalize();
 }

@@ -54,9 +54,12 @@ impl Engine {
         let endpoint = Endpoint::start(address, job.nodes().clone(), file, ranks_per_core, carried)?;
         endpoint.reach_out(&job).inspect_err(|_| *carried = endpoint.stop())?;
         job.mark_active(true);
+        let world = Shared::new(Communicator::world(&endpoint));
+        // If this engine serves only sessions, messages for the world wait for a later one.
+        world.channel().set_lasting(true);
         Ok(Self {
             objects: Objects::default(),
-            world: Shared::new(Communicator::world(&endpoint)),
+            world,
             own: Shared::new(Communicator::own(&endpoint)),
             one_sided: rma::Host::new(&endpoint),
             ports: Ports::default(),

@@ -24,6 +24,7 @@ impl Engine {
         result = result.and(self.take_leave(sharers));
         if scope.is_none() {
             result = result.and(ucc::stop(&self.endpoint));
+            self.world.channel().set_lasting(false);
         }
         self.objects.release(scope);
         result

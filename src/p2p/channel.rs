@@ -3,10 +3,14 @@
 use smallvec::SmallVec;
 
 use super::context::{Context, Matching};
+use super::inbound::Matcher;
 use super::message::{Body, Envelope, store};
 use super::outbound::WHOLE_LIMIT;
+use super::overtaking::Key;
+use super::pairing::Pairing;
+use super::queue::Queue;
 use super::transfer::{Receive, State};
-use super::wire::{Kind, Lane};
+use super::wire::{Kind, Lane, Topic};
 use super::{Blend, ContextId, Endpoint, Message, Outcome, Pattern, Pending, Status, Transfer};
 use crate::boot::stall::Role;
 use crate::config;
@@ -79,6 +83,7 @@ impl Channel {
         data.bytes() <= INLINE_BYTES
             && self.straight_to(
                 self.addressed.peer(to),
+                data.bytes(),
                 #[inline(always)]
                 |outlet| {
                     outlet.try_send(
@@ -168,9 +173,8 @@ impl Channel {
     /// Describes the message that a receive would get now.
     #[inline]
     pub fn peek(&self, pattern: Pattern) -> Option<Status> {
-        let mut matching = self.context.matching.lock();
-        let unexpected = &mut matching.lane(Lane::User).unexpected;
-        unexpected.find_message(pattern).and_then(|place| unexpected.get(place)).map(Message::status)
+        let status = |queue: &mut Queue<Message>, place| queue.get(place).map(Message::status);
+        self.probe(Lane::User, pattern, status, |matcher, key| matcher.overtaking.0.get(&key).map(Message::status))
     }
 
     /// Takes that message out of every other receive's reach.
@@ -199,20 +203,55 @@ impl Channel {
         self.endpoint.finish_sends_in(self.id.0);
     }
 
-    /// A channel for one partitioned operation; the n-th send with a tag pairs with the n-th receive.
-    pub fn partitioned(&self, is_send: bool, other: Rank, tag: i32) -> Self {
-        let mut matching = self.context.matching.lock();
-        let made = matching.partitioned.entry((is_send, other, tag)).or_default();
-        *made += 1;
-        let id = self.id.child(("partitioned", tag, *made));
-        drop(matching);
-        Self::open(&self.endpoint, id, self.rank, self.addressed.clone())
+    /// Whether messages that nobody has received outlive the channel, for another with the same id.
+    pub fn set_lasting(&self, is_lasting: bool) {
+        self.context.matching.lock().is_lasting = is_lasting;
+    }
+
+    /// Visits the numbering of the partitioned operations in one direction.
+    pub fn with_pairing<T>(&self, is_send: bool, other: Rank, tag: i32, visit: impl FnOnce(&mut Pairing) -> T) -> T {
+        visit(self.context.matching.lock().partitioned.entry((is_send, other, tag)).or_default())
+    }
+
+    /// The channel of the partitioned operation with this number.
+    pub fn partitioned(&self, is_send: bool, other: Rank, tag: i32, number: u64) -> Self {
+        let mut ends = [self.endpoint.me(), self.addressed.peer(other)].map(|peer| self.endpoint.address_of(peer));
+        ends.rotate_left(is_send.into());
+        let id = self.id.child(("partitioned", ends.map(|end| (end.job, end.rank)), tag, number));
+        let channel = Self::open(&self.endpoint, id, self.rank, self.addressed.clone());
+        channel.set_lasting(true);
+        channel
+    }
+
+    /// Another channel with the same id.
+    pub fn reopen(&self) -> Self {
+        Self::open(&self.endpoint, self.id, self.rank, self.addressed.clone())
     }
 
     fn claim_on(&self, lane: Lane, pattern: Pattern) -> Option<Message> {
+        self.probe(lane, pattern, Queue::take, |matcher, key| matcher.take_overtaking(&self.endpoint, key))
+    }
+
+    #[inline(always)]
+    fn probe<T>(
+        &self, lane: Lane, pattern: Pattern, queued: impl FnOnce(&mut Queue<Message>, usize) -> Option<T>,
+        overtaking: impl FnOnce(&mut Matcher, Key) -> Option<T>,
+    ) -> Option<T> {
         let mut matching = self.context.matching.lock();
         let unexpected = &mut matching.lane(lane).unexpected;
-        unexpected.find_message(pattern).and_then(|place| unexpected.take(place))
+        if let Some(place) = unexpected.find_message(pattern) {
+            return queued(unexpected, place);
+        }
+        drop(matching);
+        if !self.endpoint.wanted.is_throttling() {
+            return None;
+        }
+        self.endpoint.probe_throttled(self.topic(lane, pattern), pattern, self.awaited(pattern), overtaking)
+    }
+
+    #[inline(always)]
+    fn topic(&self, lane: Lane, pattern: Pattern) -> Topic {
+        Topic { context: self.id.0, lane, tag: pattern.tag() }
     }
 
     #[inline(always)]
@@ -222,14 +261,13 @@ impl Channel {
 
     /// The path of most messages: no request, no allocation. Lets `send` write a packet if it would overtake nothing.
     #[inline(always)]
-    fn straight_to(&self, to: Peer, send: impl FnOnce(&mut Outlet) -> bool) -> bool {
+    fn straight_to(&self, to: Peer, bytes: usize, send: impl FnOnce(&mut Outlet) -> bool) -> bool {
         // No ring leads from a process to itself, and looking for one would put all threads on one lock.
         if to == self.endpoint.me() {
             return false;
         }
         let Some(mut outbound) = self.endpoint.peers.get(to).outbound.try_lock() else { return false };
-        let Some(outlet) = outbound.idle_outlet() else { return false };
-        send(outlet)
+        outbound.try_inject(bytes, send)
     }
 
     #[inline(always)]
@@ -239,6 +277,7 @@ impl Channel {
             && (bytes <= WHOLE_LIMIT || bytes <= LARGEST_PALLET.min(config::EAGER_LIMIT.get() as usize))
             && self.straight_to(
                 to,
+                bytes,
                 #[inline(always)]
                 |outlet| {
                     // SAFETY: the range is the whole of the data.
@@ -335,6 +374,10 @@ impl Channel {
             || Receive { completion: Completion::default(), buffer: buffer.clone(), from, context: self.id.0, blend },
         );
         matching.lane(lane).posted.push(pattern, posted);
+        drop(matching);
+        if self.endpoint.wanted.is_throttling() {
+            self.endpoint.note_wanted(self.topic(lane, pattern), from);
+        }
         Transfer(State::Receiving(receive))
     }
 

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use rustc_hash::FxHashMap;
 
 use super::message::Message;
+use super::pairing::Pairing;
 use super::queue::Queue;
 use super::transfer::Receive;
 use super::wire::Lane;
@@ -38,8 +39,10 @@ pub(super) struct Matching {
     channels: u32,
     /// It has left the directory, where a later message with its id makes a new one.
     pub is_retired: bool,
-    /// How many partitioned operations were made for each direction, peer and tag.
-    pub partitioned: FxHashMap<(bool, u32, i32), u64>,
+    /// It may be opened again, so closing it drops no message.
+    pub is_lasting: bool,
+    /// By direction, peer and tag.
+    pub partitioned: FxHashMap<(bool, u32, i32), Pairing>,
 }
 
 impl Matching {
@@ -77,6 +80,20 @@ impl Contexts {
         self.entry(id, 0)
     }
 
+    /// Visits a context that need not be open.
+    pub fn with<T>(&self, id: u64, visit: impl FnOnce(&mut Matching) -> T) -> T {
+        loop {
+            let context = self.find(id);
+            let mut matching = context.matching.lock();
+            if !matching.is_retired {
+                let result = visit(&mut matching);
+                drop(matching);
+                self.retire_if_unused(&context);
+                return result;
+            }
+        }
+    }
+
     pub fn open(&self, id: u64) -> Shared<Context> {
         self.entry(id, 1)
     }
@@ -84,7 +101,7 @@ impl Contexts {
     pub fn close(&self, context: &Context) {
         let mut matching = context.matching.lock();
         matching.channels -= 1;
-        if !matching.is_open() && !matching.lane(Lane::User).unexpected.is_empty() {
+        if !matching.is_open() && !matching.is_lasting && !matching.lane(Lane::User).unexpected.is_empty() {
             // Nobody can receive these any more, but their senders may still cancel some.
             matching.lane(Lane::User).unexpected.retain(Message::is_awaited);
         }

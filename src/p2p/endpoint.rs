@@ -35,6 +35,7 @@ pub struct Endpoint {
     /// The peers whose rings were too full for everything.
     pub(super) backlog: Lock<Vec<Peer>>,
     pub(super) backlog_length: Counter,
+    pub(super) wanted: super::throttle::Wanted,
     pub(super) tasks: Tasks,
     pub(super) stalls: super::pending::Stalls,
     pub(super) services: Lock<Vec<Arc<dyn Service>>>,
@@ -43,6 +44,10 @@ pub struct Endpoint {
     /// Numbers sends and contexts; never zero, and never repeated by this process.
     pub(super) tickets: Counter,
     pub(super) idle_polls: AtomicU32,
+    /// The threads that are in a wait in which they have slept, where there are several.
+    pub(super) sleepers: Lock<Vec<rustix::thread::Pid>>,
+    /// When a poll last looked after flow control.
+    pub(super) last_review: Lock<std::time::Duration>,
     pub(super) oversubscribed: bool,
     /// An offered message that is shorter should rather come through a ring than by the kernel's copy.
     pub(super) streams_below: usize,
@@ -79,7 +84,7 @@ impl Endpoint {
         let neighbours = nodes.neighbours(address.rank, address.job_size).count();
         let heap = Heap::new(file.clone(), address.mailbox_bytes(), neighbours);
         let mailbox = Mailbox::open(address, file, oversubscribed)?;
-        let Carried { contexts, flow, streams, bookmarks, tickets, network } = std::mem::take(carried);
+        let Carried { contexts, flow, overtaking, streams, bookmarks, tickets, network } = std::mem::take(carried);
         // Valgrind cannot see another process's writes, and would call the data uninitialised.
         let is_watched =
             std::env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("vgpreload"));
@@ -96,6 +101,7 @@ impl Endpoint {
             inbound: Default::default(),
             backlog: Lock::default(),
             backlog_length: Counter::default(),
+            wanted: Default::default(),
             tasks: Tasks::default(),
             stalls: Default::default(),
             services: Lock::default(),
@@ -103,6 +109,8 @@ impl Endpoint {
             bookmarks: Lock::new(bookmarks),
             tickets: Counter::new(tickets + 1),
             idle_polls: AtomicU32::new(0),
+            sleepers: Lock::default(),
+            last_review: Lock::default(),
             oversubscribed,
             streams_below,
             takes_help,
@@ -113,10 +121,11 @@ impl Endpoint {
             segment_server,
         });
         let mut inbound = endpoint.inbound.lock();
-        inbound.matcher.flow = flow;
+        (inbound.matcher.flow, inbound.matcher.overtaking) = (flow, overtaking);
         streams.into_iter().for_each(|(ring, stream)| inbound.admit(&endpoint, ring, Some(stream)));
         drop(inbound);
         network.into_iter().for_each(|parked| endpoint.resume(parked));
+        endpoint.inbound.lock().matcher.serve_throttled(&endpoint);
         Ok(endpoint)
     }
 
@@ -257,7 +266,7 @@ impl Endpoint {
         let (posted_receives, unexpected_messages) = self.contexts.lengths();
         let pending_sends =
             self.peers.known().iter().map(|&peer| self.peers.get(peer).outbound.lock().sends().count()).sum();
-        let unexpected_bytes = self.inbound.lock().matcher.flow.unexpected_bytes();
+        let unexpected_bytes = self.inbound.lock().matcher.flow.total.bytes();
         Gauges { posted_receives, unexpected_messages, unexpected_bytes, pending_sends, tasks: self.tasks.len() }
     }
 }

@@ -1,108 +1,178 @@
-//! Flow control: past a budget of unexpected bytes, rings go unread, so their writers wait.
-//!
-//! A message that a posted receive wants is never held back, but it may be stuck behind one that is. So the
-//! limit rises when waiting cannot help, and falls back once the backlog has gone.
+//! Flow control at the receiver: past a budget of unexpected bytes, senders get no credit, and are told what is
+//! wanted instead. `docs/lifecycle.md` describes the whole protocol.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::message::Message;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::budget::{Account, Total};
+use super::credit::share;
+use super::wire::{Kind, Topic};
 use crate::config;
 use crate::group::Peer;
-use crate::sync::{Counter, Shared};
+use crate::progress::Idleness;
+use crate::transport::Label;
 
-/// Each sender may always have this much waiting, so that one flood does not stop the others.
-const ALLOWANCE: u64 = 16 << 10;
-/// A program that polls cannot be seen to be stuck; after this long it gets one more budget.
-const STANDSTILL: Duration = Duration::from_secs(3);
+/// How long a blocked sender waits when all ranks sleep or poll, and when some compute. Neither can be told from a
+/// program that will go on by itself, so these are the last resort of programs that rely on unlimited buffering.
+const PATIENCE_WITH_POLLING: Duration = Duration::from_secs(3);
+const PATIENCE_WITH_WORK: Duration = Duration::from_secs(60);
+const LEAST_RISE: u64 = 64 << 10;
+/// Wants that were never met are dropped when there are this many more than at first.
+const STALE_WANTS: usize = 1024;
 
-/// The unexpected bytes of one sender.
-pub(super) struct Account {
-    bytes: Counter,
-    total: Shared<Counter>,
-}
-
-/// Given back when its message goes.
-pub(super) struct Charge {
-    account: Shared<Account>,
-    bytes: u64,
-}
-
-impl Drop for Charge {
-    #[inline]
-    fn drop(&mut self) {
-        self.account.bytes.subtract(self.bytes);
-        self.account.total.subtract(self.bytes);
-    }
+/// A sender whose request for credit is unanswered.
+struct Throttled {
+    account: Account,
+    need: u64,
+    /// `None` until it has been told of the receives that were already posted.
+    most_wants: Option<usize>,
+    wants: FxHashSet<Topic>,
+    wants_told: u64,
+    /// Whether a receive or probe has named it as the source.
+    is_named: bool,
+    blocked: Option<Idleness>,
+    /// Its account when that was last seen to change, and the time.
+    last_change: Option<(u64, Duration)>,
 }
 
 #[derive(Default)]
 pub(super) struct Flow {
-    total: Shared<Counter>,
-    /// Granted on top of the budget.
+    pub total: Total,
+    /// Allowed on top of the budget.
     extra: u64,
-    /// The senders that were refused since [`Flow::begin_turn`].
-    held: Vec<Peer>,
-    refused_since: Option<Instant>,
+    /// How many senders have ever requested credit.
+    pub requesters: u64,
+    throttled: FxHashMap<Peer, Throttled>,
+    /// The packets that the methods here leave to be sent.
+    pub replies: Vec<(Peer, Label, u64)>,
 }
 
 impl Flow {
-    pub fn account(&self) -> Shared<Account> {
-        Shared::new(Account { bytes: Counter::default(), total: self.total.clone() })
-    }
-
-    pub fn unexpected_bytes(&self) -> u64 {
-        self.total.get()
-    }
-
     #[inline(always)]
-    pub fn begin_turn(&mut self) {
-        self.held.clear();
+    pub fn is_throttling(&self) -> bool {
+        !self.throttled.is_empty()
     }
 
-    /// Room for an unexpected message that keeps `payload` bytes here, or `None` if it has to wait.
-    #[inline]
-    pub fn admit(&mut self, sender: Peer, account: &Shared<Account>, payload: usize) -> Option<Charge> {
-        let (total, budget) = (self.total.get(), config::UNEXPECTED_BUDGET.get());
-        if total <= budget / 2 {
+    pub fn has_blocked_sender(&self) -> bool {
+        self.throttled.values().any(|sender| sender.blocked.is_some())
+    }
+
+    pub fn on_request(&mut self, sender: Peer, account: &Account, need: u64) {
+        let (account, (most_wants, wants, blocked, last_change)) = (account.clone(), Default::default());
+        let record =
+            Throttled { account, need, most_wants, wants, wants_told: 0, is_named: false, blocked, last_change };
+        self.throttled.insert(sender, record);
+        if self.total.bytes() <= config::UNEXPECTED_BUDGET.get() {
             self.extra = 0;
         }
-        if total < budget.saturating_add(self.extra) {
-            self.refused_since = None;
-        } else if account.bytes.get() >= ALLOWANCE {
-            self.refuse(sender, budget);
-            return None;
+        self.grant_if(self.total.bytes() < self.limit(), |peer, _| peer == sender);
+    }
+
+    fn limit(&self) -> u64 {
+        config::UNEXPECTED_BUDGET.get().saturating_add(self.extra)
+    }
+
+    /// Gives credit again once a good part of the backlog has gone.
+    pub fn review(&mut self) {
+        self.grant_if(self.total.bytes() < self.limit() / 4 * 3, |_, _| true);
+    }
+
+    /// A sender with nothing waiting here always gets a little, so that one flood does not slow the others.
+    fn grant_if(&mut self, has_room: bool, is_chosen: impl Fn(Peer, &Throttled) -> bool) {
+        let budget = config::UNEXPECTED_BUDGET.get();
+        self.throttled.retain(|&peer, sender| {
+            let credit = match sender.account.bytes() {
+                _ if !is_chosen(peer, sender) => return true,
+                _ if has_room => share(budget, self.requesters).max(2 * sender.need),
+                0 => share(budget, u64::MAX).max(sender.need),
+                _ if sender.most_wants.is_some_and(|most| sender.wants.len() > most) => 0,
+                _ => return true,
+            };
+            self.replies.push((peer, Kind::Credit.label(), credit));
+            false
+        });
+    }
+
+    /// Tells newly throttled senders of the receives that `posted` lists, each with the source that it names.
+    pub fn tell_posted(&mut self, posted: impl FnOnce() -> Vec<(Topic, Option<Peer>)>) {
+        let new: Vec<_> =
+            self.throttled.iter().filter(|(_, it)| it.most_wants.is_none()).map(|(&peer, _)| peer).collect();
+        let posted = if new.is_empty() { Vec::new() } else { posted() };
+        for peer in new {
+            for &(topic, from) in posted.iter().filter(|(_, from)| from.is_none_or(|from| from == peer)) {
+                self.tell(peer, topic, from.is_some());
+            }
+            self.throttled.entry(peer).and_modify(|it| it.most_wants = Some(2 * it.wants.len() + STALE_WANTS));
         }
-        let bytes = (size_of::<Message>() + payload) as u64;
-        account.bytes.add(bytes);
-        self.total.add(bytes);
-        Some(Charge { account: account.clone(), bytes })
     }
 
-    #[cold]
-    fn refuse(&mut self, sender: Peer, budget: u64) {
-        self.held.push(sender);
-        if self.refused_since.get_or_insert_with(Instant::now).elapsed() >= STANDSTILL {
-            self.grant(budget, "a standstill");
+    /// The throttled senders that a receive from `from` could match.
+    pub fn senders(&self, from: Option<Peer>) -> Vec<Peer> {
+        match from {
+            Some(peer) => self.throttled.get(&peer).map(|_| peer).into_iter().collect(),
+            None => self.throttled.keys().copied().collect(),
         }
     }
 
-    pub fn is_holding(&self) -> bool {
-        !self.held.is_empty()
-    }
-
-    /// Called before sleeping. Doubles the limit, and says so, if the wait could otherwise last for ever.
-    pub fn relent(&mut self, awaited: Option<Peer>, everyone_waits: impl FnOnce() -> bool) -> bool {
-        let is_stuck = self.is_holding() && (awaited.is_some_and(|peer| self.held.contains(&peer)) || everyone_waits());
-        if is_stuck {
-            self.grant(self.total.get(), "waits that only reading on can end");
+    pub fn tell(&mut self, peer: Peer, topic: Topic, is_named: bool) {
+        let Some(sender) = self.throttled.get_mut(&peer) else { return };
+        sender.is_named |= is_named;
+        if sender.wants.insert(topic) {
+            (sender.wants_told, sender.blocked) = (sender.wants_told + 1, None);
+            self.replies.push((peer, topic.label(Kind::Want, 0), 0));
         }
-        is_stuck
     }
 
-    fn grant(&mut self, more: u64, reason: &str) {
-        let limit = self.total.get() + more.max(ALLOWANCE);
-        self.extra = limit.saturating_sub(config::UNEXPECTED_BUDGET.get());
-        self.refused_since = None;
-        log::info!("allowing {limit} bytes of unexpected messages after {reason}");
+    pub fn on_served(&mut self, peer: Peer, topic: Topic) {
+        if let Some(sender) = self.throttled.get_mut(&peer) {
+            sender.wants.remove(&topic);
+            sender.blocked = None;
+        }
+    }
+
+    pub fn on_blocked(&mut self, peer: Peer, wants_seen: u64, idleness: Idleness) {
+        if let Some(sender) = self.throttled.get_mut(&peer).filter(|sender| wants_seen >= sender.wants_told) {
+            sender.blocked = sender.blocked.max(Some(idleness));
+        }
+    }
+
+    /// Raises the limit if a blocked sender could otherwise wait for ever, and says whether it did. This process waits
+    /// for `awaited`, and `everyone` is the least idle of the others.
+    pub fn relent(
+        &mut self, now: Duration, own: Idleness, awaited: Option<Peer>, everyone: impl FnOnce() -> Idleness,
+    ) -> bool {
+        let (mut standstill, mut is_stuck, mut is_named) = (Duration::ZERO, false, false);
+        for sender in self.throttled.values_mut().filter(|sender| sender.blocked.is_some()) {
+            let bytes = sender.account.bytes();
+            let since = sender.last_change.filter(|&(seen, _)| seen == bytes).map_or(now, |(_, since)| since);
+            sender.last_change = Some((bytes, since));
+            standstill = standstill.max(now - since);
+            is_stuck |= sender.blocked == Some(Idleness::Stuck);
+            is_named |= sender.is_named;
+        }
+        let is_long = standstill >= PATIENCE_WITH_POLLING;
+        let others = match awaited.and_then(|peer| self.throttled.get(&peer)?.blocked) {
+            Some(idleness) => idleness,
+            None if own == Idleness::Polling && is_named => own,
+            None if own > Idleness::Busy && (is_stuck && own == Idleness::Stuck || is_long) => everyone(),
+            None => Idleness::Busy,
+        };
+        let (total, step) = (self.total.bytes(), config::UNEXPECTED_BUDGET.get().max(16 * LEAST_RISE));
+        let (rise, reason) = match own.min(others) {
+            Idleness::Stuck if is_stuck => (total.max(LEAST_RISE), "a deadlock"),
+            Idleness::Stuck | Idleness::Polling if is_long => (step, "polling in vain"),
+            _ if standstill >= PATIENCE_WITH_WORK * (1 + self.extra / step) as u32 => (step, "a standstill"),
+            _ => return false,
+        };
+        self.extra = (total + rise).saturating_sub(config::UNEXPECTED_BUDGET.get());
+        log::info!("allowing {} bytes of unexpected messages after {reason}", self.limit());
+        self.grant_if(true, |_, sender| sender.blocked.is_some());
+        true
+    }
+
+    /// Other jobs' processes are numbered anew by the next engine.
+    pub fn retain(&mut self, keep: impl Fn(Peer) -> bool) {
+        self.throttled.retain(|&peer, _| keep(peer));
     }
 }

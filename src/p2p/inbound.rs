@@ -3,13 +3,15 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::budget::{Account, Charge};
 use super::context::Context;
-use super::flow::{Account, Charge, Flow};
+use super::flow::Flow;
 use super::message::{Assembly, Body, Envelope, Filling, store};
 use super::offer::Offer;
+use super::overtaking::Overtaking;
 use super::remote::RemoteSenders;
 use super::transfer::Receive;
-use super::wire::{Kind, Lane};
+use super::wire::{Kind, Lane, Topic};
 use super::{Endpoint, Message, Pattern, Status};
 use crate::group::Peer;
 use crate::memory::Place;
@@ -29,7 +31,10 @@ pub(super) struct Sender<I = Inlet> {
 
 /// What has to be remembered between a sender's packets.
 pub(super) struct Stream {
-    account: Shared<Account>,
+    account: Account,
+    has_requested_credit: bool,
+    /// The serial number of its next message, if that overtakes held ones.
+    overtaking: Option<u64>,
     /// Where its `More` packets go.
     pub sink: Option<Sink>,
 }
@@ -54,6 +59,7 @@ pub(super) struct Inbound {
 #[derive(Default)]
 pub(super) struct Matcher {
     pub flow: Flow,
+    pub overtaking: Overtaking,
     last_context: Option<Shared<Context>>,
 }
 
@@ -87,7 +93,6 @@ impl Inbound {
     #[inline(always)]
     pub fn poll(&mut self, endpoint: &Endpoint) -> Activity {
         let mut moved = false;
-        self.matcher.flow.begin_turn();
         if endpoint.mailbox.door.has_news() || !self.knocked.is_empty() {
             moved = self.answer_knocks(endpoint);
         }
@@ -95,6 +100,9 @@ impl Inbound {
             if sender.inlet.has_packet() {
                 moved |= sender.drain_ring(endpoint, &mut self.matcher);
             }
+        }
+        if endpoint.wanted.is_throttling() {
+            moved |= self.matcher.serve_throttled(endpoint);
         }
         if moved { Activity::Moved } else { Activity::Idle }
     }
@@ -114,7 +122,7 @@ impl Inbound {
     /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress.
     #[inline(always)]
     pub fn sender_to_watch(&mut self, endpoint: &Endpoint, from: Option<Peer>, turns: u32) -> Option<&mut Sender> {
-        if !self.knocked.is_empty() || endpoint.mailbox.door.has_news() {
+        if !self.knocked.is_empty() || endpoint.mailbox.door.has_news() || endpoint.wanted.is_throttling() {
             return None;
         }
         let place = if self.polled.len() == 1 { 0 } else { self.choose(from, turns)? };
@@ -205,6 +213,10 @@ impl<I: Yields> Sender<I> {
         &mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &mut Packet, has_completed: bool,
     ) -> Handled {
         match Kind::of(&packet.label) {
+            Kind::Start | Kind::Offer if let Some(serial) = self.stream.overtaking.take() => {
+                let key = (Topic::of(&packet.label).with_any_tag(), self.peer, serial);
+                matcher.overtaking.0.insert(key, self.keep(endpoint, packet, Some(self.charge(packet))));
+            }
             Kind::Whole | Kind::Start | Kind::Offer => {
                 return self.match_message(endpoint, matcher, packet, has_completed);
             }
@@ -224,11 +236,31 @@ impl<I: Yields> Sender<I> {
             Kind::Cancelled => endpoint.on_answer(self.peer, packet.words::<1>()[0], Status::CANCELLED),
             Kind::Cancel => {
                 let ticket = packet.words::<1>();
-                if endpoint.withdraw_message(self.peer, &packet.label, ticket[0])
+                let overtaking = matcher.overtaking.of(Topic::of(&packet.label), Some(self.peer));
+                let key = { overtaking }.find(|(_, message)| message.ticket == ticket[0]).map(|(key, _)| key);
+                if (key.and_then(|key| matcher.take_overtaking(endpoint, key)).is_some()
+                    || endpoint.withdraw_message(self.peer, &packet.label, ticket[0]))
                     && let Err(error) = endpoint.answer(self.peer, Kind::Cancelled.label(), &ticket)
                 {
                     log::error!("cannot confirm a cancelled send: {error}");
                 }
+            }
+            Kind::CreditRequest => {
+                matcher.flow.requesters += u64::from(!std::mem::replace(&mut self.stream.has_requested_credit, true));
+                matcher.flow.on_request(self.peer, &self.stream.account, packet.words::<1>()[0]);
+                matcher.serve_throttled(endpoint);
+            }
+            Kind::Credit => endpoint.on_credit(self.peer, packet.words::<1>()[0]),
+            Kind::Want => endpoint.on_want(self.peer, Topic::of(&packet.label)),
+            Kind::Overtaking => self.stream.overtaking = Some(packet.words::<1>()[0]),
+            Kind::Served => {
+                // The announced message may have been cancelled.
+                self.stream.overtaking = None;
+                matcher.on_served(endpoint, self.peer, &packet.label, packet.words::<1>()[0]);
+            }
+            Kind::Blocked => {
+                let [wants_seen, idleness] = packet.words();
+                matcher.flow.on_blocked(self.peer, wants_seen, idleness.into());
             }
         }
         Handled::Consumed
@@ -239,7 +271,7 @@ impl<I: Yields> Sender<I> {
     fn match_message(
         &mut self, endpoint: &Endpoint, matcher: &mut Matcher, packet: &mut Packet, has_completed: bool,
     ) -> Handled {
-        let (label, Matcher { flow, last_context }) = (&{ packet.label }, matcher);
+        let (label, last_context) = (&{ packet.label }, &mut matcher.last_context);
         let pattern = Pattern::exact(label.source, label.tag);
         loop {
             let context = match last_context {
@@ -264,11 +296,14 @@ impl<I: Yields> Sender<I> {
             if has_completed {
                 return Handled::Left;
             }
-            let kept = if Kind::of(label) == Kind::Start { packet.words::<1>()[0] as usize } else { packet.length };
-            let Some(charge) = flow.admit(self.peer, &self.stream.account, kept) else { return Handled::Left };
-            queues.unexpected.push(pattern, self.keep(endpoint, packet, Some(charge)));
+            queues.unexpected.push(pattern, self.keep(endpoint, packet, Some(self.charge(packet))));
             return Handled::Consumed;
         }
+    }
+
+    fn charge(&self, packet: &Packet) -> Charge {
+        let is_start = Kind::of(&packet.label) == Kind::Start;
+        self.stream.account.charge(if is_start { packet.words::<1>()[0] as usize } else { packet.length })
     }
 
     #[inline(always)]
@@ -332,7 +367,7 @@ impl<I: Yields> Sender<I> {
 
 impl Stream {
     pub fn new(flow: &Flow) -> Self {
-        Self { account: flow.account(), sink: None }
+        Self { account: flow.total.new_account(), has_requested_credit: false, overtaking: None, sink: None }
     }
 
     /// A receive does not outlive its engine.

@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::flow::Charge;
+use super::budget::Charge;
 use super::offer::Offer;
 use super::transfer::{Receive, Send, State};
 use super::wire::{Kind, Ticket};
-use super::{Endpoint, Outcome, Source, Status, Transfer};
+use super::{Endpoint, Outcome, Pattern, Source, Status, Transfer};
 use crate::datatype::Buffer;
 use crate::group::{Peer, Rank};
 use crate::progress::Completion;
@@ -29,6 +29,10 @@ impl Envelope {
     #[inline(always)]
     pub fn status(self) -> Status {
         Status { source: Source::Rank(self.source), tag: Some(self.tag), bytes: self.bytes, cancelled: false }
+    }
+
+    pub fn pattern(self) -> Pattern {
+        Pattern::exact(self.source, self.tag)
     }
 
     /// How receiving it into `buffer` ends.

@@ -1,8 +1,10 @@
 //! Point-to-point messages: matching, the protocols, flow control and waiting.
 
 mod blend;
+mod budget;
 mod channel;
 mod context;
+mod credit;
 mod endpoint;
 mod flow;
 mod inbound;
@@ -10,6 +12,8 @@ mod message;
 mod offer;
 mod operation;
 mod outbound;
+mod overtaking;
+mod pairing;
 mod peers;
 mod pending;
 mod queue;
@@ -20,6 +24,7 @@ pub mod simulated;
 mod spares;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod transfer;
 mod waiting;
 mod wire;
@@ -30,6 +35,7 @@ pub use context::ContextId;
 pub use endpoint::{Endpoint, Gauges};
 pub use message::Message;
 pub use operation::{Incoming, Outgoing};
+pub use pairing::{Number, Pairing};
 pub use pending::Pending;
 pub use queue::Pattern;
 pub use restart::Carried;

@@ -5,17 +5,18 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::credit::{Credit, ENVELOPE_COST, Held, Release, share};
 use super::message::Filling;
 use super::remote::RemoteOutbound;
 use super::transfer::{Send, State};
-use super::wire::{Kind, Lane, Ticket};
+use super::wire::{Kind, Lane, Ticket, Topic};
 use super::{Endpoint, Mode, Status, Transfer};
 use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Peer;
 use crate::memory::Place;
-use crate::progress::Activity;
+use crate::progress::{Activity, Idleness};
 use crate::sync::{Guard, Shared};
 use crate::transport::{Door, LARGEST_PALLET, Label, Outlet, Sends};
 
@@ -32,7 +33,11 @@ pub(super) struct Outbound {
     remote: Option<Box<RemoteOutbound>>,
     /// They overtake `messages`, so that a long stream one way does not hold up the other.
     answers: VecDeque<Answer>,
-    messages: VecDeque<Queued>,
+    messages: VecDeque<Entry>,
+    pub credit: Credit,
+    held: Held<Queued>,
+    /// What the peer was last told about a wait for its credit.
+    blocked: Option<Idleness>,
     unanswered: FxHashMap<Ticket, Shared<Send>>,
     /// Receives that were cleared, in the order in which their `Data` will come.
     pub cleared: VecDeque<Filling>,
@@ -41,6 +46,12 @@ pub(super) struct Outbound {
 }
 
 type Answer = (Label, SmallVec<[u64; 4]>);
+
+enum Entry {
+    Message(Queued),
+    /// Keeps its place among the messages.
+    Control(Label, [u64; 2]),
+}
 
 struct Queued {
     send: Shared<Send>,
@@ -61,6 +72,10 @@ fn part_bytes(total: usize) -> usize {
 }
 
 impl Queued {
+    fn cost(&self) -> u64 {
+        ENVELOPE_COST + self.end as u64
+    }
+
     /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all. If data `is_coming` the
     /// other way, a stream pauses when it runs out of pallets, since reading will bring more.
     fn advance<S: Sends>(&mut self, outlet: &mut S, is_coming: bool) -> (bool, bool) {
@@ -110,13 +125,67 @@ impl Queued {
 impl Outbound {
     #[inline(always)]
     pub fn is_flushed(&self) -> bool {
-        self.answers.is_empty() && self.messages.is_empty() && !self.is_fetching()
+        self.answers.is_empty() && self.messages.is_empty() && self.held.is_empty() && !self.is_fetching()
     }
 
-    /// Its ring, unless packets are waiting for that.
+    /// Lets `send` write a message of `bytes` to the ring, if it is paid for and would overtake nothing.
     #[inline(always)]
-    pub fn idle_outlet(&mut self) -> Option<&mut Outlet> {
-        self.outlet.as_mut().filter(|_| !self.is_listed)
+    pub fn try_inject(&mut self, bytes: usize, send: impl FnOnce(&mut Outlet) -> bool) -> bool {
+        let (Some(outlet), false) = (&mut self.outlet, self.is_listed) else { return false };
+        let cost = ENVELOPE_COST + bytes as u64;
+        self.credit.try_spend(cost) && (send(outlet) || (self.credit.refund(cost), false).1)
+    }
+
+    fn submit(&mut self, queued: Queued) {
+        if self.held.is_empty() && self.credit.try_spend(queued.cost()) {
+            return self.messages.push_back(Entry::Message(queued));
+        }
+        let wanted = self.held.push(queued.send.label, queued);
+        self.dispatch(wanted);
+        self.release_paid();
+    }
+
+    fn release_paid(&mut self) {
+        loop {
+            let Some((serial, cost)) = self.held.iter().next().map(|(serial, it)| (serial, it.cost())) else { return };
+            let (is_paid, needs_more) = self.credit.spend(cost);
+            let paid = is_paid.then(|| self.held.release(serial, None)).flatten();
+            self.dispatch(paid);
+            if needs_more {
+                self.messages.push_back(Entry::Control(Kind::CreditRequest.label(), [cost, 0]));
+            }
+            if !is_paid {
+                return;
+            }
+        }
+    }
+
+    fn dispatch(&mut self, release: Option<Release<Queued>>) {
+        let Some(Release { overtaking, mut message, served }) = release else { return };
+        if let Some(serial) = overtaking {
+            self.messages.push_back(Entry::Control(Kind::Overtaking.label(), [serial, 0]));
+            message.kind = if message.kind == Kind::Whole { Kind::Start } else { message.kind };
+        }
+        self.messages.push_back(Entry::Message(message));
+        self.tell_served(served);
+    }
+
+    fn tell_served(&mut self, served: Option<(Label, u64)>) {
+        self.messages.extend(served.map(|(label, oldest_held)| Entry::Control(label, [oldest_held, 0])));
+        self.blocked = None;
+    }
+
+    /// Returns whether the send had not begun.
+    fn withdraw(&mut self, send: &Shared<Send>) -> bool {
+        let is_it = |other: &Queued| Shared::same(&other.send, send) && !matches!(other.kind, Kind::More | Kind::Data);
+        if let Some(place) = self.messages.iter().position(|entry| matches!(entry, Entry::Message(it) if is_it(it))) {
+            return self.messages.remove(place).is_some();
+        }
+        let serial = self.held.iter().find(|(_, queued)| is_it(queued)).map(|(serial, _)| serial);
+        let Some(release) = serial.and_then(|serial| self.held.release(serial, None)) else { return false };
+        self.tell_served(release.served);
+        self.release_paid();
+        true
     }
 
     /// Whether a message is waiting that could go on in a pallet now.
@@ -129,7 +198,9 @@ impl Outbound {
     }
 
     pub fn sends(&self) -> impl Iterator<Item = &Shared<Send>> {
-        self.messages.iter().map(|queued| &queued.send).chain(self.unanswered.values())
+        let queued =
+            self.messages.iter().filter_map(|entry| if let Entry::Message(it) = entry { Some(it) } else { None });
+        queued.chain(self.held.iter().map(|(_, it)| it)).map(|queued| &queued.send).chain(self.unanswered.values())
     }
 
     /// Returns whether anything was written.
@@ -151,17 +222,23 @@ impl Outbound {
     }
 
     fn flush_into(
-        outlet: &mut impl Sends, answers: &mut VecDeque<Answer>, messages: &mut VecDeque<Queued>,
+        outlet: &mut impl Sends, answers: &mut VecDeque<Answer>, messages: &mut VecDeque<Entry>,
         unanswered: &mut FxHashMap<Ticket, Shared<Send>>, is_coming: bool,
     ) -> bool {
         let mut moved = false;
         while answers.pop_front_if(|(label, words)| outlet.try_send(*label, words, 0, |_| ())).is_some() {
             moved = true;
         }
-        while let Some(queued) = messages.front_mut() {
-            let (wrote, is_out) = queued.advance(outlet, is_coming);
+        while let Some(entry) = messages.front_mut() {
+            let (wrote, is_out) = match entry {
+                Entry::Message(queued) => queued.advance(outlet, is_coming),
+                Entry::Control(label, words) => [outlet.try_send(*label, words, 0, |_| ()); 2].into(),
+            };
             moved |= wrote;
-            let Some(Queued { send, kind, .. }) = messages.pop_front_if(|_| is_out) else { return moved };
+            if !is_out {
+                return moved;
+            }
+            let Some(Entry::Message(Queued { send, kind, .. })) = messages.pop_front() else { continue };
             if send.ticket == 0 || kind == Kind::Data {
                 send.completion.finish(Status::EMPTY.into());
             } else {
@@ -199,7 +276,17 @@ impl Endpoint {
         let send = self.new_send(to, label, data, is_answered);
         let (end, place) = if kind == Kind::Offer { (0, self.place_for(to, data)) } else { (bytes, None) };
         let queued = Queued { send: send.clone(), kind, offset: 0, end, place };
-        match self.enqueue(to, |outbound| outbound.messages.push_back(queued)) {
+        let mut is_first_held = false;
+        let submitted = self.enqueue(to, |outbound| {
+            is_first_held = outbound.held.is_empty();
+            outbound.submit(queued);
+            is_first_held &= !outbound.held.is_empty();
+        });
+        if is_first_held {
+            // The credit has probably come, and the program may not call MPI again for long.
+            self.read_packets();
+        }
+        match submitted {
             Ok(()) if send.completion.is_done() => Transfer::SENT,
             Ok(()) => Transfer(State::Sending(send)),
             Err(error) => Transfer::done(error),
@@ -229,15 +316,59 @@ impl Endpoint {
         if self.is_remote(to) {
             let remote = self.open_remote(to)?;
             let mut outbound = state.outbound.lock();
-            outbound.remote.get_or_insert(remote);
+            if outbound.remote.is_none() {
+                outbound.remote = Some(remote);
+                outbound.credit.add(self.first_credit());
+            }
             return Ok(outbound);
         }
         let (mut outbound, door) = self.approach(to)?;
         if outbound.outlet.is_none() {
             let bookmark = self.bookmarks.lock().get(&state.address).copied();
             outbound.outlet = Some(self.mailbox.outlet(&state.address, door, bookmark)?);
+            outbound.credit.add(self.first_credit());
         }
         Ok(outbound)
+    }
+
+    /// What a sender takes without asking.
+    fn first_credit(&self) -> u64 {
+        share(config::UNEXPECTED_BUDGET.get(), self.world().size().into())
+    }
+
+    pub(super) fn on_credit(&self, receiver: Peer, bytes: u64) {
+        // As in `on_clear`.
+        let _ = self.enqueue(receiver, |outbound| {
+            outbound.credit.add(bytes);
+            outbound.held.forget_wants();
+            outbound.blocked = None;
+            outbound.release_paid();
+        });
+    }
+
+    pub(super) fn on_want(&self, receiver: Peer, topic: Topic) {
+        // As in `on_clear`.
+        let _ = self.enqueue(receiver, |outbound| {
+            let wanted = outbound.held.want(topic);
+            outbound.blocked = None;
+            outbound.dispatch(wanted);
+            outbound.release_paid();
+        });
+    }
+
+    /// Tells the receivers whose credit a wait for `awaited` may need. Returns whether there are any.
+    pub(super) fn report_blocked(&self, awaited: Option<Peer>, idleness: Idleness) -> bool {
+        let backlog = self.backlog.lock();
+        backlog.iter().filter(|&&peer| awaited.is_none_or(|awaited| awaited == peer)).fold(false, |any, &peer| {
+            let mut outbound = self.peers.get(peer).outbound.lock();
+            if !outbound.held.is_empty() && outbound.blocked < Some(idleness) {
+                outbound.blocked = Some(idleness);
+                let words = [outbound.held.wants_seen, idleness as u64];
+                outbound.messages.push_back(Entry::Control(Kind::Blocked.label(), words));
+                outbound.flush();
+            }
+            any | !outbound.held.is_empty()
+        })
     }
 
     /// Lets `add` queue something, opening the ring or line first if need be, and sends what fits.
@@ -289,7 +420,8 @@ impl Endpoint {
         // The ring that carried the offer is open, so this cannot fail.
         let _ = self.enqueue(receiver, |outbound| {
             if let Some(send) = outbound.answered(ticket) {
-                outbound.messages.push_back(Queued { send, kind: Kind::Data, offset: 0, end, place: None });
+                let data = Queued { send, kind: Kind::Data, offset: 0, end, place: None };
+                outbound.messages.push_back(Entry::Message(data));
             }
         });
     }
@@ -309,10 +441,7 @@ impl Endpoint {
         }
         // As in `on_clear`.
         let _ = self.enqueue(send.to, |outbound| {
-            let is_unstarted =
-                |other: &Queued| Shared::same(&other.send, send) && !matches!(other.kind, Kind::More | Kind::Data);
-            if let Some(place) = outbound.messages.iter().position(is_unstarted) {
-                outbound.messages.remove(place);
+            if outbound.withdraw(send) {
                 send.completion.finish(Status::CANCELLED.into());
             } else if outbound.unanswered.contains_key(&send.ticket) {
                 outbound.answers.push_back((Kind::Cancel.with(send.label), [send.ticket][..].into()));
@@ -322,11 +451,10 @@ impl Endpoint {
 
     /// Takes a message that its sender cancelled out of the unexpected ones, if it is still there.
     pub(super) fn withdraw_message(&self, sender: Peer, label: &Label, ticket: Ticket) -> bool {
-        let context = self.contexts.find(label.context);
         let is_it = |message: &super::Message| message.sender == sender && message.ticket == ticket;
-        let withdrawn = context.matching.lock().lane(Lane::of(label)).unexpected.withdraw(is_it);
-        self.contexts.retire_if_unused(&context);
-        withdrawn.is_some()
+        self.contexts
+            .with(label.context, |matching| matching.lane(Lane::of(label)).unexpected.withdraw(is_it))
+            .is_some()
     }
 
     pub(super) fn flush_backlog(&self) -> Activity {

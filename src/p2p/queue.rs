@@ -249,6 +249,10 @@ impl<T> Queue<T> {
         self.entries.iter().filter_map(|entry| Some((entry.pattern, entry.value.as_ref()?)))
     }
 
+    pub fn pattern(&self, place: usize) -> Pattern {
+        self.entries[place].pattern
+    }
+
     pub fn get(&self, place: usize) -> Option<&T> {
         self.entries[place].value.as_ref()
     }

@@ -12,7 +12,7 @@ use super::wire::Ticket;
 use crate::boot::Job;
 use crate::error::Result;
 use crate::group::Peer;
-use crate::progress::Activity;
+use crate::progress::{Activity, Idleness};
 use crate::transport::{Address, Fetch, Line, Network, network};
 
 /// Each look at the network is a system call or so, which makes a wait's spinning long; it offers its core this often.
@@ -126,10 +126,10 @@ impl Endpoint {
         if moved { Activity::Moved } else { stirred.map_or(Activity::Contended, |_| Activity::Idle) }
     }
 
-    /// Whether the processes on other nodes that could end a wait are waiting themselves.
-    pub(super) fn remote_peers_sleep(&self, awaited: Option<Peer>) -> bool {
+    /// That of the least idle process on another node that could end a wait.
+    pub(super) fn remote_idleness(&self, awaited: Option<Peer>) -> Idleness {
         let awaited = awaited.filter(|&peer| self.is_remote(peer)).and_then(|peer| self.line_to(peer).ok());
-        self.uplink.network.get().is_none_or(|network| network.everyone_sleeps(awaited))
+        self.uplink.network.get().map_or(Idleness::Stuck, |network| network.idleness(awaited))
     }
 
     /// Waits until all that was sent to other nodes is there. The `last` time, says that this process may exit.

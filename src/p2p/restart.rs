@@ -22,6 +22,7 @@ const DEPARTURE_CHECKS: Duration = Duration::from_millis(10);
 pub struct Carried {
     pub(super) contexts: Contexts,
     pub(super) flow: Flow,
+    pub(super) overtaking: super::overtaking::Overtaking,
     pub(super) streams: Vec<(usize, Stream)>,
     pub(super) bookmarks: FxHashMap<Address, Bookmark>,
     pub(super) tickets: u64,
@@ -94,7 +95,9 @@ impl Endpoint {
             let outbound = std::mem::take(&mut *state.outbound.lock());
             bookmarks.extend(outbound.outlet.map(|outlet| (state.address, outlet.bookmark())));
         }
-        let inbound = std::mem::take(&mut *self.inbound.lock());
+        let mut inbound = std::mem::take(&mut *self.inbound.lock());
+        inbound.matcher.flow.retain(|peer| !self.peers.is_stranger(peer));
+        inbound.matcher.overtaking.0.retain(|&(_, peer, _), _| !self.peers.is_stranger(peer));
         let senders = inbound.polled.into_iter().chain(inbound.others.into_values());
         let streams = senders.map(|mut sender| {
             sender.stream.forget_receive();
@@ -106,6 +109,7 @@ impl Endpoint {
                 .salvage(|message| !self.peers.is_stranger(message.sender) && !matches!(message.body, Body::Local(_))),
             streams: streams.collect(),
             flow: inbound.matcher.flow,
+            overtaking: inbound.matcher.overtaking,
             bookmarks,
             tickets: self.tickets.get(),
             network: self.park(inbound.remote),

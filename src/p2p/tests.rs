@@ -87,7 +87,7 @@ fn an_unmatched_flood_stays_within_the_budget() {
         let mut turns = 0..1000;
         until(|| turns.next().is_none().then_some(())).await;
         let budget = crate::config::UNEXPECTED_BUDGET.get();
-        assert!((budget..budget + 5000).contains(&endpoint.gauges().unexpected_bytes));
+        assert!((budget..budget + budget / 4).contains(&endpoint.gauges().unexpected_bytes));
         for _ in 0..MESSAGES {
             channel.start_receive(&buffer(&mut data), Pattern::exact(0, 0)).await.unwrap();
         }

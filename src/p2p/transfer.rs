@@ -136,13 +136,10 @@ impl Transfer {
             State::Sent | State::Done(_) => {}
             State::Sending(send) => endpoint.cancel_send(send),
             State::Receiving(receive) => {
-                let context = endpoint.contexts.find(receive.context);
-                let withdrawn =
-                    context.matching.lock().lane(Lane::User).posted.withdraw(|other| Shared::same(other, receive));
-                if withdrawn.is_some() {
+                let is_it = |other: &_| Shared::same(other, receive);
+                if endpoint.contexts.with(receive.context, |it| it.lane(Lane::User).posted.withdraw(is_it)).is_some() {
                     receive.completion.finish(Status::CANCELLED.into());
                 }
-                endpoint.contexts.retire_if_unused(&context);
             }
         }
         endpoint.wake_threads();

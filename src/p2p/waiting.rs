@@ -4,9 +4,12 @@ use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use rustix::thread::gettid;
+
 use super::{Endpoint, Outcome, Transfer};
 use crate::group::Peer;
-use crate::progress::{Activity, Pace, poll_once};
+use crate::platform::clock;
+use crate::progress::{Activity, Idleness, Pace, poll_once};
 
 /// Nothing rings when a process of another job dies. A sleep this long is also reported as a stall.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
@@ -55,6 +58,15 @@ impl Endpoint {
         activity
     }
 
+    /// Acts on what has come, and runs no task.
+    #[cold]
+    pub(super) fn read_packets(&self) {
+        let local = self.inbound.try_lock().map(|mut inbound| inbound.poll(self));
+        if local.max(self.uplink.network.get().map(|network| self.poll_network(network))) == Some(Activity::Moved) {
+            self.wake_threads();
+        }
+    }
+
     /// One turn, without waiting. Returns whether anything moved.
     #[inline(never)]
     pub fn progress(&self) -> bool {
@@ -65,6 +77,10 @@ impl Endpoint {
     #[inline]
     pub fn poll<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
         ready().or_else(|| if self.progress() || crate::sync::concurrent() { ready() } else { None }).or_else(|| {
+            self.mailbox.door.note_polling();
+            if self.backlog_length.get() != 0 || self.wanted.is_throttling() {
+                self.poll_throttled();
+            }
             let polls = self.idle_polls.load(Relaxed).wrapping_add(1);
             self.idle_polls.store(polls, Relaxed);
             if polls.is_multiple_of(if self.oversubscribed {
@@ -76,6 +92,48 @@ impl Endpoint {
             }
             None
         })
+    }
+
+    #[cold]
+    fn poll_throttled(&self) {
+        let now = clock::now();
+        let Some(mut last) = self.last_review.try_lock().filter(|last| now >= **last + SLEEP_WHILE_HOLDING) else {
+            return;
+        };
+        *last = now;
+        self.resolve_throttling(if self.has_busy_thread() { Idleness::Busy } else { Idleness::Polling }, None);
+    }
+
+    #[cold]
+    fn note_awake(&self) {
+        let own = gettid();
+        self.sleepers.lock().retain(|&id| id != own);
+        self.mailbox.door.set_busy(true);
+    }
+
+    fn has_busy_thread(&self) -> bool {
+        crate::sync::concurrent() && crate::platform::parked::has_busy_thread(&{ self.sleepers.lock().clone() })
+    }
+
+    /// For a wait that nothing ends at the moment. Returns how long to sleep at most before the next call.
+    fn resolve_throttling(&self, own: Idleness, awaited: Option<Peer>) -> Duration {
+        let everyone = || {
+            let others = self
+                .world()
+                .iter()
+                .filter(|&peer| peer != self.me())
+                .filter_map(|peer| self.door_of(peer))
+                .collect::<Vec<_>>();
+            let local = others.iter().map(|door| door.idleness()).min().unwrap_or(Idleness::Stuck);
+            if local == Idleness::Busy { local } else { local.min(self.remote_idleness(awaited)) }
+        };
+        let may_become_surer = self.report_blocked(awaited, own) && own == Idleness::Busy;
+        let matcher = &mut self.inbound.lock().matcher;
+        if matcher.flow.relent(clock::now(), own, awaited, everyone) {
+            matcher.serve_throttled(self);
+            return Duration::ZERO;
+        }
+        if may_become_surer || matcher.flow.has_blocked_sender() { SLEEP_WHILE_HOLDING } else { LONGEST_SLEEP }
     }
 
     /// Makes progress until `ready` gives a value. Whoever makes it so from outside must [`Endpoint::wake`] this process.
@@ -102,6 +160,9 @@ impl Endpoint {
         loop {
             if let Some(value) = ready() {
                 self.mailbox.door.set_waiting(false);
+                if pace.has_slept {
+                    self.note_awake();
+                }
                 if armed.is_some() {
                     self.mailbox.door.disarm();
                 }
@@ -116,7 +177,10 @@ impl Endpoint {
     fn step(&self, pace: &mut Pace, armed: &mut Option<u32>, awaited: Option<Peer>, longest: Duration) {
         self.mailbox.door.set_waiting(true);
         if let Some(value) = armed.take() {
-            self.sleep(value, awaited, longest);
+            if crate::sync::concurrent() && !std::mem::replace(&mut pace.has_slept, true) {
+                self.sleepers.lock().push(gettid());
+            }
+            pace.has_slept_through = self.sleep(value, awaited, longest, pace.has_slept_through);
         } else {
             match self.turn() {
                 Activity::Moved => return pace.restart(),
@@ -132,24 +196,19 @@ impl Endpoint {
         }
     }
 
+    /// Returns whether nothing woke it. Only after such a sleep is it worth looking at the other threads.
     #[cold]
-    fn sleep(&self, armed: u32, awaited: Option<Peer>, longest: Duration) {
-        let everyone_waits = || {
-            let mut doors = self.world().iter().filter_map(|peer| self.door_of(peer)).collect::<Vec<_>>().into_iter();
-            doors.all(|door| door.is_asleep() || (door.pid() != 0 && !door.is_present()))
-                && self.remote_peers_sleep(awaited)
-        };
-        let mut inbound = self.inbound.lock();
-        let flow = &mut inbound.matcher.flow;
-        if !flow.relent(awaited, everyone_waits) {
-            let limit = if flow.is_holding() { SLEEP_WHILE_HOLDING.min(longest) } else { longest };
-            drop(inbound);
-            self.uplink.network.get().inspect(|network| network.hand_over());
-            let timed_out = self.mailbox.door.sleep(armed, limit);
-            if timed_out && limit == LONGEST_SLEEP {
-                self.stalls.listener.get().inspect(|listener| listener(armed));
-            }
+    fn sleep(&self, armed: u32, awaited: Option<Peer>, longest: Duration, has_slept_through: bool) -> bool {
+        let is_busy = if has_slept_through { self.has_busy_thread() } else { crate::sync::concurrent() };
+        self.mailbox.door.set_busy(is_busy);
+        let limit =
+            longest.min(self.resolve_throttling(if is_busy { Idleness::Busy } else { Idleness::Stuck }, awaited));
+        self.uplink.network.get().inspect(|network| network.hand_over());
+        let timed_out = self.mailbox.door.sleep(armed, limit);
+        if timed_out && limit == LONGEST_SLEEP {
+            self.stalls.listener.get().inspect(|listener| listener(armed));
         }
+        timed_out
     }
 
     #[inline]

@@ -26,10 +26,22 @@ pub(super) enum Kind {
     Cancel,
     /// Word: the ticket.
     Cancelled,
+    /// Word: the cost of the message that used up the sender's credit.
+    CreditRequest,
+    /// Word: how much. It ends all wants.
+    Credit,
+    /// From a receiver that withholds credit: the label is a [`Topic`] that a receive or a probe looks for.
+    Want,
+    /// Word: the serial number of the next message, which overtakes held ones. That is never a `Whole`.
+    Overtaking,
+    /// The label is a [`Topic`] that is no longer wanted. Word: in its context, no message below this number is held.
+    Served,
+    /// The sender cannot go on without credit. Words: how many wants it has seen, and its `Idleness`.
+    Blocked,
 }
 
 /// Each context has two streams of messages that never match each other.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub(super) enum Lane {
     User,
@@ -40,8 +52,12 @@ impl Kind {
     #[inline(always)]
     pub fn of(label: &Label) -> Self {
         use Kind::*;
-        static ALL: [Kind; 10] = [Whole, Start, Offer, More, Data, Clear, Invite, Done, Cancel, Cancelled];
-        ALL[usize::from(label.kind >> 1)]
+        #[rustfmt::skip]
+        static ALL: [Kind; 16] = [
+            Whole, Start, Offer, More, Data, Clear, Invite, Done, Cancel, Cancelled,
+            CreditRequest, Credit, Want, Overtaking, Served, Blocked,
+        ];
+        ALL[usize::from(label.kind >> 1 & 15)]
     }
 
     #[inline(always)]
@@ -65,6 +81,28 @@ impl Lane {
     #[inline(always)]
     pub fn of(label: &Label) -> Self {
         if label.kind & 1 == 0 { Lane::User } else { Lane::Internal }
+    }
+}
+
+/// The messages of one sender that a receive accepts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Topic {
+    pub context: u64,
+    pub lane: Lane,
+    pub tag: Option<i32>,
+}
+
+impl Topic {
+    pub fn of(label: &Label) -> Self {
+        Self { context: label.context, lane: Lane::of(label), tag: (label.tag >= 0).then_some(label.tag) }
+    }
+
+    pub fn with_any_tag(self) -> Self {
+        Self { tag: None, ..self }
+    }
+
+    pub fn label(self, kind: Kind, source: u32) -> Label {
+        Label { kind: kind.code(self.lane), context: self.context, source, tag: self.tag.unwrap_or(-1) }
     }
 }
 

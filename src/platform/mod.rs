@@ -15,6 +15,7 @@ pub mod loader;
 pub mod local_socket;
 pub mod memory_file;
 pub mod notice;
+pub mod parked;
 pub mod poll;
 pub mod process;
 pub mod signals;

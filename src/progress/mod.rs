@@ -19,6 +19,23 @@ pub enum Activity {
     Moved,
 }
 
+/// How sure it is that a process will do nothing until another acts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Idleness {
+    /// It computes, or one of its threads does.
+    Busy,
+    /// It tests in vain, and may or may not give up.
+    Polling,
+    /// It sleeps in a wait.
+    Stuck,
+}
+
+impl From<u64> for Idleness {
+    fn from(word: u64) -> Self {
+        [Self::Busy, Self::Polling, Self::Stuck][word.min(2) as usize]
+    }
+}
+
 /// Something that other processes hand work to while this one is inside MPI.
 pub trait Service: std::any::Any + Send + Sync {
     /// Called on every turn of progress; returns whether it did anything.

@@ -12,18 +12,27 @@ pub struct Pace {
     spinning_turns: u32,
     turns: u32,
     yielding_since: Option<Instant>,
+    pub has_slept: bool,
+    /// Nothing cut its last sleep short.
+    pub has_slept_through: bool,
 }
 
 impl Pace {
     /// Where ranks are `oversubscribed`, the one being waited for probably wants this core.
     #[inline(always)]
     pub fn new(oversubscribed: bool) -> Self {
-        Self { spinning_turns: if oversubscribed { 0 } else { SPINNING_TURNS }, turns: 0, yielding_since: None }
+        Self {
+            spinning_turns: if oversubscribed { 0 } else { SPINNING_TURNS },
+            turns: 0,
+            yielding_since: None,
+            has_slept: false,
+            has_slept_through: false,
+        }
     }
 
     #[inline(always)]
     pub fn restart(&mut self) {
-        (self.turns, self.yielding_since) = (0, None);
+        (self.turns, self.yielding_since, self.has_slept_through) = (0, None, false);
     }
 
     /// Passes one idle turn; false when it is time to sleep.

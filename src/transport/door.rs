@@ -12,6 +12,7 @@ use super::bell::Bell;
 use super::pairs::BERTHS_PER_RANK;
 use super::single_copy::Desk;
 use crate::platform::{futex, process};
+use crate::progress::Idleness;
 use crate::sync::Shared;
 
 pub(super) const MAX_RINGS: usize = 64 * 64;
@@ -29,6 +30,10 @@ pub(super) struct Front {
     pub(super) probe: AtomicU64,
     /// The owner is in a wait, and so will answer at once.
     waiting: CachePadded<AtomicBool>,
+    /// The owner has polled in vain since anyone last asked.
+    polling: CachePadded<AtomicBool>,
+    /// While the owner sleeps, another of its threads may be at work.
+    busy: AtomicBool,
     /// A bit for each word of `news` that may have one set.
     summary: CachePadded<AtomicU64>,
     /// A bit for each ring that wants a look.
@@ -79,6 +84,17 @@ impl Door {
 
     pub fn is_asleep(&self) -> bool {
         self.front().bell.is_armed()
+    }
+
+    pub fn idleness(&self) -> Idleness {
+        let front = self.front();
+        if (self.is_asleep() && !front.busy.load(Relaxed)) || (front.pid.load(Acquire) != 0 && !self.is_present()) {
+            Idleness::Stuck
+        } else if front.polling.swap(false, Relaxed) {
+            Idleness::Polling
+        } else {
+            Idleness::Busy
+        }
     }
 
     /// Whether the owner is in a wait, and awake.
@@ -146,6 +162,15 @@ impl Door {
         if self.front().waiting.load(Relaxed) != waiting {
             self.front().waiting.store(waiting, Relaxed);
         }
+    }
+
+    #[inline(always)]
+    pub fn note_polling(&self) {
+        self.front().polling.store(true, Relaxed);
+    }
+
+    pub fn set_busy(&self, busy: bool) {
+        self.front().busy.store(busy, Relaxed);
     }
 
     pub(super) fn move_out(&self) {

@@ -13,16 +13,19 @@ use crate::platform::cross_memory::{self, range};
 const SMALLEST_CHUNK: usize = 32 << 10;
 /// Small enough that the quicker core takes more of them.
 const LARGEST_CHUNK: usize = 256 << 10;
-const CHUNK_BITS: u32 = 22;
-const CHUNK_MASK: u64 = (1 << CHUNK_BITS) - 1;
+/// The states of an invitation besides its serial number, which never gets that high.
+const CLOSED: u64 = 0;
+const ACCEPTED: u64 = u64::MAX;
+const FAILED: u64 = u64::MAX - 1;
 
 /// Where a receiver and one sender at a time share out the chunks.
 #[repr(C)]
 pub(super) struct Desk {
-    /// The copy's serial number, the first chunk left, and the chunk after the last one left.
+    /// The first chunk left, above the chunk after the last one left.
     unclaimed: AtomicU64,
-    helped: AtomicU64,
-    help_failed: AtomicBool,
+    /// A sender may read its invitation long after the copy has ended, so it claims chunks only once it has won this.
+    invitation: AtomicU64,
+    invitations: AtomicU64,
     busy: AtomicBool,
 }
 
@@ -45,14 +48,52 @@ impl SharedCopy {
         let offset = number as usize * self.chunk_bytes();
         (offset, self.chunk_bytes().min(self.bytes - offset))
     }
+}
 
-    fn claim(&self, desk: &Desk, from_front: bool) -> Option<u64> {
-        let ends = |word: u64| (word >> CHUNK_BITS & CHUNK_MASK, word & CHUNK_MASK);
-        let before = desk.unclaimed.fetch_update(AcqRel, Acquire, |word| {
-            let is_open = word >> (2 * CHUNK_BITS) == self.serial && ends(word).0 < ends(word).1;
-            is_open.then(|| if from_front { word + (1 << CHUNK_BITS) } else { word - 1 })
+impl Desk {
+    fn claim(&self, from_front: bool) -> Option<u64> {
+        let ends = |word: u64| (word >> 32, word & u64::from(u32::MAX));
+        let before = self.unclaimed.fetch_update(AcqRel, Acquire, |word| {
+            (ends(word).0 < ends(word).1).then(|| if from_front { word + (1 << 32) } else { word - 1 })
         });
         before.ok().map(|word| if from_front { ends(word).0 } else { ends(word).1 - 1 })
+    }
+
+    /// For the receiver: has `read` copy pieces by offset and length, after telling `invite` how the sender can help.
+    pub fn pull(
+        &self, from: usize, to: usize, bytes: usize, read: impl Fn(usize, usize) -> io::Result<()>,
+        invite: Option<impl FnOnce(SharedCopy)>,
+    ) -> io::Result<()> {
+        let Some(invite) = invite.filter(|_| bytes > SMALLEST_CHUNK && !self.busy.swap(true, Acquire)) else {
+            return read(0, bytes);
+        };
+        let copy = SharedCopy { serial: self.invitations.load(Relaxed) + 1, from, to, bytes };
+        self.invitations.store(copy.serial, Relaxed);
+        self.unclaimed.store(bytes.div_ceil(copy.chunk_bytes()) as u64, Relaxed);
+        self.invitation.store(copy.serial, Release);
+        invite(copy);
+        let mut result = Ok(());
+        while let Some((offset, length)) = self.claim(true).map(|chunk| copy.chunk(chunk)) {
+            result = result.and_then(|()| read(offset, length));
+        }
+        let backoff = crossbeam_utils::Backoff::new();
+        let help = loop {
+            match self.invitation.fetch_update(AcqRel, Acquire, |state| (state != ACCEPTED).then_some(CLOSED)) {
+                Ok(state) => break state,
+                Err(_) => backoff.snooze(),
+            }
+        };
+        self.busy.store(false, Release);
+        if help == FAILED { read(0, bytes) } else { result }
+    }
+
+    /// For the sender: has `write` copy pieces for as long as any are left, unless the copy has ended.
+    fn help(&self, copy: SharedCopy, write: impl Fn(usize, usize) -> io::Result<()>) {
+        if self.invitation.compare_exchange(copy.serial, ACCEPTED, Acquire, Relaxed).is_ok() {
+            let mut pieces = std::iter::from_fn(|| self.claim(false)).map(|chunk| copy.chunk(chunk));
+            let result = pieces.try_for_each(|(offset, length)| write(offset, length));
+            self.invitation.store(if result.is_ok() { CLOSED } else { FAILED }, Release);
+        }
     }
 }
 
@@ -67,8 +108,7 @@ impl Door {
         })
     }
 
-    /// On the receiver's own door: has `read` copy pieces by offset and length, after telling `invite` how the sender can
-    /// help.
+    /// As [`Desk::pull`], on the receiver's own door.
     ///
     /// # Safety
     /// `to` must be writable for `bytes`.
@@ -76,42 +116,40 @@ impl Door {
         &self, from: usize, to: usize, bytes: usize, read: impl Fn(usize, usize) -> io::Result<()>,
         invite: Option<impl FnOnce(SharedCopy)>,
     ) -> io::Result<()> {
-        let desk = &self.front().desk;
-        let Some(invite) = invite.filter(|_| bytes > SMALLEST_CHUNK && !desk.busy.swap(true, Acquire)) else {
-            return read(0, bytes);
-        };
-        let serial = ((desk.unclaimed.load(Relaxed) >> (2 * CHUNK_BITS)) + 1) % (1 << (64 - 2 * CHUNK_BITS));
-        let copy = SharedCopy { serial, from, to, bytes };
-        let mut others = bytes.div_ceil(copy.chunk_bytes()) as u64;
-        desk.helped.store(0, Relaxed);
-        desk.unclaimed.store(serial << (2 * CHUNK_BITS) | others, Release);
-        invite(copy);
-        let mut result = Ok(());
-        while let Some(chunk) = copy.claim(desk, true) {
-            let (offset, length) = copy.chunk(chunk);
-            result = result.and_then(|()| read(offset, length));
-            others -= 1;
-        }
-        let backoff = crossbeam_utils::Backoff::new();
-        while desk.helped.load(Acquire) < others {
-            backoff.snooze();
-        }
-        let help_failed = desk.help_failed.swap(false, Relaxed);
-        desk.busy.store(false, Release);
-        if help_failed { read(0, bytes) } else { result }
+        self.front().desk.pull(from, to, bytes, read, invite)
     }
 
-    /// On the receiver's door: writes chunks of `copy` for as long as any are left.
+    /// On the receiver's door: helps with `copy`.
     pub fn push(&self, copy: SharedCopy) {
-        let desk = &self.front().desk;
-        while let Some(chunk) = copy.claim(desk, false) {
-            let (offset, length) = copy.chunk(chunk);
+        self.front().desk.help(copy, |offset, length| {
             let [mut from, mut to] = [copy.from, copy.to].map(|start| [range(start + offset, length)]);
-            // SAFETY: the receiver offered this range, and waits for every claimed chunk.
-            if unsafe { cross_memory::write(self.pid(), &mut from, &mut to) }.is_err() {
-                desk.help_failed.store(true, Relaxed);
-            }
-            desk.helped.fetch_add(1, Release);
+            // SAFETY: the receiver offered this range, and waits until the help has ended.
+            unsafe { cross_memory::write(self.pid(), &mut from, &mut to) }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_late_sender_takes_no_part_in_a_later_copy() {
+        const BYTES: usize = 4 * LARGEST_CHUNK;
+        for between in [0, (1 << 20) - 1, (1 << 32) - 1] {
+            let [unclaimed, invitation, invitations] = [0; 3].map(AtomicU64::new);
+            let (desk, late) = (Desk { unclaimed, invitation, invitations, busy: false.into() }, Cell::new(None));
+            desk.pull(0, 0, BYTES, |_, _| Ok(()), Some(|copy| late.set(Some(copy)))).unwrap();
+            desk.invitations.fetch_add(between, Relaxed);
+            let helped = Cell::new(0);
+            let invite = |copy| {
+                desk.help(late.get().unwrap(), |_, _| panic!("an old invitation was accepted"));
+                desk.help(copy, |_, length| (helped.set(helped.get() + length), Ok(())).1);
+            };
+            desk.pull(0, 0, BYTES, |_, _| panic!("the sender has copied everything"), Some(invite)).unwrap();
+            assert_eq!(helped.get(), BYTES);
         }
     }
 }

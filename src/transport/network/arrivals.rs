@@ -7,6 +7,7 @@ use super::carrier::{Arrivals, Waybill};
 use super::exchange::{Exchange, Order};
 use super::frame::{self, Card, HEADER_BYTES, Header, Question, Record, Sort};
 use super::line::{Line, Phase};
+use crate::progress::Idleness;
 use crate::transport::{Address, Door};
 
 impl Arrivals for Exchange {
@@ -108,13 +109,17 @@ impl Exchange {
                 if Question::of(question)? == Question::LastReceipt {
                     (self.at(line).is_resting, self.is_stirred) = (true, true);
                 }
-                self.say(line, Sort::Pong, &[question, self.door.as_ref().is_none_or(Door::is_asleep).into()]);
+                self.say(
+                    line,
+                    Sort::Pong,
+                    &[question, self.door.as_ref().map_or(Idleness::Stuck, Door::idleness) as u64],
+                );
             }
             Sort::Pong => {
                 let [question, sleeps] = frame::words(body)?;
                 match Question::of(question)? {
                     Question::Alive => {}
-                    Question::Asleep => self.at(line).sleeps = Some(sleeps != 0),
+                    Question::Asleep => self.at(line).sleeps = Some(sleeps.into()),
                     Question::Receipt | Question::LastReceipt => {
                         self.at(line).receipts_due = self.at(line).receipts_due.checked_sub(1)?;
                         self.is_stirred = true;

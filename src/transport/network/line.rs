@@ -70,7 +70,7 @@ pub struct Conversation {
     pub receipts_due: u32,
     /// Whether `Question::Asleep` was asked, and its answer.
     pub is_asked: bool,
-    pub sleeps: Option<bool>,
+    pub sleeps: Option<crate::progress::Idleness>,
 
     pub packets: u64,
     pub payload_bytes: u64,

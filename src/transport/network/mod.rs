@@ -35,6 +35,7 @@ use super::{Address, Door, ucx};
 use crate::boot::Job;
 use crate::error::{Error, Result};
 use crate::platform::process;
+use crate::progress::Idleness;
 use crate::{ensure, error};
 
 /// How long an exiting process waits for the others to close their ends.
@@ -267,24 +268,25 @@ impl Network {
         self.known_line(address).is_some_and(|line| self.lock().exchange.at(line).is_resting)
     }
 
-    /// Whether `awaited` and everyone in touch with this process slept in a wait when last asked. Asks again.
-    pub fn everyone_sleeps(&self, awaited: Option<Line>) -> bool {
+    /// That of the least idle of `awaited` and everyone in touch with this process, when last asked. Asks again.
+    pub fn idleness(&self, awaited: Option<Line>) -> Idleness {
         let mut station = self.visit();
         let exchange = &mut station.exchange;
         let mut lines = exchange.live_lines();
         lines.extend(awaited.filter(|&line| !lines.contains(&line) && !exchange.at(line).has_ended()));
         if lines.iter().any(|&line| exchange.at(line).is_asked && exchange.at(line).sleeps.is_none()) {
-            return false;
+            return Idleness::Busy;
         }
-        let all_sleep = lines.iter().all(|&line| exchange.at(line).sleeps == Some(true));
+        let answers = lines.iter().map(|&line| exchange.at(line).sleeps.take().unwrap_or(Idleness::Busy));
+        let least = answers.min().unwrap_or(Idleness::Stuck);
         for line in lines {
-            (exchange.at(line).sleeps, exchange.at(line).is_asked) = (None, !all_sleep);
-            if !all_sleep {
+            exchange.at(line).is_asked = least != Idleness::Stuck;
+            if least != Idleness::Stuck {
                 exchange.ask(line, Question::Asleep);
             }
         }
         station.flush();
-        all_sleep
+        least
     }
 
     /// Packets sent less packets read, wrapping: over all processes, the sum is what is on its way.
