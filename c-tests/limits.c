@@ -49,6 +49,11 @@ int main(void) {
     children();
     before = lower(RLIMIT_AS, (status_kib("VmSize: %ld") + (64 << 10)) << 10);
     expect_mention(MPI_Win_allocate((MPI_Aint)1 << 30, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), "ulimit -v");
+    /* What fits the limit once the other rank's part is counted too can be had, and leaves the rest free. */
+    CHECK_ERROR(MPI_Win_allocate(10 << 20, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_SUCCESS);
+    MPI_Win_lock_all(0, win), MPI_Win_unlock_all(win);
+    CHECK((base = malloc(16 << 20)));
+    free(base);
     setrlimit(RLIMIT_AS, &before);
     CHECK_ERROR(MPI_Win_allocate(1 << 20, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_SUCCESS);
     return MPI_Finalize();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use memmap2::{Advice, MmapRaw};
 use rustc_hash::FxHashMap;
+use rustix::process::{Resource, getrlimit};
 
 use super::kind;
 use super::place::{Place, Span};
@@ -69,19 +70,20 @@ pub(super) struct Views {
     kept: FxHashMap<(u64, Span), Shared<MmapRaw>>,
     mapped_since_eviction: usize,
     ranks: usize,
+    widest_stride: u64,
 }
 
 impl Views {
     /// For a node with that many `ranks`.
     pub(super) fn new(ranks: usize) -> Self {
-        Self { kept: FxHashMap::default(), mapped_since_eviction: 0, ranks }
+        Self { kept: FxHashMap::default(), mapped_since_eviction: 0, ranks, widest_stride: WIDEST_STRIDE }
     }
 
     /// The same span for all arenas of about this size that start in one stride.
     fn around(&self, arena: Span) -> Span {
         let longest = arena.bytes.next_power_of_two().max(SMALL_ARENA);
-        let stride = (longest * self.ranks.next_power_of_two() as u64).min(WIDEST_STRIDE);
-        Span { start: arena.start / stride * stride, bytes: stride + longest }
+        let stride = (longest * self.ranks.next_power_of_two() as u64).min(self.widest_stride);
+        if stride < longest { arena } else { Span { start: arena.start / stride * stride, bytes: stride + longest } }
     }
 
     /// While a view of an arena lives, all places in that arena get the same mapping.
@@ -100,8 +102,9 @@ impl Views {
         if self.mapped_since_eviction > EVICTION_INTERVAL * self.ranks {
             self.evict_unused();
         }
+        // Under a limit on address space, what is mapped in vain stays a small part of it.
+        self.widest_stride = getrlimit(Resource::As).current.map_or(u64::MAX, |limit| limit / 64).min(WIDEST_STRIDE);
         let map = |span: Span| file.map(span.start, span.bytes as usize).map(|mapping| (span, mapping));
-        // A limit on address space may leave room for the arena alone.
         let (span, mapping) = map(self.around(place.arena))
             .or_else(|_| map(place.arena))
             .map_err(|cause| Error::from_os("map another process's shared memory", &cause))?;
