@@ -2,6 +2,7 @@
 # make test [ONLY=NAME]    the Rust tests, then the MPI programs of c-tests/ on every ABI
 # make cluster-tests       MPI programs on private hosts, with and without UCC
 # make bench [PEERS=DIRS]  time Tercet beside the installed MPIs, and those in the prefixes DIRS
+# make sanitize            the engine's unit tests under the address sanitizer
 # make lint                formatters and linters
 # make header              rewrite include/mpi.h after a change to capi/
 # make install PREFIX=DIR  a tree that still works after it is moved
@@ -25,7 +26,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: all install run test c-tests cluster-tests bench packages tarball deb wheel test-packages lint header clean cargo
+.PHONY: all install run test sanitize c-tests cluster-tests bench packages tarball deb wheel test-packages lint header clean cargo
 
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
@@ -99,6 +100,11 @@ cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
 	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]
+
+# RUSTC_BOOTSTRAP lets a stable compiler take the flag. Naming the target keeps it from the build scripts.
+sanitize:
+	+RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address ASAN_OPTIONS=detect_stack_use_after_return=1:allocator_may_return_null=1 \
+	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(ONLY)
 
 c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=

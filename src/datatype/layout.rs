@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::predefined::{Kind, Predefined};
@@ -45,7 +46,7 @@ pub(super) struct Block {
 }
 
 /// `count` runs of `bytes` each, `stride` apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Strip {
     pub offset: isize,
     pub bytes: usize,

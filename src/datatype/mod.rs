@@ -44,11 +44,6 @@ unsafe impl Send for Datatype {}
 // SAFETY: as above.
 unsafe impl Sync for Datatype {}
 
-enum Repr<'a> {
-    Named(Predefined),
-    Derived(&'a Derived),
-}
-
 #[derive(Debug)]
 struct Derived {
     map: Map,
@@ -109,11 +104,6 @@ impl Datatype {
     }
 
     #[inline(always)]
-    fn repr(&self) -> Repr<'_> {
-        self.derived.as_deref().map_or_else(|| Repr::Named(self.shape().name()), Repr::Derived)
-    }
-
-    #[inline(always)]
     pub fn predefined(&self) -> Option<Predefined> {
         self.derived.is_none().then(|| self.shape().name())
     }
@@ -131,10 +121,7 @@ impl Datatype {
     }
 
     pub fn recipe(&self) -> Option<&Recipe> {
-        match self.repr() {
-            Repr::Named(_) => None,
-            Repr::Derived(derived) => derived.recipe.as_ref(),
-        }
+        self.derived.as_ref()?.recipe.as_ref()
     }
 
     /// The standard counts such a type as predefined, although it has no name.
@@ -144,7 +131,7 @@ impl Datatype {
     }
 
     pub fn has_large_counts(&self) -> bool {
-        matches!(self.repr(), Repr::Derived(derived) if derived.large_counts)
+        self.derived.as_ref().is_some_and(|derived| derived.large_counts)
     }
 
     /// Whether both are the very same type, not just equal maps.
@@ -222,8 +209,8 @@ impl Datatype {
     #[inline(always)]
     fn with_layout<T>(&self, count: usize, visit: impl FnOnce(&Layout) -> T) -> T {
         let made;
-        visit(match self.repr() {
-            Repr::Derived(derived) if count == 1 => &derived.map.layout,
+        visit(match &self.derived {
+            Some(derived) if count == 1 => &derived.map.layout,
             _ => {
                 made = self.layout(count);
                 &made
@@ -232,9 +219,9 @@ impl Datatype {
     }
 
     fn scattered_layout(&self, count: usize) -> Layout {
-        let mut layout = match self.repr() {
-            Repr::Named(pair) => Layout::of_padded_pair(pair),
-            Repr::Derived(derived) => derived.map.layout.clone(),
+        let mut layout = match &self.derived {
+            None => Layout::of_padded_pair(self.shape().name()),
+            Some(derived) => derived.map.layout.clone(),
         };
         layout.repeat(count, self.extent());
         layout

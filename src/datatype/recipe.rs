@@ -96,33 +96,26 @@ impl FortranKind {
     }
 }
 
+macro_rules! ingredients {
+    ($constructor:expr, $one:path, $none:expr) => {
+        match $constructor {
+            Self::Dup(of) | Self::Contiguous { of, .. } | Self::Vector { of, .. } | Self::Indexed { of, .. } => {
+                $one(of)
+            }
+            Self::Subarray { of, .. } | Self::Darray { of, .. } | Self::Resized { of, .. } => $one(of),
+            Self::Struct { of, .. } => of,
+            Self::Fortran(_) => $none,
+        }
+    };
+}
+
 impl<T> Constructor<T> {
     /// The datatypes among the arguments.
     pub fn ingredients(&self) -> &[T] {
-        match self {
-            Self::Dup(of)
-            | Self::Contiguous { of, .. }
-            | Self::Vector { of, .. }
-            | Self::Indexed { of, .. }
-            | Self::Subarray { of, .. }
-            | Self::Darray { of, .. }
-            | Self::Resized { of, .. } => std::slice::from_ref(of),
-            Self::Struct { of, .. } => of,
-            Self::Fortran(_) => &[],
-        }
+        ingredients!(self, std::slice::from_ref, &[])
     }
 
     pub(super) fn ingredients_mut(&mut self) -> &mut [T] {
-        match self {
-            Self::Dup(of)
-            | Self::Contiguous { of, .. }
-            | Self::Vector { of, .. }
-            | Self::Indexed { of, .. }
-            | Self::Subarray { of, .. }
-            | Self::Darray { of, .. }
-            | Self::Resized { of, .. } => std::slice::from_mut(of),
-            Self::Struct { of, .. } => of,
-            Self::Fortran(_) => &mut [],
-        }
+        ingredients!(self, std::slice::from_mut, &mut [])
     }
 }

@@ -85,10 +85,7 @@ impl File {
     }
 
     fn move_alone(&self, direction: Direction, region: &Region, data: &Buffer) -> Result<usize> {
-        let transfer = || match direction {
-            Direction::Read => independent::read(&self.storage, region, data),
-            Direction::Write => independent::write(&self.storage.disk, region, data),
-        };
+        let transfer = || independent::transfer(&self.storage, direction, region, data);
         let exclusion = self.exclusion.get().filter(|_| self.is_atomic() && !region.packed.is_empty());
         let Some(exclusion) = exclusion else { return transfer() };
         let outline = region.outline();

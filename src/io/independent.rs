@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::slice;
 
 use super::driver::Storage;
+use super::options::Direction;
 use super::view::Region;
 use crate::datatype::{Buffer, Cursor};
 use crate::error;
 use crate::error::Result;
-use crate::platform::disk_file::DiskFile;
 
 /// Scattered memory goes through a buffer of this size, and so do runs that are read together.
 const STAGE: usize = 1 << 20;
@@ -36,12 +36,13 @@ fn next_group(runs: &mut Cursor, gap: usize) -> Option<(Range<usize>, usize)> {
 }
 
 /// Gaps are never written: they may be another process's to write at this moment.
-fn write_runs(disk: &DiskFile, mut runs: Cursor, mut data: &[u8]) -> Result<()> {
+fn write_runs(storage: &Storage, region: &Region, first: usize, data: &[u8]) -> Result<usize> {
+    let (mut runs, mut done) = (region.runs(first..first + data.len()), 0);
     while let Some((span, bytes)) = next_group(&mut runs, 0) {
-        disk.write_at(span.start, &data[..bytes])?;
-        data = &data[bytes..];
+        storage.disk.write_at(span.start, &data[done..][..bytes])?;
+        done += bytes;
     }
-    Ok(())
+    Ok(done)
 }
 
 /// Reads the region's bytes from `first` on, and returns how many came before the end of the file.
@@ -70,36 +71,29 @@ fn read_runs(Storage { disk, driver }: &Storage, region: &Region, first: usize, 
     Ok(done)
 }
 
-pub(super) fn write(disk: &DiskFile, region: &Region, data: &Buffer) -> Result<usize> {
-    let bytes = region.packed.len();
+/// Returns how many bytes came before the end of the file. After a read, the rest of `data` is as it was.
+pub(super) fn transfer(storage: &Storage, direction: Direction, region: &Region, data: &Buffer) -> Result<usize> {
+    let bytes = region.packed.len().min(data.bytes());
     if let Some(address) = data.contiguous().filter(|_| bytes > 0) {
         // SAFETY: the data is one run of at least this size, which the program leaves alone during the access.
-        write_runs(disk, region.runs(0..bytes), unsafe { slice::from_raw_parts(address, bytes) })?;
-        return Ok(bytes);
+        return unsafe {
+            match direction {
+                Direction::Read => read_runs(storage, region, 0, slice::from_raw_parts_mut(address, bytes)),
+                Direction::Write => write_runs(storage, region, 0, slice::from_raw_parts(address, bytes)),
+            }
+        };
     }
     let mut stage = zeroed(bytes.min(STAGE))?;
     for first in (0..bytes).step_by(STAGE) {
         stage.truncate(bytes - first);
-        data.pack_into(first, &mut stage);
-        write_runs(disk, region.runs(first..first + stage.len()), &stage)?;
-    }
-    Ok(bytes)
-}
-
-/// Returns how many bytes came before the end of the file. The rest of `data` stays as it was.
-pub(super) fn read(storage: &Storage, region: &Region, data: &Buffer) -> Result<usize> {
-    let bytes = region.packed.len();
-    if let Some(address) = data.contiguous().filter(|_| bytes > 0) {
-        // SAFETY: the data is one run of at least this size, which the program leaves alone during the access.
-        return read_runs(storage, region, 0, unsafe { slice::from_raw_parts_mut(address, bytes) });
-    }
-    let mut stage = zeroed(bytes.min(STAGE))?;
-    for first in (0..bytes).step_by(STAGE) {
-        stage.truncate(bytes - first);
-        let found = read_runs(storage, region, first, &mut stage)?;
-        data.unpack_from(first, &stage[..found]);
-        if found < stage.len() {
-            return Ok(first + found);
+        let moved = if direction == Direction::Read {
+            read_runs(storage, region, first, &mut stage).inspect(|&found| data.unpack_from(first, &stage[..found]))?
+        } else {
+            data.pack_into(first, &mut stage);
+            write_runs(storage, region, first, &stage)?
+        };
+        if moved < stage.len() {
+            return Ok(first + moved);
         }
     }
     Ok(bytes)

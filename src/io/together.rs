@@ -39,8 +39,9 @@ pub(super) async fn agree<T>(team: &Team, outcome: Result<T>) -> Result<T> {
     let rank = if outcome.is_err() { team.rank().into() } else { i64::MAX };
     let [first_failed] = plain::min(team.begin(), [rank]).await?;
     let Ok(first_failed) = first_failed.try_into() else { return outcome };
-    let report = outcome.as_ref().err().map(|error| [&[error.class() as u8], error.message().as_bytes()].concat());
-    let report = plain::broadcast_bytes(team.begin(), report.unwrap_or_default(), first_failed).await?;
-    let message = String::from_utf8_lossy(&report[1..]);
-    outcome.and(Err(Error::new(Class::ALL[usize::from(report[0])], format_args!("at rank {first_failed}: {message}"))))
+    let report = outcome.as_ref().err().map(|error| (error.class() as usize, error.message()));
+    let report = postcard::to_allocvec(&report.unwrap_or_default()).expect("text has an encoding");
+    let report = plain::broadcast_bytes(team.begin(), report, first_failed).await?;
+    let (class, message): (usize, &str) = postcard::from_bytes(&report).expect("the report of the same code");
+    outcome.and(Err(Error::new(Class::ALL[class], format_args!("at rank {first_failed}: {message}"))))
 }

@@ -61,36 +61,22 @@ impl Plan {
     }
 }
 
-/// A message to an aggregator is a count, that many strips within its window, and for a write their data.
-type Word = u32;
-const STRIP_BYTES: usize = 4 * size_of::<Word>();
-
-/// The message without data, and the part of the access that it stands for.
+/// A message to an aggregator is the strips within its window, and for a write their data. Returns the message without
+/// data, and the part of the access that it stands for.
 fn describe(region: &Region, window: &Range<usize>) -> (Vec<u8>, Range<usize>) {
     let packed = if window.is_empty() { 0..0 } else { region.within(region.packed.clone(), window) };
     if packed.is_empty() {
         return (Vec::new(), 0..0);
     }
-    let mut message = vec![0; size_of::<Word>()];
-    region.layout.each_strip(packed.clone(), |strip| {
-        let words = [strip.offset as usize - window.start, strip.bytes, strip.count, strip.stride as usize];
-        message.extend_from_slice(words.map(|word| (word as Word).to_le_bytes()).as_flattened());
-    });
-    let strips = (message.len() / STRIP_BYTES) as Word;
-    message[..size_of::<Word>()].copy_from_slice(&strips.to_le_bytes());
+    let (mut strips, origin) = (Vec::new(), window.start as isize);
+    region.layout.each_strip(packed.clone(), |strip| strips.push(Strip { offset: strip.offset - origin, ..strip }));
+    let message = postcard::to_allocvec(&strips).expect("numbers have an encoding");
     (message, packed.start - region.packed.start..packed.end - region.packed.start)
 }
 
-/// The strips of a message, and its data.
-fn parse(message: &[u8]) -> (impl Iterator<Item = Strip> + Clone, &[u8]) {
-    let (count, rest) =
-        message.split_first_chunk().map_or((0, message), |(count, rest)| (Word::from_le_bytes(*count), rest));
-    let (strips, data) = rest.split_at(count as usize * STRIP_BYTES);
-    let strips = strips.as_chunks().0.as_chunks().0.iter().map(|words: &[_; 4]| {
-        let [offset, bytes, count, stride] = words.map(|word| Word::from_le_bytes(word) as usize);
-        Strip { offset: offset as isize, bytes, count, stride: stride as isize }
-    });
-    (strips, data)
+/// The strips of a message, and its data. An empty message has neither.
+fn parse(message: &[u8]) -> (Vec<Strip>, &[u8]) {
+    postcard::take_from_bytes(message).unwrap_or_default()
 }
 
 /// One process's part in a planned access. It takes part in every cycle even after a failure, so that none hangs.
@@ -169,7 +155,7 @@ impl Exchange<'_> {
         }
         let reply = |request: &Vec<u8>| {
             let (strips, _) = parse(request);
-            let (mut reply, mut filled) = (zeroed(strips.clone().map(|strip| strip.size()).sum())?, 0);
+            let (mut reply, mut filled) = (zeroed(strips.iter().map(Strip::size).sum())?, 0);
             for strip in strips {
                 strip.gather(buffer, &mut reply[filled..]);
                 filled += strip.size();

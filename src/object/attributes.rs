@@ -124,11 +124,6 @@ impl Attributes {
         }
         Ok(())
     }
-
-    /// Drops every attribute without its callback.
-    pub fn forget_all(&self) {
-        *self.0.lock() = Vec::new();
-    }
 }
 
 #[cfg(test)]

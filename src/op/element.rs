@@ -8,28 +8,16 @@ use half::f16;
 use rustc_apfloat::{Float, StatusAnd, ieee};
 
 pub(super) trait Arithmetic: Copy {
-    fn of_truth(truth: bool) -> Self;
     fn plus(self, other: Self) -> Self;
-    fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 }
 
 macro_rules! arithmetic {
-    ($($number:ty),*: $plus:ident $minus:ident $times:ident) => {$(
+    ($($number:ty),*: $plus:ident $times:ident) => {$(
         impl Arithmetic for $number {
-            #[inline(always)]
-            fn of_truth(truth: bool) -> Self {
-                u8::from(truth).into()
-            }
-
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 self.$plus(other)
-            }
-
-            #[inline(always)]
-            fn minus(self, other: Self) -> Self {
-                self.$minus(other)
             }
 
             #[inline(always)]
@@ -41,8 +29,8 @@ macro_rules! arithmetic {
 }
 
 // Signed integers wrap to the same bits as unsigned ones.
-arithmetic!(u8, u16, u32, u64, u128: wrapping_add wrapping_sub wrapping_mul);
-arithmetic!(f16, f32, f64: add sub mul);
+arithmetic!(u8, u16, u32, u64, u128: wrapping_add wrapping_mul);
+arithmetic!(f16, f32, f64: add mul);
 
 /// The bits of a float of 16 bytes, for which Rust has no type.
 #[derive(Clone, Copy)]
@@ -63,21 +51,27 @@ impl<F: Float> Wide<F> {
     }
 }
 
-impl<F: Float> Arithmetic for Wide<F> {
-    fn of_truth(truth: bool) -> Self {
-        Self::of(F::from_u128(truth.into()))
+impl<F: Float> From<u8> for Wide<F> {
+    fn from(number: u8) -> Self {
+        Self::of(F::from_u128(number.into()))
     }
+}
 
+impl<F: Float> Arithmetic for Wide<F> {
     fn plus(self, other: Self) -> Self {
         Self::of(self.value() + other.value())
     }
 
-    fn minus(self, other: Self) -> Self {
-        Self::of(self.value() - other.value())
-    }
-
     fn times(self, other: Self) -> Self {
         Self::of(self.value() * other.value())
+    }
+}
+
+impl<F: Float> Sub for Wide<F> {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self::of(self.value() - other.value())
     }
 }
 
@@ -97,24 +91,15 @@ impl<F: Float> PartialOrd for Wide<F> {
 #[repr(C)]
 pub(super) struct Complex<T>(T, T);
 
-impl<T: Arithmetic> Arithmetic for Complex<T> {
-    fn of_truth(truth: bool) -> Self {
-        Self(T::of_truth(truth), T::of_truth(false))
-    }
-
+impl<T: Arithmetic + Sub<Output = T>> Arithmetic for Complex<T> {
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
         Self(self.0.plus(other.0), self.1.plus(other.1))
     }
 
     #[inline(always)]
-    fn minus(self, other: Self) -> Self {
-        Self(self.0.minus(other.0), self.1.minus(other.1))
-    }
-
-    #[inline(always)]
     fn times(self, other: Self) -> Self {
-        Self(self.0.times(other.0).minus(self.1.times(other.1)), self.0.times(other.1).plus(self.1.times(other.0)))
+        Self(self.0.times(other.0) - self.1.times(other.1), self.0.times(other.1).plus(self.1.times(other.0)))
     }
 }
 
@@ -128,14 +113,14 @@ pub(super) trait Bits: BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Out
 impl<T: BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T>> Bits for T {}
 
 /// Anything but zero is true.
-pub(super) trait Truth: Arithmetic + PartialEq {
+pub(super) trait Truth: Copy + PartialEq + From<u8> {
     #[inline(always)]
     fn is_true(self) -> bool {
-        self != Self::of_truth(false)
+        self != 0.into()
     }
 }
 
-impl<T: Arithmetic + PartialEq> Truth for T {}
+impl<T: Copy + PartialEq + From<u8>> Truth for T {}
 
 macro_rules! operators {
     ($($name:ident: $bound:ident, |$left:ident, $right:ident| $result:expr;)*) => {$(
@@ -158,7 +143,7 @@ operators! {
     Band: Bits, |a, b| a & b;
     Bor: Bits, |a, b| a | b;
     Bxor: Bits, |a, b| a ^ b;
-    Land: Truth, |a, b| T::of_truth(a.is_true() & b.is_true());
-    Lor: Truth, |a, b| T::of_truth(a.is_true() | b.is_true());
-    Lxor: Truth, |a, b| T::of_truth(a.is_true() ^ b.is_true());
+    Land: Truth, |a, b| u8::from(a.is_true() & b.is_true()).into();
+    Lor: Truth, |a, b| u8::from(a.is_true() | b.is_true()).into();
+    Lxor: Truth, |a, b| u8::from(a.is_true() ^ b.is_true()).into();
 }

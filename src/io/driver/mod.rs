@@ -2,12 +2,11 @@
 
 mod local;
 mod nfs;
-mod operations;
 
 use std::fs::OpenOptions;
 use std::path::Path;
 
-pub(super) use operations::Driver;
+use local::Driver;
 
 use crate::error::Result;
 use crate::platform::disk_file::DiskFile;

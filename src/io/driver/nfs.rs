@@ -3,7 +3,7 @@
 //! Direct I/O goes to the server byte for byte, at any alignment. Unlike a lock around each access, it takes one round
 //! trip, and works on a mount without locks.
 
-use super::Driver;
+use super::local::Driver;
 use crate::error::Result;
 use crate::platform::disk_file::DiskFile;
 
