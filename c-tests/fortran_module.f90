@@ -121,7 +121,7 @@ contains
     integer :: sent(ranks), got(ranks), ones(ranks), places(ranks), types(ranks), i, pair, numbers(3), parts(4), bytes
     integer(aint) :: addresses(2)
     sent = [(100 * rank + i, i = 0, ranks - 1)]
-    places = [(4 * i, i = 0, ranks - 1)]
+    places = [(kind(0) * i, i = 0, ranks - 1)]
     ones = 1
     types = MPI_INTEGER
     call MPI_Alltoallw(sent, ones, places, types, got, ones, places, types, MPI_COMM_WORLD, e)
@@ -161,7 +161,7 @@ contains
     integer, pointer :: cell
     integer :: win
     logical :: found
-    call MPI_Win_allocate(4_aint, 4, MPI_INFO_NULL, MPI_COMM_WORLD, base, win, e)
+    call MPI_Win_allocate(8_aint, 4, MPI_INFO_NULL, MPI_COMM_WORLD, base, win, e)
     call c_f_pointer(transfer(base, c_null_ptr), cell)
     call MPI_Win_get_attr(win, MPI_WIN_BASE, value, found, e)
     call check(found .and. value == base, 'MPI_WIN_BASE is the address')
@@ -182,9 +182,9 @@ contains
     character(len=MPI_MAX_DATAREP_STRING) :: representation
     call MPI_File_open(MPI_COMM_WORLD, 'fortran module.dat  ', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
                        MPI_INFO_NULL, file, e)
-    call MPI_File_set_view(file, 4_MPI_OFFSET_KIND * rank, MPI_INTEGER, MPI_INTEGER, 'native ', MPI_INFO_NULL, e)
+    call MPI_File_set_view(file, 8_MPI_OFFSET_KIND * rank, MPI_INTEGER, MPI_INTEGER, 'native ', MPI_INFO_NULL, e)
     call MPI_File_get_view(file, start, etype, filetype, representation, e)
-    call check(start == 4 * rank .and. etype == MPI_INTEGER .and. representation == 'native', 'MPI_File_get_view')
+    call check(start == 8 * rank .and. etype == MPI_INTEGER .and. representation == 'native', 'MPI_File_get_view')
     call MPI_File_write_all(file, rank + 7, 1, MPI_INTEGER, MPI_STATUS_IGNORE, e)
     call MPI_File_read_at(file, 0_MPI_OFFSET_KIND, got, 1, MPI_INTEGER, MPI_STATUS_IGNORE, e)
     call check(got == rank + 7, 'a file gives back what was written')

@@ -88,14 +88,18 @@ contains
 
   subroutine own_representation
     type(MPI_File) :: file
-    integer :: got
-    call MPI_Register_datarep('negated ', MPI_CONVERSION_FN_NULL, negate, fixed_extent, 4_MPI_ADDRESS_KIND)
+    integer :: got, line(5)
+    call MPI_Register_datarep('negated ', MPI_CONVERSION_FN_NULL, negate, fixed_extent, int(kind(0), MPI_ADDRESS_KIND))
     call MPI_File_open(MPI_COMM_SELF, 'mpi5.dat', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
                        MPI_INFO_NULL, file)
     call MPI_File_set_view(file, 0_MPI_OFFSET_KIND, MPI_INTEGER, MPI_INTEGER, 'negated', MPI_INFO_NULL)
     call MPI_File_write(file, 21, 1, MPI_INTEGER, MPI_STATUS_IGNORE)
     call MPI_File_read_at(file, 0_MPI_OFFSET_KIND, got, 1, MPI_INTEGER, MPI_STATUS_IGNORE)
     call check(got == -21, 'converted on writing, and not on reading')
+    line = [1, 2, 3, 4, 5]
+    call MPI_File_write(file, line(1:5:2), 3, MPI_INTEGER, MPI_STATUS_IGNORE)
+    call MPI_File_read_at(file, 2_MPI_OFFSET_KIND, line(2:4:2), 2, MPI_INTEGER, MPI_STATUS_IGNORE)
+    call check(all(line == [1, -3, 3, -5, 5]), 'a conversion sees no gaps of a section')
     call MPI_File_close(file)
   end subroutine
 end program

@@ -26,7 +26,7 @@
 
       subroutine messages
       integer status(MPI_STATUS_SIZE), got(2), items, left, placed
-      integer, volatile :: total
+      integer total
       integer(kind=MPI_ADDRESS_KIND) address(1)
       left = mod(rank + ranks - 1, ranks)
       got = rank
@@ -57,7 +57,7 @@
       subroutine indices
       integer requests(3), which(3), statuses(MPI_STATUS_SIZE, 3)
       integer done, first
-      integer, volatile :: got
+      integer got
       logical flag
       requests = MPI_REQUEST_NULL
       MPI_STATUS_IGNORE(MPI_TAG) = 99
@@ -133,7 +133,7 @@
       call MPI_Type_struct(2, (/1, 1/), (/0, 12/),
      &    (/MPI_INTEGER, MPI_REAL/), pair, e)
       call MPI_Type_size(pair, extent, e)
-      call check(extent .eq. 8, 'MPI_Type_struct')
+      call check(extent .eq. kind(0) + 4, 'MPI_Type_struct')
       call check(extent_of(pair) .eq. 16, 'INTEGER displacements')
       call MPI_Type_free(pair, e)
       end subroutine

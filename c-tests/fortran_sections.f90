@@ -121,7 +121,7 @@ contains
     integer, asynchronous :: exposed(5)
     call reset
     exposed = 0
-    call MPI_Win_create(exposed, 20_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
+    call MPI_Win_create(exposed, 5_MPI_ADDRESS_KIND * kind(0), 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
     call MPI_Win_fence(0, win)
     call MPI_Accumulate(cube(1, :, 1), 5, MPI_INTEGER, 0, 0_MPI_ADDRESS_KIND, 5, MPI_INTEGER, MPI_SUM, win)
     call MPI_Win_fence(0, win)
@@ -142,7 +142,7 @@ contains
     exposed = 0
     call MPI_Type_vector(2, 1, 4, MPI_INTEGER, ends)
     call MPI_Type_commit(ends)
-    call MPI_Win_create(exposed, 16_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
+    call MPI_Win_create(exposed, 4_MPI_ADDRESS_KIND * kind(0), 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
     call MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win)
     call MPI_Put(cube(1, :, 1:2), 2, ends, rank, zero, 4, MPI_INTEGER, win)
     call MPI_Win_flush(rank, win)

@@ -6,8 +6,10 @@ GLUE := $(wildcard fortran/glue/*.c)
 GLUE_HEADERS := $(wildcard fortran/glue/*.h)
 HAS_COMPILER := $(shell command -v $(firstword $(FC)))
 
-fortran_objects = $(patsubst fortran/glue/%.c,build/fortran/$1/%.o,$(GLUE)) build/fortran/$1/entries.o
-fortran_files := $(addprefix build/fortran/,mpif.h mpi.f90 $(if $(HAS_COMPILER),mpi.mod mpi_f08.mod mpi_f08_types.mod compiler))
+fortran_objects = $(patsubst fortran/glue/%.c,build/fortran/$1/%.o,$(GLUE)) build/fortran/$1/entries.o \
+    $(if $(filter standard,$1),build/fortran/wide/entries.o)
+fortran_sources := $(addprefix build/fortran/,mpif.h mpi.f90 $(addprefix variants/,i8/mpi.f90 i8/mpif.h promoted/mpif.h i8-promoted/mpif.h))
+fortran_files := $(fortran_sources) $(addprefix build/fortran/,libmpi_abi_i8.a $(if $(HAS_COMPILER),mpi.mod mpi_f08.mod mpi_f08_types.mod compiler))
 all: $(fortran_files)
 
 $(GENERATOR): fortran/procedures.txt $(wildcard fortran/generator/src/*.rs)
@@ -15,9 +17,9 @@ $(GENERATOR): fortran/procedures.txt $(wildcard fortran/generator/src/*.rs)
 	@mkdir -p $(@D)
 	@cp target/debug/tercet-fortran $@
 
-build/fortran/mpif.h build/fortran/mpi.f90: $(GENERATOR) include/mpi.h
+$(fortran_sources): $(GENERATOR) include/mpi.h
 	@mkdir -p $(@D)
-	$(GENERATOR) $(@F) include/mpi.h >$@
+	$(GENERATOR) $@ include/mpi.h >$@
 
 # gfortran leaves a module file alone if it would not change. `compiler` tells mpifort whose they are.
 $(addprefix build/fortran/,mpi.mod mpi_f08.mod mpi_f08_types.mod compiler) &: build/fortran/mpi.f90
@@ -28,6 +30,13 @@ $(addprefix build/fortran/,mpi.mod mpi_f08.mod mpi_f08_types.mod compiler) &: bu
 build/fortran/%/entries.c: $(GENERATOR)
 	@mkdir -p $(@D)
 	$(GENERATOR) $* >$@
+
+build/fortran/wide/entries.o build/fortran/forwarders/entries.o: %.o: %.c $(GLUE_HEADERS) $(wildcard fortran/wide/*.h) include/mpi.h
+	$(COMPILE_C) -O1 -Iinclude -Ifortran/glue -Ifortran/wide -DTERCET_ABI_standard $< -o $@
+
+build/fortran/libmpi_abi_i8.a: build/fortran/forwarders/entries.o
+	@rm -f $@
+	$(AR) rcs $@ $<
 
 define glue_rules
 build/fortran/$1/%.o: fortran/glue/%.c $(GLUE_HEADERS) $(if $(filter standard,$1),include/mpi.h)

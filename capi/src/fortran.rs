@@ -24,6 +24,11 @@ macro_rules! for_attributed {
     }};
 }
 
+/// An INTEGER or LOGICAL for a callback. Being little-endian, it serves default integers of 4 bytes and of 8.
+pub fn argument(number: MPI_Fint) -> i64 {
+    number.into()
+}
+
 /// In MPICH's Fortran, a predefined keyval is one higher than in C.
 fn key_in_c<H: Caching>(key: c_int) -> c_int {
     let lower = key.wrapping_sub(1);
@@ -58,13 +63,17 @@ extern "C-unwind" fn tercet_fortran_get_attr(
     })
 }
 
-type FortranHandler = Option<unsafe extern "C-unwind" fn(*mut MPI_Fint, *mut MPI_Fint)>;
+type FortranHandler = Option<unsafe extern "C-unwind" fn(*mut i64, *mut i64)>;
 
 fn create_handler<H: Named>(call: &str, subroutine: FortranHandler, out: Out<MPI_Fint>) -> c_int {
     anytime(call, || {
         let subroutine = subroutine.ok_or_else(|| error!(Arg, "the subroutine is a null pointer"))?;
-        // SAFETY: the program's subroutine takes these arguments.
-        let invoke = move |object: H, code: &mut c_int| unsafe { subroutine(&mut object.to_int(), code) };
+        let invoke = move |object: H, code: &mut c_int| {
+            let mut given = argument(*code);
+            // SAFETY: the program's subroutine takes these arguments.
+            unsafe { subroutine(&mut argument(object.to_int()), &mut given) };
+            *code = given as c_int;
+        };
         out.check("errhandler")?.set("errhandler", handlers::handle_of(handlers::user_handler(invoke))?.to_int())
     })
 }

@@ -1,7 +1,7 @@
 //! What the Fortran layer's array sections (`fortran/glue/`) need from inside the library.
 
 use tercet::datatype::Layout;
-use tercet::error::Error;
+use tercet::error::{Class, Error};
 use tercet::object::DatatypeEntry;
 use tercet::request::{Observed, Observer, Request};
 
@@ -71,7 +71,8 @@ extern "C-unwind" fn tercet_fortran_refuse(
     call: In<c_char>, kind: c_int, object: In<MPI_Fint>, refusal: c_int, why: In<c_char>,
 ) -> c_int {
     let why = why.text("why").unwrap_or_default();
-    raise_for(call, kind, object, if refusal == 0 { error!(NoMem, "{why}") } else { error!(Buffer, "{why}") })
+    let class = [Class::NoMem, Class::Buffer, Class::ValueTooLarge, Class::Other][refusal as usize];
+    raise_for(call, kind, object, Error::new(class, why))
 }
 
 /// The datatype of `count` items in a section that repeats `run` bytes at each level's count and stride.

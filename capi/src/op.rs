@@ -87,14 +87,14 @@ pub extern "C-unwind" fn PMPI_Op_create_c(user_fn: MPI_User_function_c, commute:
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tercet_fortran_create_op(user_fn: MPI_User_function, commute: c_int, op: Out<MPI_Op>) -> c_int {
-    create("MPI_Op_create", user_fn, commute, op, MPI_Datatype::to_int)
+    create("MPI_Op_create", user_fn, commute, op, |datatype| crate::fortran::argument(datatype.to_int()))
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tercet_fortran_create_op_c(
     user_fn: MPI_User_function_c, commute: c_int, op: Out<MPI_Op>,
 ) -> c_int {
-    create("MPI_Op_create_c", user_fn, commute, op, MPI_Datatype::to_int)
+    create("MPI_Op_create_c", user_fn, commute, op, |datatype| crate::fortran::argument(datatype.to_int()))
 }
 
 #[unsafe(no_mangle)]

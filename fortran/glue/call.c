@@ -52,3 +52,11 @@ void clean_up(struct call *call, int *request) {
         if (old->datatype) PMPI_Type_free(&old->datatype);
     }
 }
+
+extern char mpi_fortran_integer8_ __attribute__((weak));
+
+void check_integer_width(struct call *call) {
+    if (&mpi_fortran_integer8_)
+        refuse(call, WRONG_LINK, "the program was compiled with 8-byte default integers, so it must also be linked with "
+               "mpifort -fdefault-integer-8");
+}

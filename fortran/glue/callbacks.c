@@ -111,16 +111,34 @@ __attribute__((destructor)) static void discard_all(void) {
     callbacks->function[which](__VA_ARGS__); \
     if (callbacks->state != before) *callbacks->variable = callbacks->state
 
+/* A little-endian 8-byte integer serves a callback whose default integers have either size. */
+typedef int64_t Argument;
+
+static Argument datatype_argument(MPI_Datatype datatype) {
+    int type = 0;
+    give_Datatype(datatype, &type);
+    return type;
+}
+
 static int query_request(void *state, MPI_Status *status) {
     struct callbacks *callbacks = state;
-    int error = MPI_SUCCESS;
+    Argument error = MPI_SUCCESS;
     RUN(callbacks, QUERY, &callbacks->state, status, &error);
+    return error;
+}
+
+static int query_wide_request(void *state, MPI_Status *status) {
+    int *narrow = (int *)status;
+    int64_t words[STATUS_WORDS];
+    for (int i = 0; i < STATUS_WORDS; i++) words[i] = narrow[i];
+    int error = query_request(state, (void *)words);
+    for (int i = 0; i < STATUS_WORDS; i++) narrow[i] = words[i];
     return error;
 }
 
 static int free_request(void *state) {
     struct callbacks *callbacks = state;
-    int error = MPI_SUCCESS;
+    Argument error = MPI_SUCCESS;
     RUN(callbacks, FREE, &callbacks->state, &error);
     discard(callbacks);
     return error;
@@ -128,16 +146,17 @@ static int free_request(void *state) {
 
 static int cancel_request(void *state, int complete) {
     struct callbacks *callbacks = state;
-    int error = MPI_SUCCESS;
-    RUN(callbacks, CANCEL, &callbacks->state, &complete, &error);
+    Argument error = MPI_SUCCESS;
+    RUN(callbacks, CANCEL, &callbacks->state, &(Argument){complete}, &error);
     return error;
 }
 
-int start_grequest(struct call *call, void *query, void *free, void *cancel, MPI_Aint *state, int *request) {
+int start_grequest(struct call *call, bool wide, void *query, void *free, void *cancel, MPI_Aint *state, int *request) {
     struct callbacks *callbacks = keep(call, query, free, cancel, state);
     if (!callbacks) return call->error;
     MPI_Request started = 0;
-    int error = C_FUNCTION(call, Grequest_start)(query_request, free_request, cancel_request, callbacks, &started);
+    int error = C_FUNCTION(call, Grequest_start)(wide ? query_wide_request : query_request, free_request, cancel_request,
+                                                 callbacks, &started);
     if (error) discard(callbacks);
     give_Request(started, request);
     return error;
@@ -146,8 +165,7 @@ int start_grequest(struct call *call, void *query, void *free, void *cancel, MPI
 #define CONVERSION(name, which, Count) \
     static int name(void *user, MPI_Datatype datatype, Count count, void *file, MPI_Offset position, void *state) { \
         struct callbacks *callbacks = state; \
-        int type = 0, error = MPI_SUCCESS; \
-        give_Datatype(datatype, &type); \
+        Argument type = datatype_argument(datatype), error = MPI_SUCCESS; \
         RUN(callbacks, which, user, &type, &count, file, &position, &callbacks->state, &error); \
         return error; \
     }
@@ -158,8 +176,7 @@ CONVERSION(write_many_items, WRITE, MPI_Count)
 
 static int extent_in_file(MPI_Datatype datatype, MPI_Aint *extent, void *state) {
     struct callbacks *callbacks = state;
-    int type = 0, error = MPI_SUCCESS;
-    give_Datatype(datatype, &type);
+    Argument type = datatype_argument(datatype), error = MPI_SUCCESS;
     RUN(callbacks, EXTENT, &type, extent, &callbacks->state, &error);
     return error;
 }

@@ -69,13 +69,15 @@ struct call {
     struct copy *copies;
 };
 
-enum refusal { NO_MEMORY, BAD_BUFFER };
+enum refusal { NO_MEMORY, BAD_BUFFER, TOO_LARGE, WRONG_LINK };
 void refuse(struct call *, enum refusal, const char *format, ...) __attribute__((format(printf, 3, 4)));
 /* Memory, or null with the call refused. A temporary lasts until finish(). */
 void *allocate(struct call *, size_t count, size_t size);
 void *temporary(struct call *, size_t count, size_t size);
 /* Frees the datatype in finish(). */
 void free_after(struct call *, MPI_Datatype);
+/* Refuses the call if code for 8-byte integers was linked to the entry points for 4-byte ones. */
+void check_integer_width(struct call *);
 void clean_up(struct call *, int *request);
 
 static inline int finish(struct call *call, int *request) {
@@ -88,12 +90,14 @@ static inline void report(int error, int *ierror) {
     if (ierror) *ierror = error;
 }
 
-/* ---- The variables of loaded objects (variables.c) ---- */
+/* ---- The symbols of loaded objects (symbols.c) ---- */
 
 typedef bool VariableVisitor(const char *name, uintptr_t address);
-/* Visits those that each object exports, and its others too if it calls MPI from Fortran and none was accepted.
+/* Visits the small variables that each object exports, and its others too if it calls MPI from Fortran and none was accepted.
    Returns whether the program exports one that was accepted. */
 bool find_variables(VariableVisitor *);
+/* The function of this name that a loaded object defines for its own use, or else `ours`. */
+void *own_function(const char *name, void *ours);
 /* Grows whenever a library is loaded or unloaded. */
 unsigned long long loader_changes(void);
 
@@ -200,7 +204,7 @@ int put_narrow_attribute(struct call *, int *comm, int *keyval, int *value);
 int get_narrow_attribute(struct call *, int *comm, int *keyval, int *value, int *flag);
 int create_errhandler(struct call *, enum kind, void *function, int *errhandler);
 int create_op(struct call *, bool large, void *function, int *commute, int *op);
-int start_grequest(struct call *, void *query, void *free, void *cancel, MPI_Aint *state, int *request);
+int start_grequest(struct call *, bool wide, void *query, void *free, void *cancel, MPI_Aint *state, int *request);
 int register_datarep(struct call *, bool large, char *name, void *read, void *write, void *extent, MPI_Aint *state,
                      size_t name_length);
 int spawn(struct call *, char *command, char *argv, int *maxprocs, int *info, int *root, int *comm, int *intercomm,

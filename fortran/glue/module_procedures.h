@@ -6,6 +6,12 @@
 #define ENTRY __attribute__((used)) static
 #define UNUSED __attribute__((unused))
 
+/* Exports a name such as mpi_comm_rank, unless a module has a C function of its own by that name, as Rmpi does. The
+   loader would bind the module's calls to ours, which comes first. */
+#define YIELDING(name, function) \
+    static __typeof__(function) *choose_##name(void) { return own_function(#name, function); } \
+    __typeof__(function) name __attribute__((ifunc("choose_" #name)));
+
 ENTRY int handles_are_equal(int *left, int *right) { return *left == *right; }
 ENTRY int handles_differ(int *left, int *right) { return *left != *right; }
 

@@ -163,6 +163,7 @@ predefined! {
     Float16 "MPIX_C_FLOAT16" Kind::Real(Format::Half),
     Lb "MPI_LB" Kind::Marker,
     Ub "MPI_UB" Kind::Marker,
+    TwoInteger8 "MPIX_2INTEGER8" Kind::Pair(Self::Integer8, Self::Integer8),
 }
 
 impl Predefined {

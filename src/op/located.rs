@@ -65,6 +65,7 @@ pub(super) fn kernel(op: Builtin, pair: Predefined, packed: bool) -> Option<Kern
         Predefined::DoubleInt => of_pair::<f64, i32>(op, packed),
         Predefined::LongInt => of_pair::<i64, i32>(op, packed),
         Predefined::TwoInt | Predefined::TwoInteger => of_pair::<i32, i32>(op, packed),
+        Predefined::TwoInteger8 => of_pair::<i64, i64>(op, packed),
         Predefined::ShortInt => of_pair::<i16, i32>(op, packed),
         Predefined::LongDoubleInt if cfg!(target_arch = "x86_64") => of_pair::<Extended, i32>(op, packed),
         Predefined::LongDoubleInt => of_pair::<super::element::Quad, i32>(op, packed),

@@ -127,6 +127,8 @@ pub const fn datatype(datatype: Predefined) -> Numbers {
         Predefined::Complex16 => [0x2e3, 0x4c00102a, 20],
         Predefined::Complex32 => [0x2eb, 0x4c00202c, 21],
         Predefined::Float16 => [0x24a, 0x4c000246, 76],
+        // Fortran's MPI_2INTEGER where default integers have 8 bytes.
+        Predefined::TwoInteger8 => [0x233, 0x4c00104c, 77],
         Predefined::Lb => [0x204, 0x4c000010, 4],
         Predefined::Ub => [0x205, 0x4c000011, 3],
     })

@@ -52,7 +52,7 @@ objects! {
         ompi_mpi_uint64_t = 65, ompi_mpi_aint = 66, ompi_mpi_offset = 67, ompi_mpi_c_bool = 68,
         ompi_mpi_c_float_complex = 69, ompi_mpi_c_double_complex = 70, ompi_mpi_c_long_double_complex = 71,
         ompi_mpi_count = 72, ompi_mpi_complex4 = 73, ompi_mpi_logical16 = 74, ompi_mpi_ldblcplex = 75,
-        ompi_mpi_short_float = 76;
+        ompi_mpi_short_float = 76, ompi_mpi_2integer8 = 77;
     Op:
         ompi_mpi_op_null = 0, ompi_mpi_op_max = 1, ompi_mpi_op_min = 2, ompi_mpi_op_sum = 3, ompi_mpi_op_prod = 4,
         ompi_mpi_op_land = 5, ompi_mpi_op_band = 6, ompi_mpi_op_lor = 7, ompi_mpi_op_bor = 8, ompi_mpi_op_lxor = 9,

@@ -2,6 +2,7 @@
 
 use tercet::object::{AttributeValue, Keyval};
 
+use crate::fortran::argument;
 use crate::prelude::*;
 
 /// What the standard ABI's `MPI_COMM_DUP_FN` and its kin are cast from.
@@ -78,24 +79,31 @@ fn by<T>(variable: &mut T) -> Reference {
 
 pub fn of_fortran<H: Named, I: FortranInteger>(copy: FortranCopy, delete: FortranDelete, state: isize) -> Keyval {
     let arguments = move |owner, value: &AttributeValue| {
-        (H::from_address(owner).to_int(), I::truncated(value.for_fortran()), I::truncated(state), MPI_SUCCESS)
+        (
+            argument(H::from_address(owner).to_int()),
+            I::truncated(value.for_fortran()),
+            I::truncated(state),
+            argument(MPI_SUCCESS),
+        )
     };
-    let copy = move |owner, mut key: c_int, value: &AttributeValue| {
+    let copy = move |owner, key: c_int, value: &AttributeValue| {
         let Some(copy) = copy else { return Ok(None) };
         let (mut owner, mut old, mut state, mut code) = arguments(owner, value);
-        let (mut new, mut flag) = (I::truncated(0), 0);
+        let (mut new, mut flag) = (I::truncated(0), argument(0));
         let (results, status) = ((by(&mut new), by(&mut flag)), by(&mut code));
         // SAFETY: the program's subroutine takes these arguments.
-        unsafe { copy(by(&mut owner), by(&mut key), by(&mut state), by(&mut old), results.0, results.1, status) };
-        outcome("attribute's copy subroutine", code)?;
+        unsafe {
+            copy(by(&mut owner), by(&mut argument(key)), by(&mut state), by(&mut old), results.0, results.1, status)
+        };
+        outcome("attribute's copy subroutine", code as c_int)?;
         Ok((flag != 0).then(|| if new == old { value.clone() } else { new.attribute() }))
     };
-    let delete = move |owner, mut key: c_int, value: &AttributeValue| {
+    let delete = move |owner, key: c_int, value: &AttributeValue| {
         let Some(delete) = delete else { return Ok(()) };
         let (mut owner, mut value, mut state, mut code) = arguments(owner, value);
         // SAFETY: the program's subroutine takes these arguments.
-        unsafe { delete(by(&mut owner), by(&mut key), by(&mut value), by(&mut state), by(&mut code)) };
-        outcome("attribute's delete subroutine", code)
+        unsafe { delete(by(&mut owner), by(&mut argument(key)), by(&mut value), by(&mut state), by(&mut code)) };
+        outcome("attribute's delete subroutine", code as c_int)
     };
     Keyval { serves: H::NOUN, copy: Box::new(copy), delete: Box::new(delete) }
 }

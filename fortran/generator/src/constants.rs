@@ -29,6 +29,22 @@ pub fn read(header: &str) -> Vec<Constant> {
     constants.into_iter().filter_map(as_fortran_has_it).collect()
 }
 
+/// Where default INTEGER and LOGICAL have 8 bytes.
+pub fn widened(mut constants: Vec<Constant>) -> Vec<Constant> {
+    let value = |name: &str| constants.iter().find(|constant| constant.name == name).map_or(0, |found| found.value);
+    // mpi.h has no name for the pair; `capi/abi/src/handles.rs` has its number.
+    let changes = [
+        ("MPI_INTEGER_KIND", 8),
+        ("MPI_INTEGER", value("MPI_INTEGER8")),
+        ("MPI_LOGICAL", value("MPI_LOGICAL8")),
+        ("MPI_2INTEGER", 0x233),
+    ];
+    for constant in &mut constants {
+        constant.value = changes.iter().find(|(name, _)| *name == constant.name).map_or(constant.value, |new| new.1);
+    }
+    constants
+}
+
 /// Understands `NAME VALUE` and `NAME ((CAST)VALUE)`, where the value is a number or an earlier name.
 fn defined_by(definition: &str, earlier: &[Constant]) -> Option<Constant> {
     let code = definition.split("/*").next()?;

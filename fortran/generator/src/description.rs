@@ -88,6 +88,11 @@ impl Procedure {
         format!("MPI_{}{}", self.name, if self.large { "_c" } else { "" })
     }
 
+    pub fn with_types(&self, change: impl Fn(Type) -> Type) -> Self {
+        let parameters = self.parameters.iter().map(|old| Parameter { kind: change(old.kind), ..*old }).collect();
+        Self { parameters, ..self.clone() }
+    }
+
     pub fn has(&self, wanted: impl Fn(Type) -> bool) -> bool {
         self.parameters.iter().any(|parameter| wanted(parameter.kind))
     }

@@ -13,7 +13,7 @@ pub fn file(procedures: &[Procedure], abi: Abi) -> String {
             if names.is_empty() {
                 continue;
             }
-            let function = Entry { procedure, abi, interface }.function();
+            let function = Entry { procedure, abi, interface, wide: false }.function();
             match functions.iter_mut().find(|(other, _)| *other == function) {
                 Some((_, shared)) => shared.extend(names),
                 None => functions.push((function, names)),
@@ -25,13 +25,17 @@ pub fn file(procedures: &[Procedure], abi: Abi) -> String {
         for (number, (function, names)) in functions.iter().enumerate() {
             let local = format!("fortran_{}_{number}", procedure.c_name());
             text += &format!("ENTRY {} {local}{function}", result_type(procedure.returns, "void"));
-            text += &symbols::aliases(&local, names);
+            // C code may have a function of its own with the plainest of the names.
+            let bare = format!("mpi_{}", procedure.name.to_lowercase());
+            let (yielding, others): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| *name == bare);
+            text.extend(yielding.iter().map(|name| format!("YIELDING({name}, {local})\n")));
+            text += &symbols::aliases(&local, &others);
         }
     }
     text + &symbols::of_modules(abi)
 }
 
-fn result_type(returns: Returns, otherwise: &'static str) -> &'static str {
+pub fn result_type(returns: Returns, otherwise: &'static str) -> &'static str {
     match returns {
         Returns::Double => "double",
         Returns::Aint => "MPI_Aint",
@@ -61,7 +65,7 @@ fn prototypes(procedure: &Procedure) -> String {
     format!("{0} {1}({list}), P{1}({list});\n", result_type(procedure.returns, "int"), procedure.c_name())
 }
 
-fn list_or_void(items: Vec<String>) -> String {
+pub fn list_or_void(items: Vec<String>) -> String {
     if items.is_empty() { "void".to_string() } else { items.join(", ") }
 }
 
@@ -80,23 +84,25 @@ impl Conversion {
 }
 
 #[derive(Clone, Copy)]
-struct Entry<'a> {
-    procedure: &'a Procedure,
-    abi: Abi,
-    interface: Interface,
+pub struct Entry<'a> {
+    pub procedure: &'a Procedure,
+    pub abi: Abi,
+    pub interface: Interface,
+    /// It is called for a program with 8-byte default integers.
+    pub wide: bool,
 }
 
 impl Entry<'_> {
-    fn takes_descriptors(self) -> bool {
+    pub fn takes_descriptors(self) -> bool {
         self.interface == Interface::F08 && self.abi != Abi::OpenMpi
     }
 
-    fn hidden_lengths(self) -> impl Iterator<Item = String> {
+    pub fn hidden_lengths(self) -> impl Iterator<Item = String> {
         self.procedure.parameters.iter().filter(|p| p.kind.is_text()).map(|p| format!("{}_length", p.name))
     }
 
     /// The function from its parameter list on.
-    fn function(self) -> String {
+    pub fn function(self) -> String {
         let procedure = self.procedure;
         let mut parameters: Vec<String> = procedure.fortran_parameters().map(|p| self.declaration(p)).collect();
         if procedure.returns == Returns::Ierror {
@@ -108,11 +114,11 @@ impl Entry<'_> {
         format!("({}) {{\n{body}}}\n", list_or_void(parameters))
     }
 
-    fn declaration(self, parameter: &Parameter) -> String {
+    pub fn declaration(self, parameter: &Parameter) -> String {
         let pointee = match parameter.kind {
             kind if kind.is_choice() && self.takes_descriptors() => "struct descriptor",
             kind if kind.is_text() => "char",
-            kind if kind.is_choice() || parameter.dimensions == Some("3,") => "void",
+            kind if kind.is_choice() || parameter.dimensions == Some("3,n") => "void",
             Type::Procedure(_) | Type::Pointer | Type::Detached | Type::F08Status => "void",
             kind => integer_type(kind),
         };
@@ -120,7 +126,7 @@ impl Entry<'_> {
     }
 
     /// What the glue needs to know of the call, such as whose error handler is in charge.
-    fn call_record(self) -> String {
+    pub fn call_record(self) -> String {
         let owner = self.procedure.parameters.iter().find_map(|parameter| match parameter.kind {
             Type::Handle(kind @ ("Comm" | "Win" | "File" | "Session")) if parameter.direction == Direction::In => {
                 Some(format!(", .kind = OF_{}, .object = {}", kind.to_uppercase(), parameter.name))
@@ -137,6 +143,7 @@ impl Entry<'_> {
         match constant {
             "" => {}
             "IS_LARGE" => arguments.push(self.procedure.large.to_string()),
+            "IS_WIDE" => arguments.push(self.wide.to_string()),
             constant => arguments.push(constant.to_string()),
         }
         arguments.extend(self.procedure.parameters.iter().map(|parameter| parameter.name.to_string()));
@@ -185,6 +192,10 @@ impl Entry<'_> {
         match kind {
             Type::Handle(handle) if self.abi != Abi::Mpich || handle == "File" => convert_handle(parameter, handle),
             _ if kind.is_choice() => self.convert_choice(parameter),
+            // MPI_Init's, which is where a program that was linked wrongly is stopped.
+            Type::Absent if self.abi == Abi::Standard && name == "argc" => {
+                Conversion { before: "check_integer_width(&call);".to_string(), ..Conversion::plain("0".to_string()) }
+            }
             Type::Absent => Conversion::plain("0".to_string()),
             Type::Status => Conversion::plain(format!("status_of({name})")),
             Type::Weights => Conversion::plain(format!("weights_of({name})")),
@@ -305,6 +316,6 @@ fn convert_handle(parameter: &Parameter, handle: &str) -> Conversion {
     }
 }
 
-fn lines(statements: impl IntoIterator<Item = String>) -> String {
+pub fn lines(statements: impl IntoIterator<Item = String>) -> String {
     statements.into_iter().filter(|statement| !statement.is_empty()).map(|line| format!("    {line}\n")).collect()
 }

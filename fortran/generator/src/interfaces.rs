@@ -11,7 +11,7 @@ pub fn of_mpi(procedures: &[Procedure]) -> String {
             let plain = body(procedure, &name, Interface::Old);
             text += &if procedure.has(|kind| kind == Type::Pointer) {
                 let with_c_pointer =
-                    with_types(procedure, |kind| if kind == Type::Pointer { Type::Address } else { kind });
+                    procedure.with_types(|kind| if kind == Type::Pointer { Type::Address } else { kind });
                 let other = body(&with_c_pointer, &format!("{name}_cptr"), Interface::Old);
                 format!("interface {name}\n{plain}{other}end interface\n")
             } else {
@@ -23,7 +23,7 @@ pub fn of_mpi(procedures: &[Procedure]) -> String {
 }
 
 /// The callbacks' abstract interfaces, then each generic of `use mpi_f08` and its profiling twin.
-pub fn of_mpi_f08(procedures: &[Procedure]) -> String {
+pub fn of_mpi_f08(procedures: &[Procedure], wide: bool) -> String {
     let mut text = String::new();
     for callback in procedures.iter().filter(|procedure| procedure.is_callback) {
         text += &format!("abstract interface\n{}end interface\n", body(callback, &callback.c_name(), Interface::F08));
@@ -32,13 +32,15 @@ pub fn of_mpi_f08(procedures: &[Procedure]) -> String {
     for forms in callable.chunk_by(|one, next| one.name == next.name) {
         for (number, form) in forms.iter().enumerate() {
             // A generic cannot tell callbacks apart, nor address from count integers: their kinds are equal.
-            let generic = if form.has(|kind| matches!(kind, Type::Procedure(_))) {
-                form.c_name()
-            } else if number > 0 && same_kinds(forms[0], form) {
-                continue;
-            } else {
-                forms[0].c_name()
-            };
+            // Nor, among integers of one kind, one more count from the optional IERROR.
+            let generic =
+                if form.has(|kind| matches!(kind, Type::Procedure(_))) || wide && form.name == "Type_get_envelope" {
+                    form.c_name()
+                } else if number > 0 && same_kinds(forms[0], form, wide) {
+                    continue;
+                } else {
+                    forms[0].c_name()
+                };
             for prefix in ["", "P"] {
                 let specific = body(form, &format!("{prefix}{}", f08_specific(form)), Interface::F08);
                 text += &format!("interface {prefix}{generic}\n{specific}end interface\n");
@@ -48,13 +50,9 @@ pub fn of_mpi_f08(procedures: &[Procedure]) -> String {
     text
 }
 
-fn with_types(procedure: &Procedure, change: impl Fn(Type) -> Type) -> Procedure {
-    let parameters = procedure.parameters.iter().map(|old| Parameter { kind: change(old.kind), ..*old }).collect();
-    Procedure { parameters, ..procedure.clone() }
-}
-
-fn same_kinds(one: &Procedure, other: &Procedure) -> bool {
-    let merged = |procedure| with_types(procedure, |kind| if kind == Type::Count { Type::Aint } else { kind });
+fn same_kinds(one: &Procedure, other: &Procedure, wide: bool) -> bool {
+    let has_8_bytes = |kind| kind == Type::Count || wide && kind == Type::Int;
+    let merged = |procedure: &Procedure| procedure.with_types(|kind| if has_8_bytes(kind) { Type::Aint } else { kind });
     merged(one).parameters == merged(other).parameters
 }
 
@@ -126,7 +124,12 @@ fn declaration(procedure: &Procedure, parameter: &Parameter, interface: Interfac
         None if is_status_array => "(MPI_STATUS_SIZE)".to_string(),
         None => String::new(),
         Some(_) if is_status_array => "(MPI_STATUS_SIZE, *)".to_string(),
-        Some(leading) if leading.ends_with(',') => format!("({leading} *)"),
+        Some(length)
+            if !length.contains('(')
+                && let Some((rows, _)) = length.split_once(',') =>
+        {
+            format!("({rows}, *)")
+        }
         Some(_) => "(*)".to_string(),
     };
     format!("    {type_name}{intent}{asynchronous} :: {name}{shape}\n")

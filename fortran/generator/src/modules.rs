@@ -2,7 +2,7 @@
 
 use crate::constants::Constant;
 use crate::description::{HANDLES, Procedure};
-use crate::interfaces;
+use crate::{interfaces, symbols};
 
 /// Each sentinel's name, its type and shape, and those in `mpi_f08`. The library knows them by address.
 const SENTINELS: [(&str, [&str; 2], [&str; 2]); 10] = [
@@ -48,20 +48,37 @@ fn old_declarations<'a>(constants: impl Iterator<Item = &'a Constant>) -> Vec<St
     lines
 }
 
-pub fn include_file(constants: &[Constant]) -> String {
+/// Marks code that needs the entry points for 8-byte integers: see `wide/forwarders.h`.
+const WIDE_MARK: [&str; 2] = ["integer MPI_INTEGER8_MARK", "common /mpi_fortran_integer8/ MPI_INTEGER8_MARK"];
+
+/// One specific for each type and rank, since an assumed rank would not pass `-std=f2008`.
+fn typed_sizeof() -> Vec<String> {
+    let specific = |(name, type_name, rank, _): (String, String, usize, u32)| {
+        let shape = if rank == 0 { String::new() } else { format!("({}*)", "1,".repeat(rank - 1)) };
+        let head = format!("subroutine {name}(x, size, ierror)");
+        [head, format!("{type_name} x{shape}"), "integer size, ierror".to_string(), "end subroutine".to_string()]
+    };
+    let specifics = symbols::typed_size_queries().flat_map(specific);
+    ["interface MPI_SIZEOF".to_string()].into_iter().chain(specifics).chain(["end interface".to_string()]).collect()
+}
+
+pub fn include_file(constants: &[Constant], wide: bool, has_sizeof: bool) -> String {
     let mut lines = old_declarations(constants.iter());
+    lines.extend(WIDE_MARK.iter().filter(|_| wide).map(ToString::to_string));
     let address = "integer(kind=MPI_ADDRESS_KIND)";
     for (name, result) in
         [("WTIME", "real(kind=8)"), ("WTICK", "real(kind=8)"), ("AINT_ADD", address), ("AINT_DIFF", address)]
     {
         lines.extend([format!("{result} MPI_{name}, PMPI_{name}"), format!("external MPI_{name}, PMPI_{name}")]);
     }
+    lines.extend(typed_sizeof().into_iter().filter(|_| has_sizeof));
     let body: String = lines.iter().map(|line| format!("      {line}\n")).collect();
     format!("! Tercet's mpif.h, for fixed and free form. Generated from mpi.h.\n{body}")
 }
 
-pub fn source(procedures: &[Procedure], constants: &[Constant]) -> String {
+pub fn source(procedures: &[Procedure], constants: &[Constant], wide: bool) -> String {
     let (handles, numbers): (Vec<_>, Vec<_>) = constants.iter().partition(|constant| constant.handle.is_some());
+    let preamble = preamble(wide);
     let old = old_declarations(handles.iter().copied()).join("\n");
     let old_sync_reg = format!(
         "interface\n  subroutine MPI_F_sync_reg(buf)\n{}  end subroutine\nend interface\n",
@@ -69,19 +86,19 @@ pub fn source(procedures: &[Procedure], constants: &[Constant]) -> String {
     );
     format!(
         "! Tercet's Fortran modules. Generated from mpi.h and procedures.txt.\n{}\n\
-         module mpi\nuse mpi_f08_types\n{PREAMBLE}{old}\n{}{old_sync_reg}end module\n\n\
-         module mpi_f08\nuse mpi_f08_types\n{PREAMBLE}{}{}{}{F08_SYNC_REG}end module\n",
-        shared_module(&numbers),
+         module mpi\nuse mpi_f08_types\n{preamble}{old}\n{}{old_sync_reg}end module\n\n\
+         module mpi_f08\nuse mpi_f08_types\n{preamble}{}{}{}{F08_SYNC_REG}end module\n",
+        shared_module(&numbers, wide),
         interfaces::of_mpi(procedures),
         f08_declarations(&handles),
-        interfaces::of_mpi_f08(procedures),
+        interfaces::of_mpi_f08(procedures, wide),
         f08_callbacks(),
     )
 }
 
 /// What `mpi` and `mpi_f08` have in common: numbers, types and their operators, and `MPI_Sizeof`.
-fn shared_module(numbers: &[&Constant]) -> String {
-    let mut text = format!("module mpi_f08_types\n{PREAMBLE}");
+fn shared_module(numbers: &[&Constant], wide: bool) -> String {
+    let mut text = format!("module mpi_f08_types\n{}", preamble(wide));
     for constant @ Constant { name, value, .. } in numbers {
         text += &format!("{}, parameter :: {name} = {value}\n", constant.integer_type());
     }
@@ -97,6 +114,7 @@ fn shared_module(numbers: &[&Constant]) -> String {
             );
         }
     }
+    text.extend(WIDE_MARK.iter().filter(|_| wide).map(|line| format!("{line}\n")));
     text + SIZEOF + "end module\n"
 }
 
@@ -108,7 +126,9 @@ fn f08_declarations(handles: &[&Constant]) -> String {
     }
     text += "logical, parameter :: MPI_SUBARRAYS_SUPPORTED = .true., MPI_ASYNC_PROTECTS_NONBLOCKING = .true.\n";
     for (name, _, [type_name, shape]) in SENTINELS {
-        let symbol = format!("mpi_fortran_{}_", name.to_lowercase());
+        // Flang fails on a character variable that has the name of a common block in the same file.
+        let underscores = if type_name.starts_with("character") { "__" } else { "_" };
+        let symbol = format!("mpi_fortran_{}{underscores}", name.to_lowercase());
         text += &format!("{type_name}, target, bind(C, name=\"{symbol}\") :: MPI_{name}{shape}\n");
     }
     text
@@ -121,11 +141,11 @@ fn f08_callbacks() -> String {
 }
 
 /// With `c_ptr` imported by each interface instead, gfortran 12 crashes on some programs that use `c_loc`.
-const PREAMBLE: &str = "\
-use, intrinsic :: iso_c_binding, only: c_char, c_int, c_ptr
-implicit none
-private :: c_char, c_int, c_ptr
-";
+/// `c_int` stands for the default kind.
+fn preamble(wide: bool) -> String {
+    let names = format!("c_char, c_ptr, c_int{}", if wide { " => c_int64_t" } else { "" });
+    format!("use, intrinsic :: iso_c_binding, only: {names}\nimplicit none\nprivate :: c_char, c_int, c_ptr\n")
+}
 
 const SIZEOF: &str = "\
 interface MPI_Sizeof

@@ -131,6 +131,31 @@ fn comparisons(abi: Abi) -> String {
     aliases("handles_are_equal", &all(true)) + &aliases("handles_differ", &all(false))
 }
 
+/// The specifics of `mpif.h`'s `MPI_Sizeof`: the name, type, rank and bytes of each.
+pub fn typed_size_queries() -> impl Iterator<Item = (String, String, usize, u32)> {
+    let types = [("integer", 1, &[1, 2, 4, 8][..]), ("real", 1, &[4, 8, 16]), ("complex", 2, &[4, 8, 16])];
+    let kinds =
+        types.into_iter().flat_map(|(name, parts, kinds)| kinds.iter().map(move |kind| (name, kind, parts * kind)));
+    kinds.flat_map(|(name, kind, bytes)| {
+        (0..=7).map(move |rank| {
+            (format!("mpi_sizeof_{}{kind}_{rank}", &name[..1]), format!("{name}(kind={kind})"), rank, bytes)
+        })
+    })
+}
+
+fn own_size_queries() -> impl Iterator<Item = (String, Vec<String>)> {
+    let typed = typed_size_queries().map(|(name, _, _, bytes)| (format!("size_is_{bytes}"), spellings(&name).to_vec()));
+    typed.chain([("size_of_element".to_string(), spellings("mpi_sizeof_f08ts").to_vec())])
+}
+
+/// The modules' procedures that differ with 8-byte integers: each function of the library, and its usual names.
+pub fn of_wide_modules() -> Vec<(String, Vec<String>)> {
+    let operator = |op| HANDLES.iter().flat_map(|handle| spellings(&format!("mpi_{handle}_{op}"))).collect();
+    let operators = [("handles_are_equal".to_string(), operator("eq")), ("handles_differ".to_string(), operator("ne"))];
+    let own = own_size_queries().chain(operators).map(|(function, names)| (format!("mpi_i8_{function}"), names));
+    own.chain([("mpi_comm_dup_fn_".to_string(), spellings("mpi_dup_fn").to_vec())]).collect()
+}
+
 /// The procedures behind `MPI_Sizeof`, which the families have one of for each type.
 fn size_queries(abi: Abi) -> String {
     #[rustfmt::skip]
@@ -152,7 +177,7 @@ fn size_queries(abi: Abi) -> String {
         old.chain([format!("__mpi_f08_types_MOD_mpi_sizeof_{sized}{name}")]).collect()
     };
     match abi {
-        Abi::Standard => aliases("size_of_element", &spellings("mpi_sizeof_f08ts")),
+        Abi::Standard => own_size_queries().map(|(function, names)| aliases(&function, &names)).collect(),
         _ => {
             TYPES.iter().map(|(name, bytes, short)| aliases(&format!("size_is_{bytes}"), &names(name, short))).collect()
         }

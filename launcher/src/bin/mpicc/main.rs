@@ -134,6 +134,13 @@ fn run(wrapper: &str, given: impl Iterator<Item = OsString>) -> Result<String, (
         false => compiler.split_whitespace().map(OsString::from).collect(),
     };
 
+    let is_wide_flag =
+        |word: &OsString| language.name == FORTRAN.name && modules::WIDE_FLAGS.iter().any(|flag| word == flag);
+    let wide = compiler.iter().chain(&arguments).any(is_wide_flag);
+    arguments
+        .iter_mut()
+        .filter(|word| is_wide_flag(word))
+        .for_each(|word| *word = modules::wide_flag(&compiler).into());
     let has = |flags: &[&str]| arguments.iter().any(|argument| flags.iter().any(|flag| argument == flag));
     // With nothing to work on, as in `mpicc -v`, a library would make the compiler try to link.
     let has_input = arguments
@@ -142,14 +149,18 @@ fn run(wrapper: &str, given: impl Iterator<Item = OsString>) -> Result<String, (
     let links = (has_input || query.is_some()) && !has(&["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"]);
     let mut include_folders = vec![install.include()];
     if language.name == FORTRAN.name && (has_input || query.is_some()) {
-        match modules::for_compiler(&install, &compiler) {
+        include_folders.splice(..0, modules::header_variant(&install, compiler.iter().chain(&arguments), wide));
+        match modules::for_compiler(&install, &compiler, wide) {
             Ok(folder) => _ = include_folders.splice(..0, folder),
             // Programs that include mpif.h need no module.
             Err(cause) => _ = writeln!(io::stderr(), "{wrapper}: cannot build the modules for this compiler: {cause}"),
         }
     }
     let compile: Vec<OsString> = include_folders.iter().map(|folder| joined("-I", folder)).collect();
-    let link = link_flags(&install);
+    let mut link = link_flags(&install);
+    if wide {
+        link.insert(link.len() - 1, format!("-l{LIBRARY}_i8").into());
+    }
     let compile_command = [&compiler[..], &compile, &arguments].concat();
     let whole = [&compile_command[..], if links { &link } else { &[] }].concat();
     let version = format!("{wrapper}: Tercet {VERSION} (Language: {})", language.name);

@@ -8,10 +8,37 @@ use std::{env, fs, io};
 
 use tercet_launcher::install::Install;
 
+const SOURCES: &str = "share/tercet/fortran";
+/// These ask for 8-byte default integers.
+pub const WIDE_FLAGS: [&str; 2] = ["-fdefault-integer-8", "-i8"];
+
+/// Of [`WIDE_FLAGS`], the one that the compiler knows.
+pub fn wide_flag(compiler: &[OsString]) -> &'static str {
+    let is_named = |name| compiler.iter().any(|word| Path::new(word).ends_with(name));
+    WIDE_FLAGS[usize::from(["ifx", "ifort", "nvfortran"].into_iter().any(is_named))]
+}
+
+/// The folder of the `mpif.h` for these flags, unless it is the ordinary one.
+pub fn header_variant<'a>(
+    install: &Install, mut flags: impl Iterator<Item = &'a OsString>, wide: bool,
+) -> Option<PathBuf> {
+    let merges_kinds =
+        |flag: &str| flag.starts_with("-freal-") && flag.contains("-real-") || flag == "-finteger-4-integer-8";
+    let promoted = flags.any(|flag| flag.to_str().is_some_and(merges_kinds));
+    let variant = match (wide, promoted) {
+        (false, false) => return None,
+        (false, true) => "promoted",
+        (true, false) => "i8",
+        (true, true) => "i8-promoted",
+    };
+    Some(install.prefix.join(SOURCES).join(variant))
+}
+
 /// The folder of the modules for this compiler, which are built on first use.
 /// `None` if the installed ones serve, or there is nothing to build from or with.
-pub fn for_compiler(install: &Install, compiler: &[OsString]) -> io::Result<Option<PathBuf>> {
-    let installed = install.prefix.join("share/tercet/fortran");
+pub fn for_compiler(install: &Install, compiler: &[OsString], wide: bool) -> io::Result<Option<PathBuf>> {
+    let installed = install.prefix.join(SOURCES).join(if wide { "i8" } else { "" });
+    let compiler = &[compiler, &[wide_flag(compiler).into()][..wide.into()]].concat();
     let Ok(Output { stdout: version, .. }) = command(compiler).arg("-dumpversion").output() else { return Ok(None) };
     if fs::read(installed.join("compiler")).is_ok_and(|maker| maker == version) {
         return Ok(None);

@@ -1,4 +1,4 @@
-/* The small variables of the program and of each library that it has loaded, by name. */
+/* The symbols of the program and of each library that it has loaded, by name. */
 #define _GNU_SOURCE
 #include "glue.h"
 #include <fcntl.h>
@@ -104,6 +104,35 @@ bool find_variables(VariableVisitor *visit) {
     struct search search = {.visit = visit};
     dl_iterate_phdr(search_object, &search);
     return search.program_exports;
+}
+
+struct definition {
+    const char *name;
+    void *address;
+};
+
+/* An object that also has the name with an underscore is an MPI or a profiling tool. */
+static int find_function(struct dl_phdr_info *object, __attribute__((unused)) size_t size, void *state) {
+    struct definition *wanted = state;
+    struct symbols table = dynamic_symbols(object);
+    size_t length = strlen(wanted->name);
+    void *address = wanted->address;
+    for (const ElfW(Sym) *symbol = table.first; symbol < table.first + table.count; symbol++) {
+        const char *name = table.names + symbol->st_name;
+        if (symbol->st_shndx == SHN_UNDEF || strncmp(name, wanted->name, length)) continue;
+        if (!strcmp(name + length, "_")) return 0;
+        if (!name[length] && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC) address = (void *)(object->dlpi_addr + symbol->st_value);
+    }
+    wanted->address = address;
+    return 0;
+}
+
+void *own_function(const char *name, void *ours) {
+    /* The loader may ask before it has relocated this library, which can then call no other. */
+    static void *volatile relocated = (void *)&relocated;
+    struct definition wanted = {name, ours};
+    if (relocated == &relocated) dl_iterate_phdr(find_function, &wanted);
+    return wanted.address;
 }
 
 static int read_changes(struct dl_phdr_info *object, __attribute__((unused)) size_t size, void *changes) {
