@@ -28,6 +28,8 @@ impl MemoryKind {
 /// # Safety
 /// The range lies in the shared mapping, and an owner has no further use for its contents.
 pub(super) unsafe fn release(mapping: &MmapRaw, range: Range<usize>, is_owner: bool) {
+    // Both calls refuse pages that the program has locked.
+    _ = mapping.unlock();
     let advice = if is_owner { UncheckedAdvice::Remove } else { UncheckedAdvice::DontNeed };
     // SAFETY: the caller's promise. Removing fails in a forked child, whose copy is private, so the parent keeps its pages.
     _ = unsafe { mapping.unchecked_advise_range(advice, range.start, range.len()) };

@@ -1,22 +1,10 @@
 //! Where in its node's file some memory is.
 
+use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A range of the file. An arena keeps its span for good, so a mapping kept under it never goes stale.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    FromBytes,
-    IntoBytes,
-    Immutable,
-    serde::Serialize,
-    serde::Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable, Serialize, Deserialize)]
 #[repr(C)]
 pub(super) struct Span {
     pub start: u64,
@@ -24,7 +12,7 @@ pub(super) struct Span {
 }
 
 /// Tells another process where to find an address of this one's heap.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Place {
     pub(super) arena: Span,

@@ -15,7 +15,7 @@ use crate::memory::{Block, Heap, MemoryKind, Place, View};
 use crate::sync::Shared;
 
 /// A member's memory, in its own address space unless stated otherwise.
-#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Extent {
     pub base: usize,
