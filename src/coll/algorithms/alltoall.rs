@@ -99,7 +99,7 @@ async fn in_place(sched: &Schedule<'_>, blocks: &Blocks, is_sparse: bool) -> Res
 
 /// Before a swap in segments. A partner that has only one takes this message for its block, and may even return it.
 async fn has_as_many(sched: &Schedule<'_>, partner: Rank, bytes: usize) -> bool {
-    let mut hashes = [sched.rank, Rank::MAX, partner].map(|from| ContextId::of((bytes, from)).0);
+    let mut hashes = [sched.rank, Rank::MAX, partner].map(|from| ContextId::of((bytes, from, sched.tag)).0);
     // SAFETY: the array outlasts the exchange.
     let [own, theirs, _] = hashes.each_mut().map(|hash| unsafe { Buffer::of_bytes((&raw mut *hash).cast(), 8) });
     // Sent even after a failure, so that both come to the same answer.
