@@ -1,11 +1,9 @@
 //! How the members of a team come to one view of whatever selects an algorithm.
 
 use super::algorithms::Flat;
-use super::call::{Allreduce, Operands};
-use super::schedule::{Schedule, Traits};
-use crate::datatype::{Buffer, Predefined};
-use crate::error::Result;
-use crate::op::{Builtin, Reduction};
+use super::prelude::*;
+use super::schedule::Traits;
+use crate::datatype::Predefined;
 
 /// Combines the ranks' words bit by bit, as one more step of a collective. Between groups, gives the other group's.
 pub async fn combine<const N: usize>(sched: &Schedule<'_>, op: Builtin, mut own: [u64; N]) -> Result<[u64; N]> {

@@ -7,16 +7,13 @@ use std::hash::Hash;
 
 use super::agreement::combine;
 use super::algorithms::{self, Tree};
-use super::call::*;
 use super::modules::Hierarchy;
-use super::schedule::{Schedule, Steps};
+use super::prelude::*;
 use super::select::{self, ReduceScatterBy};
-use crate::datatype::{Buffer, Predefined};
+use crate::datatype::Predefined;
 use crate::error;
-use crate::error::Result;
 use crate::group::Group;
-use crate::op::{Builtin, Reduction};
-use crate::p2p::{Channel, ContextId};
+use crate::p2p::ContextId;
 
 /// A hash, its complement, and a byte more. Calls of this odd length count as long, so no short one passes for a probe.
 pub const PROBE_BYTES: usize = 17;
@@ -85,39 +82,23 @@ async fn run_probe(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<&Hier
     let [send, receive] =
         [&operands.input, &operands.output].map(|all| Blocks::Even { all: all.clone(), count: PROBE_BYTES });
     let at_root = |blocks| (root == Root::Here).then_some(blocks);
-    match call {
-        Call::Broadcast(_) => steps(sched, hierarchy, Broadcast { data: operands.input, root }.call()).await,
-        Call::Gather(_) => {
-            steps(
-                sched,
-                hierarchy,
-                Gather { send: Some(send.get(0)), receive: at_root(receive), root, even: true }.call(),
-            )
-            .await
-        }
-        Call::Scatter(_) => {
-            steps(
-                sched,
-                hierarchy,
-                Scatter { receive: Some(receive.get(0)), send: at_root(send), root, even: true }.call(),
-            )
-            .await
-        }
-        Call::Allgather(_) => steps(sched, hierarchy, Allgather { send: Some(send.get(0)), receive }.call()).await,
-        Call::Reduce(_) => steps(sched, hierarchy, Reduce { operands, op, root }.call()).await,
-        Call::Scan(&Scan { exclusive, .. }) => steps(sched, hierarchy, Scan { operands, op, exclusive }.call()).await,
+    let (own, even) = (Some(send.get(0)), true);
+    let probe_call = match call {
+        Call::Broadcast(_) => Call::Broadcast(&Broadcast { data: operands.input, root }),
+        Call::Gather(_) => Call::Gather(&Gather { send: own, receive: at_root(receive), root, even }),
+        Call::Scatter(_) => Call::Scatter(&Scatter { receive: Some(receive.get(0)), send: at_root(send), root, even }),
+        Call::Allgather(_) => Call::Allgather(&Allgather { send: own, receive }),
+        Call::Reduce(_) => Call::Reduce(&Reduce { operands, op, root }),
+        Call::Scan(&Scan { exclusive, .. }) => Call::Scan(&Scan { operands, op, exclusive }),
         Call::Alltoall(Alltoall { send: None, .. }) => {
             operands.output.copy_from(&operands.input);
-            steps(sched, hierarchy, Alltoall { send: None, receive }.call()).await
+            Call::Alltoall(&Alltoall { send: None, receive })
         }
-        _ if has_blocks => steps(sched, hierarchy, Alltoall { send: Some(send), receive }.call()).await,
-        _ => steps(sched, hierarchy, Allreduce { operands, op }.call()).await,
-    }?;
+        _ if has_blocks => Call::Alltoall(&Alltoall { send: Some(send), receive }),
+        _ => Call::Allreduce(&Allreduce { operands, op }),
+    };
+    hierarchy.map_or_else(|| algorithms::steps(sched, probe_call), |nodes| nodes.steps(sched, probe_call)).await?;
     Ok(received.iter().all(|theirs| *theirs == probe))
-}
-
-fn steps<'a>(sched: &'a Schedule, hierarchy: Option<&'a Hierarchy>, call: Call<'a>) -> Steps<'a> {
-    hierarchy.map_or_else(|| algorithms::steps(sched, call), |hierarchy| hierarchy.steps(sched, call))
 }
 
 /// Whether a short call leaves some ranks without word of some others.

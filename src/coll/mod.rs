@@ -7,6 +7,7 @@ mod call;
 mod lengths;
 mod modules;
 pub mod plain;
+mod prelude;
 mod schedule;
 pub mod select;
 mod team;

@@ -6,13 +6,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::call::{Allgather, Allreduce, Alltoall, Barrier, Blocks, Broadcast, Operands, Root, Scan};
+use super::prelude::*;
 use super::team::Round;
-use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::datatype::{Datatype, Predefined};
 use crate::error;
-use crate::error::Result;
-use crate::group::Rank;
-use crate::op::{Builtin, Reduction};
 
 /// What can travel as its bytes: it has no padding, and any bytes are a value.
 pub trait Plain: FromBytes + IntoBytes + Copy {}
@@ -128,10 +125,6 @@ pub async fn max<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64;
 
 pub async fn min<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64; N]> {
     allreduce(round, Builtin::Min, values).await
-}
-
-pub async fn sum<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64; N]> {
-    allreduce(round, Builtin::Sum, values).await
 }
 
 /// The sum of the lower ranks' values.

@@ -3,10 +3,7 @@
 //! Ranks may give different lengths by mistake. So a call is short, and takes steps that no length changes, until
 //! `lengths` has verified it.
 
-use super::call::*;
-use super::schedule::Schedule;
-use super::tuning::*;
-use crate::error::Result;
+use super::prelude::*;
 use crate::{config, error};
 
 /// [`super::schedule::Traits::forced`] has this many bits for each operation: a row's number from 1, or 0.

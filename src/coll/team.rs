@@ -3,15 +3,13 @@ use std::sync::OnceLock;
 
 use super::agreement;
 use super::algorithms::Flat;
-use super::call::*;
 use super::lengths::control_context;
 use super::modules::{Modules, ucc};
-use super::schedule::{Failure, LOCAL_STEP, Schedule, Steps, Traits, Waiting};
+use super::prelude::*;
+use super::schedule::{Failure, LOCAL_STEP, Traits};
 use super::select;
 use crate::config;
-use crate::error::Result;
-use crate::group::Rank;
-use crate::p2p::{Channel, ContextId, Endpoint, Status, Task};
+use crate::p2p::{ContextId, Endpoint, Status, Task};
 use crate::progress::until;
 use crate::sync::{Counter, Lock, Shared};
 
@@ -133,45 +131,40 @@ impl Team {
         Self::of(copy, local.as_ref().map(|local| local.copy(origin)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn channel(&self) -> &Channel {
         &self.0.channel
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn endpoint(&self) -> &Shared<Endpoint> {
         self.channel().endpoint()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn rank(&self) -> Rank {
         self.channel().rank()
     }
 
     /// Of the local group.
-    #[inline]
+    #[inline(always)]
     pub fn size(&self) -> u32 {
         self.local().addressed_size()
     }
 
     /// Of the remote group if there is one, and else of the local group.
-    #[inline]
+    #[inline(always)]
     pub fn addressed_size(&self) -> u32 {
         self.channel().addressed().size()
     }
 
-    #[inline]
-    pub fn remote_size(&self) -> Option<u32> {
-        self.is_inter().then(|| self.addressed_size())
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn is_inter(&self) -> bool {
         self.0.local.is_some()
     }
 
     /// The local group's own team.
-    #[inline]
+    #[inline(always)]
     pub fn local(&self) -> &Team {
         self.0.local.as_ref().unwrap_or(self)
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::Hash;
+use std::ops::Deref;
 
 use super::groups::{Likeness, ScopedGroup};
 use super::hints::Hints;
@@ -83,32 +84,6 @@ impl Communicator {
     #[inline(always)]
     pub fn team(&self) -> &Team {
         &self.team
-    }
-
-    /// Addresses the remote group, if there is one.
-    #[inline(always)]
-    pub fn channel(&self) -> &Channel {
-        self.team.channel()
-    }
-
-    #[inline(always)]
-    pub fn endpoint(&self) -> &Shared<Endpoint> {
-        self.team.endpoint()
-    }
-
-    #[inline(always)]
-    pub fn rank(&self) -> Rank {
-        self.team.rank()
-    }
-
-    #[inline(always)]
-    pub fn size(&self) -> u32 {
-        self.team.size()
-    }
-
-    #[inline(always)]
-    pub fn is_inter(&self) -> bool {
-        self.team.is_inter()
     }
 
     pub fn group(&self) -> &Group {
@@ -203,6 +178,16 @@ impl Communicator {
 
     pub fn neighbours(&self) -> Result<&Shared<Neighbours>> {
         Ok(&self.topology().ok_or_else(|| error!(Topology, "{self} has no topology"))?.neighbours)
+    }
+}
+
+/// Its members, ranks and channel are its team's.
+impl Deref for Communicator {
+    type Target = Team;
+
+    #[inline(always)]
+    fn deref(&self) -> &Team {
+        &self.team
     }
 }
 

@@ -5,12 +5,9 @@ use super::rooted::start_with_others;
 use super::segments::part;
 use super::tree::Tree;
 use super::{Flat, pairwise};
-use crate::coll::call::{Allgather, Blocks};
-use crate::coll::schedule::{RequestSet, Schedule};
+use crate::coll::prelude::*;
 use crate::coll::select::{self, AllgatherBy};
-use crate::datatype::{Buffer, Scratch};
-use crate::error::Result;
-use crate::group::Rank;
+use crate::datatype::Scratch;
 
 impl Flat for Allgather {
     #[inline]

@@ -1,20 +1,14 @@
 use std::ops::Range;
 
-use super::Flat;
 use super::broadcast::down_tree;
 use super::fold::{self, combine_pair, copy_unless_same, landing, same_place};
 use super::folding::Folding;
 use super::scratch::Slots;
-use super::segments::{elements_in, part, segments, share, slice_length};
+use super::segments::{elements_in, part, segments, share};
 use super::tree::Tree;
-use crate::coll::call::{Allreduce, Operands};
-use crate::coll::schedule::{RequestSet, Schedule};
+use super::{Flat, direct};
+use crate::coll::prelude::*;
 use crate::coll::select::{self, AllreduceBy};
-use crate::coll::tuning::SLICE;
-use crate::datatype::Buffer;
-use crate::error::Result;
-use crate::group::Rank;
-use crate::op::Reduction;
 use crate::p2p::Blend;
 
 impl Flat for Allreduce {
@@ -26,7 +20,7 @@ impl Flat for Allreduce {
             return Ok(());
         }
         match select::allreduce(sched, self) {
-            AllreduceBy::Direct => Box::pin(direct(sched, op, operands)).await,
+            AllreduceBy::Direct => Box::pin(direct::reduce(sched, op, operands, None)).await,
             AllreduceBy::Tree => up_and_down(sched, op, operands).await,
             by => butterfly(sched, op, operands, by == AllreduceBy::Halving).await,
         }
@@ -44,31 +38,11 @@ async fn up_and_down(sched: &Schedule<'_>, op: &Reduction, operands: &Operands) 
     for range in segments(operands.input.count(), length) {
         let (input, output) = (part(&operands.input, &range), part(&operands.output, &range));
         let reduced = if swaps { scratch.like(0, &output) } else { output.clone() };
-        fold::up_tree(&local, op, tree, &input, &reduced, &scratch, usize::from(swaps)..scratch.count()).await;
+        fold::up_tree(&local, op, tree, &input, &reduced, &scratch, usize::from(swaps)).await;
         if swaps {
             sched.exchange(&reduced, 0, &output, 0).await;
         }
         down_tree(&local, tree, &output).await;
-    }
-    Ok(())
-}
-
-/// A reduce-scatter and an allgather, both direct, for one segment after another.
-async fn direct(sched: &Schedule<'_>, op: &Reduction, operands: &Operands) -> Result<()> {
-    let Operands { input, output } = operands;
-    let length = slice_length(input, sched.size).min(input.count().div_ceil(sched.size as usize));
-    let mut scratch = Slots::new(sched);
-    scratch.reserve_like(&input.elements(0, length), fold::slots_to_fold(sched.size - 1, operands.is_in_place()))?;
-    let mut requests = RequestSet::default();
-    for range in segments(input.count(), length * sched.size as usize) {
-        let slice = |vector: &Buffer, rank: Rank| part(vector, &share(&range, rank, sched.size));
-        let result = slice(output, sched.rank);
-        fold::own_slice(sched, op, |rank| slice(input, rank), &result, &scratch, 0..scratch.count()).await;
-        for distance in 1..sched.size {
-            requests.send(sched, &result, sched.ahead(distance));
-            requests.receive(sched, &slice(output, sched.behind(distance)), sched.behind(distance));
-        }
-        requests.wait_all(sched).await;
     }
     Ok(())
 }

@@ -1,13 +1,8 @@
 use super::scratch::{Piece, Slots};
 use super::segments::segments;
 use super::{Flat, pairwise};
-use crate::coll::call::{Alltoall, Blocks};
-use crate::coll::schedule::{RequestSet, Schedule};
+use crate::coll::prelude::*;
 use crate::coll::select::{self, AlltoallBy};
-use crate::coll::tuning::{SEGMENT, WINDOW};
-use crate::datatype::Buffer;
-use crate::error::Result;
-use crate::group::Rank;
 use crate::p2p::ContextId;
 
 impl Flat for Alltoall {

@@ -1,11 +1,8 @@
 use super::Flat;
 use super::broadcast::down_tree;
 use super::tree::Tree;
-use crate::coll::call::Barrier;
-use crate::coll::schedule::{RequestSet, Schedule};
+use crate::coll::prelude::*;
 use crate::coll::select::{self, BarrierBy};
-use crate::datatype::Buffer;
-use crate::error::Result;
 
 impl Flat for Barrier {
     #[inline]

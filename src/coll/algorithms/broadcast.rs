@@ -2,12 +2,8 @@ use super::Flat;
 use super::scratch::{Piece, Slots};
 use super::segments::segments;
 use super::tree::Tree;
-use crate::coll::call::{Broadcast, Root};
-use crate::coll::schedule::{RequestSet, Schedule};
+use crate::coll::prelude::*;
 use crate::coll::select::{self, BroadcastBy};
-use crate::coll::tuning::SEGMENT;
-use crate::datatype::Buffer;
-use crate::error::Result;
 
 impl Flat for Broadcast {
     #[inline]

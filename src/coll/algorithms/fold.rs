@@ -1,17 +1,12 @@
 //! The steps that reductions share. Operands are combined in the order of [`super::folding`], never in the order of
 //! arrival: that serves operations that do not commute, and makes every result repeatable.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
 
 use super::folding::merges;
 use super::scratch::Slots;
 use super::tree::Tree;
-use crate::coll::schedule::{RequestSet, Schedule};
-use crate::datatype::Buffer;
-use crate::group::Rank;
-use crate::op::Reduction;
+use crate::coll::prelude::*;
 
 #[inline]
 pub fn same_place(a: &Buffer, b: &Buffer) -> bool {
@@ -44,10 +39,10 @@ pub fn slots_to_fold(others: u32, in_place: bool) -> usize {
 }
 
 /// Combines `mine` and a message from each other rank of `family`, which rises and has such a rank, into `out`.
-/// It uses only the given `slots` of the scratch memory.
+/// It leaves the first `kept` slots of the scratch memory alone.
 pub async fn fold(
     sched: &Schedule<'_>, op: &Reduction, family: impl DoubleEndedIterator<Item = Rank> + ExactSizeIterator + Clone,
-    mine: &Buffer, out: &Buffer, scratch: &Slots<'_>, slots: Range<usize>,
+    mine: &Buffer, out: &Buffer, scratch: &Slots<'_>, kept: usize,
 ) {
     const MINE: u8 = u8::MAX;
     const OUT: u8 = MINE - 1;
@@ -58,7 +53,7 @@ pub async fn fold(
     };
     // The first message lands where the result then grows, unless that is on top of `mine`.
     let direct = (!same_place(mine, out) || out.bytes() == 0).then_some(OUT);
-    let mut free: SmallVec<[u8; 16]> = slots.map(|slot| slot as u8).chain(direct).collect();
+    let mut free: SmallVec<[u8; 16]> = (kept..scratch.count()).map(|slot| slot as u8).chain(direct).collect();
     let (mut receives, mut stack) = (SmallVec::<[_; 8]>::new(), SmallVec::<[u8; 16]>::new());
     let (mut senders, mut merges_left) = (family.clone().rev().filter(|&rank| rank != sched.rank), family.len() - 1);
     for (merges, rank) in merges(family.len() as u32).zip(family.rev()) {
@@ -96,33 +91,15 @@ pub fn slots_to_climb(tree: Tree) -> usize {
 
 /// Reduces towards the tree's root. `out` gets the result there, and partial results at other ranks with children.
 pub async fn up_tree(
-    sched: &Schedule<'_>, op: &Reduction, tree: Tree, mine: &Buffer, out: &Buffer, scratch: &Slots<'_>,
-    slots: Range<usize>,
+    sched: &Schedule<'_>, op: &Reduction, tree: Tree, mine: &Buffer, out: &Buffer, scratch: &Slots<'_>, kept: usize,
 ) {
     let mut partial = mine;
     for family in (0..tree.height).map(|level| tree.family(level)) {
-        fold(sched, op, family, partial, out, scratch, slots.clone()).await;
+        fold(sched, op, family, partial, out, scratch, kept).await;
         partial = out;
     }
     match tree.parent {
         Some(parent) => sched.finish(sched.send(partial, parent)).await,
         None => copy_unless_same(partial, out),
     }
-}
-
-/// Each rank sends every other its slice, and reduces its own into `out`. Empty slices are left out once
-/// they are known to be empty at both ends.
-pub async fn own_slice(
-    sched: &Schedule<'_>, op: &Reduction, slice: impl Fn(Rank) -> Buffer, out: &Buffer, scratch: &Slots<'_>,
-    slots: Range<usize>,
-) {
-    let mut sends = RequestSet::default();
-    let counts = |slice: &Buffer| slice.bytes() > 0 || !sched.is_verified();
-    for to in (1..sched.size).map(|distance| sched.ahead(distance)) {
-        Some(slice(to)).filter(counts).inspect(|slice| sends.send(sched, slice, to));
-    }
-    if counts(out) {
-        fold(sched, op, 0..sched.size, &slice(sched.rank), out, scratch, slots).await;
-    }
-    sends.wait_all(sched).await;
 }

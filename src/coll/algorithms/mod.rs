@@ -5,6 +5,7 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod broadcast;
+mod direct;
 mod fold;
 mod folding;
 mod neighbours;
@@ -23,9 +24,7 @@ pub use broadcast::down_tree;
 pub use folding::merges;
 pub use tree::Tree;
 
-use super::call::{Call, with_collectives};
-use super::schedule::{Schedule, Steps};
-use crate::error::Result;
+use crate::coll::prelude::*;
 
 pub trait Flat {
     /// Plays this rank's part. A failed transfer is noted on the schedule and stops nothing; an error is returned

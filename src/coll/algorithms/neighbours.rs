@@ -1,7 +1,5 @@
 use super::Flat;
-use crate::coll::call::{NeighbourExchange, Neighbours};
-use crate::coll::schedule::{RequestSet, Schedule};
-use crate::error::Result;
+use crate::coll::prelude::*;
 
 impl Flat for NeighbourExchange {
     async fn run(&self, sched: &Schedule<'_>) -> Result<()> {

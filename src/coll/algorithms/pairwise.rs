@@ -1,9 +1,6 @@
 //! Direct exchange between every pair of ranks, within a group or between two.
 
-use crate::coll::call::Blocks;
-use crate::coll::schedule::{RequestSet, Schedule};
-use crate::coll::tuning::WINDOW;
-use crate::datatype::Buffer;
+use crate::coll::prelude::*;
 
 /// At step `k` a rank sends to the one `k` ahead and receives from the one `k` behind. All ranks take the steps in
 /// one order, so each may pause after any step. Empty blocks are left out if it `is_sparse`, and so is a rank's own:

@@ -1,14 +1,12 @@
 use std::ops::Range;
 
 use super::Flat;
+use super::direct::own_slice;
 use super::fold::{self, copy_unless_same};
 use super::scratch::Slots;
 use super::segments::{elements_in, part, segments, slice_length};
-use crate::coll::call::{Allreduce, Operands, ReduceScatter};
-use crate::coll::schedule::Schedule;
+use crate::coll::prelude::*;
 use crate::coll::select::{self, ReduceScatterBy};
-use crate::coll::tuning::SEGMENT;
-use crate::error::Result;
 
 impl Flat for ReduceScatter {
     async fn run(&self, sched: &Schedule<'_>) -> Result<()> {
@@ -56,7 +54,7 @@ impl ReduceScatter {
             let target = part(output, &within(0..output.count()));
             let result = if result_slots > 0 { scratch.like(0, &target) } else { target.clone() };
             let slice = |rank| part(input, &within(self.block(rank)));
-            fold::own_slice(sched, &self.op, slice, &result, &scratch, result_slots..scratch.count()).await;
+            own_slice(sched, &self.op, slice, &result, &scratch, result_slots).await;
             copy_unless_same(&result, &target);
         }
         Ok(())

@@ -1,12 +1,7 @@
 //! Gather and scatter. The root talks to each rank directly: on a node, a tree would only add copies.
 
 use super::Flat;
-use crate::coll::call::{Gather, Root, Scatter};
-use crate::coll::schedule::{RequestSet, Schedule};
-use crate::coll::tuning::WINDOW;
-use crate::datatype::Buffer;
-use crate::error::Result;
-use crate::group::Rank;
+use crate::coll::prelude::*;
 
 impl Flat for Gather {
     async fn run(&self, sched: &Schedule<'_>) -> Result<()> {

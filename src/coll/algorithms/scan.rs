@@ -2,11 +2,8 @@ use super::Flat;
 use super::fold::{copy_unless_same, landing};
 use super::scratch::Slots;
 use super::segments::{elements_in, part, segments};
-use crate::coll::call::Scan;
-use crate::coll::schedule::Schedule;
+use crate::coll::prelude::*;
 use crate::coll::select::{self, ScanBy};
-use crate::coll::tuning::CHAIN_SEGMENT;
-use crate::error::Result;
 
 impl Flat for Scan {
     async fn run(&self, sched: &Schedule<'_>) -> Result<()> {

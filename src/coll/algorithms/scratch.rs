@@ -6,11 +6,9 @@ use std::marker::PhantomPinned;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use crate::coll::schedule::Schedule;
-use crate::coll::tuning::{SEGMENT, WINDOW};
-use crate::datatype::{Buffer, Datatype, Scratch};
+use crate::coll::prelude::*;
+use crate::datatype::{Datatype, Scratch};
 use crate::error;
-use crate::error::Result;
 use crate::p2p::Endpoint;
 
 const INLINE_BYTES: usize = 256;

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use crate::coll::tuning::{SEGMENT, SLICE};
-use crate::datatype::Buffer;
-use crate::group::Rank;
+use crate::coll::prelude::*;
 
 /// `0..total` in steps of at most `length`. Nothing is one empty step, since other ranks may have more.
 pub fn segments(total: usize, length: usize) -> impl Iterator<Item = Range<usize>> {

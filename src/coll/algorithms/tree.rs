@@ -4,9 +4,7 @@
 //! Each level joins `radix` blocks into one. A block is led by the root if it holds the root, else by its first rank.
 
 use super::folding::Folding;
-use crate::coll::schedule::Schedule;
-use crate::coll::tuning::{OVERSUBSCRIBED_RADIX, RADIX};
-use crate::group::Rank;
+use crate::coll::prelude::*;
 
 /// One rank's place in the tree.
 #[derive(Clone, Copy)]

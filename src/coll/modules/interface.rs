@@ -1,6 +1,4 @@
-use crate::coll::call::Call;
-use crate::coll::schedule::Schedule;
-use crate::error::Result;
+use crate::coll::prelude::*;
 
 /// Something that takes collectives over from the flat algorithms. A team has one of each kind.
 pub trait CollModule: Sync {

@@ -12,12 +12,10 @@ use shm::Shm;
 use ucc::Ucc;
 
 use super::algorithms::{self, Flat};
-use super::call::{AsCall, Call};
 use super::lengths::{self, PROBE_BYTES};
-use super::schedule::{Lengths, Schedule, Steps};
+use super::schedule::Lengths;
 use super::select;
-use crate::error::Result;
-use crate::p2p::Channel;
+use crate::coll::prelude::*;
 
 /// For `tercet info`.
 pub fn describe() -> String {

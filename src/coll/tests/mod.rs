@@ -104,7 +104,7 @@ fn a_broadcast_of_the_wrong_length_fails_below_the_fault_and_leaves_the_team_usa
             let root = if team.rank() == 0 { Root::Here } else { Root::At(0) };
             let vector = Vector::new(vec![7; if team.rank() == 4 { length } else { 3 }], Spacing::Dense);
             let outcome = team.begin().run(&Broadcast { data: vector.buffer(), root }).await;
-            assert_eq!(super::plain::sum(team.begin(), [1]).await.unwrap(), [9]);
+            assert_eq!(super::plain::max(team.begin(), [team.rank().into()]).await.unwrap(), [8]);
             outcome.err().map(|error| error.class())
         });
         let below = Some(Class::NotSame);

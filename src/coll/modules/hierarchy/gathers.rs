@@ -5,11 +5,7 @@ use std::ops::Range;
 use super::nodes::Hierarchy;
 use crate::coll::algorithms::Runs;
 use crate::coll::algorithms::scratch::Slots;
-use crate::coll::call::{Allgather, Blocks, Broadcast, Gather, Root, Scatter};
-use crate::coll::schedule::Schedule;
-use crate::coll::tuning::{RELAYED_BLOCK, SEGMENT};
-use crate::datatype::Buffer;
-use crate::error::Result;
+use crate::coll::prelude::*;
 
 /// One rank's memory for a gather or scatter of equal blocks.
 struct Relay {
@@ -70,9 +66,7 @@ impl Hierarchy {
             Gather { send, receive, root: place.among_leaders, even: false }
         })
         .await?;
-        if let Some(root) = place.within {
-            self.hand_over(sched, &relay.all, 0, root).await;
-        }
+        self.hand_over(sched, &relay.all, 0, place.within.unwrap_or(0)).await?;
         if let Some(blocks) = &call.receive {
             (0..sched.size).for_each(|place| sched.copy(&relay.block_at(place), &blocks.get(self.rank_at(place))));
         }
@@ -85,9 +79,7 @@ impl Hierarchy {
         if let Some(blocks) = &call.send {
             (0..sched.size).for_each(|place| sched.copy(&blocks.get(self.rank_at(place)), &relay.block_at(place)));
         }
-        if let Some(root) = place.within {
-            self.hand_over(sched, &relay.all, root, 0).await;
-        }
+        self.hand_over(sched, &relay.all, place.within.unwrap_or(0), 0).await?;
         self.among_leaders(sched, || {
             let (receive, send) = relay.between_nodes(self, place.among_leaders);
             Scatter { send, receive, root: place.among_leaders, even: false }

@@ -9,12 +9,8 @@ pub use nodes::Hierarchy;
 
 use super::interface::CollModule;
 use crate::coll::algorithms::{self, Tree, arrive, down_tree};
-use crate::coll::call::*;
-use crate::coll::schedule::{Schedule, Steps};
-use crate::coll::tuning::PORTABLE_VECTOR;
-use crate::datatype::{Buffer, Kind, Predefined};
-use crate::error::Result;
-use crate::op::Reduction;
+use crate::coll::prelude::*;
+use crate::datatype::{Kind, Predefined};
 
 /// Whether the operands can be grouped and ordered in any way without changing a bit of the result.
 fn is_exact(op: &Reduction, vector: &Buffer) -> bool {
@@ -57,8 +53,8 @@ impl Hierarchy {
             Call::Allgather(call) => Box::pin(self.allgather(sched, call)),
             Call::Gather(gather) => Box::pin(self.gather(sched, gather, call.length(sched.size))),
             Call::Scatter(scatter) => Box::pin(self.scatter(sched, scatter, call.length(sched.size))),
-            Call::Reduce(call) => Box::pin(self.reduce(sched, call)),
-            Call::Allreduce(call) => Box::pin(self.allreduce(sched, call)),
+            Call::Reduce(call) => Box::pin(self.reduce(sched, &call.op, &call.operands, Some(call.root))),
+            Call::Allreduce(call) => Box::pin(self.reduce(sched, &call.op, &call.operands, None)),
             _ => algorithms::steps(sched, call),
         }
     }

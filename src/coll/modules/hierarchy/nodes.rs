@@ -5,12 +5,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::coll::algorithms::Flat;
-use crate::coll::call::Root;
-use crate::coll::schedule::Schedule;
-use crate::datatype::Buffer;
-use crate::error::Result;
-use crate::group::{Group, Rank};
-use crate::p2p::Channel;
+use crate::coll::prelude::*;
+use crate::group::Group;
 use crate::transport::Node;
 
 /// Nodes are numbered in the order of their leaders, whose ranks in `leaders` these numbers are.
@@ -89,13 +85,14 @@ impl Hierarchy {
     }
 
     /// Moves `data` from one rank of the node to another, which may be the same.
-    pub(super) async fn hand_over(&self, sched: &Schedule<'_>, data: &Buffer, from: Rank, to: Rank) {
+    pub(super) async fn hand_over(&self, sched: &Schedule<'_>, data: &Buffer, from: Rank, to: Rank) -> Result<()> {
         let node = sched.on(&self.node, false);
         if from != to && node.rank == from {
             node.finish(node.send(data, to)).await;
         } else if from != to && node.rank == to {
             node.receive_whole(data, from).await;
         }
+        Ok(())
     }
 
     pub(super) fn place_of(&self, sched: &Schedule, root: Root) -> RootPlace {

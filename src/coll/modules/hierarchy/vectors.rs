@@ -1,15 +1,10 @@
 //! Broadcast and the reductions: each segment crosses the network once for each node, not for each rank.
 
 use super::nodes::{Hierarchy, RootPlace};
-use super::pipeline::{self, DEPTH, Stages};
+use super::pipeline::{self, DEPTH, Stage};
 use crate::coll::algorithms::scratch::{Piece, Slots};
 use crate::coll::algorithms::segments::{elements_in, part, segments};
-use crate::coll::call::{Allreduce, Broadcast, Operands, Reduce, Root};
-use crate::coll::schedule::Schedule;
-use crate::coll::tuning::NODE_SEGMENT;
-use crate::datatype::Buffer;
-use crate::error::Result;
-use crate::op::Reduction;
+use crate::coll::prelude::*;
 
 /// Scattered data is packed this much at a time.
 const PACKED_STRETCH: usize = 8 * NODE_SEGMENT;
@@ -34,8 +29,8 @@ impl Hierarchy {
             if call.root == Root::Here {
                 piece.load();
             }
-            let spreading = Spreading { hierarchy: self, bytes: &piece.bytes, root };
-            pipeline::run(sched, segment_count(&piece.bytes), &spreading).await?;
+            let work = |sched, stage, segment| self.spread(sched, stage, segment_of(&piece.bytes, segment), root);
+            pipeline::run(sched, segment_count(&piece.bytes), work).await?;
             if call.root != Root::Here {
                 piece.store();
             }
@@ -43,101 +38,53 @@ impl Hierarchy {
         Ok(())
     }
 
-    pub(super) async fn allreduce(&self, sched: &Schedule<'_>, call: &Allreduce) -> Result<()> {
-        let Allreduce { operands, op } = call;
-        let reducing = Reducing { hierarchy: self, op, operands, root: None, relay: None };
-        pipeline::run(sched, segment_count(&operands.input), &reducing).await
-    }
-
-    pub(super) async fn reduce(&self, sched: &Schedule<'_>, call: &Reduce) -> Result<()> {
-        let Reduce { operands, op, root } = call;
-        let (segments, relays) = (segment_count(&operands.input), self.leaders.is_some() && *root != Root::Here);
-        let mut scratch = Slots::new(sched);
-        scratch.reserve_like(&segment_of(&operands.input, 0), if relays { segments.min(DEPTH) } else { 0 })?;
-        let root = Some(self.place_of(sched, *root));
-        pipeline::run(
-            sched,
-            segments,
-            &Reducing { hierarchy: self, op, operands, root, relay: relays.then_some(&scratch) },
-        )
-        .await
-    }
-}
-
-struct Spreading<'a> {
-    hierarchy: &'a Hierarchy,
-    bytes: &'a Buffer,
-    root: RootPlace,
-}
-
-impl Spreading<'_> {
-    async fn in_node(&self, sched: &Schedule<'_>, segment: usize, from: Option<u32>) -> Result<()> {
-        let Some(root) = from.map(|rank| self.hierarchy.root_in_node(rank)) else { return Ok(()) };
-        self.hierarchy.within_node(sched, Broadcast { data: segment_of(self.bytes, segment), root }).await
-    }
-}
-
-/// The network is the slow part, so a root that leads its node serves that last, like the other leaders.
-impl Stages for Spreading<'_> {
-    async fn up(&self, sched: &Schedule<'_>, segment: usize) -> Result<()> {
-        self.in_node(sched, segment, self.root.within.filter(|&rank| rank > 0)).await
-    }
-
-    async fn across(&self, sched: &Schedule<'_>, segment: usize) -> Result<()> {
-        let root = self.root.among_leaders;
-        self.hierarchy.among_leaders(sched, || Broadcast { data: segment_of(self.bytes, segment), root }).await
-    }
-
-    async fn down(&self, sched: &Schedule<'_>, segment: usize) -> Result<()> {
-        self.in_node(sched, segment, matches!(self.root.within, None | Some(0)).then_some(0)).await
-    }
-}
-
-struct Reducing<'a> {
-    hierarchy: &'a Hierarchy,
-    op: &'a Reduction,
-    operands: &'a Operands,
-    /// `None` if every rank gets the result.
-    root: Option<RootPlace>,
-    /// Where a leader that has no output keeps its segments.
-    relay: Option<&'a Slots<'a>>,
-}
-
-impl Reducing<'_> {
-    /// Empty at a rank that has no part in the result.
-    fn result(&self, segment: usize) -> Buffer {
-        match self.relay {
-            Some(scratch) => scratch.like(segment % DEPTH, &segment_of(&self.operands.input, segment)),
-            None if self.operands.output.count() == 0 => Buffer::empty(),
-            None => segment_of(&self.operands.output, segment),
-        }
-    }
-}
-
-impl Stages for Reducing<'_> {
-    async fn up(&self, sched: &Schedule<'_>, segment: usize) -> Result<()> {
-        let operands = Operands { input: segment_of(&self.operands.input, segment), output: self.result(segment) };
-        let root = self.hierarchy.root_in_node(0);
-        self.hierarchy.within_node(sched, Reduce { operands, op: self.op.clone(), root }).await
-    }
-
-    async fn across(&self, sched: &Schedule<'_>, segment: usize) -> Result<()> {
-        let (operands, op) = (Operands::in_place(self.result(segment)), self.op.clone());
-        match self.root {
-            None => self.hierarchy.among_leaders(sched, || Allreduce { operands, op }).await,
-            Some(root) => {
-                self.hierarchy.among_leaders(sched, || Reduce { operands, op, root: root.among_leaders }).await
+    /// The network is the slow part, so a root that leads its node serves that last, like the other leaders.
+    async fn spread(&self, sched: Schedule<'_>, stage: Stage, data: Buffer, root: RootPlace) -> Result<()> {
+        let from = match (stage, root.within.unwrap_or(0)) {
+            (Stage::Across, _) => {
+                return self.among_leaders(&sched, || Broadcast { data, root: root.among_leaders }).await;
             }
-        }
+            (Stage::Up, from @ 1..) | (Stage::Down, from @ 0) => from,
+            _ => return Ok(()),
+        };
+        self.within_node(&sched, Broadcast { data, root: self.root_in_node(from) }).await
     }
 
-    async fn down(&self, sched: &Schedule<'_>, segment: usize) -> Result<()> {
-        let (hierarchy, data) = (self.hierarchy, self.result(segment));
-        match self.root.map(|root| root.within) {
-            None => hierarchy.within_node(sched, Broadcast { data, root: hierarchy.root_in_node(0) }).await?,
-            Some(Some(root)) => hierarchy.hand_over(sched, &data, 0, root).await,
-            Some(None) => {}
+    /// To `root`, or else to all.
+    pub(super) async fn reduce(
+        &self, sched: &Schedule<'_>, op: &Reduction, vectors: &Operands, root: Option<Root>,
+    ) -> Result<()> {
+        // A leader that has no output keeps its segments in scratch memory.
+        let (has_output, mut scratch) = (matches!(root, None | Some(Root::Here)), Slots::new(sched));
+        let (segments, relays) = (segment_count(&vectors.input), self.leaders.is_some() && !has_output);
+        scratch.reserve_like(&segment_of(&vectors.input, 0), if relays { segments.min(DEPTH) } else { 0 })?;
+        let root = root.map(|root| self.place_of(sched, root));
+        let work = |sched, stage, segment| {
+            let input = segment_of(&vectors.input, segment);
+            let output = match (has_output, relays) {
+                (true, _) => segment_of(&vectors.output, segment),
+                (_, true) => scratch.like(segment % DEPTH, &input),
+                _ => Buffer::empty(),
+            };
+            self.combine(sched, stage, Operands { input, output }, op.clone(), root)
+        };
+        pipeline::run(sched, segments, work).await
+    }
+
+    async fn combine(
+        &self, sched: Schedule<'_>, stage: Stage, operands: Operands, op: Reduction, root: Option<RootPlace>,
+    ) -> Result<()> {
+        let (leader, result) = (self.root_in_node(0), operands.output.clone());
+        match (stage, root) {
+            (Stage::Up, _) => self.within_node(&sched, Reduce { operands, op, root: leader }).await,
+            (Stage::Across, None) => {
+                self.among_leaders(&sched, || Allreduce { operands: Operands::in_place(result), op }).await
+            }
+            (Stage::Across, Some(RootPlace { among_leaders: root, .. })) => {
+                self.among_leaders(&sched, || Reduce { operands: Operands::in_place(result), op, root }).await
+            }
+            (Stage::Down, None) => self.within_node(&sched, Broadcast { data: result, root: leader }).await,
+            (Stage::Down, Some(root)) => self.hand_over(&sched, &result, 0, root.within.unwrap_or(0)).await,
         }
-        Ok(())
     }
 }

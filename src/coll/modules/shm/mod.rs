@@ -16,11 +16,7 @@ use segment::{Layout, Segment};
 
 use super::interface::CollModule;
 use crate::coll::agreement::combine;
-use crate::coll::call::{Allreduce, Call};
-use crate::coll::schedule::{Schedule, Waiting};
-use crate::coll::tuning::{CALLS_BEFORE_SHM, OVERSUBSCRIBED_CALLS_BEFORE_SHM, OVERSUBSCRIBED_RADIX, SHM_RADIX};
-use crate::error::Result;
-use crate::op::Builtin;
+use crate::coll::prelude::*;
 use crate::platform::file_server::{self, FileServer};
 use crate::platform::process;
 use crate::progress::poll_once;

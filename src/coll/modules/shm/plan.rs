@@ -4,8 +4,7 @@
 //! one, and so on. The members of the top family read each other, which saves the way down from a single root.
 
 use crate::coll::algorithms::{Tree, merges};
-use crate::coll::tuning::OVERSUBSCRIBED_RADIX;
-use crate::group::Rank;
+use crate::coll::prelude::*;
 
 /// The result, and the partial results of the largest family.
 pub const TEMPORARIES: usize = OVERSUBSCRIBED_RADIX.ilog2() as usize + 1;

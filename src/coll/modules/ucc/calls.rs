@@ -6,11 +6,8 @@ use std::ffi::c_uint;
 use tercet_sys::ucc::{ucc_coll_args_t as Arguments, ucc_coll_buffer_info_t as Data, *};
 
 use super::context::Context;
-use crate::coll::call::{Allgather, Alltoall, Blocks, Call, Operands, Root};
-use crate::datatype::{Buffer, Format, Kind, Number, Scratch};
-use crate::error::Result;
-use crate::op::{Builtin, Reduction};
-use crate::p2p::Channel;
+use crate::coll::prelude::*;
+use crate::datatype::{Format, Kind, Number, Scratch};
 
 /// Longer data stays with Tercet, whose scratch memory is bounded.
 const LONGEST: u64 = 1 << 28;

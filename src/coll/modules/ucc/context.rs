@@ -9,12 +9,10 @@ use tercet_sys::ucc::{ucc_status_t as Status, *};
 
 use super::api::{Api, VERSION};
 use crate::coll::algorithms::Flat;
-use crate::coll::call::{Allgather, Blocks};
-use crate::coll::schedule::{Failure, Schedule, Traits, Waiting};
-use crate::datatype::Buffer;
+use crate::coll::prelude::*;
+use crate::coll::schedule::{Failure, Traits};
 use crate::error;
-use crate::error::Result;
-use crate::p2p::{self, Channel, ContextId, Endpoint, Task};
+use crate::p2p::{self, ContextId, Endpoint, Task};
 use crate::platform::signals;
 use crate::progress::Service;
 use crate::sync::{Counter, ProcessLock, Shared};
@@ -24,7 +22,7 @@ const MOST_TEAMS: usize = 256;
 
 pub struct Context {
     api: Api,
-    world: ContextId,
+    pub world: ContextId,
     /// Held during every call into UCC; `None` once closed.
     open: ProcessLock<Option<Handles>>,
 }
@@ -101,10 +99,6 @@ impl Context {
         let handles =
             Handles { library: Self::start_library(&api)?, context: null_mut(), teams: BTreeMap::new(), out_of_band };
         Ok(Arc::new(Self { api, world: world.id(), open: ProcessLock::new(Some(handles)) }))
-    }
-
-    pub fn is_of(&self, world: &Channel) -> bool {
-        self.world == world.id()
     }
 
     /// Collective over the world. The lock is not held, since the exchanges make progress.

@@ -15,13 +15,10 @@ use once_cell::sync::OnceCell;
 
 use super::interface::CollModule;
 use crate::coll::agreement::combine;
-use crate::coll::call::Call;
-use crate::coll::schedule::{Schedule, Traits, Waiting};
+use crate::coll::prelude::*;
+use crate::coll::schedule::Traits;
 use crate::coll::select::suits_ucc;
-use crate::coll::tuning::PORTABLE_VECTOR;
-use crate::error::Result;
-use crate::op::Builtin;
-use crate::p2p::{Channel, Endpoint};
+use crate::p2p::Endpoint;
 use crate::progress::Service;
 use crate::{config, sync};
 
@@ -41,7 +38,7 @@ pub fn start(world: &Channel) -> Result<()> {
 /// Connects the ranks, if `team` is the world and all of them have just agreed on UCC.
 pub(in crate::coll) fn connect(team: &Channel, traits: Traits) -> Result<()> {
     let context = traits.ucc.then(|| team.endpoint().service::<Context>()).flatten();
-    context.filter(|context| context.is_of(team)).map_or(Ok(()), |context| context.connect())
+    context.filter(|context| context.world == team.id()).map_or(Ok(()), |context| context.connect())
 }
 
 /// Collective over the world, after its last collective.
