@@ -43,18 +43,18 @@ fn read_edges(count: usize, ranks: (&str, In<c_int>), (name, weights): (&str, In
     Ok(Edges { ranks: ranks.1.slice(ranks.0, count)?.to_vec(), weights })
 }
 
-/// Copies as many of the values as there is room for.
-fn give_first(room: usize, argument: &str, out: Out<c_int>, values: &[i32]) -> Result<()> {
-    out.fill(argument, values.iter().copied().take(room))
+/// Copies as many of the values as fit.
+fn give_first(capacity: usize, argument: &str, out: Out<c_int>, values: &[i32]) -> Result<()> {
+    out.fill(argument, values.iter().copied().take(capacity))
 }
 
 fn give_edges(
-    room: usize, edges: &Edges, ranks: (&str, Out<c_int>), (name, weights): (&str, Out<c_int>),
+    capacity: usize, edges: &Edges, ranks: (&str, Out<c_int>), (name, weights): (&str, Out<c_int>),
 ) -> Result<()> {
-    give_first(room, ranks.0, ranks.1, &edges.ranks)?;
+    give_first(capacity, ranks.0, ranks.1, &edges.ranks)?;
     match &edges.weights {
         Some(values) if ![MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY].contains(&weights.address()) => {
-            give_first(room, name, weights, values)
+            give_first(capacity, name, weights, values)
         }
         _ => Ok(()),
     }

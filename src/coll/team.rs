@@ -16,7 +16,7 @@ use crate::sync::{Counter, Lock, Shared};
 /// Internal tags below this one are free for other modules.
 const AGREEMENT_TAG: i32 = 1 << 16;
 /// Unit tests come round all the time.
-const TAGS_PER_ORDER: u64 = if cfg!(test) { 8 } else { 1 << 27 };
+const TAGS_PER_ORDER: u64 = if cfg!(test) { 12 } else { 1 << 27 };
 
 /// One rank's arguments to a collective operation, which can be run any number of times.
 ///

@@ -53,7 +53,7 @@ impl Modules {
             length > longest || length == PROBE_BYTES
         });
         if is_long || sched.hierarchical || sched.traits.ucc {
-            self.offer(*sched, collective.call(), is_long).await?;
+            self.dispatch(*sched, collective.call(), is_long).await?;
         } else {
             collective.run(sched).await?;
         }
@@ -64,7 +64,7 @@ impl Modules {
     }
 
     #[inline(never)]
-    fn offer<'a>(&'a self, mut sched: Schedule<'a>, call: Call<'a>, is_long: bool) -> Steps<'a> {
+    fn dispatch<'a>(&'a self, mut sched: Schedule<'a>, call: Call<'a>, is_long: bool) -> Steps<'a> {
         let hierarchy = move |sched: &Schedule| self.hierarchy().filter(|hierarchy| hierarchy.takes(sched, call));
         Box::pin(async move {
             if is_long {

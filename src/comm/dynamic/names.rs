@@ -42,11 +42,11 @@ impl Names {
     /// The port that `job` itself published for `service`, or else the one published last.
     pub fn look_up(job: u64, service: &str) -> Result<String> {
         let notices = Notice::read_all(&title(service)).map_err(|cause| Error::from_os("look for names", &cause))?;
-        let offers = notices.iter().filter_map(|text| {
+        let entries = notices.iter().filter_map(|text| {
             let (publisher, rest) = str::from_utf8(text).ok()?.split_once('\0')?;
             Some((publisher.parse::<u64>().ok()?, rest.strip_prefix(service)?.strip_prefix('\0')?))
         });
-        let best = offers.min_by_key(|&(publisher, _)| publisher != job);
+        let best = entries.min_by_key(|&(publisher, _)| publisher != job);
         best.map(|(_, port)| port.into()).ok_or_else(|| error!(Name, "nobody has published \"{service}\""))
     }
 }
