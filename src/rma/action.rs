@@ -142,7 +142,7 @@ impl Action {
                 // SAFETY: both buffers hold that much, and compare-and-swap's operand twice its target.
                 unsafe { self.apply(from, to, bytes) }
             }
-            _ if self.has_padding() => {
+            _ if self.has_padding() || operand.datatype().splits_elements() => {
                 let mut packed = target.to_vec();
                 // SAFETY: the operand is no longer than the target.
                 unsafe { self.apply(operand.to_vec().as_ptr(), packed.as_mut_ptr(), operand.bytes()) };

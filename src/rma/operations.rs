@@ -172,7 +172,7 @@ impl Window {
 fn common_element(origin: &Datatype, target: &Datatype, op: Builtin) -> Option<Predefined> {
     let (own, element) = (origin.basic()?, target.basic()?);
     // One type may have several names, such as MPI_LONG and MPI_INT64_T.
-    let alike = (own == element || own.kind() == element.kind()) && !origin.splits_elements();
+    let alike = own == element || own.kind() == element.kind();
     (alike && op::packed_kernel(op, element).is_some()).then_some(element)
 }
 
