@@ -1,5 +1,17 @@
 ! ranks: 2. Arrays of default integers, pairs and logicals, and with 8-byte ones the values that need them.
 ! abis: standard
+! One file may use all three interfaces.
+module with_f08
+  use mpi_f08
+contains
+  subroutine wait_for_nothing
+    type(MPI_Request) :: requests(1)
+    requests = MPI_REQUEST_NULL
+    call MPI_Waitall(1, requests, MPI_STATUSES_IGNORE)
+    if (MPI_STATUSES_IGNORE(1)%MPI_TAG /= 0) error stop 'MPI_STATUSES_IGNORE was written'
+  end subroutine
+end module
+
 module with_header
 contains
   logical function sizes_are_right()
@@ -16,6 +28,7 @@ contains
 end module
 
 program fortran_integers
+  use with_f08, only: wait_for_nothing
   use with_header
   use mpi
   implicit none
@@ -24,6 +37,7 @@ program fortran_integers
   call MPI_Init(e)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
   call check(sizes_are_right(), 'MPI_SIZEOF of mpif.h')
+  call wait_for_nothing
   call reductions
   call groups_and_graphs
   call datatypes

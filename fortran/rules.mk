@@ -23,7 +23,7 @@ $(fortran_sources): $(GENERATOR) include/mpi.h
 
 # gfortran leaves a module file alone if it would not change. `compiler` tells mpifort whose they are.
 $(addprefix build/fortran/,mpi.mod mpi_f08.mod mpi_f08_types.mod compiler) &: build/fortran/mpi.f90
-	$(FC) -Wall -Werror -fsyntax-only -J$(@D) $<
+	$(FC) -cpp -Wall -Werror -fsyntax-only -J$(@D) $<
 	@$(FC) -dumpversion >$(@D)/compiler
 	@touch $(@D)/*.mod
 

@@ -82,8 +82,20 @@ void mpi_i8_size_of_element(struct descriptor *array, Wide *size, Wide *ierror) 
     report_wide(call.error, ierror);
 }
 
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+void mpi_i8_copy_attribute(Wide *object, Wide *keyval, void *state, Wide *in, Wide *out, Wide *flag, Wide *ierror) {
+    *out = *in, *flag = true, *ierror = MPI_SUCCESS;
+}
+
+void mpi_i8_copy_no_attribute(Wide *object, Wide *keyval, void *state, Wide *in, Wide *out, Wide *flag, Wide *ierror) {
+    *flag = false, *ierror = MPI_SUCCESS;
+}
+
+void mpi_i8_delete_no_attribute(Wide *object, Wide *keyval, Wide *value, void *state, Wide *ierror) { *ierror = MPI_SUCCESS; }
+
 #define SIZE_IS(bytes) \
-    void mpi_i8_size_is_##bytes(__attribute__((unused)) void *variable, Wide *size, Wide *ierror) { \
+    void mpi_i8_size_is_##bytes(void *variable, Wide *size, Wide *ierror) { \
         *size = bytes; \
         report_wide(MPI_SUCCESS, ierror); \
     }

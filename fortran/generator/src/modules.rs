@@ -126,10 +126,12 @@ fn f08_declarations(handles: &[&Constant]) -> String {
     }
     text += "logical, parameter :: MPI_SUBARRAYS_SUPPORTED = .true., MPI_ASYNC_PROTECTS_NONBLOCKING = .true.\n";
     for (name, _, [type_name, shape]) in SENTINELS {
-        // Flang fails on a character variable that has the name of a common block in the same file.
-        let underscores = if type_name.starts_with("character") { "__" } else { "_" };
-        let symbol = format!("mpi_fortran_{}{underscores}", name.to_lowercase());
-        text += &format!("{type_name}, target, bind(C, name=\"{symbol}\") :: MPI_{name}{shape}\n");
+        let block = format!("mpi_fortran_{}", name.to_lowercase());
+        // Flang fails on a binding label that is also a common block's, in a file that uses `mpi` too.
+        text += &format!(
+            "#ifdef __flang__\n{type_name}, target :: MPI_{name}{shape}\ncommon /{block}/ MPI_{name}\n#else\n\
+             {type_name}, target, bind(C, name=\"{block}_\") :: MPI_{name}{shape}\n#endif\n"
+        );
     }
     text
 }

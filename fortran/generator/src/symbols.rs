@@ -93,7 +93,8 @@ pub fn of_modules(abi: Abi) -> String {
     text
 }
 
-fn predefined_callbacks(abi: Abi) -> String {
+/// Each predefined callback's function in the glue, and its name.
+fn callbacks() -> Vec<(&'static str, String)> {
     let mut callbacks = vec![
         ("copy_narrow_attribute", "mpi_dup_fn".to_string()),
         ("copy_no_attribute", "mpi_null_copy_fn".to_string()),
@@ -106,11 +107,15 @@ fn predefined_callbacks(abi: Abi) -> String {
         callbacks.push(("copy_no_attribute", format!("mpi_{kind}_null_copy_fn")));
         callbacks.push(("delete_no_attribute", format!("mpi_{kind}_null_delete_fn")));
     }
+    callbacks
+}
+
+fn predefined_callbacks(abi: Abi) -> String {
     let names = |name: &str| {
         let in_module = (abi != Abi::Standard).then(|| format!("__mpi_f08_callbacks_MOD_{name}"));
         spellings(name).into_iter().chain(in_module).collect::<Vec<_>>()
     };
-    callbacks.iter().map(|(function, name)| aliases(function, &names(name))).collect()
+    callbacks().iter().map(|(function, name)| aliases(function, &names(name))).collect()
 }
 
 /// The operators `==` and `/=` on handles.
@@ -152,8 +157,10 @@ fn own_size_queries() -> impl Iterator<Item = (String, Vec<String>)> {
 pub fn of_wide_modules() -> Vec<(String, Vec<String>)> {
     let operator = |op| HANDLES.iter().flat_map(|handle| spellings(&format!("mpi_{handle}_{op}"))).collect();
     let operators = [("handles_are_equal".to_string(), operator("eq")), ("handles_differ".to_string(), operator("ne"))];
-    let own = own_size_queries().chain(operators).map(|(function, names)| (format!("mpi_i8_{function}"), names));
-    own.chain([("mpi_comm_dup_fn_".to_string(), spellings("mpi_dup_fn").to_vec())]).collect()
+    let callbacks = callbacks().into_iter().filter(|(function, _)| function.ends_with("_attribute"));
+    let callbacks = callbacks.map(|(function, name)| (function.replace("_narrow", ""), spellings(&name).to_vec()));
+    let all = own_size_queries().chain(operators).chain(callbacks);
+    all.map(|(function, names)| (format!("mpi_i8_{function}"), names)).collect()
 }
 
 /// The procedures behind `MPI_Sizeof`, which the families have one of for each type.

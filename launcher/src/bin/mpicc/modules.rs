@@ -70,7 +70,7 @@ fn cache() -> io::Result<PathBuf> {
 fn build(compiler: &[OsString], source: &Path, folder: &Path) -> io::Result<()> {
     let draft = folder.with_extension(std::process::id().to_string());
     fs::create_dir_all(&draft).map_err(|cause| io::Error::other(format!("{}: {cause}", draft.display())))?;
-    let compiled = command(compiler).args(["-fsyntax-only", "-J"]).arg(&draft).arg(source).output();
+    let compiled = command(compiler).args(["-cpp", "-fsyntax-only", "-J"]).arg(&draft).arg(source).output();
     let outcome = compiled.and_then(|Output { status, stderr, .. }| match status.success() {
         true => fs::rename(&draft, folder).or_else(|cause| if folder.is_dir() { Ok(()) } else { Err(cause) }),
         false => Err(io::Error::other(String::from_utf8_lossy(&stderr).lines().next().unwrap_or("it failed"))),
