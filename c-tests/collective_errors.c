@@ -48,6 +48,25 @@ static void mismatched_lengths(void) {
     CHECK_EQ(out[size], -1);
 }
 
+static void never_called(void *a, void *b, int *count, MPI_Datatype *datatype) {
+    FAIL("an operation on %d elements at %p and %p of %p", *count, a, b, (void *)datatype);
+}
+
+static void nothing_needs_no_buffer(void) {
+    MPI_Op ops[] = {MPI_SUM, MPI_OP_NULL};
+    MPI_Op_create(never_called, 0, &ops[1]);
+    for (int i = 0; i < COUNT(ops); i++) {
+        CHECK_ERROR(MPI_Allreduce(NULL, NULL, 0, MPI_DOUBLE, ops[i], WORLD), MPI_SUCCESS);
+        CHECK_ERROR(MPI_Reduce(NULL, NULL, 0, MPI_DOUBLE, ops[i], size - 1, WORLD), MPI_SUCCESS);
+        CHECK_ERROR(MPI_Reduce_scatter_block(NULL, NULL, 0, MPI_DOUBLE, ops[i], WORLD), MPI_SUCCESS);
+        CHECK_ERROR(MPI_Exscan(NULL, NULL, 0, MPI_DOUBLE, ops[i], WORLD), MPI_SUCCESS);
+    }
+    CHECK_ERROR(MPI_Bcast(NULL, 0, MPI_INT, 0, WORLD), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Allgather(NULL, 0, MPI_INT, NULL, 0, MPI_INT, WORLD), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, NULL, 0, MPI_INT, WORLD), MPI_SUCCESS);
+    MPI_Op_free(&ops[1]);
+}
+
 int main(int argc, char **argv) {
     int total = 1;
     MPI_Init(&argc, &argv);
@@ -55,6 +74,7 @@ int main(int argc, char **argv) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     bad_arguments();
     own_block_aliased();
+    nothing_needs_no_buffer();
     mismatched_lengths();
     CHECK_ERROR(MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_INT, MPI_SUM, WORLD), MPI_SUCCESS);
     CHECK_EQ(total, size);

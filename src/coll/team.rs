@@ -34,8 +34,8 @@ macro_rules! compile {
         impl Collective for $collective {
             #[inline(never)]
             fn run_now(&self, team: &Team) -> Result<()> {
-                // Each ends before the next begins, so their tags may come round.
-                let tag = Order::Blocking.tag(team.0.rounds[Order::Blocking as usize].add(1));
+                // Each ends before the next begins, so their tags may come round. Counting down does so at once.
+                let tag = Order::Blocking.tag(team.0.rounds[Order::Blocking as usize].subtract(1));
                 team.endpoint().block_on(team.perform(self, tag, Waiting::Blocks))
             }
 

@@ -1,5 +1,7 @@
 //! Splitting a communicator by what its processes share.
 
+use rustc_hash::FxHashSet;
+
 pub use super::hints::RESOURCE_KEY;
 use super::{Communicator, ProcessSet};
 use crate::coll::plain;
@@ -80,9 +82,10 @@ impl Communicator {
         }))
     }
 
-    /// The first rank on this process's node.
+    /// The number of this process's node. Its first rank would do too, but could overflow a colour in `colour_of`.
     fn node_colour(&self) -> i32 {
-        self.group().iter().position(|peer| self.endpoint().is_local(peer)).unwrap_or_default() as i32
+        let before = self.group().iter().take_while(|&peer| !self.endpoint().is_local(peer));
+        before.map(|peer| self.endpoint().node_of(peer)).collect::<FxHashSet<_>>().len() as i32
     }
 
     /// Tells an instance from the others, on all nodes.

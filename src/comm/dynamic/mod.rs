@@ -46,7 +46,8 @@ impl Communicator {
     /// Returns once all members have come here, and nothing more travels between them on this communicator.
     pub fn disconnect(&self) -> Result<()> {
         self.channel().finish_sends();
-        self.team().run(&coll::Barrier)
+        // In the order of the teardown, which stands in for a member that finalizes without disconnecting.
+        self.endpoint().block_on(coll::barrier(self.team().begin()))
     }
 
     /// Joins through the connection that `dial` makes on `root`, which has swapped the introductions by then.

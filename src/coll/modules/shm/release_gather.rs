@@ -7,8 +7,10 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::fence;
 
+use crossbeam_utils::CachePadded;
+
 use super::plan::{Formula, Operand, Plan, Step, TEMPORARIES};
-use super::segment::{DISPUTED, SLOT_DATA_BYTES, Segment, Slot};
+use super::segment::{DISPUTED, SLOT_BYTES, Segment, Slot};
 use crate::boot::stall::Role;
 use crate::coll::algorithms::segments::{segments, share};
 use crate::coll::prelude::*;
@@ -27,7 +29,7 @@ const REFRESH_PERIOD: u64 = 1 << 10;
 /// One period before those bits come round, so that tests get there.
 const FIRST_EPOCH: u64 = (1 << 16) - REFRESH_PERIOD;
 
-type Temporaries = MaybeUninit<[[u8; SLOT_DATA_BYTES]; TEMPORARIES]>;
+type Temporaries = MaybeUninit<[[u8; SLOT_BYTES]; TEMPORARIES]>;
 
 pub struct Reducing<'a> {
     pub kernel: Kernel,
@@ -123,7 +125,7 @@ impl ReleaseGather {
     #[inline(never)]
     fn reduce_in_slices(&self, sched: &Schedule, &Reducing { kernel, element, operands }: &Reducing) -> bool {
         let (Operands { input, output }, result) = (operands, self.segment.stage(sched.size));
-        let mut temporaries = Temporaries::uninit();
+        let mut temporaries = CachePadded::new(Temporaries::uninit());
         let temporaries = temporaries.as_mut_ptr().cast::<u8>();
         for range in segments(input.bytes() / element, self.segment.layout().stage_bytes / element) {
             let (offset, bytes) = (range.start * element, range.len() * element);
@@ -141,12 +143,12 @@ impl ReleaseGather {
                 if !self.epoch(sched, input.bytes(), None) {
                     return false;
                 }
-                for block in segments(own.len(), (SLOT_DATA_BYTES & !63) / element) {
+                for block in segments(own.len(), SLOT_BYTES / element) {
                     let start = (own.start + block.start) * element;
                     combine(&self.plan.top.steps, kernel, block.len(), |place| match place {
                         Operand::Of(rank) => operand(rank).add(start),
                         Operand::Temporary(0) => result.add(start),
-                        Operand::Temporary(index) => temporaries.add(index * SLOT_DATA_BYTES),
+                        Operand::Temporary(index) => temporaries.add(index * SLOT_BYTES),
                     });
                 }
                 self.epoch(sched, input.bytes(), None);
@@ -200,7 +202,7 @@ impl Epoch<'_> {
         let Some(&Reducing { kernel, element, .. }) = reducing.filter(|_| self.agreed) else { return };
         let place = |operand| match operand {
             Operand::Of(rank) => segment.gather(number, rank).data(),
-            Operand::Temporary(index) => temporaries.wrapping_add(index * SLOT_DATA_BYTES),
+            Operand::Temporary(index) => temporaries.wrapping_add(index * SLOT_BYTES),
         };
         // SAFETY: all have been published or worked out, and hold as many bytes.
         unsafe { combine(&formula.steps, kernel, self.bytes / element, place) };

@@ -11,10 +11,9 @@ use memmap2::MmapRaw;
 use crate::group::Rank;
 use crate::platform::memory_file::MemoryFile;
 
-const SLOT_BYTES: usize = 2048;
+pub const SLOT_BYTES: usize = 2048;
 /// Two ranks keep all their slots in one cache line, so that the trip that brings one rank's takes the other's back.
 const PAIR_SLOT_BYTES: usize = 16;
-pub const SLOT_DATA_BYTES: usize = SLOT_BYTES - size_of::<AtomicU64>();
 /// Processors fetch cache lines in pairs.
 const LINE_PAIR: usize = 128;
 const ALL_STAGES_BYTES: usize = 2 << 20;
