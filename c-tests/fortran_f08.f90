@@ -115,14 +115,14 @@ contains
   end subroutine
 
   subroutine memory
-    integer, pointer :: room(:)
+    integer, pointer :: cells(:)
     type(c_ptr) :: address, detached
     integer :: bytes
     call MPI_Alloc_mem(4000_MPI_ADDRESS_KIND, MPI_INFO_NULL, address)
-    call c_f_pointer(address, room, [1000])
-    call MPI_Buffer_attach(room, 4000)
+    call c_f_pointer(address, cells, [1000])
+    call MPI_Buffer_attach(cells, 4000)
     call MPI_Buffer_detach(detached, bytes)
     call check(c_associated(detached, address) .and. bytes == 4000, 'MPI_Buffer_detach gives the address')
-    call MPI_Free_mem(room)
+    call MPI_Free_mem(cells)
   end subroutine
 end program
