@@ -46,8 +46,7 @@ impl Communicator {
     /// Returns once all members have come here, and nothing more travels between them on this communicator.
     pub fn disconnect(&self) -> Result<()> {
         self.channel().finish_sends();
-        // In the order of the teardown, which stands in for a member that finalizes without disconnecting.
-        self.endpoint().block_on(coll::barrier(self.team().begin()))
+        self.team().run(&coll::Barrier)
     }
 
     /// Joins through the connection that `dial` makes on `root`, which has swapped the introductions by then.

@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, c_uint};
 use std::mem::ManuallyDrop;
-use std::ops::Deref;
 
 use tercet_sys::ucc::{Library, UCC_OK, ucc_status_t};
 
@@ -14,30 +13,18 @@ use crate::{config, ensure, error};
 pub const VERSION: (c_uint, c_uint) = (1, 2);
 
 /// The library stays loaded, as the UCX beneath it has to.
-pub struct Api(ManuallyDrop<Library>);
-
-impl Deref for Api {
-    type Target = Library;
-
-    fn deref(&self) -> &Library {
-        &self.0
-    }
+pub fn load() -> Result<ManuallyDrop<Library>> {
+    // SAFETY: libucc's initialisers have no preconditions.
+    let library = signals::keeping_handlers(|| unsafe { Library::new(config::UCC_LIBRARY.text()) });
+    library.map(ManuallyDrop::new).map_err(|cause| {
+        let cure = "install UCC on every node (conda-forge: ucc), or name its libucc in TERCET_UCC_LIBRARY";
+        error!(Other, "TERCET_UCC is on, but {cause}; {cure}")
+    })
 }
 
-impl Api {
-    pub fn load() -> Result<Self> {
-        // SAFETY: libucc's initialisers have no preconditions.
-        let library = signals::keeping_handlers(|| unsafe { Library::new(config::UCC_LIBRARY.text()) });
-        library.map(|library| Self(ManuallyDrop::new(library))).map_err(|cause| {
-            let cure = "install UCC on every node (conda-forge: ucc), or name its libucc in TERCET_UCC_LIBRARY";
-            error!(Other, "TERCET_UCC is on, but {cause}; {cure}")
-        })
-    }
-
-    pub fn check(&self, action: &str, status: ucc_status_t) -> Result<()> {
-        // SAFETY: it returns a static string for any number.
-        let why = || unsafe { CStr::from_ptr(self.ucc_status_string(status)) }.to_string_lossy().to_lowercase();
-        ensure!(status == UCC_OK, Other, "UCC cannot {action}: {}", why());
-        Ok(())
-    }
+pub fn check(api: &Library, action: &str, status: ucc_status_t) -> Result<()> {
+    // SAFETY: it returns a static string for any number.
+    let why = || unsafe { CStr::from_ptr(api.ucc_status_string(status)) }.to_string_lossy().to_lowercase();
+    ensure!(status == UCC_OK, Other, "UCC cannot {action}: {}", why());
+    Ok(())
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use tercet_sys::ucc::{ucc_status_t as Status, *};
 
-use super::api::{Api, VERSION};
+use super::api::{self, VERSION, check};
 use crate::coll::algorithms::Flat;
 use crate::coll::prelude::*;
 use crate::coll::schedule::{Failure, Traits};
@@ -21,7 +22,7 @@ use crate::sync::{Counter, ProcessLock, Shared};
 const MOST_TEAMS: usize = 256;
 
 pub struct Context {
-    api: Api,
+    api: ManuallyDrop<Library>,
     pub world: ContextId,
     /// Held during every call into UCC; `None` once closed.
     open: ProcessLock<Option<Handles>>,
@@ -93,7 +94,7 @@ unsafe extern "C" fn free_exchange(request: *mut c_void) -> Status {
 
 impl Context {
     pub fn open(world: &Channel) -> Result<Arc<Self>> {
-        let api = Api::load()?;
+        let api = api::load()?;
         let channel = Channel::open(world.endpoint(), world.id().child("ucc"), world.rank(), world.addressed().clone());
         let out_of_band = Box::new(Shared::new(OutOfBand { channel, exchanges: Counter::default() }));
         let handles =
@@ -118,15 +119,15 @@ impl Context {
         let (api, mut settings, mut context) = (&self.api, null_mut(), null_mut());
         // SAFETY: the library is live, and the settings are used before their release.
         unsafe {
-            api.check("read its settings", (api.ucc_context_config_read)(library, null(), &mut settings))?;
-            let status = (api.ucc_context_create)(library, &parameters, settings, &mut context);
-            (api.ucc_context_config_release)(settings);
-            api.check("connect the ranks", status)?;
+            check(api, "read its settings", api.ucc_context_config_read(library, null(), &mut settings))?;
+            let status = api.ucc_context_create(library, &parameters, settings, &mut context);
+            api.ucc_context_config_release(settings);
+            check(api, "connect the ranks", status)?;
         }
         self.with(|handles| handles.context = context)
     }
 
-    fn start_library(api: &Api) -> Result<ucc_lib_h> {
+    fn start_library(api: &Library) -> Result<ucc_lib_h> {
         let parameters = ucc_lib_params_t {
             mask: UCC_LIB_PARAM_FIELD_THREAD_MODE.into(),
             thread_mode: UCC_THREAD_SINGLE,
@@ -135,10 +136,10 @@ impl Context {
         let (mut settings, mut library) = (null_mut(), null_mut());
         // SAFETY: the settings are used before their release.
         signals::keeping_handlers(|| unsafe {
-            api.check("read its settings", (api.ucc_lib_config_read)(null(), null(), &mut settings))?;
-            let status = (api.ucc_init_version)(VERSION.0, VERSION.1, &parameters, settings, &mut library);
-            (api.ucc_lib_config_release)(settings);
-            api.check("start", status).map(|()| library)
+            check(api, "read its settings", api.ucc_lib_config_read(null(), null(), &mut settings))?;
+            let status = api.ucc_init_version(VERSION.0, VERSION.1, &parameters, settings, &mut library);
+            api.ucc_lib_config_release(settings);
+            check(api, "start", status).map(|()| library)
         })
     }
 
@@ -150,9 +151,9 @@ impl Context {
         // SAFETY: each is live, and nothing that was made from it is left.
         unsafe {
             if !handles.context.is_null() {
-                self.api.check("end", (self.api.ucc_context_destroy)(handles.context))?;
+                check(&self.api, "end", self.api.ucc_context_destroy(handles.context))?;
             }
-            self.api.check("end", (self.api.ucc_finalize)(handles.library))
+            check(&self.api, "end", self.api.ucc_finalize(handles.library))
         }
     }
 
@@ -176,12 +177,12 @@ impl Context {
         let mut made = null_mut();
         // SAFETY: the context is live, and the list of ranks is kept as long as the team.
         let post = |handles: &mut Handles| unsafe {
-            (self.api.ucc_team_create_post)(&mut handles.context, 1, &parameters, &mut made)
+            self.api.ucc_team_create_post(&mut handles.context, 1, &parameters, &mut made)
         };
-        self.api.check("make a team", self.with(post)?)?;
+        check(&self.api, "make a team", self.with(post)?)?;
         // SAFETY: the team is being made.
-        let test = || unsafe { (self.api.ucc_team_create_test)(made) };
-        self.api.check("make a team", self.wait(team.endpoint(), test)?)?;
+        let test = || unsafe { self.api.ucc_team_create_test(made) };
+        check(&self.api, "make a team", self.wait(team.endpoint(), test)?)?;
         self.with(|handles| drop(handles.teams.insert(team.id().0, (made, ranks))))
     }
 
@@ -197,8 +198,8 @@ impl Context {
     fn destroy(&self, context: ucc_context_h, team: ucc_team_h) {
         // SAFETY: both are live, and every collective of the team has ended, since all of them block.
         unsafe {
-            while (self.api.ucc_team_destroy)(team) == UCC_INPROGRESS {
-                (self.api.ucc_context_progress)(context);
+            while self.api.ucc_team_destroy(team) == UCC_INPROGRESS {
+                self.api.ucc_context_progress(context);
             }
         }
     }
@@ -211,16 +212,16 @@ impl Context {
         let (api, id, mut request) = (&self.api, team.id().0, null_mut());
         // SAFETY: the team is live, and a request until it is finalised.
         unsafe {
-            match self.with(|handles| (api.ucc_collective_init)(&mut arguments, &mut request, handles.teams[&id].0))? {
+            match self.with(|handles| api.ucc_collective_init(&mut arguments, &mut request, handles.teams[&id].0))? {
                 UCC_ERR_NOT_SUPPORTED | UCC_ERR_NOT_IMPLEMENTED => return Ok(false),
-                status => api.check("prepare the collective", status)?,
+                status => check(api, "prepare the collective", status)?,
             }
-            let mut status = self.with(|_| (api.ucc_collective_post)(request))?;
+            let mut status = self.with(|_| api.ucc_collective_post(request))?;
             if status >= UCC_OK {
                 status = self.wait(team.endpoint(), || (&raw const (*request).status).read_volatile())?;
             }
-            self.with(|_| (api.ucc_collective_finalize)(request))?;
-            api.check("run the collective", status).map(|()| true)
+            self.with(|_| api.ucc_collective_finalize(request))?;
+            check(api, "run the collective", status).map(|()| true)
         }
     }
 
@@ -245,7 +246,7 @@ impl Service for Context {
     fn poll(&self) -> bool {
         if let Some(handles) = self.open.lock().as_ref().filter(|handles| !handles.context.is_null()) {
             // SAFETY: the context is live.
-            unsafe { (self.api.ucc_context_progress)(handles.context) };
+            unsafe { self.api.ucc_context_progress(handles.context) };
         }
         false
     }

@@ -24,7 +24,7 @@ use crate::{config, sync};
 
 /// Whether the library can be loaded here.
 pub fn is_installed() -> bool {
-    api::Api::load().is_ok()
+    api::load().is_ok()
 }
 
 /// Waits for nobody, since other ranks may have UCC off.
