@@ -10,6 +10,8 @@ pub enum Kind {
     Count,
     /// A whole number that may end in `K`, `M` or `G`.
     Bytes,
+    /// One of these words, read with [`Setting::choice`].
+    Choice(&'static [&'static str]),
     /// Free text, read with [`Setting::text`].
     Text,
 }
@@ -25,11 +27,11 @@ pub struct Setting {
 const UNREAD: u64 = u64::MAX;
 
 macro_rules! settings {
-    ($($name:ident: $kind:ident = $default:literal, $help:literal;)*) => {
+    ($($name:ident: $kind:ident $(($($word:literal),*))? = $default:literal, $help:literal;)*) => {
         $(#[doc = $help]
         pub static $name: Setting = Setting {
             name: concat!("TERCET_", stringify!($name)),
-            kind: Kind::$kind,
+            kind: Kind::$kind $((&[$($word),*]))?,
             default: $default,
             help: $help,
             value: AtomicU64::new(UNREAD),
@@ -42,6 +44,10 @@ settings! {
     EAGER_LIMIT: Bytes = "64K", "The largest message that is sent without waiting for its receive.";
     UNEXPECTED_BUDGET: Bytes = "8M", "Memory for messages that came before their receives. Past it, senders wait.";
     SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
+    PROTOCOL: Choice("auto", "eager", "pipeline", "single-copy") = "auto",
+        "How messages travel: eager, or after their receive by pipeline or single-copy. See `tercet info`.";
+    CPU_PROFILE: Choice("auto", "amd", "xeon", "generic") = "auto",
+        "Which processors the copies through shared memory are tuned for: amd, xeon or generic.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
     CROWDING: Switch = "on", "Where ranks outnumber cores, never spin, and take few steps.";
     ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
@@ -78,6 +84,7 @@ impl Kind {
                 "0" | "off" | "no" | "false" => Some(0),
                 _ => None,
             },
+            Kind::Choice(words) => (0..).zip(words).find(|(_, word)| **word == text).map(|(number, _)| number),
             Kind::Count => text.parse().ok(),
             Kind::Bytes => {
                 let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
@@ -93,12 +100,13 @@ impl Kind {
         }
     }
 
-    fn expectation(self) -> &'static str {
+    fn expectation(self) -> String {
         match self {
-            Kind::Switch => "on or off",
-            Kind::Count => "a whole number",
-            Kind::Bytes => "a size such as 4096, 64K or 8M",
-            Kind::Text => "text",
+            Kind::Switch => "on or off".into(),
+            Kind::Count => "a whole number".into(),
+            Kind::Bytes => "a size such as 4096, 64K or 8M".into(),
+            Kind::Choice(words) => format!("one of {}", words.join(", ")),
+            Kind::Text => "text".into(),
         }
     }
 }
@@ -115,6 +123,10 @@ impl Setting {
     #[inline]
     pub fn is_on(&self) -> bool {
         self.get() != 0
+    }
+
+    pub fn choice(&self) -> &'static str {
+        if let Kind::Choice(words) = self.kind { words[self.get() as usize] } else { self.default }
     }
 
     /// Overrides the environment.

@@ -14,10 +14,13 @@ pub mod memory;
 pub mod object;
 pub mod op;
 pub mod p2p;
+pub mod peers;
 pub mod platform;
 pub mod progress;
 pub mod request;
 pub mod rma;
+#[cfg(test)]
+mod simulator;
 pub mod sync;
 pub mod tool;
 pub mod transport;

@@ -16,7 +16,9 @@ pub extern "C-unwind" fn PMPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr:
     on_engine("MPI_Alloc_mem", |mpi| {
         baseptr.check("baseptr")?;
         let (bytes, alignment) = (length_of("size", size)?, tercet::rma::alignment(&read_info(info)?)?);
-        baseptr.cast::<usize>().set("baseptr", ALLOCATIONS.insert(mpi.endpoint.heap.allocate(bytes, alignment)?))
+        baseptr
+            .cast::<usize>()
+            .set("baseptr", ALLOCATIONS.insert(mpi.endpoint.transports().heap.allocate(bytes, alignment)?))
     })
 }
 

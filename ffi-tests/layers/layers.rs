@@ -24,10 +24,7 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// Folders that do not follow the rules yet.
-const EXCEPTED: &[&[&str]] = &[
-    // Messages.
-    &["p2p", "progress", "request", "sync", "transport"],
-];
+const EXCEPTED: &[&[&str]] = &[];
 
 type Name = Vec<String>;
 type Graph = BTreeMap<Name, BTreeSet<Name>>;

@@ -1,20 +1,22 @@
-//! Runs the engine's own `ring.rs`, `shuttle.rs`, `pallets.rs` and `bell.rs` under loom, through every interleaving and reordering.
+//! Runs the engine's own rings, fastboxes, eager cells and doorbells under loom, through every interleaving and reordering.
+#![allow(dead_code)]
 
-#[path = "../../src/transport/bell.rs"]
-#[allow(dead_code)]
-mod bell;
-#[path = "../../src/transport/pallets.rs"]
-#[allow(dead_code)]
-mod pallets;
-#[path = "../../src/transport/processor.rs"]
-#[allow(dead_code)]
-mod processor;
-#[path = "../../src/transport/ring.rs"]
-#[allow(dead_code)]
+#[path = "../../src/transport/shm/doorbell.rs"]
+mod doorbell;
+#[path = "../../src/transport/shm/eager_cells.rs"]
+mod eager_cells;
+#[path = "../../src/transport/shm/fastbox.rs"]
+mod fastbox;
+#[path = "../../src/transport/packet.rs"]
+mod packet;
+#[path = "../../src/transport/shm/ring.rs"]
 mod ring;
-#[path = "../../src/transport/shuttle.rs"]
-#[allow(dead_code)]
-mod shuttle;
+#[path = "../../src/transport/shm/slot.rs"]
+mod slot;
+
+mod transport {
+    pub(crate) use crate::packet;
+}
 
 mod primitives {
     pub use loom::cell::UnsafeCell;
@@ -24,14 +26,17 @@ mod primitives {
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use bell::Bell;
+use doorbell::Doorbell;
+use eager_cells::{EagerCells, Ledger};
+use fastbox::Fastbox;
 use loom::sync::atomic::{AtomicBool, fence};
 use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread;
-use pallets::{Ledger, Pallets};
+use packet::Label;
 use primitives::*;
-use ring::{Label, Reader, Ring, Slot, Writer};
-use shuttle::Shuttle;
+use ring::{Reader, Ring, Writer};
+use slot::Slot;
+use tercet::platform;
 
 fn check(preemptions: usize, model: fn()) {
     let mut builder = loom::model::Builder::new();
@@ -39,21 +44,21 @@ fn check(preemptions: usize, model: fn()) {
     builder.check(model);
 }
 
-/// A door's bell and futex. A lost wake-up leaves a thread asleep, which loom reports as a deadlock.
-struct Door {
-    bell: Bell,
+/// A control block's doorbell and futex. A lost wake-up leaves a thread asleep, which loom reports as a deadlock.
+struct ControlBlock {
+    doorbell: Doorbell,
     kernel: Mutex<()>,
     sleepers: Condvar,
 }
 
-impl Door {
+impl ControlBlock {
     fn new() -> Arc<Self> {
-        Arc::new(Self { bell: Bell(AtomicU32::new(0)), kernel: Mutex::new(()), sleepers: Condvar::new() })
+        Arc::new(Self { doorbell: Doorbell(AtomicU32::new(0)), kernel: Mutex::new(()), sleepers: Condvar::new() })
     }
 
     fn wake(&self) {
         fence(SeqCst);
-        if self.bell.ring() {
+        if self.doorbell.ring() {
             let _kernel = self.kernel.lock().unwrap();
             self.sleepers.notify_all();
         }
@@ -64,13 +69,13 @@ impl Door {
             if let Some(value) = ready() {
                 return value;
             }
-            let armed = self.bell.arm();
+            let armed = self.doorbell.arm();
             fence(SeqCst);
             if let Some(value) = ready() {
                 return value;
             }
             let kernel = self.kernel.lock().unwrap();
-            if self.bell.0.load(Relaxed) == armed {
+            if self.doorbell.0.load(Relaxed) == armed {
                 drop(self.sleepers.wait(kernel).unwrap());
             }
         }
@@ -80,14 +85,14 @@ impl Door {
 #[test]
 fn no_thread_of_a_process_sleeps_through_its_news() {
     check(2, || {
-        let (door, news) = (Door::new(), Arc::new([AtomicBool::new(false), AtomicBool::new(false)]));
+        let (control, news) = (ControlBlock::new(), Arc::new([AtomicBool::new(false), AtomicBool::new(false)]));
         let sleepers = [0, 1].map(|number| {
-            let (door, news) = (door.clone(), news.clone());
-            thread::spawn(move || door.wait_until(|| news[number].load(Acquire).then_some(())))
+            let (control, news) = (control.clone(), news.clone());
+            thread::spawn(move || control.wait_until(|| news[number].load(Acquire).then_some(())))
         });
         for flag in &*news {
             flag.store(true, Release);
-            door.wake();
+            control.wake();
         }
         sleepers.into_iter().for_each(|sleeper| sleeper.join().unwrap());
     });
@@ -116,9 +121,9 @@ impl RingMemory {
             slot_count: 2,
             data: NonNull::from(&mut self.data).cast(),
             data_bytes: 256,
-            processor: processor::Processor::Amd,
-            shuttle: None,
-            pallets: None,
+            profile: platform::cpu_profile::CpuProfile::Amd,
+            fastbox: None,
+            cells: None,
         }
     }
 }
@@ -130,8 +135,8 @@ fn try_send(writer: &mut Writer, tag: i32, length: usize) -> Option<()> {
 }
 
 /// Returns whether the writer was given room.
-fn receive(door: &Door, reader: &mut Reader, tag: i32, length: usize) -> bool {
-    let packet = door.wait_until(|| reader.peek());
+fn receive(control: &ControlBlock, reader: &mut Reader, tag: i32, length: usize) -> bool {
+    let packet = control.wait_until(|| reader.peek());
     assert_eq!((packet.label.tag, packet.words(), packet.bytes()), (tag, [7], &vec![tag as u8; length][..]));
     reader.consume(packet)
 }
@@ -145,12 +150,12 @@ fn packets_arrive_whole_and_in_order_through_a_full_ring() {
         let ring = memory.ring();
         // SAFETY: the ring's memory outlives the join below, and has one end of each kind.
         let (mut writer, mut reader) = unsafe { (Writer::new(ring, Default::default()), Reader::new(ring)) };
-        let (writers_door, readers_door) = (Door::new(), Door::new());
-        let doors = (writers_door.clone(), readers_door.clone());
+        let (writers_door, readers_door) = (ControlBlock::new(), ControlBlock::new());
+        let controls = (writers_door.clone(), readers_door.clone());
         let sender = thread::spawn(move || {
             for (tag, length) in (0..).zip(LENGTHS) {
-                doors.0.wait_until(|| try_send(&mut writer, tag, length));
-                doors.1.wake();
+                controls.0.wait_until(|| try_send(&mut writer, tag, length));
+                controls.1.wake();
             }
         });
         for (tag, length) in (0..).zip(LENGTHS) {
@@ -162,34 +167,34 @@ fn packets_arrive_whole_and_in_order_through_a_full_ring() {
     });
 }
 
-/// One side reads on one thread and writes on another; the other side answers. Any packet may take the shuttle.
+/// One side reads on one thread and writes on another; the other side answers. Any packet may take the fastbox.
 #[test]
-fn the_shuttle_and_the_pallets_keep_the_order() {
+fn the_fastbox_and_the_eager_cells_keep_the_order() {
     const LENGTHS: [usize; 2] = [8, 64];
     check(2, || {
-        let (mut memories, mut cargo) = ([RingMemory::new(), RingMemory::new()], vec![0u8; Pallets::BYTES]);
+        let (mut memories, mut cargo) = ([RingMemory::new(), RingMemory::new()], vec![0u8; EagerCells::BYTES]);
         let (rings, cargo) = (memories.each_mut().map(RingMemory::ring), NonNull::from(&mut cargo[..]).cast());
         let (slot, sides) = (empty_slot(), [(); 2].map(|()| (AtomicU32::new(0), Ledger::default())));
         // SAFETY: all memory outlives the joins below, and each ring has one end of each kind.
         let [(mut writer, mut reader), (mut far_writer, mut far_reader)] = [0, 1].map(|side| unsafe {
-            let shuttle = Some(Shuttle::new(&slot, &sides[side].0, side == 1));
-            let pallets = Some(Pallets::new(cargo, &sides[side].1, side == 1, usize::MAX));
-            let end = |ring| Ring { shuttle, pallets, ..ring };
+            let fastbox = Some(Fastbox::new(&slot, &sides[side].0, side == 1));
+            let cells = Some(EagerCells::new(cargo, &sides[side].1, side == 1, usize::MAX));
+            let end = |ring| Ring { fastbox, cells, ..ring };
             (Writer::new(end(rings[side]), Default::default()), Reader::new(end(rings[1 - side])))
         });
-        let (near_door, far_door) = (Door::new(), Door::new());
-        let (doors, door) = ((near_door.clone(), far_door.clone()), far_door.clone());
+        let (near_door, far_door) = (ControlBlock::new(), ControlBlock::new());
+        let (controls, control) = ((near_door.clone(), far_door.clone()), far_door.clone());
         let sender = thread::spawn(move || {
             for (tag, length) in (0..).zip(LENGTHS) {
                 try_send(&mut writer, tag, length).expect("two packets fit");
-                door.wake();
+                control.wake();
             }
         });
         let answerer = thread::spawn(move || {
             for (tag, length) in (0..).zip(LENGTHS) {
-                receive(&doors.1, &mut far_reader, tag, length);
+                receive(&controls.1, &mut far_reader, tag, length);
                 try_send(&mut far_writer, tag, length).expect("two packets fit");
-                doors.0.wake();
+                controls.0.wake();
             }
         });
         (0..).zip(LENGTHS).for_each(|(tag, length)| _ = receive(&near_door, &mut reader, tag, length));

@@ -91,6 +91,11 @@ impl Job {
         Self::new(Place { id: process::random(), size: 1, universe_size, ..Place::default() }, None)
     }
 
+    #[cfg(test)]
+    pub fn simulated(place: Place, segment: &MemoryFile) -> Job {
+        Self::new(place, Some(MemoryFile::duplicate(segment.as_fd()).expect("a descriptor for each rank")))
+    }
+
     fn new(place: Place, segment: Option<MemoryFile>) -> Job {
         Job {
             place,

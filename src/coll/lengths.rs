@@ -113,7 +113,8 @@ pub fn control_context(team: ContextId) -> ContextId {
 /// A channel among all who take part in `call`, of one group or two.
 fn control_channel(sched: &Schedule, call: Call) -> Channel {
     let (endpoint, addressed) = (sched.channel.endpoint(), sched.channel.addressed());
-    let is_first = |a: &Group, b: &Group| endpoint.address_of(a.peer(0)) < endpoint.address_of(b.peer(0));
+    let is_first =
+        |a: &Group, b: &Group| endpoint.peers().address_of(a.peer(0)) < endpoint.peers().address_of(b.peer(0));
     let members: Group = match (sched.local.map(Channel::addressed), call.root()) {
         (None, _) => addressed.clone(),
         (Some(_), Some(Root::Here)) => addressed.iter().chain([endpoint.me()]).collect(),

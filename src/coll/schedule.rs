@@ -13,7 +13,7 @@ use crate::datatype::Buffer;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::group::{Peer, Rank};
-use crate::p2p::{Blend, Channel, Outcome, Source, Transfer};
+use crate::p2p::{Channel, Outcome, ReceiveReduce, Source, Transfer};
 use crate::sync::{Lock, Shared};
 
 /// Marks the steps that an operation between two groups takes within one, apart from that group's own collectives.
@@ -199,11 +199,11 @@ impl<'a> Schedule<'a> {
     }
 
     /// Sends `data` to `partner`, and reduces the partner's into `result` as it arrives.
-    pub(super) async fn exchange_reducing(&self, data: &Buffer, partner: Rank, result: &Buffer, blend: Blend) {
-        let (send, blend) = (self.send(data, partner), Shared::new(blend));
-        let receive = self.channel.receive_blending(result, partner, self.tag, blend.clone());
+    pub(super) async fn exchange_reducing(&self, data: &Buffer, partner: Rank, result: &Buffer, reduce: ReceiveReduce) {
+        let (send, reduce) = (self.send(data, partner), Shared::new(reduce));
+        let receive = self.channel.receive_reducing(result, partner, self.tag, reduce.clone());
         self.finish_whole(receive, result.bytes()).await;
-        blend.finish();
+        reduce.finish();
         self.finish(send).await;
     }
 

@@ -105,7 +105,7 @@ impl Team {
             forced: select::forced().unwrap_or_default(),
             oversubscribed: endpoint.oversubscribed(),
             ucc: config::UCC.is_on(),
-            spans_nodes: !endpoint.holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
+            spans_nodes: !endpoint.peers().holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
         };
         let (traits, modules, rounds, successors) = Default::default();
         Self(Shared::new(Members {
@@ -225,7 +225,7 @@ impl Team {
         let traits = agreed.and_then(|traits| failure.into_result().map(|()| traits));
         let traits = traits.and_then(|traits| ucc::connect(self.channel(), traits).map(|()| traits));
         _ = self.0.traits.set(traits.clone().unwrap_or(neutral));
-        self.endpoint().wake_threads();
+        self.endpoint().transports().wake_threads();
         traits.map(drop)
     }
 

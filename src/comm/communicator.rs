@@ -31,7 +31,7 @@ pub struct Communicator {
 
 /// A context for `group` alone, among the disjoint groups that derive theirs from `shared`.
 fn context_for(endpoint: &Endpoint, shared: ContextId, group: &Group) -> ContextId {
-    shared.child(endpoint.address_of(group.peer(0)))
+    shared.child(endpoint.peers().address_of(group.peer(0)))
 }
 
 /// This process's team in `group`, if it is a member. Other groups may use the same `shared` context.
@@ -106,7 +106,9 @@ impl Communicator {
     /// Whether its processes and all of their jobs read one clock, as those of a node do.
     pub fn has_one_clock(&self) -> bool {
         let endpoint = self.endpoint();
-        !endpoint.spans_nodes() && endpoint.holds(self.group()) && endpoint.holds(self.channel().addressed())
+        !endpoint.peers().spans_nodes()
+            && endpoint.peers().holds(self.group())
+            && endpoint.peers().holds(self.channel().addressed())
     }
 
     pub fn require_intra(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::error;
 use crate::error::{Class, Error, Result};
 use crate::group::Group;
 use crate::p2p::Endpoint;
-use crate::transport::Address;
+use crate::peers::Address;
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("a vector takes any value")
@@ -27,5 +27,5 @@ pub(super) fn decode_outcome<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub(super) fn addresses_of(endpoint: &Endpoint, group: &Group) -> Vec<Address> {
-    group.iter().map(|peer| endpoint.address_of(peer)).collect()
+    group.iter().map(|peer| endpoint.peers().address_of(peer)).collect()
 }

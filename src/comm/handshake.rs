@@ -30,7 +30,7 @@ pub(super) async fn fresh_channel(
 
 /// An order of processes that every process sees alike.
 pub(super) fn precedes(endpoint: &Endpoint, a: Peer, b: Peer) -> bool {
-    endpoint.address_of(a) < endpoint.address_of(b)
+    endpoint.peers().address_of(a) < endpoint.peers().address_of(b)
 }
 
 /// Gives `bytes` to `partner`, who does the same, and returns the partner's.

@@ -84,8 +84,8 @@ impl Communicator {
 
     /// The number of this process's node. Its first rank would do too, but could overflow a colour in `colour_of`.
     fn node_colour(&self) -> i32 {
-        let before = self.group().iter().take_while(|&peer| !self.endpoint().is_local(peer));
-        before.map(|peer| self.endpoint().node_of(peer)).collect::<FxHashSet<_>>().len() as i32
+        let before = self.group().iter().take_while(|&peer| !self.endpoint().peers().is_local(peer));
+        before.map(|peer| self.endpoint().peers().address_of(peer).node).collect::<FxHashSet<_>>().len() as i32
     }
 
     /// Tells an instance from the others, on all nodes.

@@ -13,13 +13,13 @@ use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
 use crate::object::ErrorHandler;
 use crate::p2p::{ContextId, Endpoint};
+use crate::peers::Address;
 use crate::sync::Shared;
-use crate::transport::Address;
 
 /// Whether two processes, one of each group, are of different jobs and on different nodes.
 fn are_remote_strangers(endpoint: &Endpoint, ours: &Group, theirs: &Group) -> bool {
     let homes = |group: &Group| -> BTreeSet<_> {
-        group.iter().map(|peer| endpoint.address_of(peer)).map(|address| (address.job, address.node)).collect()
+        group.iter().map(|peer| endpoint.peers().address_of(peer)).map(|address| (address.job, address.node)).collect()
     };
     let theirs = homes(theirs);
     homes(ours).iter().any(|(job, node)| theirs.iter().any(|other| other.0 != *job && other.1 != *node))
@@ -55,13 +55,19 @@ impl Communicator {
         &self, remote: &Group, leader: Rank, swap: impl AsyncFnOnce(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<()> {
         let endpoint = self.endpoint();
-        let ours = plain::allgather_bytes(self.team().begin(), encode_outcome(endpoint.card_of(endpoint.me()))).await?;
+        let ours = plain::allgather_bytes(
+            self.team().begin(),
+            encode_outcome(endpoint.transports().network().map(|network| network.own_address())),
+        )
+        .await?;
         let theirs: Vec<_> =
             handshake::announce(self.team(), leader, async || decode(&swap(&encode(&ours)).await?)).await?;
         let all =
             |outcomes: &[Vec<u8>]| outcomes.iter().map(|bytes| decode_outcome(bytes)).collect::<Result<Vec<Vec<u8>>>>();
         let mut introductions = remote.iter().zip(all(&ours).and(all(&theirs))?);
-        introductions.try_for_each(|(peer, address)| endpoint.introduce(&endpoint.address_of(peer), &address))
+        introductions.try_for_each(|(peer, address)| {
+            endpoint.transports().network()?.introduce(&endpoint.peers().address_of(peer), &address).map(drop)
+        })
     }
 
     /// Joins through `partner`, the other group's leader, which only `leader` needs to know.

@@ -3,7 +3,7 @@
 use super::Communicator;
 use crate::coll::plain;
 use crate::group::{Group, Peer};
-use crate::p2p::simulated;
+use crate::simulator;
 use crate::sync::Shared;
 
 async fn check(communicator: &Communicator, expected: &[Peer]) {
@@ -45,7 +45,7 @@ async fn derive(parent: &Shared<Communicator>, random: &mut fastrand::Rng) -> (C
 #[test]
 fn constructors_give_the_modelled_members_and_distinct_contexts() {
     for seed in 0..24 {
-        simulated::run(1 + seed as u32 % 9, seed, |endpoint| async move {
+        simulator::run(1 + seed as u32 % 9, seed, |endpoint| async move {
             let mut made = vec![Shared::new(Communicator::world(&endpoint))];
             for step in 0..12 {
                 // Members of one communicator have the same history, so they choose alike.

@@ -16,10 +16,8 @@ use crate::io::Representations;
 use crate::object::{Handle, PredefinedTypes};
 pub use crate::p2p::Carried;
 use crate::p2p::{ContextId, Endpoint, Outgoing, SendBuffer};
-use crate::platform::process;
 use crate::rma;
 use crate::sync::{Lock, Shared};
-use crate::transport::{Address, Node};
 
 /// Fields drop in order, so whatever uses the endpoint comes before it.
 pub struct Engine {
@@ -43,16 +41,10 @@ impl Engine {
     /// Waits for no other rank. `carried` is what [`Engine::stop`] last returned, if it has run; a failure
     /// leaves it for the next try.
     pub fn start(job: Arc<Job>, carried: &mut Carried) -> Result<Self> {
-        let file = job.open_segment()?;
-        let node = Node(process::machine());
-        let address = Address { job: job.id(), rank: job.rank(), job_size: job.size(), node };
-        let address = address.sibling(job.rank(), job.nodes());
         if job.is_singleton() {
             *carried = Carried::default();
         }
-        let ranks_per_core = if crate::config::CROWDING.is_on() { job.ranks_per_core() } else { 1 };
-        let endpoint = Endpoint::start(address, job.nodes().clone(), file, ranks_per_core, carried)?;
-        endpoint.reach_out(&job).inspect_err(|_| *carried = endpoint.stop())?;
+        let endpoint = Endpoint::start(&job, carried)?;
         job.mark_active(true);
         let world = Shared::new(Communicator::world(&endpoint));
         // If this engine serves only sessions, messages for the world wait for a later one.

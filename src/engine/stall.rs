@@ -26,7 +26,7 @@ impl Engine {
         if !self.job.hears_of_stalls() {
             return;
         }
-        let network = self.endpoint.running_network();
+        let network = self.endpoint.transports().running_network().map(|network| &**network);
         let (census, balance) = (census::threads(network.is_some()), network.map_or(Some(0), Network::balance));
         // Below MPI_THREAD_MULTIPLE, no other thread of the program may call MPI until this one returns.
         let threads = census.map(|census| census.busy_helpers + if sync::concurrent() { census.of_program } else { 1 });
@@ -67,7 +67,8 @@ impl Engine {
         files.iter().for_each(|file| learn("file", file.team(), &String::new));
 
         let describe = |&Pending { role, context, peer, tag }: &Pending| {
-            let peer = peer.map(|peer| self.endpoint.address_of(peer)).map(|address| (address.job, address.rank));
+            let peer =
+                peer.map(|peer| self.endpoint.peers().address_of(peer)).map(|address| (address.job, address.rank));
             Item { role, context: context.0, object: names[&context].clone(), peer, tag }
         };
         pending.iter().map(describe).collect()

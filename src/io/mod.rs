@@ -83,7 +83,7 @@ impl File {
         let [highest, negated_lowest] = plain::max(team.begin(), [bits, -bits]).await?;
         ensure!(highest == -negated_lowest, NotSame, "amode differs between the processes");
 
-        let is_private = mode.has(Flag::UniqueOpen) && team.endpoint().holds(team.channel().addressed());
+        let is_private = mode.has(Flag::UniqueOpen) && team.endpoint().peers().holds(team.channel().addressed());
         let shares_writes = !mode.has(Flag::ReadOnly) && !is_private;
         let open = |first| Storage::open(path, &mode.open_options(first, &info), shares_writes);
         let created = agree(&team, (team.rank() == 0).then(|| open(true)).transpose()).await?;

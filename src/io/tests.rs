@@ -6,8 +6,9 @@ use super::*;
 use crate::comm::Communicator;
 use crate::datatype::tests::Memory;
 use crate::datatype::{Lengths, Predefined, Recipe, Unit};
-use crate::p2p::{Endpoint, simulated};
+use crate::p2p::Endpoint;
 use crate::progress::until;
+use crate::simulator;
 
 const UNTOUCHED: u8 = 0xff;
 const DISPLACEMENT: usize = 5;
@@ -48,7 +49,7 @@ fn check(seed: u64) {
     let path = &std::env::temp_dir().join(format!("tercet-io-test-{}-{seed}", std::process::id()));
     std::fs::write(path, vec![UNTOUCHED; size]).unwrap();
 
-    simulated::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
+    simulator::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
         let team = Communicator::world(&endpoint).private_team();
         let (rank, mode) = (team.rank(), Mode::new([Flag::ReadWrite, Flag::DeleteOnClose]).unwrap());
         let file = Shared::new(File::open(team, &Host::new(&endpoint), Ok((path, mode, info.clone()))).await.unwrap());

@@ -28,7 +28,7 @@ impl Ticket {
         until(|| (self.queue.serving.get() == self.number).then_some(())).await;
         let outcome = call.await;
         if self.queue.serving.add(1) + 1 != self.queue.issued.get() {
-            team.endpoint().wake(team.endpoint().me());
+            team.endpoint().transports().wake(team.endpoint().me());
         }
         outcome
     }

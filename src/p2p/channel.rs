@@ -1,35 +1,27 @@
 //! Sending and receiving by rank, within one context.
 
-use smallvec::SmallVec;
+use std::mem::ManuallyDrop;
 
 use super::context::{Context, Matching};
-use super::inbound::Matcher;
-use super::message::{Body, Envelope, store};
-use super::outbound::WHOLE_LIMIT;
+use super::descriptor::Receive;
+use super::message::{Envelope, store};
 use super::overtaking::Key;
-use super::pairing::Pairing;
+use super::packet::{Kind, Lane, Topic};
 use super::queue::Queue;
-use super::transfer::{Receive, State};
-use super::wire::{Kind, Lane, Topic};
-use super::{Blend, ContextId, Endpoint, Message, Outcome, Pattern, Pending, Status, Transfer};
+use super::select::{self, Mode};
+use super::throttle::Throttle;
+use super::transfer::State;
+use super::{ContextId, Endpoint, Message, Outcome, Pairing, Pattern, Pending, ReceiveReduce, Status, Transfer};
 use crate::boot::stall::Role;
-use crate::config;
-use crate::datatype::{Buffer, Run};
+use crate::datatype::{Buffer, Run, Scratch};
 use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
-use crate::transport::{INLINE_BYTES, Inlet, LARGEST_PALLET, Label, Outlet, Packet, Payload, Sends, copy_short};
+use crate::transport::{INLINE_BYTES, Label, Packet, PacketSender, Payload, RingReceiver, RingSender, copy_short};
 
-/// A few microseconds in which a blocking receive watches the rings itself before it is posted.
+/// A few microseconds in which a blocking receive polls the rings itself before it is posted.
 const DIRECT_TURNS: u32 = 512;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Standard,
-    /// Not done until a receive has matched.
-    Synchronous,
-}
 
 /// The user's messages and Tercet's internal ones share a channel, but never match each other.
 pub struct Channel {
@@ -43,7 +35,7 @@ pub struct Channel {
 impl Channel {
     /// Messages will say that they come from `rank`, and ranks in calls are those of `addressed`.
     pub fn open(endpoint: &Shared<Endpoint>, id: ContextId, rank: Rank, addressed: Group) -> Self {
-        Self { endpoint: endpoint.clone(), context: endpoint.contexts.open(id.0), id, rank, addressed }
+        Self { endpoint: endpoint.clone(), context: endpoint.matcher().contexts.open(id.0), id, rank, addressed }
     }
 
     #[inline(always)]
@@ -68,8 +60,17 @@ impl Channel {
 
     #[inline(always)]
     pub fn send(&self, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Result<()> {
-        let transfer = self.start_send(data, to, tag, mode);
-        if transfer.is_sent() { Ok(()) } else { self.finish(transfer).into_result().map(drop) }
+        self.finish_send(self.start_send(data, to, tag, mode))
+    }
+
+    #[inline(always)]
+    pub fn finish_send(&self, transfer: Transfer) -> Result<()> {
+        if transfer.is_sent() { Ok(()) } else { self.await_send(transfer) }
+    }
+
+    #[inline(never)]
+    fn await_send(&self, transfer: Transfer) -> Result<()> {
+        self.finish(transfer).into_result().map(drop)
     }
 
     #[inline(always)]
@@ -77,41 +78,52 @@ impl Channel {
         self.send_on(Lane::User, data, to, tag, mode)
     }
 
-    /// Sends a message that fits a slot, in standard mode, if it can leave at once; otherwise does nothing.
+    /// The same in standard mode, in fewer instructions if the data fits a slot.
     #[inline(always)]
-    pub fn try_send_short(&self, data: Run, to: Rank, tag: i32) -> bool {
-        data.bytes() <= INLINE_BYTES
-            && self.straight_to(
+    pub fn start_send_run(&self, data: Run, to: Rank, tag: i32) -> Transfer {
+        let is_sent = data.bytes() <= INLINE_BYTES
+            && self.inject(
                 self.addressed.peer(to),
                 data.bytes(),
                 #[inline(always)]
-                |outlet| {
-                    outlet.try_send(
+                |ring| {
+                    ring.try_send(
                         self.label(Lane::User, tag),
                         &[],
                         data.bytes(),
                         #[inline(always)]
-                        // SAFETY: the run's maker vouches for it, and the slot has room for it.
+                        // SAFETY: the run's maker vouches for it, and the slot has space for it.
                         |to| unsafe { copy_short(data.start(), to, data.bytes()) },
                     )
                 },
-            )
+            );
+        if is_sent { Transfer::SENT } else { self.continue_run(data, to, tag) }
+    }
+
+    #[inline(never)]
+    fn continue_run(&self, data: Run, to: Rank, tag: i32) -> Transfer {
+        match data.bytes() {
+            ..=INLINE_BYTES => {
+                self.queue_send(self.addressed.peer(to), self.label(Lane::User, tag), &data.into(), Mode::Standard)
+            }
+            _ => self.start_send(&data.into(), to, tag, Mode::Standard),
+        }
     }
 
     /// Receives a message that fits a slot, if it is the next to come and comes soon; otherwise does nothing.
     #[inline(always)]
-    pub fn try_receive_short(&self, room: Run, pattern: Pattern) -> Option<Status> {
-        if room.bytes() > INLINE_BYTES {
+    pub fn try_receive_short(&self, capacity: Run, pattern: Pattern) -> Option<Status> {
+        if capacity.bytes() > INLINE_BYTES {
             return None;
         }
         let envelope = self.receive_directly(
             Lane::User,
             pattern,
             #[inline(always)]
-            |inlet, turns| inlet.watch_for_short(Kind::Whole.code(Lane::User), room.bytes(), turns),
+            |ring, turns| ring.poll_short(Kind::Whole.code(Lane::User), capacity.bytes(), turns),
             #[inline(always)]
             // SAFETY: the run's maker vouches for it, and the payload is no longer.
-            |payload| unsafe { copy_short(payload.bytes().as_ptr(), room.start(), payload.length()) },
+            |payload| unsafe { copy_short(payload.bytes().as_ptr(), capacity.start(), payload.length()) },
         );
         envelope.map(Envelope::status)
     }
@@ -147,8 +159,8 @@ impl Channel {
         self.receive_on(Lane::Internal, buffer, Pattern::new(from, Some(tag)), None)
     }
 
-    pub fn receive_blending(&self, buffer: &Buffer, from: Rank, tag: i32, blend: Shared<Blend>) -> Transfer {
-        self.receive_on(Lane::Internal, buffer, Pattern::exact(from, tag), Some(blend))
+    pub fn receive_reducing(&self, buffer: &Buffer, from: Rank, tag: i32, reduce: Shared<ReceiveReduce>) -> Transfer {
+        self.receive_on(Lane::Internal, buffer, Pattern::exact(from, tag), Some(reduce))
     }
 
     #[inline(always)]
@@ -164,17 +176,17 @@ impl Channel {
 
     /// Waits until `find` gives a message of `pattern`, as a probe does.
     #[inline]
-    pub fn wait_for_message<T>(&self, pattern: Pattern, find: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_for_message<T>(&self, pattern: Pattern, mut find: impl FnMut() -> Option<T>) -> Result<T> {
         let pending =
             Pending { role: Role::Receives, context: self.id, peer: self.awaited(pattern), tag: pattern.tag() };
-        self.endpoint.wait_noting(pending, find)
+        self.endpoint.wait_noting(pending, || self.unless_failed(pattern, find()))
     }
 
     /// Describes the message that a receive would get now.
     #[inline]
     pub fn peek(&self, pattern: Pattern) -> Option<Status> {
         let status = |queue: &mut Queue<Message>, place| queue.get(place).map(Message::status);
-        self.probe(Lane::User, pattern, status, |matcher, key| matcher.overtaking.0.get(&key).map(Message::status))
+        self.probe(Lane::User, pattern, status, |throttle, key| throttle.overtaking.0.get(&key).map(Message::status))
     }
 
     /// Takes that message out of every other receive's reach.
@@ -183,19 +195,30 @@ impl Channel {
     }
 
     pub async fn send_bytes(&self, bytes: &[u8], to: Rank, tag: i32) -> Result<()> {
-        // SAFETY: a send only reads, and is awaited while `bytes` is borrowed.
-        let data = unsafe { Buffer::of_bytes(bytes.as_ptr().cast_mut(), bytes.len()) };
-        self.send_internal(&data, to, tag).await.map(drop)
+        // SAFETY: `bytes` is only read, at once. The transfer owns the copy, so it may outlive this future.
+        let transfer = unsafe {
+            let copy = Scratch::copy_of(&Buffer::of_bytes(bytes.as_ptr().cast_mut(), bytes.len()))?;
+            self.send_internal(copy.buffer(), to, tag).owning(copy)
+        };
+        transfer.await.map(drop)
     }
 
     /// Receives an internal message of any length.
     pub async fn receive_bytes(&self, from: Option<Rank>, tag: i32) -> Result<(Vec<u8>, Status)> {
-        let message = progress::until(|| self.claim_on(Lane::Internal, Pattern::new(from, Some(tag)))).await;
-        let mut bytes = vec![0; message.status().bytes];
-        // SAFETY: the vector is left alone until the receive is done.
+        let pattern = Pattern::new(from, Some(tag));
+        let message = progress::until(|| self.unless_failed(pattern, self.claim_on(Lane::Internal, pattern))).await?;
+        let mut bytes = ManuallyDrop::new(vec![0; message.status().bytes]);
+        // SAFETY: the vector is left alone until the receive is done, and leaks if this future is dropped before.
         let buffer = unsafe { Buffer::of_bytes(bytes.as_mut_ptr(), bytes.len()) };
-        let status = message.receive(&self.endpoint, &buffer).await?;
-        Ok((bytes, status))
+        let status = message.receive(&self.endpoint, &buffer).await;
+        let bytes = ManuallyDrop::into_inner(bytes);
+        Ok((bytes, status?))
+    }
+
+    /// What a probe has found, or the failure of the only process that could send it.
+    #[inline]
+    fn unless_failed<T>(&self, pattern: Pattern, found: Option<T>) -> Option<Result<T>> {
+        found.map(Ok).or_else(|| self.endpoint.peers().check(self.awaited(pattern)?).err().map(Err))
     }
 
     /// Waits until every send on this channel is done, those whose requests were freed too.
@@ -215,7 +238,8 @@ impl Channel {
 
     /// The channel of the partitioned operation with this number.
     pub fn partitioned(&self, is_send: bool, other: Rank, tag: i32, number: u64) -> Self {
-        let mut ends = [self.endpoint.me(), self.addressed.peer(other)].map(|peer| self.endpoint.address_of(peer));
+        let mut ends =
+            [self.endpoint.me(), self.addressed.peer(other)].map(|peer| self.endpoint.peers().address_of(peer));
         ends.rotate_left(is_send.into());
         let id = self.id.child(("partitioned", ends.map(|end| (end.job, end.rank)), tag, number));
         let channel = Self::open(&self.endpoint, id, self.rank, self.addressed.clone());
@@ -229,13 +253,13 @@ impl Channel {
     }
 
     fn claim_on(&self, lane: Lane, pattern: Pattern) -> Option<Message> {
-        self.probe(lane, pattern, Queue::take, |matcher, key| matcher.take_overtaking(&self.endpoint, key))
+        self.probe(lane, pattern, Queue::take, |throttle, key| throttle.take_overtaking(self.endpoint.matcher(), key))
     }
 
     #[inline(always)]
     fn probe<T>(
         &self, lane: Lane, pattern: Pattern, queued: impl FnOnce(&mut Queue<Message>, usize) -> Option<T>,
-        overtaking: impl FnOnce(&mut Matcher, Key) -> Option<T>,
+        overtaking: impl FnOnce(&mut Throttle, Key) -> Option<T>,
     ) -> Option<T> {
         let mut matching = self.context.matching.lock();
         let unexpected = &mut matching.lane(lane).unexpected;
@@ -243,10 +267,12 @@ impl Channel {
             return queued(unexpected, place);
         }
         drop(matching);
-        if !self.endpoint.wanted.is_throttling() {
+        if !self.endpoint.matcher().is_throttling() {
             return None;
         }
-        self.endpoint.probe_throttled(self.topic(lane, pattern), pattern, self.awaited(pattern), overtaking)
+        let throttle = &mut self.endpoint.inbox.readers.lock().reception.throttle;
+        let key = throttle.probe(self.endpoint.matcher(), self.topic(lane, pattern), pattern, self.awaited(pattern))?;
+        overtaking(throttle, key)
     }
 
     #[inline(always)]
@@ -261,62 +287,49 @@ impl Channel {
 
     /// The path of most messages: no request, no allocation. Lets `send` write a packet if it would overtake nothing.
     #[inline(always)]
-    fn straight_to(&self, to: Peer, bytes: usize, send: impl FnOnce(&mut Outlet) -> bool) -> bool {
+    fn inject(&self, to: Peer, bytes: usize, send: impl FnOnce(&mut RingSender) -> bool) -> bool {
         // No ring leads from a process to itself, and looking for one would put all threads on one lock.
         if to == self.endpoint.me() {
             return false;
         }
-        let Some(mut outbound) = self.endpoint.peers.get(to).outbound.try_lock() else { return false };
+        let Some(mut outbound) = self.endpoint.outbox().outbound.get(to).try_lock() else { return false };
         outbound.try_inject(bytes, send)
     }
 
     #[inline(always)]
     fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
         let (label, to, bytes) = (self.label(lane, tag), self.addressed.peer(to), data.bytes());
-        let is_sent = mode == Mode::Standard
-            && (bytes <= WHOLE_LIMIT || bytes <= LARGEST_PALLET.min(config::EAGER_LIMIT.get() as usize))
-            && self.straight_to(
+        let is_sent = select::may_inject(bytes, mode)
+            && self.inject(
                 to,
                 bytes,
                 #[inline(always)]
-                |outlet| {
-                    // SAFETY: the range is the whole of the data.
-                    (bytes <= WHOLE_LIMIT || outlet.has_pallet(bytes))
-                        && unsafe { outlet.try_send_data(label, &[], data, 0, bytes) }
+                |ring| {
+                    select::fits_one_packet(ring, bytes)
+                        // SAFETY: the range is the whole of the data.
+                        && unsafe { ring.try_send_data(label, &[], data, 0, bytes) }
                 },
             );
-        if is_sent {
-            return Transfer::SENT;
-        }
-        self.send_slowly(to, label, data, mode)
+        if is_sent { Transfer::SENT } else { self.queue_send(to, label, data, mode) }
     }
 
     #[inline(never)]
-    fn send_slowly(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> Transfer {
-        if to != self.endpoint.me() {
-            return self.endpoint.start_send(to, label, data, mode);
+    fn queue_send(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> Transfer {
+        let sending = |send| Transfer(State::Sending(send));
+        if to == self.endpoint.me() {
+            return self
+                .endpoint
+                .matcher()
+                .send_to_self(&self.context, label, data, mode)
+                .map_or(Transfer::SENT, sending);
         }
-        let (envelope, pattern) = (Envelope::new(&label, data.bytes()), Pattern::exact(label.source, label.tag));
-        let mut matching = self.context.matching.lock();
-        let queues = matching.lane(Lane::of(&label));
-        let mut transfer = Transfer::SENT;
-        if let Some(receive) = queues.posted.find_receive(pattern).and_then(|place| queues.posted.take(place)) {
-            drop(matching);
-            receive.buffer.copy_from(data);
-            receive.completion.finish(envelope.outcome(&receive.buffer));
-        } else {
-            let (ticket, body) = if mode == Mode::Standard && data.bytes() as u64 <= config::EAGER_LIMIT.get() {
-                (0, Body::Packed(SmallVec::from_vec(data.to_vec())))
-            } else {
-                let send = self.endpoint.new_send(to, label, data, true);
-                transfer = Transfer(State::Sending(send.clone()));
-                (send.ticket, Body::Local(send))
-            };
-            queues.unexpected.push(pattern, Message { envelope, sender: to, ticket, body, _charge: None });
-            drop(matching);
-        }
-        self.endpoint.wake_threads();
-        transfer
+        self.endpoint.outbox().start_send(to, label, data, mode).map_or_else(Transfer::done, |(send, lacks_credit)| {
+            if lacks_credit {
+                // It has probably come, and the program may not call MPI again for long.
+                self.endpoint.read_packets();
+            }
+            if send.completion.has_succeeded() { Transfer::SENT } else { sending(send) }
+        })
     }
 
     #[inline(always)]
@@ -326,23 +339,23 @@ impl Channel {
             lane,
             pattern,
             #[inline(always)]
-            |inlet, turns| inlet.watch(turns).filter(fits),
+            |ring, turns| ring.poll(turns).filter(fits),
             #[inline(always)]
             |payload| store(buffer, payload),
         )
     }
 
-    /// Lets `watch` wait for a whole message, and reads that if `pattern` accepts it and no other receive has a claim.
+    /// Lets `poll` wait for a whole message, and reads that if `pattern` accepts it and no other receive has a claim.
     #[inline(always)]
     fn receive_directly(
-        &self, lane: Lane, pattern: Pattern, watch: impl FnOnce(&Inlet, u32) -> Option<Packet>,
+        &self, lane: Lane, pattern: Pattern, poll: impl FnOnce(&RingReceiver, u32) -> Option<Packet>,
         read: impl FnOnce(Payload),
     ) -> Option<Envelope> {
         let (endpoint, from) = (&*self.endpoint, self.awaited(pattern));
         if endpoint.has_background_work() || from == Some(endpoint.me()) {
             return None;
         }
-        let mut inbound = endpoint.inbound.try_lock()?;
+        let mut readers = endpoint.inbox.readers.try_lock()?;
         let mut matching = self.context.matching.lock();
         let queues = matching.lane(lane);
         if !queues.posted.is_empty() || !queues.unexpected.is_empty() {
@@ -350,20 +363,22 @@ impl Channel {
         }
         drop(matching);
         let turns = if endpoint.oversubscribed { 0 } else { DIRECT_TURNS };
-        let sender = inbound.sender_to_watch(endpoint, from, turns)?;
-        let mut packet = watch(&sender.inlet, turns)?;
+        let reader = readers.reader_for(endpoint.matcher(), from, turns)?;
+        let mut packet = poll(&reader.receiver, turns)?;
         let label = packet.label;
         if label.context != self.id.0 || !pattern.accepts(Pattern::exact(label.source, label.tag)) {
             return None;
         }
         read(packet.payload());
         let envelope = Envelope::new(&label, packet.length);
-        sender.consume(endpoint, packet);
+        reader.consume(endpoint.matcher(), packet);
         Some(envelope)
     }
 
     #[inline(always)]
-    fn receive_on(&self, lane: Lane, buffer: &Buffer, pattern: Pattern, blend: Option<Shared<Blend>>) -> Transfer {
+    fn receive_on(
+        &self, lane: Lane, buffer: &Buffer, pattern: Pattern, reduce: Option<Shared<ReceiveReduce>>,
+    ) -> Transfer {
         let mut matching = self.context.matching.lock();
         if let Some(place) = matching.lane(lane).unexpected.find_message(pattern) {
             return self.receive_unexpected(matching, lane, place, buffer);
@@ -371,12 +386,12 @@ impl Channel {
         let from = self.awaited(pattern);
         let (receive, posted) = Shared::pair(
             #[inline(always)]
-            || Receive { completion: Completion::default(), buffer: buffer.clone(), from, context: self.id.0, blend },
+            || Receive { completion: Completion::default(), buffer: buffer.clone(), from, context: self.id.0, reduce },
         );
         matching.lane(lane).posted.push(pattern, posted);
         drop(matching);
-        if self.endpoint.wanted.is_throttling() {
-            self.endpoint.note_wanted(self.topic(lane, pattern), from);
+        if self.endpoint.matcher().is_throttling() {
+            self.endpoint.matcher().note_wanted(self.topic(lane, pattern), from);
         }
         Transfer(State::Receiving(receive))
     }
@@ -391,6 +406,6 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        self.endpoint.contexts.close(&self.context);
+        self.endpoint.matcher().contexts.close(&self.context);
     }
 }

@@ -4,11 +4,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rustc_hash::FxHashMap;
 
+use super::descriptor::Receive;
 use super::message::Message;
+use super::packet::Lane;
 use super::pairing::Pairing;
-use super::queue::Queue;
-use super::transfer::Receive;
-use super::wire::Lane;
+use super::queue::{Pattern, Queue};
 use crate::sync::{Lock, Shared};
 
 /// A 64-bit hash of how a communicator came about.
@@ -31,6 +31,14 @@ impl ContextId {
 pub(super) struct Queues {
     pub posted: Queue<Shared<Receive>>,
     pub unexpected: Queue<Message>,
+}
+
+impl Queues {
+    /// The oldest that accepts `message`.
+    #[inline(always)]
+    pub fn take_receive(&mut self, message: Pattern) -> Option<Shared<Receive>> {
+        self.posted.find_receive(message).and_then(|place| self.posted.take(place))
+    }
 }
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::wire::{Kind, Topic};
+use super::packet::{Kind, Topic};
 use crate::transport::Label;
 
 /// What a receiver keeps for an unexpected message, besides its payload.

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::budget::{Account, Total};
 use super::credit::share;
-use super::wire::{Kind, Topic};
+use super::packet::{Kind, Topic};
 use crate::config;
 use crate::group::Peer;
 use crate::progress::Idleness;
@@ -79,12 +79,12 @@ impl Flow {
     }
 
     /// A sender with nothing waiting here always gets a little, so that one flood does not slow the others.
-    fn grant_if(&mut self, has_room: bool, is_chosen: impl Fn(Peer, &Throttled) -> bool) {
+    fn grant_if(&mut self, has_space: bool, is_chosen: impl Fn(Peer, &Throttled) -> bool) {
         let budget = config::UNEXPECTED_BUDGET.get();
         self.throttled.retain(|&peer, sender| {
             let credit = match sender.account.bytes() {
                 _ if !is_chosen(peer, sender) => return true,
-                _ if has_room => share(budget, self.requesters).max(2 * sender.need),
+                _ if has_space => share(budget, self.requesters).max(2 * sender.need),
                 0 => share(budget, u64::MAX).max(sender.need),
                 _ if sender.most_wants.is_some_and(|most| sender.wants.len() > most) => 0,
                 _ => return true,

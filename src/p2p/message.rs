@@ -2,14 +2,14 @@
 
 use smallvec::SmallVec;
 
+use super::Pattern;
 use super::budget::Charge;
-use super::offer::Offer;
-use super::transfer::{Receive, Send, State};
-use super::wire::{Kind, Ticket};
-use super::{Endpoint, Outcome, Pattern, Source, Status, Transfer};
+use super::descriptor::{Receive, Send};
+use super::packet::Ticket;
 use crate::datatype::Buffer;
 use crate::group::{Peer, Rank};
-use crate::progress::Completion;
+use crate::memory::Place;
+use crate::progress::{Outcome, Source, Status};
 use crate::sync::{Lock, Shared};
 use crate::transport::{INLINE_BYTES, Label, Payload};
 
@@ -38,15 +38,15 @@ impl Envelope {
     /// How receiving it into `buffer` ends.
     #[inline(always)]
     pub fn outcome(self, buffer: &Buffer) -> Outcome {
-        let room = buffer.bytes();
-        let error = if self.bytes <= room { None } else { Some(truncation(self.source, self.bytes, room)) };
-        Outcome { status: Status { bytes: self.bytes.min(room), ..self.status() }, error }
+        let capacity = buffer.bytes();
+        let error = if self.bytes <= capacity { None } else { Some(truncation(self.source, self.bytes, capacity)) };
+        Outcome { status: Status { bytes: self.bytes.min(capacity), ..self.status() }, error }
     }
 }
 
 #[cold]
-fn truncation(source: Rank, bytes: usize, room: usize) -> crate::error::Error {
-    crate::error!(Truncate, "the message from rank {source} has {bytes} bytes, but the buffer holds {room}")
+fn truncation(source: Rank, bytes: usize, capacity: usize) -> crate::error::Error {
+    crate::error!(Truncate, "the message from rank {source} has {bytes} bytes, but the buffer holds {capacity}")
 }
 
 /// Writes as much of a whole message as fits `buffer`.
@@ -81,15 +81,24 @@ pub struct Message {
     pub(super) _charge: Option<Charge>,
 }
 
-type Kept = SmallVec<[u8; INLINE_BYTES]>;
+pub(super) type Kept = SmallVec<[u8; INLINE_BYTES]>;
 
 pub(super) enum Body {
     Packed(Kept),
     /// Its later packets are still to come.
     Arriving(Shared<Lock<Assembly>>),
-    Offered(Offer),
+    Rts(Rts),
     /// This process's own.
     Local(Shared<Send>),
+}
+
+/// A request to send: the data is still with its sender.
+pub(super) struct Rts {
+    /// Zero unless it is contiguous.
+    pub address: usize,
+    /// Nowhere unless it is in the sender's heap.
+    pub place: Place,
+    pub suits_pipeline: bool,
 }
 
 pub(super) struct Assembly {
@@ -110,15 +119,19 @@ impl Filling {
     /// Returns whether that was the last part.
     pub fn append(&mut self, part: Payload) -> bool {
         let end = self.offset + part.length();
-        match &self.receive.blend {
-            Some(blend) if blend.take(self.offset, part.bytes()) => part.spend(),
+        match &self.receive.reduce {
+            Some(reduce) if reduce.take(self.offset, part.bytes()) => part.spend(),
             _ => store_part(&self.receive.buffer, self.offset, part, self.end),
         }
         self.offset = end;
         if self.offset == self.end {
-            self.receive.completion.finish(self.envelope.outcome(&self.receive.buffer));
+            self.finish();
         }
         self.offset == self.end
+    }
+
+    pub fn finish(&self) {
+        self.receive.completion.finish(self.envelope.outcome(&self.receive.buffer));
     }
 }
 
@@ -130,66 +143,5 @@ impl Message {
     /// Whether its sender waits for it to be matched.
     pub(super) fn is_awaited(&self) -> bool {
         self.ticket != 0
-    }
-
-    /// Receives a message that was taken out of its queue.
-    #[inline]
-    pub fn receive(self, endpoint: &Endpoint, buffer: &Buffer) -> Transfer {
-        if !self.is_awaited()
-            && let Body::Packed(packed) = self.body
-        {
-            endpoint.store_kept(buffer, packed);
-            return Transfer::done(self.envelope.outcome(buffer));
-        }
-        let (completion, from) = (Completion::default(), Some(self.sender));
-        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from, context: 0, blend: None });
-        self.deliver(endpoint, receive.clone());
-        Transfer(State::Receiving(receive))
-    }
-
-    /// Moves the data into the receive that matched, or arranges for that.
-    pub(super) fn deliver(self, endpoint: &Endpoint, receive: Shared<Receive>) {
-        let Self { envelope, sender, ticket, body, .. } = self;
-        let buffer = &receive.buffer;
-        match body {
-            Body::Packed(packed) => endpoint.store_kept(buffer, packed),
-            Body::Arriving(assembly) => {
-                let mut assembly = assembly.lock();
-                if assembly.packed.len() < envelope.bytes {
-                    return assembly.claimant = Some(receive);
-                }
-                store(buffer, assembly.packed[..].into());
-                endpoint.spares.give_back(std::mem::take(&mut assembly.packed));
-            }
-            Body::Local(send) => {
-                buffer.copy_from(&send.data);
-                send.completion.finish(Status::EMPTY.into());
-                receive.completion.finish(envelope.outcome(buffer));
-                return endpoint.wake_threads();
-            }
-            Body::Offered(offer) => {
-                let end = envelope.bytes.min(buffer.bytes());
-                if end > 0 && !endpoint.copy_across(sender, &offer, buffer, end) {
-                    return endpoint.clear(
-                        sender,
-                        ticket,
-                        offer.address,
-                        Filling { receive, envelope, offset: 0, end },
-                    );
-                }
-            }
-        }
-        let answered = if ticket == 0 { Ok(()) } else { endpoint.answer(sender, Kind::Done.label(), &[ticket]) };
-        receive.completion.finish(answered.map_or_else(Outcome::from, |()| envelope.outcome(buffer)));
-    }
-}
-
-impl Endpoint {
-    #[inline(always)]
-    fn store_kept(&self, buffer: &Buffer, message: Kept) {
-        store(buffer, message[..].into());
-        if message.spilled() {
-            self.spares.give_back(message.into_vec());
-        }
     }
 }

@@ -1,44 +1,50 @@
 //! Point-to-point messages: matching, the protocols, flow control and waiting.
+//!
+//! An [`Endpoint`] owns an inbox, which reads packets; that a matcher, which pairs messages with receives; that an
+//! outbox, which queues packets; and that the transports.
 
-mod blend;
 mod budget;
 mod channel;
 mod context;
 mod credit;
+mod descriptor;
+mod ending;
 mod endpoint;
 mod flow;
-mod inbound;
+mod inbox;
+mod matcher;
 mod message;
-mod offer;
 mod operation;
 mod outbound;
+mod outbox;
 mod overtaking;
+mod packet;
 mod pairing;
-mod peers;
 mod pending;
 mod queue;
-mod remote;
-mod restart;
+mod reader;
+mod receive_reduce;
+mod select;
 mod send_buffer;
-pub mod simulated;
+mod send_queue;
 mod spares;
+mod stall;
 #[cfg(test)]
 mod tests;
 mod throttle;
 mod transfer;
 mod waiting;
-mod wire;
 
-pub use blend::Blend;
-pub use channel::{Channel, Mode};
+pub use channel::Channel;
 pub use context::ContextId;
-pub use endpoint::{Endpoint, Gauges};
+pub use endpoint::{Carried, Endpoint, Gauges};
 pub use message::Message;
 pub use operation::{Incoming, Outgoing};
 pub use pairing::{Number, Pairing};
 pub use pending::Pending;
 pub use queue::Pattern;
-pub use restart::Carried;
+pub use receive_reduce::ReceiveReduce;
+pub use select::{Mode, describe};
 pub use send_buffer::{Attachment, SendBuffer};
 pub use transfer::Transfer;
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::Message;
-use super::wire::Topic;
+use super::packet::Topic;
 use crate::group::Peer;
 
 /// The context with any tag, the sender, and the message's serial number there.

@@ -69,7 +69,7 @@ impl<T> Entries<T> {
     fn push(&mut self, pattern: Pattern, value: T) {
         // Making room first lets the entry be written in its place.
         if self.all.len() == self.all.capacity() {
-            self.make_room();
+            self.reserve();
         }
         // SAFETY: there is room now.
         unsafe { std::hint::assert_unchecked(self.all.len() != self.all.capacity()) };
@@ -77,7 +77,7 @@ impl<T> Entries<T> {
     }
 
     #[cold]
-    fn make_room(&mut self) {
+    fn reserve(&mut self) {
         self.all.drain(..std::mem::take(&mut self.popped));
         self.all.reserve(self.all.len() / 2 + 1);
     }

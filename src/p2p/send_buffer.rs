@@ -26,8 +26,8 @@ struct Attached {
 impl Attached {
     /// Counts `bytes` as used, if they fit.
     fn reserve(&mut self, bytes: usize) -> Result<()> {
-        let room = if let Attachment::Memory { bytes, .. } = self.attachment { bytes } else { usize::MAX };
-        if bytes > room - self.used || self.in_transit.len() == self.in_transit.capacity() {
+        let capacity = if let Attachment::Memory { bytes, .. } = self.attachment { bytes } else { usize::MAX };
+        if bytes > capacity - self.used || self.in_transit.len() == self.in_transit.capacity() {
             self.used -= self
                 .in_transit
                 .extract_if(.., |(transfer, _)| transfer.is_done())
@@ -36,11 +36,11 @@ impl Attached {
             self.in_transit.shrink_to(4 * self.in_transit.len() + 4);
             self.in_transit.reserve(self.in_transit.len() + 1);
         }
-        let free = room - self.used;
+        let free = capacity - self.used;
         ensure!(
             bytes <= free,
             Buffer,
-            "the message has {bytes} bytes, but the attached buffer of {room} has {free} free"
+            "the message has {bytes} bytes, but the attached buffer of {capacity} has {free} free"
         );
         self.used += bytes;
         Ok(())

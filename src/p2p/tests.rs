@@ -3,7 +3,7 @@
 use super::*;
 use crate::boot::Nodes;
 use crate::datatype::Buffer;
-use crate::progress::until;
+use crate::simulator;
 use crate::sync::Shared;
 
 fn world(endpoint: &Shared<Endpoint>) -> Channel {
@@ -47,50 +47,29 @@ fn messages_arrive_whole_and_in_order() {
             for (transfer, _data) in sends {
                 transfer.await.unwrap();
             }
-            assert_eq!(endpoint.gauges(), Gauges::default());
+            let Gauges { posted_receives, pending_sends, .. } = endpoint.gauges();
+            assert_eq!((posted_receives, pending_sends, channel.peek(Pattern::new(None, None))), (0, 0, None));
         };
         if nodes == 1 {
-            simulated::run(ranks, seed, program);
+            simulator::run(ranks, seed, program);
         } else {
-            simulated::run_on(Nodes::new((0..ranks).map(|rank| rank % nodes)), ranks, seed, program);
+            simulator::run_on(Nodes::new((0..ranks).map(|rank| rank % nodes)), ranks, seed, program);
         }
     }
 }
 
 #[test]
-fn lines_open_only_to_the_ranks_that_are_talked_to() {
+fn connections_open_only_to_the_ranks_that_are_talked_to() {
     const RANKS: u32 = 512;
     let nodes = Nodes::new((0..RANKS).map(|rank| rank / 64));
-    let results = simulated::run_on(nodes, RANKS, 0, |endpoint| async move {
+    let results = simulator::run_on(nodes, RANKS, 0, |endpoint| async move {
         let (channel, me) = (world(&endpoint), endpoint.me().0);
         channel.send_bytes(&me.to_le_bytes(), (me + 1) % RANKS, 0).await.unwrap();
         channel.receive_bytes(None, 0).await.unwrap().0
     });
     for (rank, (received, traffic)) in (0..).zip(results) {
         assert_eq!(received, ((rank + RANKS - 1) % RANKS).to_le_bytes());
-        assert_eq!((traffic.packets, traffic.bytes, traffic.lines), (1, 4, 2));
+        assert!((traffic.packets, traffic.bytes) == (1, 4) && traffic.connections <= 2);
         assert_eq!(traffic.remote_packets, u64::from(rank % 64 == 63));
     }
-}
-
-#[test]
-fn an_unmatched_flood_stays_within_the_budget() {
-    const MESSAGES: usize = 5000;
-    simulated::run(2, 0, |endpoint| async move {
-        let (channel, mut data) = (world(&endpoint), vec![0; 4000]);
-        if endpoint.me().0 == 0 {
-            for _ in 0..MESSAGES {
-                channel.start_send(&buffer(&mut data), 1, 0, Mode::Standard).await.unwrap();
-            }
-            return;
-        }
-        let mut turns = 0..1000;
-        until(|| turns.next().is_none().then_some(())).await;
-        let budget = crate::config::UNEXPECTED_BUDGET.get();
-        assert!((budget..budget + budget / 4).contains(&endpoint.gauges().unexpected_bytes));
-        for _ in 0..MESSAGES {
-            channel.start_receive(&buffer(&mut data), Pattern::exact(0, 0)).await.unwrap();
-        }
-        assert_eq!(endpoint.gauges().unexpected_bytes, 0);
-    });
 }

@@ -3,44 +3,15 @@
 use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 
-use super::wire::{Lane, Ticket};
-use super::{Blend, Endpoint, Outcome, Status};
+use super::descriptor::{Receive, Send};
+use super::message::Body;
+use super::packet::Lane;
+use super::{Endpoint, Message, Outcome, Status};
 use crate::datatype::{Buffer, Scratch};
 use crate::error::Result;
 use crate::group::Peer;
 use crate::progress::Completion;
-use crate::sync::{Lock, Shared};
-use crate::transport::Label;
-
-#[repr(C)]
-pub(super) struct Send {
-    pub completion: Completion,
-    pub data: Buffer,
-    pub to: Peer,
-    pub label: Label,
-    /// Zero for an eager send, which is done once its bytes have left.
-    pub ticket: Ticket,
-    pub custody: Lock<Custody>,
-}
-
-/// What a send needs when nobody is going to wait for it.
-#[derive(Default)]
-pub(super) struct Custody {
-    /// The session whose end has to wait for it.
-    pub scope: Option<u32>,
-    /// The memory that `data` points into.
-    pub copy: Option<Scratch>,
-}
-
-#[repr(C)]
-pub(super) struct Receive {
-    pub completion: Completion,
-    pub buffer: Buffer,
-    pub from: Option<Peer>,
-    /// Where it was posted, unless it matched at once.
-    pub context: u64,
-    pub blend: Option<Shared<Blend>>,
-}
+use crate::sync::Shared;
 
 /// A send or receive that has begun. Its buffer must stay until it is done, even if this is dropped.
 #[derive(Clone)]
@@ -134,15 +105,52 @@ impl Transfer {
     pub fn cancel(&self, endpoint: &Endpoint) {
         match &self.0 {
             State::Sent | State::Done(_) => {}
-            State::Sending(send) => endpoint.cancel_send(send),
+            State::Sending(send) => endpoint.matcher().cancel_send(send),
             State::Receiving(receive) => {
                 let is_it = |other: &_| Shared::same(other, receive);
-                if endpoint.contexts.with(receive.context, |it| it.lane(Lane::User).posted.withdraw(is_it)).is_some() {
+                if endpoint
+                    .matcher()
+                    .contexts
+                    .with(receive.context, |it| it.lane(Lane::User).posted.withdraw(is_it))
+                    .is_some()
+                {
                     receive.completion.finish(Status::CANCELLED.into());
                 }
             }
         }
-        endpoint.wake_threads();
+        endpoint.transports().wake_threads();
+    }
+}
+
+impl Message {
+    /// Receives a message that was taken out of its queue.
+    #[inline]
+    pub fn receive(self, endpoint: &Endpoint, buffer: &Buffer) -> Transfer {
+        if !self.is_awaited()
+            && let Body::Packed(packed) = self.body
+        {
+            endpoint.matcher().store_kept(buffer, packed);
+            return Transfer::done(self.envelope.outcome(buffer));
+        }
+        let (completion, from) = (Completion::default(), Some(self.sender));
+        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from, context: 0, reduce: None });
+        endpoint.matcher().deliver(self, receive.clone());
+        Transfer(State::Receiving(receive))
+    }
+}
+
+impl Endpoint {
+    #[inline(always)]
+    pub fn wait(&self, transfer: &Transfer) -> Outcome {
+        if !transfer.is_done() {
+            self.wait_until_done(transfer);
+        }
+        transfer.result()
+    }
+
+    #[inline(never)]
+    fn wait_until_done(&self, transfer: &Transfer) {
+        self.wait_for(transfer.awaited(), || transfer.is_done().then_some(()));
     }
 }
 

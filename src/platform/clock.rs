@@ -19,6 +19,10 @@ fn namespace_offset() -> Option<i128> {
 
 /// The time since the node started, in whichever time namespace.
 pub fn now() -> Duration {
+    #[cfg(test)]
+    if let Some(thread) = super::virtual_time::current() {
+        return thread.now();
+    }
     static OFFSET: LazyLock<Option<i128>> = LazyLock::new(|| namespace_offset().filter(|&offset| offset != 0));
     let (offset, time) = (*OFFSET, Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default());
     offset.map_or(time, |offset| Duration::from_nanos((time.as_nanos() as i128 - offset) as u64))

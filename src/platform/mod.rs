@@ -4,6 +4,7 @@ pub mod caller;
 pub mod census;
 pub mod children;
 pub mod clock;
+pub mod cpu_profile;
 pub mod cpus;
 pub mod cross_memory;
 pub mod disk_file;
@@ -27,3 +28,5 @@ pub mod thread;
 fn checked(result: impl TryInto<usize>) -> std::io::Result<usize> {
     result.try_into().map_err(|_| std::io::Error::last_os_error())
 }
+#[cfg(test)]
+pub mod virtual_time;

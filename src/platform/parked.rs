@@ -6,6 +6,10 @@ use rustix::thread::{Pid, gettid};
 
 /// Whether another thread, whose id is not `ignored`, runs or sleeps for a set time.
 pub fn has_busy_thread(ignored: &[Pid]) -> bool {
+    #[cfg(test)]
+    if super::virtual_time::current().is_some() {
+        return false;
+    }
     let ignored: Vec<_> = ignored.iter().chain([&gettid()]).map(|id| id.as_raw_nonzero().to_string()).collect();
     let mut tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     tasks.any(|task| !ignored.iter().any(|id| task.file_name() == id.as_str()) && is_busy(&task.path()))

@@ -4,9 +4,20 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::config;
+#[cfg(test)]
+use crate::platform::virtual_time;
 
 /// Tens of microseconds: longer than a message takes, and short if the sender needs this very core.
 const SPINNING_TURNS: u32 = 4096;
+
+/// Offers this core to another thread.
+pub fn yield_now() {
+    #[cfg(test)]
+    if let Some(rank) = virtual_time::current() {
+        return rank.pause();
+    }
+    std::thread::yield_now();
+}
 
 pub struct Pace {
     spinning_turns: u32,
@@ -38,6 +49,10 @@ impl Pace {
     /// Passes one idle turn; false when it is time to sleep.
     #[inline(always)]
     pub fn idle(&mut self) -> bool {
+        #[cfg(test)]
+        if virtual_time::current().is_some() {
+            return false;
+        }
         self.turns = self.turns.saturating_add(1);
         self.turns <= self.spinning_turns || self.offer_core()
     }

@@ -1,9 +1,24 @@
 //! Futures that run in the background: nonblocking collectives and their like.
 
 use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
 
-use super::{Activity, Completion, Outcome, poll_once};
+use super::{Activity, Completion, Outcome};
 use crate::sync::{Counter, Lock, Shared};
+
+/// Futures need no wakers: every turn of progress polls them all.
+#[inline(always)]
+pub fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output> {
+    match future.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}
+
+/// Waits, within a future, until `ready` gives a value.
+pub fn until<T>(mut ready: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+    std::future::poll_fn(move |_| ready().map_or(Poll::Pending, Poll::Ready))
+}
 
 /// The end of a background future. Dropping it leaves the future running.
 #[derive(Clone)]

@@ -48,7 +48,7 @@ impl Generalized {
     pub fn complete(&self, endpoint: &Endpoint) -> bool {
         let mut marks = self.marks.lock();
         marks.is_complete = true;
-        endpoint.wake_threads();
+        endpoint.transports().wake_threads();
         marks.is_freed
     }
 

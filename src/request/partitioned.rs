@@ -2,54 +2,12 @@
 
 use once_cell::sync::OnceCell;
 
-use super::Request;
+use super::{Partitions, Request};
 use crate::datatype::Buffer;
-use crate::error::Result;
 use crate::group::Rank;
-use crate::p2p::{Channel, Endpoint, Mode, Number, Pairing, Pattern, Status, Transfer};
+use crate::p2p::{Channel, Mode, Number, Pairing, Pattern, Status, Transfer};
 use crate::progress;
-use crate::sync::{Counter, Lock, Shared};
-use crate::{ensure, error};
-
-pub struct Partitions {
-    count: usize,
-    /// `None` for a receive, and between a send's rounds.
-    unready: Lock<Option<Unready>>,
-    is_send: bool,
-}
-
-struct Unready {
-    flags: Vec<bool>,
-    left: usize,
-}
-
-impl Partitions {
-    /// The index that `partition` stands for.
-    pub fn index(&self, partition: i32) -> Result<usize> {
-        let index = usize::try_from(partition).ok().filter(|&index| index < self.count);
-        index.ok_or_else(|| error!(Arg, "partition is {partition}, but the request has {} partitions", self.count))
-    }
-
-    pub fn is_send(&self) -> bool {
-        self.is_send
-    }
-
-    pub fn mark_ready(&self, endpoint: &Endpoint, partition: i32) -> Result<()> {
-        let index = self.index(partition)?;
-        let mut unready = self.unready.lock();
-        let round = unready
-            .as_mut()
-            .ok_or_else(|| error!(Request, "the request is not a partitioned send that waits for partitions"))?;
-        ensure!(std::mem::take(&mut round.flags[index]), Arg, "partition {partition} is already marked ready");
-        round.left -= 1;
-        if round.left == 0 {
-            drop(unready);
-            endpoint.wake_threads();
-            endpoint.progress();
-        }
-        Ok(())
-    }
-}
+use crate::sync::{Counter, Shared};
 
 /// Where a partitioned receive gets its messages.
 struct Source {
@@ -81,7 +39,7 @@ impl Drop for Source {
 impl Request {
     /// `to` is `None` for MPI_PROC_NULL.
     pub fn partitioned_send(channel: &Channel, data: Buffer, count: usize, to: Option<Rank>, tag: i32) -> Self {
-        let partitions = Shared::new(Partitions { count, unready: Lock::default(), is_send: true });
+        let partitions = Shared::new(Partitions::new(count, true));
         let endpoint = channel.endpoint().clone();
         let route = to.and_then(|to| {
             let number = channel.with_pairing(true, to, tag, Pairing::take_number).resolve(|_| false)?;
@@ -89,11 +47,11 @@ impl Request {
         });
         let shared = Shared::new((route, data, partitions.clone()));
         let start = move || {
-            *shared.2.unready.lock() = Some(Unready { flags: vec![true; count], left: count });
+            shared.2.begin_round();
             let shared = shared.clone();
             Ok(Self::Task(endpoint.spawn(async move {
                 let (route, data, partitions) = &*shared;
-                progress::until(|| partitions.unready.lock().take_if(|round| round.left == 0)).await;
+                progress::until(|| partitions.end_round()).await;
                 route
                     .as_ref()
                     .map_or(Transfer::SENT, |(channel, to)| channel.start_send(data, *to, tag, Mode::Standard))
@@ -104,7 +62,7 @@ impl Request {
     }
 
     pub fn partitioned_receive(channel: &Channel, buffer: Buffer, count: usize, from: Option<Rank>, tag: i32) -> Self {
-        let partitions = Shared::new(Partitions { count, unready: Lock::default(), is_send: false });
+        let partitions = Shared::new(Partitions::new(count, false));
         let source = from.map(|from| {
             let (parent, number) = (channel.reopen(), channel.with_pairing(false, from, tag, Pairing::take_number));
             Shared::new(Source { parent, from, tag, number, channel: OnceCell::new(), starts: Counter::default() })

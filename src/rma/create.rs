@@ -18,12 +18,12 @@ impl Window {
     pub unsafe fn create(host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info) -> Result<Self> {
         comm.require_intra()?;
         let (parent, team, Memory { flavor, bytes, disp_unit, .. }) = (comm.team(), comm.private_team(), memory);
-        let (endpoint, on_one_node) = (host.endpoint(), host.endpoint().holds(comm.group()));
+        let (endpoint, on_one_node) = (host.endpoint(), host.endpoint().peers().holds(comm.group()));
         ensure!(on_one_node || flavor != Flavor::Shared, RmaShared, "{comm} spans several nodes");
-        let is_neighbour = |peer| peer != endpoint.me() && endpoint.is_local(peer);
+        let is_neighbour = |peer| peer != endpoint.me() && endpoint.peers().is_local(peer);
         let cannot_attach = || {
             matches!(flavor, Flavor::Create | Flavor::Dynamic)
-                && comm.group().iter().any(|peer| is_neighbour(peer) && !endpoint.single_copy_with(peer))
+                && comm.group().iter().any(|peer| is_neighbour(peer) && !endpoint.transports().single_copy_with(peer))
         };
         let own = Storage::new(parent, memory, info).and_then(|storage| {
             let has_host_memory = flavor == Flavor::Dynamic || (bytes > 0 && storage.kind.place().is_none());
@@ -31,7 +31,7 @@ impl Window {
             let (extent, queue) =
                 (Extent { base: storage.base, bytes, disp_unit }, service.map(|service| service.place()));
             let exposure = Exposure { extent, kind: storage.kind, queue };
-            Ok((Control::allocate(&endpoint.heap, parent.size(), exposure)?, storage, service))
+            Ok((Control::allocate(&endpoint.transports().heap, parent.size(), exposure)?, storage, service))
         });
         let (((control, _), storage, service), members) =
             agree(parent, own, |((_, place), ..)| (*place, cannot_attach()))?;

@@ -31,14 +31,15 @@ impl Host {
 
     pub(super) fn target_service(&self) -> Result<&Arc<TargetService>> {
         self.target_service.get_or_try_init(|| {
-            TargetService::new(&self.endpoint.heap).inspect(|service| self.endpoint.add_service(service.clone()))
+            TargetService::new(&self.endpoint.transports().heap)
+                .inspect(|service| self.endpoint.services.add(service.clone()))
         })
     }
 
     pub(super) fn dispatcher(&self) -> Result<&Arc<Dispatcher>> {
         self.dispatcher.get_or_try_init(|| {
             let dispatcher = Arc::<Dispatcher>::default();
-            self.endpoint.network()?.serve(Some(dispatcher.clone()));
+            self.endpoint.transports().network()?.serve(Some(dispatcher.clone()));
             Ok(dispatcher)
         })
     }
@@ -53,13 +54,13 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         if self.dispatcher.take().is_some()
-            && let Ok(network) = self.endpoint.network()
+            && let Ok(network) = self.endpoint.transports().network()
         {
             network.serve(None);
         }
         if let Some(service) = self.target_service.take() {
             service.stop_helper();
-            self.endpoint.remove_service(&(service as Arc<dyn Service>));
+            self.endpoint.services.remove(&(service as Arc<dyn Service>));
         }
     }
 }

@@ -69,7 +69,7 @@ impl Window {
                 .then_some(single)
                 .ok_or_else(|| self.out_of_range(&target.extent, at))
         };
-        let view = |place| self.endpoint().view(self.group().peer(at.rank), place);
+        let view = |place| self.endpoint().transports().view(self.group().peer(at.rank), place);
         let region = match &target.backend {
             // Only in this process's own part is all attached memory mapped.
             Backend::Mapped(own) => own.control.directory().consult_own(search).map(|_| None)?,

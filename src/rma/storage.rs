@@ -42,7 +42,9 @@ impl Storage {
     /// Collective for a shared window.
     pub fn new(team: &Team, Memory { flavor, base, bytes, .. }: Memory, info: &Info) -> Result<Self> {
         match flavor {
-            Flavor::Create => Ok(Self { base, kind: team.endpoint().heap.kind_of(base, bytes), ..Self::default() }),
+            Flavor::Create => {
+                Ok(Self { base, kind: team.endpoint().transports().heap.kind_of(base, bytes), ..Self::default() })
+            }
             Flavor::Dynamic => Ok(Self::default()),
             Flavor::Allocate => Self::allocated(team, bytes, info),
             Flavor::Shared => Self::shared(team, bytes, info),
@@ -54,7 +56,7 @@ impl Storage {
             return Ok(Self::default());
         }
         let alignment = hints::alignment(info)?.max(if bytes >= 4 * PAGE { PAGE } else { 1 });
-        let block = team.endpoint().heap.allocate(bytes, alignment)?;
+        let block = team.endpoint().transports().heap.allocate(bytes, alignment)?;
         let (base, kind) = (block.address(), MemoryKind::SharedHeap(block.place()));
         Ok(Self { base, kind, _block: Some(block), ..Self::default() })
     }
@@ -76,10 +78,13 @@ impl Storage {
         let (endpoint, holder, first) =
             (team.endpoint(), team.channel().addressed().peer(0), places.next().unwrap_or_default());
         // From its own base, the program may reach all the others' memory.
-        let (all, view) = (endpoint.view(holder, first)?.expose(total), endpoint.view(holder, first.advanced(offset))?);
+        let (all, view) = (
+            endpoint.transports().view(holder, first)?.expose(total),
+            endpoint.transports().view(holder, first.advanced(offset))?,
+        );
         let mut own = view.expose(bytes);
         // SAFETY: the view shows that place of the holder's.
-        unsafe { own.copy_on_fork(endpoint.segment_of(holder)?, first.advanced(offset)) };
+        unsafe { own.copy_on_fork(endpoint.transports().segment_of(holder)?, first.advanced(offset)) };
         let kind = MemoryKind::SharedHeap(first.advanced(offset));
         Ok(Self { base: view.address(), kind, is_contiguous: true, _block: None, _views: Some([own, all]) })
     }

@@ -72,7 +72,7 @@ impl Targets {
         let (host, peer, members) = (self.host.clone(), self.group().peer(rank), self.team.size());
         let (endpoint, (place, cell)) = (self.host.endpoint(), &self.members[rank as usize]);
         let target = |extent, backend, memory| Box::new(Target { extent, backend, memory, exposed: OnceLock::new() });
-        if let Some(remote) = self.remote.as_ref().filter(|_| !endpoint.is_local(peer)) {
+        if let Some(remote) = self.remote.as_ref().filter(|_| !endpoint.peers().is_local(peer)) {
             let window = self.team.channel().id().0;
             let origin = active_message::Origin { host, peer, window, members, counters: Default::default() };
             return Ok(cell.get_or_init(|| {
@@ -83,7 +83,7 @@ impl Targets {
         let control = match peer == endpoint.me() {
             true => self.control.clone(),
             // SAFETY: the member announced this place, and keeps the block until all have left the window.
-            false => unsafe { Control::of_peer(endpoint.view(peer, *place)?, members) },
+            false => unsafe { Control::of_peer(endpoint.transports().view(peer, *place)?, members) },
         };
         let (Exposure { extent, kind, queue }, own) = (*control.exposure(), self.control.exposure());
         let mapped = |base| Mapped { base, control, peer, host };
@@ -93,13 +93,14 @@ impl Targets {
                 target(extent, Backend::Mapped(mapped(own.extent.base.wrapping_add(place.past(own_place)))), None)
             }
             (Some(place), ..) => {
-                let view = endpoint.view(peer, place)?;
+                let view = endpoint.transports().view(peer, place)?;
                 target(extent, Backend::Mapped(mapped(view.address())), Some(view))
             }
             (None, _, Some(queue)) => {
-                let pid = (!self.has_helpers || endpoint.single_copy_with(peer)).then(|| endpoint.pid_of(peer));
+                let pid = (!self.has_helpers || endpoint.transports().single_copy_with(peer))
+                    .then(|| endpoint.transports().pid_of(peer));
                 // SAFETY: the member announced its queue there.
-                let origin = unsafe { cma::Origin::new(mapped(0), pid, endpoint.view(peer, queue)?) };
+                let origin = unsafe { cma::Origin::new(mapped(0), pid, endpoint.transports().view(peer, queue)?) };
                 target(extent, Backend::Cma(origin), None)
             }
             // It has no memory.

@@ -83,7 +83,12 @@ impl Window {
     /// The memory must stay readable and writable until it is detached.
     pub unsafe fn attach(&self, base: usize, bytes: usize) -> Result<()> {
         self.require_dynamic()?;
-        self.attachments.lock().attach(&self.endpoint().heap, self.targets.control.directory(), base, bytes)
+        self.attachments.lock().attach(
+            &self.endpoint().transports().heap,
+            self.targets.control.directory(),
+            base,
+            bytes,
+        )
     }
 
     pub fn detach(&self, base: usize) -> Result<()> {

@@ -24,11 +24,12 @@ pub struct AtomicWord {
 impl AtomicWord {
     /// For rank 0. `name` tells it from other words and windows. The place is for [`AtomicWord::join`].
     pub fn new(host: &Shared<Host>, team: &Team, name: u64, value: u64) -> Result<(Self, Place)> {
-        let (endpoint, block) = (host.endpoint(), host.endpoint().heap.allocate(BYTES, BYTES)?);
+        let (endpoint, block) = (host.endpoint(), host.endpoint().transports().heap.allocate(BYTES, BYTES)?);
         let (base, kind) = (block.address(), MemoryKind::SharedHeap(block.place()));
         let exposure = Exposure { extent: Extent { base, bytes: BYTES, disp_unit: 1 }, kind, queue: None };
-        let (control, place) = Control::allocate(&endpoint.heap, 0, exposure)?;
-        let dispatcher = (!endpoint.holds(team.channel().addressed())).then(|| host.dispatcher()).transpose()?;
+        let (control, place) = Control::allocate(&endpoint.transports().heap, 0, exposure)?;
+        let dispatcher =
+            (!endpoint.peers().holds(team.channel().addressed())).then(|| host.dispatcher()).transpose()?;
         // SAFETY: the block is dropped after this.
         let registration = dispatcher.map(|all| unsafe { all.register(name, control.clone()) });
         let backend = Backend::Mapped(Mapped { base, control, peer: endpoint.me(), host: host.clone() });
@@ -42,13 +43,13 @@ impl AtomicWord {
     /// Rank 0 got `place` from [`AtomicWord::new`], and keeps its word while this one is used.
     pub unsafe fn join(host: &Shared<Host>, team: &Team, name: u64, place: Place) -> Result<Self> {
         let (endpoint, peer, host) = (host.endpoint(), team.channel().addressed().peer(0), host.clone());
-        if !endpoint.is_local(peer) {
+        if !endpoint.peers().is_local(peer) {
             let origin = active_message::Origin { host, peer, window: name, members: 0, counters: Default::default() };
             return Ok(Self { backend: Backend::ActiveMessage(origin), _kept: Default::default() });
         }
         // SAFETY: the caller's promise.
-        let control = unsafe { Control::of_peer(endpoint.view(peer, place)?, 0) };
-        let view = endpoint.view(peer, control.exposure().kind.place().unwrap_or_default())?;
+        let control = unsafe { Control::of_peer(endpoint.transports().view(peer, place)?, 0) };
+        let view = endpoint.transports().view(peer, control.exposure().kind.place().unwrap_or_default())?;
         let backend = Backend::Mapped(Mapped { base: view.address(), control, peer, host });
         Ok(Self { backend, _kept: (None, None, Some(view)) })
     }

@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::processor::{LINE, Processor};
 use crate::datatype::Buffer;
+use crate::platform::cpu_profile::{CpuProfile, LINE};
 
 /// As [`Buffer::pack`].
 ///
@@ -72,7 +72,7 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
 #[inline]
 unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if bytes >= 32 << 10 && Processor::this().claims_ahead() {
+    if bytes >= 32 << 10 && CpuProfile::this().claims_ahead() {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_lines::<{ 24 * LINE }>(from, to, bytes) };
     }
@@ -84,7 +84,7 @@ unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     // The C library would use `rep movsb`, which is slow to start and while lines change hands between caches.
     #[cfg(target_arch = "x86_64")]
-    if bytes >= 2 << 10 && bytes < Processor::this().long_copy() && std::is_x86_feature_detected!("avx2") {
+    if bytes >= 2 << 10 && bytes < CpuProfile::this().long_copy() && std::is_x86_feature_detected!("avx2") {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_lines::<0>(from, to, bytes) };
     }

@@ -1,21 +1,21 @@
-//! What a ring and a network line have in common.
+//! What the ends of a ring and those of a connection have in common.
 
 use super::copy::pack;
 use super::{Label, Packet};
 use crate::datatype::Buffer;
 
-pub trait Sends {
+pub trait PacketSender {
     /// Whether a packet costs so much that a message should be cut into as few as possible.
-    const IS_DEAR: bool;
+    const IS_COSTLY: bool;
 
     fn largest_payload(&self) -> usize;
 
     /// Whether a payload of `length` would now go into memory that has just come from the same peer, the cheapest way.
-    fn has_pallet(&self, _length: usize) -> bool {
+    fn has_eager_cell(&self, _length: usize) -> bool {
         false
     }
 
-    /// Sends a packet whose `length` payload bytes `fill` writes, unless there is no room.
+    /// Sends a packet whose `length` payload bytes `fill` writes, unless there is no space.
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool;
 
     /// Sends `length` bytes of the packed form of `data`, from `offset` on.
@@ -37,7 +37,7 @@ pub trait Sends {
     }
 }
 
-pub trait Yields {
+pub trait PacketReceiver {
     fn peek(&self) -> Option<Packet>;
 
     /// For a reader that has fallen behind.

@@ -8,11 +8,11 @@ use std::sync::LazyLock;
 
 use super::Packet;
 use super::copy::copy_bytes;
-use super::processor::{LINE, Processor};
+use crate::platform::cpu_profile::{CpuProfile, LINE};
 
 /// From this length on, a message is written straight to memory: it would not stay in the cache, which other ranks share.
 static OUTGROWS_CACHE: LazyLock<usize> = LazyLock::new(|| {
-    if Processor::this() == Processor::Other {
+    if CpuProfile::this() == CpuProfile::Other {
         return usize::MAX;
     }
     // SAFETY: it takes no pointer.
@@ -50,7 +50,7 @@ impl Payload<'_> {
     /// The bytes stay readable, and if they are `reused` by another core, may be overwritten once they are read.
     #[inline(always)]
     pub unsafe fn new(start: *const u8, length: usize, reused: bool) -> Self {
-        Self { start, length, wants_marks: reused && Processor::this().marks_lines(), _memory: PhantomData }
+        Self { start, length, wants_marks: reused && CpuProfile::this().marks_lines(), _memory: PhantomData }
     }
 
     #[inline(always)]

@@ -107,7 +107,8 @@ pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
         // SAFETY: the program has promised to call from one thread at a time, and a session ends that promise.
         unsafe { sync::assume_one_thread() };
     } else {
-        sync::allow_threads();
+        // SAFETY: no thread has the engine to itself before the world begins.
+        unsafe { sync::allow_threads() };
     }
     *STAGE.lock() = Stage::Running(World { thread_level, main_thread: process::thread_id(), self_has_handler: false });
     Ok(mpi)
@@ -121,7 +122,8 @@ pub fn end_world() {
 /// Threads may each have a session of their own, whatever its thread level.
 pub fn begin_session() -> Result<&'static Engine> {
     let mut users = USERS.lock();
-    sync::allow_threads();
+    // SAFETY: a world that allows one thread at a time allows no other call during this one.
+    unsafe { sync::allow_threads() };
     users.enter()
 }
 

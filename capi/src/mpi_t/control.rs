@@ -34,7 +34,7 @@ pub extern "C-unwind" fn PMPI_T_cvar_get_info(
         let (element, reach) = match setting.kind {
             Kind::Switch => (Predefined::Int, MPI_T_SCOPE_ALL_EQ),
             Kind::Count | Kind::Bytes => (Predefined::UnsignedLongLong, MPI_T_SCOPE_ALL_EQ),
-            Kind::Text => (Predefined::Char, MPI_T_SCOPE_READONLY),
+            Kind::Text | Kind::Choice(_) => (Predefined::Char, MPI_T_SCOPE_READONLY),
         };
         verbosity.set_if_wanted(MPI_T_VERBOSITY_TUNER_BASIC);
         datatype.set_if_wanted(element.into());
@@ -51,7 +51,7 @@ pub extern "C-unwind" fn PMPI_T_cvar_handle_alloc(
 ) -> c_int {
     on_tool(|| {
         let setting = at(config::ALL, cvar_index)?;
-        count.set("count", if setting.kind == Kind::Text { TEXT_CAPACITY } else { 1 })?;
+        count.set("count", if matches!(setting.kind, Kind::Text | Kind::Choice(_)) { TEXT_CAPACITY } else { 1 })?;
         Ok(handle.check("handle")?.set("handle", insert(Entry::Control(setting))?)?)
     })
 }
@@ -73,7 +73,9 @@ pub extern "C-unwind" fn PMPI_T_cvar_read(handle: MPI_T_cvar_handle, buf: Out<c_
         Ok(match setting.kind {
             Kind::Switch => buf.cast::<c_int>().set_number("buf", setting.get()),
             Kind::Count | Kind::Bytes => buf.cast().set("buf", setting.get()),
-            Kind::Text => buf.cast::<c_char>().set_text("buf", &setting.text(), TEXT_CAPACITY).map(drop),
+            Kind::Text | Kind::Choice(_) => {
+                buf.cast::<c_char>().set_text("buf", &setting.text(), TEXT_CAPACITY).map(drop)
+            }
         }?)
     })
 }
@@ -85,7 +87,7 @@ pub extern "C-unwind" fn PMPI_T_cvar_write(handle: MPI_T_cvar_handle, buf: In<c_
         setting.set(match setting.kind {
             Kind::Switch => length_of("buf", buf.cast::<c_int>().get("buf")?)? as u64,
             Kind::Count | Kind::Bytes => buf.cast().get("buf")?,
-            Kind::Text => return Err(Refusal(MPI_T_ERR_CVAR_SET_NEVER)),
+            Kind::Text | Kind::Choice(_) => return Err(Refusal(MPI_T_ERR_CVAR_SET_NEVER)),
         });
         Ok(())
     })

@@ -3,7 +3,7 @@
 mod arguments;
 pub mod buffering;
 pub mod exchange;
-mod express;
+mod fast_path;
 pub mod partitioned;
 pub mod probe;
 pub mod receive;

@@ -17,7 +17,7 @@ fn search<T>(
     let (channel, flag) = (comm.channel(), flag.map(|flag| flag.check("flag")).transpose()?);
     let found = match (pattern_of(comm, source, tag)?, flag) {
         (None, _) => Some(None),
-        (Some(pattern), None) => Some(Some(channel.wait_for_message(pattern, || find(pattern)))),
+        (Some(pattern), None) => Some(Some(channel.wait_for_message(pattern, || find(pattern))?)),
         (Some(pattern), Some(_)) => channel.endpoint().poll(|| find(pattern)).map(Some),
     };
     flag.inspect(|flag| flag.set_if_wanted(found.is_some().into()));

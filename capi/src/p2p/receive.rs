@@ -5,12 +5,12 @@ use tercet::p2p::Incoming;
 use tercet::request::Request;
 
 use super::arguments::{ReceiveArguments, report};
-use super::express;
+use super::fast_path;
 use crate::prelude::*;
 
 #[inline(always)]
 fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
-    if express::receive(&arguments, comm, status) {
+    if fast_path::receive(&arguments, comm, status) {
         return MPI_SUCCESS;
     }
     receive_anything(call, arguments.moved(), comm, status)
@@ -40,7 +40,7 @@ fn start(comm: &Communicator, incoming: &Incoming) -> Request {
 
 #[inline(always)]
 fn start_receive(call: &str, arguments: ReceiveArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
-    match express::start_receive(&arguments, handle, request) {
+    match fast_path::start_receive(&arguments, handle, request) {
         Some(Ok(())) => MPI_SUCCESS,
         Some(Err(error)) => raise_on(call, handle, error),
         None => start_anything(call, arguments.moved(), handle, request),

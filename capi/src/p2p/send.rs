@@ -5,9 +5,8 @@ use tercet::p2p::{Mode, Outgoing, Transfer};
 use tercet::request::Request;
 
 use super::arguments::SendArguments;
-use super::express;
+use super::fast_path;
 use crate::prelude::*;
-use crate::request::SENT;
 
 #[derive(Clone, Copy, PartialEq)]
 enum How {
@@ -34,8 +33,15 @@ impl How {
 
 #[inline(always)]
 fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
-    if how == STANDARD && express::send(&arguments, comm) {
-        return MPI_SUCCESS;
+    if how == STANDARD
+        && let Some(sent) = fast_path::send(
+            &arguments,
+            comm,
+            #[inline(always)]
+            |_, channel, it| channel.finish_send(it),
+        )
+    {
+        return sent.map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS);
     }
     send_anything(call, how, arguments.moved(), comm)
 }
@@ -59,9 +65,16 @@ fn send_anything(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm)
 
 #[inline(always)]
 fn start_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
-    if how == STANDARD && request.address() != 0 && express::send(&arguments, handle) {
-        request.set_if_wanted(MPI_Request::from_handle(SENT));
-        return MPI_SUCCESS;
+    if how == STANDARD
+        && request.address() != 0
+        && let Some(given) = fast_path::send(
+            &arguments,
+            handle,
+            #[inline(always)]
+            |mpi, _, it| give_request(mpi, request, handle, Request::Transfer(it)),
+        )
+    {
+        return given.map_or_else(|error| raise_on(call, handle, error), |()| MPI_SUCCESS);
     }
     start_anything(call, how, arguments.moved(), handle, request)
 }

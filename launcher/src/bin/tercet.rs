@@ -60,15 +60,20 @@ fn info(install: &Install) -> String {
     };
     let pmix = if tercet::boot::has_pmix() { "libpmix found" } else { "no libpmix on the loader's path" };
     let found = |is_there: bool| if is_there { "found" } else { "not found" };
-    let (ucx, ucc) = (found(tercet::transport::has_ucx()), found(tercet::coll::ucc::is_installed()));
+    let ucc = found(tercet::coll::ucc::is_installed());
+    let networks = tercet::transport::TRANSPORTS
+        .iter()
+        .map(|it| format!("{}, between nodes: {}\n  ", it.name, found((it.is_installed)())));
     _ = write!(
         text,
         "\nTransports\n  shared memory, on one node; {allowed} CPUs allowed, {} usable at once\n  \
          single copy (cross-memory attach): {single_copy}\n  \
-         UCX, between nodes: {ucx}\n  UCC, for collectives: {ucc}\n\n\
+         {}UCC, for collectives: {ucc}\n\n\
          Launchers\n  mpiexec\n  PMI-1 (MPICH, Intel MPI, srun --mpi=pmi2): built in\n  \
-         PMIx (Open MPI, srun --mpi=pmix): {pmix}\n\n{}\nSettings",
+         PMIx (Open MPI, srun --mpi=pmix): {pmix}\n\n{}\n{}\nSettings",
         cpus::usable(allowed),
+        networks.collect::<String>(),
+        tercet::p2p::describe(),
         tercet::coll::describe()
     );
     for setting in config::ALL {

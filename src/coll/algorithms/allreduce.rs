@@ -9,7 +9,7 @@ use super::tree::Tree;
 use super::{Flat, direct};
 use crate::coll::prelude::*;
 use crate::coll::select::{self, AllreduceBy};
-use crate::p2p::Blend;
+use crate::p2p::ReceiveReduce;
 
 impl Flat for Allreduce {
     #[inline]
@@ -75,9 +75,9 @@ async fn butterfly(sched: &Schedule<'_>, op: &Reduction, operands: &Operands, ha
             let partner = folding.partner(sched.rank, bit);
             if out.bytes() > SLICE
                 && !same_place(mine, out)
-                && let Some(blend) = Blend::new(op, mine, sched.rank < partner, out)
+                && let Some(reduce) = ReceiveReduce::new(op, mine, sched.rank < partner, out)
             {
-                Box::pin(sched.exchange_reducing(mine, partner, out, blend)).await;
+                Box::pin(sched.exchange_reducing(mine, partner, out, reduce)).await;
             } else {
                 let theirs = landing(mine, out, &scratch);
                 sched.exchange(mine, partner, &theirs, partner).await;

@@ -6,7 +6,8 @@ use crate::coll::tuning::PORTABLE_VECTOR;
 use crate::coll::*;
 use crate::datatype::{Buffer, Predefined};
 use crate::op::{Builtin, Reduction};
-use crate::p2p::{Endpoint, simulated};
+use crate::p2p::Endpoint;
+use crate::simulator;
 use crate::sync::Shared;
 
 /// Pairs among the first terms until a power of two is left, and then neighbours again and again.
@@ -53,7 +54,7 @@ fn no_algorithm_changes_a_bit() {
     let forced = each_forced().filter(|(entry, _)| entry.contains("reduce")).map(|(_, forced)| forced).chain([0]);
     for (seed, forced) in (0..).zip(forced) {
         for ranks in [2, 3, 6, 7, 12, 13 + 3 * seed as u32].into_iter().chain((forced == 0).then_some(70)) {
-            simulated::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
+            simulator::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
                 for oversubscribed in [false, true] {
                     let team = team(&endpoint, ranks, false).copy(oversubscribed);
                     team.propose(|traits| (traits.forced, traits.oversubscribed) = (forced, oversubscribed));
@@ -72,7 +73,7 @@ fn no_placement_changes_a_bit_of_a_short_vector() {
             .map(|nodes| (ranks, nodes))
     });
     for (ranks, nodes) in regular.chain((3..=20).map(|ranks| (ranks, random_nodes(ranks, ranks.into())))) {
-        simulated::run_on(nodes, ranks, 0, |endpoint: Shared<Endpoint>| async move {
+        simulator::run_on(nodes, ranks, 0, |endpoint: Shared<Endpoint>| async move {
             let team = team(&endpoint, ranks, ranks.is_multiple_of(3));
             check(&team, 1).await;
             check(&team, PORTABLE_VECTOR / 8).await;

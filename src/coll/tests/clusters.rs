@@ -6,7 +6,8 @@ use super::{random_nodes, team};
 use crate::boot::Nodes;
 use crate::coll::*;
 use crate::comm::Communicator;
-use crate::p2p::{Endpoint, simulated};
+use crate::p2p::Endpoint;
+use crate::simulator;
 use crate::sync::Shared;
 use crate::transport::Traffic;
 
@@ -17,7 +18,7 @@ fn uneven_and_interleaved_placements_match_the_model() {
         let split = if seed % 5 == 4 { random.u32(1..ranks) } else { ranks };
         let kinds = Kind::ALL.into_iter().filter(|kind| split == ranks || kind.works_between_groups());
         let cases = &Vec::from_iter(kinds.map(|kind| Case::random(kind, ranks, split, &mut random)));
-        simulated::run_on(random_nodes(ranks, seed), ranks, seed, |endpoint: Shared<Endpoint>| async move {
+        simulator::run_on(random_nodes(ranks, seed), ranks, seed, |endpoint: Shared<Endpoint>| async move {
             let team = team(&endpoint, split, false);
             for case in cases {
                 case.check(&team, endpoint.me().0).await;
@@ -66,13 +67,14 @@ async fn run_each(team: &Team) {
 /// Returns the mean and the largest of each of a rank's connections, packets and bytes, to all and to other nodes.
 fn traffic_of_job(ranks: u32, nodes: u32) -> [(u64, u64); 6] {
     let placement = Nodes::new((0..ranks).map(|rank| rank / (ranks / nodes)));
-    let outcomes = simulated::run_on(placement, ranks, 0, |endpoint: Shared<Endpoint>| async move {
+    let outcomes = simulator::run_on(placement, ranks, 0, |endpoint: Shared<Endpoint>| async move {
         let world = Communicator::world(&endpoint);
         let half = world.split(Some(world.rank() as i32 % 2), 0).await.unwrap().unwrap();
         run_each(half.team()).await;
         run_each(world.team()).await;
     });
-    let figures = |t: &Traffic| [t.lines, t.packets, t.bytes, t.remote_lines, t.remote_packets, t.remote_bytes];
+    let figures =
+        |t: &Traffic| [t.connections, t.packets, t.bytes, t.remote_connections, t.remote_packets, t.remote_bytes];
     std::array::from_fn(|figure| {
         let values = outcomes.iter().map(|(_, traffic)| figures(traffic)[figure]);
         (values.clone().sum::<u64>() / u64::from(ranks), values.max().unwrap())

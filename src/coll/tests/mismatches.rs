@@ -6,7 +6,8 @@ use super::{each_forced, random_nodes, team};
 use crate::coll::tuning::{SEGMENT, SHORT_VECTOR};
 use crate::coll::*;
 use crate::error::Result;
-use crate::p2p::{Endpoint, simulated};
+use crate::p2p::Endpoint;
+use crate::simulator;
 use crate::sync::Shared;
 
 /// In words: nothing, short ones, and some beyond each threshold.
@@ -87,14 +88,14 @@ fn require_errors(outcomes: Vec<Vec<(bool, bool)>>, seed: u64) {
 #[test]
 fn on_one_node() {
     for (seed, ranks) in (0..).zip((2..=10).cycle().take(27).chain([24, 33])) {
-        require_errors(simulated::run(ranks, seed, |endpoint| miscount(endpoint, ranks, ranks, seed)), seed);
+        require_errors(simulator::run(ranks, seed, |endpoint| miscount(endpoint, ranks, ranks, seed)), seed);
     }
 }
 
 #[test]
 fn on_several_nodes() {
     for (seed, ranks) in (0..).zip((3..=10).cycle().take(24)) {
-        let outcomes = simulated::run_on(random_nodes(ranks, seed), ranks, seed, |endpoint| {
+        let outcomes = simulator::run_on(random_nodes(ranks, seed), ranks, seed, |endpoint| {
             miscount(endpoint, ranks, ranks, seed)
         });
         require_errors(outcomes.into_iter().map(|(outcomes, _)| outcomes).collect(), seed);
@@ -105,6 +106,6 @@ fn on_several_nodes() {
 fn between_two_groups() {
     for (seed, ranks) in (0..).zip((2..=9).cycle().take(16)) {
         let split = 1 + seed as u32 * 5 % (ranks - 1);
-        require_errors(simulated::run(ranks, seed, |endpoint| miscount(endpoint, ranks, split, seed)), seed);
+        require_errors(simulator::run(ranks, seed, |endpoint| miscount(endpoint, ranks, split, seed)), seed);
     }
 }

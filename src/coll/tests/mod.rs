@@ -13,7 +13,8 @@ use model::{Case, Kind};
 use super::{Broadcast, Root, Team, select};
 use crate::error::Class;
 use crate::group::Group;
-use crate::p2p::{Channel, ContextId, Endpoint, simulated};
+use crate::p2p::{Channel, ContextId, Endpoint};
+use crate::simulator;
 use crate::sync::Shared;
 use vectors::{Spacing, Vector};
 
@@ -50,7 +51,7 @@ fn random_nodes(ranks: u32, seed: u64) -> crate::boot::Nodes {
 }
 
 fn check(cases: &[Case], ranks: u32, split: u32, oversubscribed: bool, seed: u64) {
-    simulated::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
+    simulator::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
         let team = team(&endpoint, split, oversubscribed);
         for case in cases {
             case.check(&team, endpoint.me().0).await;
@@ -99,7 +100,7 @@ fn two_groups_match_the_model() {
 #[test]
 fn a_broadcast_of_the_wrong_length_fails_below_the_fault_and_leaves_the_team_usable() {
     for (length, class) in [(2, Class::Truncate), (4, Class::NotSame)] {
-        let outcomes = simulated::run(9, 1, |endpoint: Shared<Endpoint>| async move {
+        let outcomes = simulator::run(9, 1, |endpoint: Shared<Endpoint>| async move {
             let team = team(&endpoint, 9, false);
             let root = if team.rank() == 0 { Root::Here } else { Root::At(0) };
             let vector = Vector::new(vec![7; if team.rank() == 4 { length } else { 3 }], Spacing::Dense);
@@ -122,7 +123,7 @@ fn every_forced_algorithm_matches_the_model() {
             let cases = &Vec::from_iter(
                 kinds.clone().cycle().take(5).map(|kind| Case::random(kind, ranks, ranks, &mut random)),
             );
-            simulated::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
+            simulator::run(ranks, seed, |endpoint: Shared<Endpoint>| async move {
                 let team = team(&endpoint, ranks, oversubscribed);
                 team.propose(|traits| traits.forced = forced);
                 for case in cases {
@@ -139,7 +140,7 @@ fn ranks_whose_settings_differ_use_the_defaults() {
     let forced = Vec::from_iter(each_forced().map(|(_, forced)| forced));
     let mut random = fastrand::Rng::with_seed(1);
     let (forced, cases) = (&forced, &Kind::ALL.map(|kind| Case::random(kind, 22, 22, &mut random)));
-    simulated::run(22, 0, |endpoint: Shared<Endpoint>| async move {
+    simulator::run(22, 0, |endpoint: Shared<Endpoint>| async move {
         let (team, me) = (team(&endpoint, 22, false), endpoint.me().0);
         team.propose(|traits| (traits.forced, traits.ucc) = (forced[me as usize % forced.len()], me.is_multiple_of(2)));
         for case in cases {
@@ -152,7 +153,7 @@ fn ranks_whose_settings_differ_use_the_defaults() {
 /// Each is pending while the tags come round several times, and the ranks go through them in different orders.
 #[test]
 fn rounds_never_share_a_tag() {
-    simulated::run(3, 2, |endpoint: Shared<Endpoint>| async move {
+    simulator::run(3, 2, |endpoint: Shared<Endpoint>| async move {
         let team = team(&endpoint, 3, false);
         let root = Root::of(0, team.rank());
         let vectors = Vec::from_iter(

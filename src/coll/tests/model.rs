@@ -1,7 +1,7 @@
 //! A random call of a collective, and what each rank should hold afterwards. Ranks here are those of the job.
 
-use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::vectors::{Operation, Spacing, UNTOUCHED, Vector};
 use crate::coll::tuning::SEGMENT;
@@ -46,7 +46,7 @@ pub struct Case {
     in_place: bool,
     op: Operation,
     seed: u64,
-    prefixes: OnceCell<Vec<Vec<u64>>>,
+    prefixes: OnceLock<Vec<Vec<u64>>>,
 }
 
 impl Case {
@@ -65,7 +65,7 @@ impl Case {
             in_place: split == ranks && random.bool(),
             op: if random.bool() { Operation::Sum } else { Operation::Compose },
             seed: random.u64(..),
-            prefixes: OnceCell::new(),
+            prefixes: OnceLock::new(),
         }
     }
 

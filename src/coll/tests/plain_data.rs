@@ -1,12 +1,13 @@
 use super::team;
 use crate::coll::{barrier, plain};
-use crate::p2p::{Endpoint, simulated};
+use crate::p2p::Endpoint;
+use crate::simulator;
 use crate::sync::{Counter, Shared};
 
 #[test]
 fn plain_data_arrives() {
     for ranks in [1, 2, 5, 11] {
-        simulated::run(ranks, 3, |endpoint: Shared<Endpoint>| async move {
+        simulator::run(ranks, 3, |endpoint: Shared<Endpoint>| async move {
             let team = team(&endpoint, ranks, false);
             let (me, last) = (team.rank(), ranks - 1);
             let text = |from: u32, to: u32| vec![from as u8; (from + 2 * to) as usize];
@@ -29,7 +30,7 @@ fn plain_data_arrives() {
 fn no_rank_leaves_a_barrier_before_all_have_entered() {
     for (ranks, split, oversubscribed) in [(2, 2, false), (7, 7, false), (7, 7, true), (70, 70, true), (9, 3, false)] {
         let entered = &Counter::default();
-        simulated::run(ranks, 5, |endpoint: Shared<Endpoint>| async move {
+        simulator::run(ranks, 5, |endpoint: Shared<Endpoint>| async move {
             let team = team(&endpoint, split, oversubscribed);
             for turn in 1..=4 {
                 entered.add(1);

@@ -45,7 +45,7 @@ impl RmaBackend for Mapped {
     fn signal(&self, signal: Signal) -> Result<bool> {
         let has_lock = self.control.handle(signal);
         if !signal.asks_for_lock() {
-            self.host.endpoint().wake(self.peer);
+            self.host.endpoint().transports().wake(self.peer);
         }
         Ok(has_lock)
     }

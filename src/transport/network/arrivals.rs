@@ -1,22 +1,21 @@
-//! Acting on what the carrier brings.
+//! Acting on what the transport brings.
 
 use std::sync::atomic::Ordering::Release;
 
-use super::Post;
-use super::carrier::{Arrivals, Waybill};
-use super::exchange::{Exchange, Order};
-use super::frame::{self, Card, HEADER_BYTES, Header, Question, Record, Sort};
-use super::line::{Line, Phase};
+use super::connection::Phase;
+use super::connections::{ActiveMessages, Connections, Order};
+use super::frame::{self, HEADER_BYTES, Header, Question, Record, Sort};
 use crate::progress::Idleness;
-use crate::transport::{Address, Door};
+use crate::transport::interface::{Arrivals, PieceHeader};
+use crate::transport::{ConnectionId, ControlBlock};
 
-impl Arrivals for Exchange {
+impl Arrivals for Connections {
     fn frame(&mut self, frame: &[u8]) {
-        let Some(header) = Header::read(frame).filter(|header| header.to == self.card.key) else {
+        let Some(header) = frame::read::<Header>(frame).filter(|header| header.to == self.network_address.key) else {
             return log::info!("dropping {} bytes that came without this process's key", frame.len());
         };
-        let line = self.line_with(header.from);
-        let state = self.at(line);
+        let id = self.with_key(header.from);
+        let state = self.at(id);
         state.silent_seconds = 0;
         if state.has_ended() {
             return;
@@ -25,130 +24,132 @@ impl Arrivals for Exchange {
             state.early_frames.insert(header.sequence, frame.into());
             return;
         }
-        self.read(line, frame);
+        self.read(id, frame);
         loop {
-            let state = self.at(line);
+            let state = self.at(id);
             let Some(next) = state.early_frames.remove(&state.frames_read) else { return };
-            self.read(line, &next);
+            self.read(id, &next);
         }
     }
 
-    fn landing(&mut self, [key, number, offset]: Waybill, bytes: usize) -> Option<*mut u8> {
-        let landing = self.landings.get(&number).filter(|_| key == self.card.key)?;
-        (bytes <= landing.bytes.checked_sub(offset as usize)?).then(|| (landing.to + offset as usize) as *mut u8)
+    fn get_target(&mut self, [key, number, offset]: PieceHeader, bytes: usize) -> Option<*mut u8> {
+        let get_target = self.get_targets.get(&number).filter(|_| key == self.network_address.key)?;
+        (bytes <= get_target.bytes.checked_sub(offset as usize)?).then(|| (get_target.to + offset as usize) as *mut u8)
     }
 
-    fn landed(&mut self, [_, number, _]: Waybill, bytes: usize) {
-        if self.landings.get(&number).is_some_and(|landing| landing.missing.fetch_sub(bytes, Release) == bytes) {
-            self.landings.remove(&number);
+    fn piece_arrived(&mut self, [_, number, _]: PieceHeader, bytes: usize) {
+        if self.get_targets.get(&number).is_some_and(|get_target| get_target.missing.fetch_sub(bytes, Release) == bytes)
+        {
+            self.get_targets.remove(&number);
         }
         self.is_stirred = true;
     }
 
-    fn broken(&mut self, line: Line, cause: &str) {
-        if !self.at(line).has_ended() {
-            if !self.at(line).is_resting {
-                self.blame(line, cause);
+    fn broken(&mut self, id: ConnectionId, cause: &str) {
+        if !self.at(id).has_ended() {
+            // One that was only asked how idle it is may have exited long ago.
+            if !self.at(id).is_resting && self.at(id).packets + self.at(id).packets_read > 0 {
+                self.blame(id, cause);
             }
-            self.end(line, Phase::Broken);
+            self.end(id, Phase::Broken);
         }
     }
 }
 
-impl Exchange {
-    /// Acts on the line's next frame.
-    fn read(&mut self, line: Line, frame: &[u8]) {
-        let state = &mut self.lines[line.0 as usize];
-        state.frames_read = state.frames_read.wrapping_add(1);
-        let credit = Header::read(frame).map_or(state.bytes_credited, |header| header.credit);
+impl Connections {
+    /// Acts on the connection's next frame.
+    fn read(&mut self, id: ConnectionId, frame: &[u8]) {
+        let state = &mut self.all[id.0 as usize];
+        (state.frames_read, state.has_read) = (state.frames_read.wrapping_add(1), true);
+        let credit = frame::read::<Header>(frame).map_or(state.bytes_credited, |header| header.credit);
         self.is_stirred |= std::mem::replace(&mut state.bytes_credited, credit) != credit;
         let mut rest = &frame[HEADER_BYTES..];
         while !rest.is_empty() {
-            let Some(record) = Record::first(rest).filter(|record| self.act_on(line, record).is_some()) else {
-                return self.broken(line, "it sent something that this version of Tercet cannot read");
+            let Some(record) = Record::first(rest).filter(|record| self.act_on(id, record).is_some()) else {
+                return self.broken(id, "it sent something that this version of Tercet cannot read");
             };
             rest = &rest[record.whole.len()..];
         }
     }
 
     /// `None` if the record is malformed.
-    fn act_on(&mut self, line: Line, record: &Record) -> Option<()> {
+    fn act_on(&mut self, id: ConnectionId, record: &Record) -> Option<()> {
         let body = record.body;
         if record.sort == Sort::Hello {
-            let (address, card) = body.split_first_chunk()?;
-            return (self.introduce(Address::from_bytes(address), Card::from_bytes(card)?) == line).then_some(());
+            let (address, network_address) = postcard::from_bytes(body).ok()?;
+            return (self.introduce(address, network_address) == id).then_some(());
         }
-        let key = self.at(line).other.as_ref()?.1.key;
-        self.at(line).packets_read += u64::from(record.sort.is_content());
+        let key = self.at(id).other.as_ref()?.1.key;
+        self.at(id).packets_read += u64::from(record.sort.is_content());
         match record.sort {
             Sort::Hello => {}
             Sort::Packet => {
                 frame::split_packet(body)?;
-                if self.at(line).inbox.is_empty() {
-                    self.at(line).inbox = self.take_buffer();
-                    self.news.push(line);
+                if self.at(id).inbox.is_empty() {
+                    self.at(id).inbox = self.take_buffer();
+                    self.news.push(id);
                 }
-                self.at(line).inbox.extend_from_slice(record.whole);
-                (self.at(line).is_resting, self.is_stirred) = (false, true);
+                self.at(id).inbox.extend_from_slice(record.whole);
+                (self.at(id).is_resting, self.is_stirred) = (false, true);
             }
-            Sort::Post => {
+            Sort::ActiveMessage => {
                 if let Some(handler) = self.handler.take() {
-                    handler.handle(line, body, &mut Post(self));
+                    handler.handle(id, body, &mut ActiveMessages(self));
                     (self.handler, self.is_stirred) = (Some(handler), true);
                 }
             }
-            Sort::Fetch => {
-                let [number, from, bytes] = frame::words(body)?;
+            Sort::Get => {
+                let [number, from, bytes] = frame::read::<[u64; _]>(body)?;
                 // With no engine running, the memory is the program's again.
-                if self.door.is_some() {
-                    self.send_in_place(line, [key, number, 0], from as usize, bytes as usize);
+                if !self.node.is_empty() {
+                    self.send_in_place(id, [key, number, 0], from as usize, bytes as usize);
                 }
             }
             Sort::Ping => {
-                let [question] = frame::words(body)?;
+                let [question] = frame::read::<[u64; _]>(body)?;
                 if Question::of(question)? == Question::LastReceipt {
-                    (self.at(line).is_resting, self.is_stirred) = (true, true);
+                    (self.at(id).is_resting, self.is_stirred) = (true, true);
                 }
                 self.say(
-                    line,
+                    id,
                     Sort::Pong,
-                    &[question, self.door.as_ref().map_or(Idleness::Stuck, Door::idleness) as u64],
+                    &[question, self.node.iter().map(ControlBlock::idleness).min().unwrap_or(Idleness::Stuck) as u64],
                 );
             }
             Sort::Pong => {
-                let [question, sleeps] = frame::words(body)?;
+                let [question, sleeps] = frame::read::<[u64; _]>(body)?;
                 match Question::of(question)? {
                     Question::Alive => {}
-                    Question::Asleep => self.at(line).sleeps = Some(sleeps.into()),
+                    Question::Asleep => self.at(id).sleeps = Some(sleeps.into()),
                     Question::Receipt | Question::LastReceipt => {
-                        self.at(line).receipts_due = self.at(line).receipts_due.checked_sub(1)?;
+                        self.at(id).receipts_due = self.at(id).receipts_due.checked_sub(1)?;
                         self.is_stirred = true;
                     }
                 }
             }
             Sort::Leave => {
-                self.leave(line);
-                self.end(line, Phase::Closed);
+                self.leave(id);
+                self.end(id, Phase::Closed);
             }
         }
         Some(())
     }
 
-    fn send_in_place(&mut self, line: Line, waybill: Waybill, from: usize, bytes: usize) {
-        if self.at(line).phase == Phase::Unopened {
-            self.make_room(line, 0);
-            self.seal(line);
+    fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: usize, bytes: usize) {
+        if self.at(id).phase == Phase::Unopened {
+            self.reserve(id, 0);
+            self.seal(id);
         }
-        self.at(line).payload_bytes += bytes as u64;
-        self.orders.push_back((line, Order::SendInPlace { waybill, from, bytes }));
+        self.at(id).payload_bytes += bytes as u64;
+        self.orders.push_back((id, Order::SendInPlace { piece, from, bytes }));
         self.is_stirred = true;
     }
 
     /// Tells the other side, once, that nothing more will come. It answers in kind, and then both close.
-    pub fn leave(&mut self, line: Line) {
-        if !std::mem::replace(&mut self.at(line).is_leaving, true) {
-            self.say(line, Sort::Leave, &[]);
-            self.seal(line);
+    pub fn leave(&mut self, id: ConnectionId) {
+        if !std::mem::replace(&mut self.at(id).is_leaving, true) {
+            self.say(id, Sort::Leave, &[]);
+            self.seal(id);
         }
     }
 }

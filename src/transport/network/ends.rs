@@ -1,13 +1,14 @@
-//! The two ends of a line for packets.
+//! The two ends of a connection for packets.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::frame::{self, LARGEST_PAYLOAD, Record, Sort};
-use super::{Line, Network};
+use super::Network;
+use super::frame::{self, Record, Sort};
 use crate::config;
-use crate::transport::ring::Seat;
-use crate::transport::{INLINE_BYTES, Label, Packet, Sends, Yields};
+use crate::platform::clock;
+use crate::transport::packet::Footprint;
+use crate::transport::{ConnectionId, INLINE_BYTES, Label, Packet, PacketReceiver, PacketSender};
 
 /// A system call costs far more than a small packet. So once this many have followed each other with less than
 /// the gap between them, the rest share frames, which leave when they are this full or at the next turn.
@@ -15,24 +16,24 @@ const BURST: u32 = 3;
 const BURST_GAP: Duration = Duration::from_micros(2);
 const BATCH_BYTES: usize = 8 << 10;
 
-pub struct Outlet {
+pub struct NetworkSender {
     pub network: Arc<Network>,
-    pub line: Line,
+    pub id: ConnectionId,
 }
 
-impl Sends for Outlet {
-    const IS_DEAR: bool = true;
+impl PacketSender for NetworkSender {
+    const IS_COSTLY: bool = true;
 
     fn largest_payload(&self) -> usize {
-        LARGEST_PAYLOAD
+        self.network.abilities.largest_payload
     }
 
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         let mut head = smallvec::SmallVec::<[u64; 8]>::from_slice(&frame::label_words(label, words.len()));
         head.extend_from_slice(words);
         let bytes = frame::record_bytes(8 * head.len() + length);
-        let (mut station, line, mut now) = (self.network.visit(), self.line, Instant::now());
-        let state = station.exchange.at(line);
+        let (mut worker, id, mut now) = (self.network.visit(), self.id, clock::now());
+        let state = worker.connections.at(id);
         if !state.has_ended() && !state.has_credit_for(bytes) {
             return false;
         }
@@ -40,31 +41,31 @@ impl Sends for Outlet {
         let is_close = state.last_packet.is_some_and(|last| now - last < BURST_GAP);
         state.burst = if is_close { state.burst.saturating_add(1) } else { 0 };
         let is_in_burst = state.burst >= BURST && config::BATCHING.is_on();
-        station.exchange.append(line, Sort::Packet, &head, length, |payload| fill(payload.as_mut_ptr().cast()));
-        if station.exchange.at(line).frame.len() >= BATCH_BYTES || !(is_in_burst || station.is_congested(line)) {
-            station.exchange.seal(line);
-            station.exchange.unsealed.pop_if(|last| *last == line);
+        worker.connections.append(id, Sort::Packet, &head, length, |payload| fill(payload.as_mut_ptr().cast()));
+        if worker.connections.at(id).frame.len() >= BATCH_BYTES || !(is_in_burst || worker.is_congested(id)) {
+            worker.connections.seal(id);
+            worker.connections.unsealed.pop_if(|last| *last == id);
         }
-        if !station.exchange.orders.is_empty() {
-            station.dispatch();
-            now = Instant::now();
+        if !worker.connections.orders.is_empty() {
+            worker.dispatch();
+            now = clock::now();
         }
-        station.exchange.at(line).last_packet = Some(now);
+        worker.connections.at(id).last_packet = Some(now);
         true
     }
 }
 
-pub struct Inlet {
-    line: Line,
+pub struct NetworkReceiver {
+    id: ConnectionId,
     /// Records up to `end`, and then slack, since a packet's words may be read past their number.
     packets: Vec<u8>,
     next: usize,
     end: usize,
 }
 
-impl Inlet {
-    pub fn new(line: Line) -> Self {
-        Self { line, packets: Vec::new(), next: 0, end: 0 }
+impl NetworkReceiver {
+    pub fn new(id: ConnectionId) -> Self {
+        Self { id, packets: Vec::new(), next: 0, end: 0 }
     }
 
     /// Once its packets are used up, credits them and takes those that have come since. Returns whether it has any.
@@ -72,15 +73,15 @@ impl Inlet {
         if self.next < self.end {
             return true;
         }
-        let mut station = network.visit();
-        let state = station.exchange.at(self.line);
+        let mut worker = network.visit();
+        let state = worker.connections.at(self.id);
         state.bytes_used = state.bytes_used.wrapping_add(self.end as u32);
         let owes_credit = state.owes_credit() && !state.has_ended();
         let used = std::mem::replace(&mut self.packets, std::mem::take(&mut state.inbox));
-        station.exchange.keep_buffer(used);
+        worker.connections.keep_buffer(used);
         if owes_credit {
-            station.exchange.make_room(self.line, 0);
-            station.flush();
+            worker.connections.reserve(self.id, 0);
+            worker.flush();
         }
         (self.next, self.end) = (0, self.packets.len());
         if self.end > 0 {
@@ -90,7 +91,7 @@ impl Inlet {
     }
 }
 
-impl Yields for Inlet {
+impl PacketReceiver for NetworkReceiver {
     fn peek(&self) -> Option<Packet> {
         let record = Record::first(&self.packets[self.next..self.end])?;
         let (label, words, payload) = frame::split_packet(record.body)?;
@@ -102,12 +103,12 @@ impl Yields for Inlet {
             payload: payload.as_ptr(),
             is_in_ring: false,
             words,
-            seat: Seat::until(end),
+            footprint: Footprint::until(end),
         })
     }
 
     fn consume(&mut self, packet: Packet) -> bool {
-        self.next = packet.seat.end as usize;
+        self.next = packet.footprint.end as usize;
         false
     }
 }

@@ -1,27 +1,28 @@
-//! What travels: a frame is a header and then records, all in multiples of eight little-endian bytes.
+//! What travels: a frame is a header and then records, all in multiples of eight bytes.
+//! Fixed layouts are in native byte order, which all hosts of a job share.
 
 use std::mem::MaybeUninit;
+
+use serde::{Deserialize, Serialize};
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 use crate::transport::Label;
 
 /// The most payload that a packet has.
-pub const LARGEST_PAYLOAD: usize = 64 << 10;
-/// The longest message for a [`super::Handler`].
-pub const LARGEST_POST: usize = LARGEST_PAYLOAD + 256;
-/// Only a line's first frame, which introduces its sender, may be longer.
-pub const LARGEST_FRAME: usize = LARGEST_POST + 768;
-pub const HEADER_BYTES: usize = 24;
-const LABEL_BYTES: usize = 24;
+const LARGEST_PAYLOAD: usize = 64 << 10;
+/// The longest message for a `Handler`.
+pub const LARGEST_ACTIVE_MESSAGE: usize = LARGEST_PAYLOAD + 256;
+/// Only a connection's first frame, which introduces its sender, may be longer.
+pub const LARGEST_FRAME: usize = LARGEST_ACTIVE_MESSAGE + 768;
+pub const HEADER_BYTES: usize = size_of::<Header>();
 
-pub fn words<const N: usize>(bytes: &[u8]) -> Option<[u64; N]> {
-    Some(bytes.as_chunks().0.first_chunk::<N>()?.map(u64::from_le_bytes))
+/// The value that `bytes` begins with.
+pub fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
+    T::read_from_prefix(bytes).ok().map(|(value, _)| value)
 }
 
-fn pair(low: u32, high: u32) -> u64 {
-    u64::from(high) << 32 | u64::from(low)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Header {
     /// The keys of the receiver and of the sender.
     pub to: u64,
@@ -31,39 +32,27 @@ pub struct Header {
     pub credit: u32,
 }
 
-impl Header {
-    pub fn write(self, frame: &mut [u8]) {
-        let words = [self.to, self.from, pair(self.sequence, self.credit)].map(u64::to_le_bytes);
-        frame[..HEADER_BYTES].copy_from_slice(words.as_flattened());
-    }
-
-    pub fn read(frame: &[u8]) -> Option<Self> {
-        let [to, from, counts] = words(frame)?;
-        Some(Self { to, from, sequence: counts as u32, credit: (counts >> 32) as u32 })
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sort {
-    /// The sender's address and card.
+    /// The sender's address and network address.
     Hello,
     /// A label, words and a payload.
     Packet,
-    Post,
-    /// Words: the fetch's number, an address and a length.
-    Fetch,
+    ActiveMessage,
+    /// Words: the get's number, an address and a length.
+    Get,
     /// Word: a [`Question`].
     Ping,
-    /// Words: the question, and whether the sender's program sleeps in a wait.
+    /// Words: the question, and the `Idleness` of the sender's node.
     Pong,
-    /// The sender is closing the line.
+    /// The sender is closing the connection.
     Leave,
 }
 
 impl Sort {
-    /// Whether it is the engine's own traffic, rather than upkeep of the line.
+    /// Whether it is the engine's own traffic, rather than upkeep of the connection.
     pub fn is_content(self) -> bool {
-        matches!(self, Sort::Packet | Sort::Post | Sort::Fetch)
+        matches!(self, Sort::Packet | Sort::ActiveMessage | Sort::Get)
     }
 }
 
@@ -94,10 +83,10 @@ pub fn append(
 ) {
     let body = 8 * words.len() + length;
     frame.reserve(record_bytes(body));
-    frame.extend_from_slice(&pair(sort as u32, body as u32).to_le_bytes());
-    words.iter().for_each(|word| frame.extend_from_slice(&word.to_le_bytes()));
+    frame.extend_from_slice([sort as u32, body as u32].as_bytes());
+    frame.extend_from_slice(words.as_bytes());
     fill(&mut frame.spare_capacity_mut()[..length]);
-    // SAFETY: the room was reserved, and `fill` has written it.
+    // SAFETY: the space was reserved, and `fill` has written it.
     unsafe { frame.set_len(frame.len() + length) };
     frame.resize(frame.len().next_multiple_of(8), 0);
 }
@@ -113,44 +102,43 @@ impl<'a> Record<'a> {
     /// The record that `bytes` begins with, if it is well formed.
     pub fn first(bytes: &'a [u8]) -> Option<Self> {
         use Sort::*;
-        let [head] = words(bytes)?;
-        let sort = *[Hello, Packet, Post, Fetch, Ping, Pong, Leave].get(head as u32 as usize)?;
-        let length = (head >> 32) as usize;
+        let [sort, length] = read::<[u32; 2]>(bytes)?.map(|word| word as usize);
+        let sort = *[Hello, Packet, ActiveMessage, Get, Ping, Pong, Leave].get(sort)?;
         let whole = bytes.get(..record_bytes(length))?;
         Some(Self { sort, body: &whole[8..8 + length], whole })
     }
 }
 
 /// What a packet's body begins with.
-pub fn label_words(label: Label, words: usize) -> [u64; LABEL_BYTES / 8] {
-    [label.context, pair(label.source, label.tag as u32), pair(label.kind.into(), words as u32)]
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct PacketHead {
+    context: u64,
+    source: u32,
+    tag: i32,
+    kind: u32,
+    words: u32,
+}
+
+pub fn label_words(Label { kind, context, source, tag }: Label, words: usize) -> [u64; 3] {
+    transmute!(PacketHead { context, source, tag, kind: kind.into(), words: words as u32 })
 }
 
 /// A packet's label, words and payload.
 pub fn split_packet(body: &[u8]) -> Option<(Label, &[u8], &[u8])> {
-    let [context, envelope, shape] = words(body)?;
-    let label = Label { kind: shape as u8, context, source: envelope as u32, tag: (envelope >> 32) as i32 };
-    let (words, payload) = body[LABEL_BYTES..].split_at_checked(8 * (shape >> 32) as usize)?;
-    Some((label, words, payload))
+    let (PacketHead { context, source, tag, kind, words }, rest) = PacketHead::read_from_prefix(body).ok()?;
+    let (words, payload) = rest.split_at_checked(8 * words as usize)?;
+    Some((Label { kind: kind as u8, context, source, tag }, words, payload))
 }
 
 /// Who a process is on the network. Whoever holds it can send to that process.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Card {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NetworkAddress {
     pub key: u64,
     pub host: String,
-    pub carrier: Vec<u8>,
+    pub transport: Vec<u8>,
 }
 
-impl Card {
-    pub fn to_bytes(&self) -> Vec<u8> {
-        [&self.key.to_le_bytes(), self.host.as_bytes(), &[0], &self.carrier].concat()
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (key, rest) = bytes.split_first_chunk()?;
-        let (host, carrier) = rest.split_at(rest.iter().position(|&byte| byte == 0)?);
-        let (key, host) = (u64::from_le_bytes(*key), String::from_utf8_lossy(host).into());
-        (carrier.len() > 1).then(|| Self { key, host, carrier: carrier[1..].into() })
-    }
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("a vector takes any value")
 }

@@ -1,39 +1,36 @@
-//! Moves packets between nodes, in order and with flow control, over a carrier that promises neither.
+//! Moves packets between nodes, in order and with flow control, over a transport that promises neither.
 //!
-//! It uses the standard library's locks, since its keeper thread runs at every thread level. It outlives engines:
-//! a launcher hands out a process's card only once.
+//! It uses the standard library's locks, since its progress thread runs at every thread level. It outlives engines:
+//! a launcher hands out a process's network address only once.
 
 mod arrivals;
-pub(super) mod carrier;
+mod connection;
+mod connections;
 mod ends;
-mod exchange;
 pub(super) mod frame;
-mod keeper;
-mod line;
-pub mod simulated;
-mod station;
+mod progress_thread;
 #[cfg(test)]
 mod tests;
+mod worker;
 
-use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use carrier::Carrier;
-pub use ends::{Inlet, Outlet};
-use exchange::{Exchange, Landing};
-pub use frame::LARGEST_POST;
-use frame::{Card, Question, Sort};
-use keeper::Keeper;
-use line::Phase;
-pub use line::{Line, Traffic};
-use station::Station;
+pub use connection::Traffic;
+pub use connections::{ActiveMessages, Handler};
+use connections::{Connections, GetTarget};
+pub use ends::{NetworkReceiver, NetworkSender};
+pub use frame::LARGEST_ACTIVE_MESSAGE;
+use frame::{NetworkAddress, Question, Sort};
+use progress_thread::ProgressThread;
+use worker::Worker;
 
-use super::{Address, Door, ucx};
+use super::{Abilities, ConnectionId, ControlBlock, Transport, list};
 use crate::boot::Job;
 use crate::error::{Error, Result};
+use crate::peers::{Address, Failure};
 use crate::platform::process;
 use crate::progress::Idleness;
 use crate::{ensure, error};
@@ -41,176 +38,135 @@ use crate::{ensure, error};
 /// How long an exiting process waits for the others to close their ends.
 const FAREWELL: Duration = Duration::from_secs(2);
 
-/// The launcher's part.
-trait Directory: Send + Sync {
-    fn look_up(&self, rank: u32) -> Result<Vec<u8>>;
-    fn abort(&self, why: &str) -> !;
-}
-
-impl Directory for Job {
-    fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
-        Job::look_up(self, rank)
-    }
-
-    fn abort(&self, why: &str) -> ! {
-        Job::abort(self, 1, why)
-    }
-}
-
-/// Acts on posted messages as they arrive, even while the program computes.
-pub trait Handler: Send + Sync {
-    /// Runs on any thread, with the network locked: it may use only `post`, and nothing of [`crate::sync`].
-    fn handle(&self, from: Line, message: &[u8], post: &mut Post);
-}
-
-/// Queues messages for other processes' handlers. Those on one line are handled in order, and before later packets.
-pub struct Post<'a>(&'a mut Exchange);
-
-impl Post<'_> {
-    /// Sends the `length` bytes, at most [`LARGEST_POST`], all of which `fill` must write.
-    pub fn send_with(&mut self, to: Line, length: usize, fill: impl FnOnce(&mut [MaybeUninit<u8>])) {
-        assert!(length <= LARGEST_POST);
-        self.0.append(to, Sort::Post, &[], length, fill);
-    }
-
-    /// Sends the parts as one message.
-    pub fn send(&mut self, to: Line, parts: &[&[u8]]) {
-        self.send_with(to, parts.iter().map(|part| part.len()).sum(), |mut rest| {
-            for part in parts {
-                rest.split_off_mut(..part.len()).expect("the lengths were added up").write_copy_of_slice(part);
-            }
-        });
-    }
-}
-
 /// A read of another process's memory that is under way.
-pub struct Fetch(Arc<AtomicUsize>);
+pub struct Get(Arc<AtomicUsize>);
 
-impl Fetch {
+impl Get {
     pub fn is_done(&self) -> bool {
         self.0.load(Acquire) == 0
     }
 }
 
-/// Fields drop in order, so the launcher's connection outlasts the carrier.
+/// Gives the network address that a rank of this job has published.
+pub type Directory = Box<dyn Fn(u32) -> Result<Vec<u8>> + Send>;
+
+/// Fields drop in order, so the launcher's connection outlasts the transport.
 pub struct Network {
-    station: Arc<Mutex<Station>>,
-    keeper: Option<Keeper>,
-    directory: Arc<dyn Directory>,
+    pub abilities: Abilities,
+    worker: Arc<Mutex<Worker>>,
+    thread: Option<ProgressThread>,
     /// Held from a question to the launcher to its answer.
-    asking: Mutex<()>,
+    directory: Mutex<Directory>,
     pid: u32,
 }
 
 impl Network {
-    /// Starts UCX and the keeper. If the job spans nodes, tells the launcher how to reach this process.
-    pub fn start(address: Address, job: &Arc<Job>) -> Result<Arc<Self>> {
+    /// Starts a transport and the progress thread. If the job spans nodes, tells the launcher how to reach this process.
+    pub(super) fn start(address: Address, job: &Arc<Job>) -> Result<Arc<Self>> {
         crate::platform::standard_streams::avoid_from_now_on();
-        let mut network = Self::new(address, Box::new(ucx::Worker::start()?), job.clone());
-        let keeper = Keeper::start(network.station.clone(), job.clone());
-        network.keeper = Some(keeper.map_err(|cause| Error::from_os("start the network's thread", &cause))?);
+        let launcher = job.clone();
+        let mut network = Self::new(address, list::start()?, Box::new(move |rank| launcher.look_up(rank)));
+        let thread = ProgressThread::start(network.worker.clone(), job.clone());
+        network.thread = Some(thread.map_err(|cause| Error::from_os("start the network's thread", &cause))?);
         if job.nodes().are_several() {
-            job.publish(&network.card())?;
+            job.publish(&network.own_address())?;
         }
         Ok(Arc::new(network))
     }
 
-    fn new(address: Address, carrier: Box<dyn Carrier>, directory: Arc<dyn Directory>) -> Self {
-        let card = Card { key: process::random(), host: process::host_name(), carrier: carrier.address() };
-        let station = Station { exchange: Exchange::new(address, card), carrier, visits: 0, is_kept: false };
+    /// With no progress thread, it moves only when polled, and the loss of a rank does not end the job.
+    pub(super) fn new(address: Address, transport: Box<dyn Transport>, directory: Directory) -> Self {
+        let own = NetworkAddress { key: process::random(), host: process::host_name(), transport: transport.address() };
+        let abilities = transport.abilities();
+        let worker = Worker { connections: Connections::new(address, own), transport, visits: 0, is_kept: false };
         Self {
-            station: Arc::new(station.into()),
-            keeper: None,
-            directory,
-            asking: Mutex::new(()),
+            abilities,
+            worker: Arc::new(worker.into()),
+            thread: None,
+            directory: directory.into(),
             pid: std::process::id(),
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Station> {
-        self.station.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Worker> {
+        self.worker.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For every call that may leave the carrier with work.
-    fn visit(&self) -> MutexGuard<'_, Station> {
+    /// For every call that may leave the transport with work.
+    fn visit(&self) -> MutexGuard<'_, Worker> {
         self.note_visit(self.lock())
     }
 
-    fn note_visit<'a>(&self, mut station: MutexGuard<'a, Station>) -> MutexGuard<'a, Station> {
-        station.visits += 1;
-        if std::mem::take(&mut station.is_kept) {
-            self.keeper.as_ref().inspect(|keeper| keeper.summon());
+    fn note_visit<'a>(&self, mut worker: MutexGuard<'a, Worker>) -> MutexGuard<'a, Worker> {
+        worker.visits += 1;
+        if std::mem::take(&mut worker.is_kept) {
+            self.thread.as_ref().inspect(|thread| thread.summon());
         }
-        station
+        worker
     }
 
-    /// Names the door to ring while an engine runs, or none when it has stopped.
-    pub fn attend(&self, door: Option<Door>) {
-        let exchange = &mut self.lock().exchange;
-        (exchange.landings, exchange.spare) = Default::default();
-        exchange.door = door;
-    }
-
-    /// A simulated network carries all packets, those within a node too.
-    pub fn is_simulated(&self) -> bool {
-        self.keeper.is_none()
+    /// Names the control blocks of this process and then of the node's other ranks, or none when its engine has stopped.
+    pub fn attend(&self, node: Vec<ControlBlock>) {
+        let connections = &mut self.lock().connections;
+        (connections.get_targets, connections.spare) = Default::default();
+        connections.node = node;
     }
 
     /// What another process needs to reach this one.
-    pub fn card(&self) -> Vec<u8> {
-        self.lock().exchange.card.to_bytes()
+    pub fn own_address(&self) -> Vec<u8> {
+        frame::encode(&self.lock().connections.network_address)
     }
 
-    pub fn card_at(&self, line: Line) -> Vec<u8> {
-        self.lock().exchange.at(line).other.as_ref().map(|(_, card)| card.to_bytes()).unwrap_or_default()
+    /// Takes note of what [`Network::own_address`] gave in another process.
+    pub fn introduce(&self, address: &Address, bytes: &[u8]) -> Result<ConnectionId> {
+        let theirs = postcard::from_bytes(bytes).map_err(|_| error!(Other, "a peer's network address is damaged"))?;
+        Ok(self.lock().connections.introduce(*address, theirs))
     }
 
-    pub fn introduce(&self, address: &Address, card: &[u8]) -> Result<Line> {
-        let card = Card::from_bytes(card).ok_or_else(|| error!(Other, "a peer's network address is damaged"))?;
-        Ok(self.lock().exchange.introduce(*address, card))
-    }
-
-    fn known_line(&self, address: &Address) -> Option<Line> {
-        self.lock().exchange.by_address.get(address).copied()
+    fn known(&self, address: &Address) -> Option<ConnectionId> {
+        self.lock().connections.by_address.get(address).copied()
     }
 
     /// Asks the launcher about a rank of this job that was not met before, and may wait for it to start.
-    pub fn line_to(&self, address: &Address) -> Result<Line> {
-        if let Some(line) = self.known_line(address) {
-            return Ok(line);
+    pub fn connection_to(&self, address: &Address) -> Result<ConnectionId> {
+        if let Some(id) = self.known(address) {
+            return Ok(id);
         }
-        let is_sibling = address.job == self.lock().exchange.address.job;
+        let is_sibling = address.job == self.lock().connections.address.job;
         ensure!(is_sibling, Other, "rank {} of another job is on another node, at an unknown address", address.rank);
-        let _turn = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
-        self.introduce(address, &self.directory.look_up(address.rank)?)
+        let look_up = self.directory.lock().unwrap_or_else(PoisonError::into_inner);
+        self.introduce(address, &look_up(address.rank)?)
     }
 
-    /// One turn. Names each line whose inlet needs a refill, and returns whether anything has happened
-    /// since the last one, or `None` if another thread is at it.
-    pub fn poll(&self, mut has_packets: impl FnMut(Line, &Address)) -> Option<bool> {
-        let mut station = self.note_visit(self.station.try_lock().ok()?);
-        station.turn();
-        let exchange = &mut station.exchange;
-        for line in exchange.news.drain(..) {
-            exchange.lines[line.0 as usize].other.as_ref().inspect(|(address, _)| has_packets(line, address));
+    /// One turn. Names each connection whose receiver needs a refill, and returns whether anything has happened
+    /// since the last one, or `None` if another thread is at it. With that come the new failures, but for those over
+    /// which the progress thread will end the job.
+    pub fn poll(&self, mut has_packets: impl FnMut(ConnectionId, &Address)) -> Option<(bool, Vec<Failure>)> {
+        let mut worker = self.note_visit(self.worker.try_lock().ok()?);
+        worker.turn();
+        let connections = &mut worker.connections;
+        for id in connections.news.drain(..) {
+            connections.all[id.0 as usize].other.as_ref().inspect(|(address, _)| has_packets(id, address));
         }
-        Some(std::mem::take(&mut exchange.is_stirred))
+        let is_survived =
+            |failure: &mut Failure| self.thread.is_none() || failure.address.job != connections.address.job;
+        Some((std::mem::take(&mut connections.is_stirred), connections.failures.extract_if(.., is_survived).collect()))
     }
 
-    /// Call before sleeping at the door.
+    /// Call before sleeping.
     pub fn hand_over(&self) {
-        self.keeper.as_ref().inspect(|keeper| keeper.hand_over());
+        self.thread.as_ref().inspect(|thread| thread.hand_over());
     }
 
     pub fn serve(&self, handler: Option<Arc<dyn Handler>>) {
-        self.lock().exchange.handler = handler;
+        self.lock().connections.handler = handler;
     }
 
     /// What `write` posts leaves at the next turn or flush, or else within a millisecond.
-    pub fn post<T>(&self, write: impl FnOnce(&mut Post) -> T) -> T {
-        let mut station = self.visit();
-        let result = write(&mut Post(&mut station.exchange));
-        station.dispatch();
+    pub fn post<T>(&self, write: impl FnOnce(&mut ActiveMessages) -> T) -> T {
+        let mut worker = self.visit();
+        let result = write(&mut ActiveMessages(&mut worker.connections));
+        worker.dispatch();
         result
     }
 
@@ -218,98 +174,100 @@ impl Network {
         self.visit().flush();
     }
 
-    /// Whether more posts would only pile up in memory.
-    pub fn is_congested(&self, line: Line) -> bool {
-        self.lock().is_congested(line)
-    }
-
     /// Reads the other process's memory, once it has handled earlier posts.
     ///
     /// # Safety
-    /// Until the fetch is done, `from` must be readable there and `to` writable here, for `bytes`.
-    pub unsafe fn fetch(&self, line: Line, from: usize, to: *mut u8, bytes: usize) -> Fetch {
+    /// Until the get is done, `from` must be readable there and `to` writable here, for `bytes`.
+    pub unsafe fn get(&self, id: ConnectionId, from: usize, to: *mut u8, bytes: usize) -> Get {
         let missing = Arc::new(AtomicUsize::new(bytes));
         if bytes > 0 {
-            let mut station = self.visit();
-            let exchange = &mut station.exchange;
-            exchange.fetches += 1;
-            exchange.landings.insert(exchange.fetches, Landing { to: to as usize, bytes, missing: missing.clone() });
-            exchange.say(line, Sort::Fetch, &[exchange.fetches, from as u64, bytes as u64]);
-            station.flush();
+            let mut worker = self.visit();
+            let connections = &mut worker.connections;
+            connections.gets += 1;
+            connections
+                .get_targets
+                .insert(connections.gets, GetTarget { to: to as usize, bytes, missing: missing.clone() });
+            connections.say(id, Sort::Get, &[connections.gets, from as u64, bytes as u64]);
+            worker.flush();
         }
-        Fetch(missing)
+        Get(missing)
     }
 
     /// Asks who was sent anything to confirm its arrival. The `last` time, tells all that this process may exit.
     pub fn ask_for_receipts(&self, last: bool) {
-        let mut station = self.visit();
-        let exchange = &mut station.exchange;
-        for line in exchange.live_lines() {
-            if std::mem::take(&mut exchange.at(line).wants_receipt) || (last && !exchange.at(line).had_last_word) {
-                exchange.at(line).had_last_word = last;
-                exchange.at(line).receipts_due += 1;
-                exchange.ask(line, if last { Question::LastReceipt } else { Question::Receipt });
+        let mut worker = self.visit();
+        let connections = &mut worker.connections;
+        for id in connections.live() {
+            if std::mem::take(&mut connections.at(id).wants_receipt) || (last && !connections.at(id).had_last_word) {
+                connections.at(id).had_last_word = last;
+                connections.at(id).receipts_due += 1;
+                connections.ask(id, if last { Question::LastReceipt } else { Question::Receipt });
             }
         }
-        station.flush();
+        worker.flush();
     }
 
     pub fn has_receipts(&self) -> bool {
-        self.lock().exchange.lines.iter().all(|state| state.receipts_due == 0)
+        self.lock().connections.all.iter().all(|state| state.receipts_due == 0)
     }
 
     /// Whether the process is known to have exited, or to be out of reach.
     pub fn is_gone(&self, address: &Address) -> bool {
-        self.known_line(address).is_some_and(|line| self.lock().exchange.at(line).has_ended())
+        self.known(address).is_some_and(|id| self.lock().connections.at(id).has_ended())
     }
 
     /// Whether the process is known to have stopped its engine.
     pub fn is_resting(&self, address: &Address) -> bool {
-        self.known_line(address).is_some_and(|line| self.lock().exchange.at(line).is_resting)
+        self.known(address).is_some_and(|id| self.lock().connections.at(id).is_resting)
     }
 
-    /// That of the least idle of `awaited` and everyone in touch with this process, when last asked. Asks again.
-    pub fn idleness(&self, awaited: Option<Line>) -> Idleness {
-        let mut station = self.visit();
-        let exchange = &mut station.exchange;
-        let mut lines = exchange.live_lines();
-        lines.extend(awaited.filter(|&line| !lines.contains(&line) && !exchange.at(line).has_ended()));
-        if lines.iter().any(|&line| exchange.at(line).is_asked && exchange.at(line).sleeps.is_none()) {
+    /// That of the least idle rank on the nodes of `asked`, and of other jobs' processes that are in touch with this one,
+    /// when last asked. Asks again.
+    pub fn idleness(&self, asked: Vec<ConnectionId>) -> Idleness {
+        let mut worker = self.visit();
+        let connections = &mut worker.connections;
+        let mut all = connections.live();
+        let job = connections.address.job;
+        all.retain(|&id| connections.at(id).other.as_ref().is_some_and(|(other, _)| other.job != job));
+        all.extend(asked.into_iter().filter(|&id| !connections.at(id).has_ended()));
+        if all.iter().any(|&id| connections.at(id).is_asked && connections.at(id).sleeps.is_none()) {
             return Idleness::Busy;
         }
-        let answers = lines.iter().map(|&line| exchange.at(line).sleeps.take().unwrap_or(Idleness::Busy));
+        let answers = all.iter().map(|&id| connections.at(id).sleeps.take().unwrap_or(Idleness::Busy));
         let least = answers.min().unwrap_or(Idleness::Stuck);
-        for line in lines {
-            exchange.at(line).is_asked = least != Idleness::Stuck;
+        for id in all {
+            connections.at(id).is_asked = least != Idleness::Stuck;
             if least != Idleness::Stuck {
-                exchange.ask(line, Question::Asleep);
+                connections.ask(id, Question::Asleep);
             }
         }
-        station.flush();
+        worker.flush();
         least
     }
 
     /// Packets sent less packets read, wrapping: over all processes, the sum is what is on its way.
     /// `None` while this one awaits an answer that the network gives by itself.
     pub fn balance(&self) -> Option<u64> {
-        let exchange = &self.lock().exchange;
-        let is_settled = exchange.landings.is_empty() && exchange.lines.iter().all(|state| state.receipts_due == 0);
-        let balances = exchange.lines.iter().map(|state| state.packets.wrapping_sub(state.packets_read));
+        let connections = &self.lock().connections;
+        let is_settled =
+            connections.get_targets.is_empty() && connections.all.iter().all(|state| state.receipts_due == 0);
+        let balances = connections.all.iter().map(|state| state.packets.wrapping_sub(state.packets_read));
         is_settled.then(|| balances.fold(0, u64::wrapping_add))
     }
 
+    #[cfg(test)]
     pub fn traffic(&self) -> Traffic {
-        let exchange = &self.lock().exchange;
+        let connections = &self.lock().connections;
         let mut sum = Traffic::default();
-        for state in exchange.lines.iter().filter(|state| state.phase != Phase::Unopened) {
-            let is_remote = state.other.as_ref().is_some_and(|(other, _)| other.node != exchange.address.node);
+        for state in connections.all.iter().filter(|state| state.phase != connection::Phase::Unopened) {
+            let is_remote = state.other.as_ref().is_some_and(|(other, _)| other.node != connections.address.node);
             sum.packets += state.packets;
             sum.bytes += state.payload_bytes;
-            sum.lines += 1;
+            sum.connections += 1;
             if is_remote {
                 sum.remote_packets += state.packets;
                 sum.remote_bytes += state.payload_bytes;
-                sum.remote_lines += 1;
+                sum.remote_connections += 1;
             }
         }
         sum
@@ -317,21 +275,21 @@ impl Network {
 }
 
 impl Drop for Network {
-    /// Both ends of each line close it while both carriers still run.
+    /// Both ends of each connection close it while both transports still run.
     fn drop(&mut self) {
-        let Some(keeper) = self.keeper.take() else { return };
+        let Some(thread) = self.thread.take() else { return };
         if self.pid != std::process::id() {
-            // A forked child has no keeper, and the connections are its parent's.
-            return std::mem::forget((keeper, self.station.clone()));
+            // A forked child has no progress thread, and the connections are its parent's.
+            return std::mem::forget((thread, self.worker.clone()));
         }
-        keeper.dismiss();
-        let mut station = self.lock();
-        let lines = station.exchange.live_lines();
-        lines.iter().for_each(|&line| station.exchange.leave(line));
+        thread.dismiss();
+        let mut worker = self.lock();
+        let all = worker.connections.live();
+        all.iter().for_each(|&id| worker.connections.leave(id));
         let began = Instant::now();
         while began.elapsed() < FAREWELL {
-            if !station.turn() {
-                if station.carrier.is_idle() && lines.iter().all(|&line| station.exchange.at(line).has_ended()) {
+            if !worker.turn() {
+                if worker.transport.is_idle() && all.iter().all(|&id| worker.connections.at(id).has_ended()) {
                     break;
                 }
                 std::thread::sleep(Duration::from_micros(50));

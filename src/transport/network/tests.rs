@@ -1,14 +1,16 @@
-//! Lines between two processes' networks, over the simulated carrier.
+//! Connections between two processes' networks, over the simulated transport.
 
 use std::sync::{Arc, Mutex};
 
-use super::carrier::Arrivals;
-use super::exchange::Order;
-use super::line::WINDOW;
-use super::simulated::Fabric;
+use super::connection::WINDOW;
+use super::connections::Order;
 use super::*;
+use crate::boot::Nodes;
 use crate::platform::memory_file::MemoryFile;
-use crate::transport::{Label, Mailbox, Sends, Yields};
+use crate::transport::interface::Arrivals;
+use crate::transport::shm::Segment;
+use crate::transport::sim::{Fabric, Topology};
+use crate::transport::{Label, PacketReceiver, PacketSender};
 
 fn address(rank: u32) -> Address {
     Address { job: 7, rank, job_size: 2, ..Address::default() }
@@ -17,20 +19,20 @@ fn address(rank: u32) -> Address {
 struct Pair {
     fabric: Arc<Fabric>,
     networks: [Arc<Network>; 2],
-    /// Each one's line to the other.
-    lines: [Line; 2],
+    /// Each one's connection to the other.
+    ids: [ConnectionId; 2],
 }
 
 impl Pair {
     fn new(seed: u64) -> Self {
-        let fabric = Fabric::new(2, seed);
+        let fabric = Fabric::new(2, Topology::of(Nodes::new([0, 1])), &[], seed);
         let networks = [0, 1].map(|rank| fabric.join(address(rank)));
         for (rank, network) in (0..).zip(&networks) {
-            let mailbox = Mailbox::open(address(rank), MemoryFile::create(c"test").unwrap().into(), true).unwrap();
-            network.attend(Some(mailbox.door.clone()));
+            let segment = Segment::open(address(rank), MemoryFile::create(c"test").unwrap().into(), true).unwrap();
+            network.attend(vec![segment.control.clone()]);
         }
-        let lines = [0, 1].map(|rank| networks[rank].line_to(&address(1 - rank as u32)).unwrap());
-        Self { fabric, networks, lines }
+        let ids = [0, 1].map(|rank| networks[rank].connection_to(&address(1 - rank as u32)).unwrap());
+        Self { fabric, networks, ids }
     }
 
     fn settle(&self) {
@@ -43,12 +45,12 @@ impl Pair {
     }
 
     fn greet(&self) {
-        self.networks[0].post(|post| post.send(self.lines[0], &[]));
+        self.networks[0].post(|post| post.send(self.ids[0], &[]));
         self.settle();
     }
 
     fn fault(&self) -> Option<String> {
-        self.networks[0].lock().exchange.fault.clone()
+        self.networks[0].lock().connections.failures.first().map(|failure| failure.cause.clone())
     }
 }
 
@@ -57,7 +59,7 @@ impl Pair {
 struct Echo(Mutex<Vec<Vec<u8>>>);
 
 impl Handler for Echo {
-    fn handle(&self, from: Line, message: &[u8], post: &mut Post) {
+    fn handle(&self, from: ConnectionId, message: &[u8], post: &mut ActiveMessages) {
         self.0.lock().unwrap().push(message.into());
         if let [1, rest @ ..] = message {
             post.send(from, &[&[0], rest]);
@@ -71,9 +73,9 @@ fn posts_are_handled_and_answered_in_order() {
         let (pair, echo, mut random) = (Pair::new(seed), Arc::new(Echo::default()), fastrand::Rng::with_seed(seed));
         pair.networks[0].serve(Some(echo.clone()));
         pair.networks[1].serve(Some(Arc::new(Echo::default())));
-        let lengths = [0, 3, 8, 5000, LARGEST_POST - 1];
+        let lengths = [0, 3, 8, 5000, LARGEST_ACTIVE_MESSAGE - 1];
         let bodies: Vec<_> = (0..50).map(|number| vec![number; random.choice(lengths).unwrap()]).collect();
-        bodies.iter().for_each(|body| pair.networks[0].post(|post| post.send(pair.lines[0], &[&[1], body])));
+        bodies.iter().for_each(|body| pair.networks[0].post(|post| post.send(pair.ids[0], &[&[1], body])));
         pair.settle();
         assert!(echo.0.lock().unwrap().iter().map(|answer| &answer[1..]).eq(bodies.iter().map(Vec::as_slice)));
     }
@@ -82,18 +84,18 @@ fn posts_are_handled_and_answered_in_order() {
 #[test]
 fn a_sender_stops_at_the_window_until_its_packets_are_read() {
     let pair = Pair::new(1);
-    let mut outlet = Outlet { network: pair.networks[0].clone(), line: pair.lines[0] };
-    let mut send = |tag| outlet.try_send(Label { tag, ..Label::default() }, &[1, 2, 3, 4], 0, |_| ());
+    let mut sender = NetworkSender { network: pair.networks[0].clone(), id: pair.ids[0] };
+    let mut send = |tag| sender.try_send(Label { tag, ..Label::default() }, &[1, 2, 3, 4], 0, |_| ());
     let sent = (0..).take_while(|&tag| send(tag)).count() as i32;
     assert_eq!(sent as u32, WINDOW / 64);
     pair.settle();
     assert!(!send(sent));
-    let (mut inlet, mut tags) = (Inlet::new(pair.lines[1]), Vec::new());
-    while inlet.refill(&pair.networks[1]) {
-        let packet = inlet.peek().unwrap();
+    let (mut receiver, mut tags) = (NetworkReceiver::new(pair.ids[1]), Vec::new());
+    while receiver.refill(&pair.networks[1]) {
+        let packet = receiver.peek().unwrap();
         assert_eq!(packet.words(), [1, 2, 3, 4]);
         tags.push(packet.label.tag);
-        inlet.consume(packet);
+        receiver.consume(packet);
     }
     assert!(tags.into_iter().eq(0..sent));
     pair.settle();
@@ -104,14 +106,14 @@ fn a_sender_stops_at_the_window_until_its_packets_are_read() {
 fn frames_with_another_key_or_damaged_records_are_not_acted_on() {
     let (pair, echo) = (Pair::new(2), Arc::new(Echo::default()));
     pair.networks[0].serve(Some(echo.clone()));
-    let sender = &mut pair.networks[1].lock().exchange;
+    let sender = &mut pair.networks[1].lock().connections;
     let mut next_frame = || {
-        Post(sender).send(pair.lines[1], &[b"hello"]);
-        sender.seal(pair.lines[1]);
+        ActiveMessages(sender).send(pair.ids[1], &[b"hello"]);
+        sender.seal(pair.ids[1]);
         let Some((_, Order::Send(frame))) = sender.orders.pop_back() else { panic!("no frame was made") };
         frame
     };
-    let deliver = |frame: &[u8]| pair.networks[0].lock().exchange.frame(frame);
+    let deliver = |frame: &[u8]| pair.networks[0].lock().connections.frame(frame);
     let first = next_frame();
     deliver(&[&[!first[0]], &first[1..]].concat());
     deliver(&first[..5]);
@@ -120,7 +122,7 @@ fn frames_with_another_key_or_damaged_records_are_not_acted_on() {
     deliver(next_frame().split_last().unwrap().1);
     assert_eq!(*echo.0.lock().unwrap(), [b"hello"]);
     assert!(pair.fault().unwrap().contains("cannot read"));
-    assert_eq!(pair.networks[0].lock().exchange.landing([0, 1, 0], 1), None);
+    assert_eq!(pair.networks[0].lock().connections.get_target([0, 1, 0], 1), None);
 }
 
 #[test]
@@ -128,16 +130,16 @@ fn only_silence_that_outlasts_a_question_is_a_fault() {
     let pair = Pair::new(3);
     pair.greet();
     for _ in 0..30 {
-        pair.networks[0].lock().exchange.pass_second(8);
+        pair.networks[0].lock().connections.pass_second(8);
         pair.settle();
     }
     assert_eq!(pair.fault(), None);
-    (0..9).for_each(|_| pair.networks[0].lock().exchange.pass_second(8));
+    (0..9).for_each(|_| pair.networks[0].lock().connections.pass_second(8));
     assert!(pair.fault().unwrap().starts_with(&format!("lost rank 1 on {}: no answer", process::host_name())));
 }
 
 #[test]
-fn a_broken_line_is_a_fault_unless_the_other_side_has_stopped() {
+fn a_broken_connection_is_a_fault_unless_the_other_side_has_stopped() {
     for has_stopped in [false, true] {
         let pair = Pair::new(4);
         pair.greet();
@@ -145,8 +147,42 @@ fn a_broken_line_is_a_fault_unless_the_other_side_has_stopped() {
             pair.networks[1].ask_for_receipts(true);
             pair.settle();
         }
-        pair.networks[0].lock().exchange.broken(pair.lines[0], "reset");
+        pair.networks[0].lock().connections.broken(pair.ids[0], "reset");
         assert!(pair.networks[0].is_gone(&address(1)));
         assert_eq!(pair.fault().is_none(), has_stopped);
+    }
+}
+
+/// Frames with the right key, whose records are damaged at random, are read or refused but never panic.
+#[test]
+fn fuzzed_frames_do_no_harm() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..300 {
+        let pair = Pair::new(5);
+        pair.networks[0].serve(Some(Arc::new(Echo::default())));
+        // With no engine, a get reads no memory.
+        pair.networks[0].attend(Vec::new());
+        let mut frame = {
+            let (sender, id) = (&mut pair.networks[1].lock().connections, pair.ids[1]);
+            sender.append(id, Sort::Packet, &frame::label_words(Label::default(), 1), 16, |it| {
+                _ = it.write_copy_of_slice(&[1; 16])
+            });
+            ActiveMessages(sender).send(id, &[&[1; 9]]);
+            [Sort::Get, Sort::Ping, Sort::Pong, Sort::Leave].into_iter().for_each(|sort| sender.say(id, sort, &[1; 3]));
+            sender.seal(id);
+            let Some((_, Order::Send(frame))) = sender.orders.pop_back() else { panic!("no frame was made") };
+            frame
+        };
+        let length = frame.len();
+        (0..random.usize(1..6))
+            .for_each(|_| frame[random.usize(frame::HEADER_BYTES..length)] = random.u8(..) >> random.u8(..8));
+        frame.truncate(length - random.usize(..2) * random.usize(..length));
+        pair.networks[0].lock().connections.frame(&frame);
+        let mut receiver = NetworkReceiver::new(pair.ids[0]);
+        while receiver.refill(&pair.networks[0]) {
+            let packet = receiver.peek().unwrap();
+            assert!(packet.bytes().len() < length);
+            receiver.consume(packet);
+        }
     }
 }

@@ -1,7 +1,7 @@
-//! UCX as the network's carrier: frames are active messages, and fetches use its rendezvous.
+//! UCX as the network's transport: frames are active messages, and gets use its rendezvous.
 
 mod api;
-mod inflow;
+mod callbacks;
 mod settings;
 
 use std::ffi::CString;
@@ -9,22 +9,22 @@ use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
 
 use api::Api;
-use inflow::Inflow;
+use callbacks::{Callbacks, FRAME, PIECE};
 use tercet_sys::ucx::*;
 
-use super::Line;
-use super::network::carrier::{Arrivals, Carrier, Waybill};
+use super::interface::{Abilities, Arrivals, ConnectionId, PieceHeader, Transport};
 use crate::error::Result;
 
-/// The active messages.
-const FRAME: u32 = 0;
-const PIECE: u32 = 1;
-/// Up to this many segments, copying a fetch out of UCX's buffers is quicker than another round trip.
+/// Up to this many segments, copying a get out of UCX's buffers is quicker than another round trip.
 const EAGER_SEGMENTS: usize = 8;
 
 /// Whether a recent enough UCX can be loaded here.
-pub fn has_ucx() -> bool {
+pub fn is_installed() -> bool {
     Api::load().is_ok()
+}
+
+pub fn start() -> Result<Box<dyn Transport>> {
+    Ok(Box::new(Worker::start()?))
 }
 
 /// An operation that UCX has not finished, and what it reads or writes.
@@ -34,8 +34,8 @@ struct Pending {
 }
 
 enum Purpose {
-    Send { line: Line, _memory: Vec<u8> },
-    Receive(Waybill, usize),
+    Send { id: ConnectionId, _memory: Vec<u8> },
+    Receive(PieceHeader, usize),
     Close,
 }
 
@@ -56,9 +56,9 @@ pub struct Worker {
     segment_bytes: usize,
     connections: Vec<Connection>,
     pending: Vec<Pending>,
-    failures: Vec<(Line, ucs_status_t)>,
+    failures: Vec<(ConnectionId, ucs_status_t)>,
     /// Where UCX's callbacks find it, however the worker moves.
-    inflow: Box<Inflow>,
+    callbacks: Box<Callbacks>,
 }
 
 // SAFETY: the worker is made for use by one thread at a time, which `&mut self` ensures.
@@ -80,7 +80,7 @@ impl Worker {
             connections: Vec::new(),
             pending: Vec::new(),
             failures: Vec::new(),
-            inflow: Box::default(),
+            callbacks: Box::default(),
         };
         worker.make_context()?;
         worker.make_worker()?;
@@ -113,10 +113,10 @@ impl Worker {
         let parameters = ucp_worker_params_t { field_mask, thread_mode, ..Default::default() };
         let field_mask = (UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER).into();
         let mut facts = ucp_worker_attr_t { field_mask, ..Default::default() };
-        // SAFETY: as in `make_context`; the inflow outlives the worker.
+        // SAFETY: as in `make_context`; the callbacks outlives the worker.
         unsafe {
             api.check("make a worker", (api.ucp_worker_create)(self.context, &parameters, &mut self.worker))?;
-            for handler in self.inflow.handlers() {
+            for handler in self.callbacks.handlers() {
                 api.check("take a handler", (api.ucp_worker_set_am_recv_handler)(self.worker, &handler))?;
             }
             api.check("wait for events", (api.ucp_worker_get_efd)(self.worker, &mut self.descriptor))?;
@@ -124,15 +124,15 @@ impl Worker {
             self.address = std::slice::from_raw_parts(facts.address.cast::<u8>(), facts.address_length).into();
             (api.ucp_worker_release_address)(self.worker, facts.address);
         }
-        self.segment_bytes = (facts.max_am_header.saturating_sub(size_of::<Waybill>()) & !1023).max(1024);
+        self.segment_bytes = (facts.max_am_header.saturating_sub(size_of::<PieceHeader>()) & !1023).max(1024);
         log::debug!("UCX sends up to {} bytes in one piece", self.segment_bytes);
         Ok(())
     }
 
-    fn connection(&mut self, line: Line) -> &mut Connection {
-        let length = self.connections.len().max(line.0 as usize + 1);
+    fn connection(&mut self, id: ConnectionId) -> &mut Connection {
+        let length = self.connections.len().max(id.0 as usize + 1);
         self.connections.resize(length, Connection { endpoint: null_mut(), unsent: 0 });
-        &mut self.connections[line.0 as usize]
+        &mut self.connections[id.0 as usize]
     }
 
     /// Keeps an operation that goes on; else gives its status and purpose back.
@@ -140,8 +140,8 @@ impl Worker {
         if (UCS_ERR_LAST.into()..=0).contains(&(started as isize)) {
             return Some((started as ucs_status_t, purpose));
         }
-        if let Purpose::Send { line, .. } = purpose {
-            self.connection(line).unsent += 1;
+        if let Purpose::Send { id, .. } = purpose {
+            self.connection(id).unsent += 1;
         }
         self.pending.push(Pending { request: started, purpose });
         None
@@ -152,18 +152,18 @@ impl Worker {
     /// # Safety
     /// Both ranges must stay readable until the message has left.
     unsafe fn transmit(
-        &mut self, line: Line, (id, flags): (u32, u32), [header, data]: [*const [u8]; 2], memory: Vec<u8>,
+        &mut self, id: ConnectionId, (handler, flags): (u32, u32), [header, data]: [*const [u8]; 2], memory: Vec<u8>,
     ) -> Option<Vec<u8>> {
-        let endpoint = self.connection(line).endpoint;
+        let endpoint = self.connection(id).endpoint;
         if endpoint.is_null() {
             return Some(memory);
         }
         let send = self.api.ucp_am_send_nbx;
         // SAFETY: the endpoint is open, and the caller vouches for the ranges.
         let started =
-            unsafe { send(endpoint, id, header.cast(), header.len(), data.cast(), data.len(), &options(flags)) };
-        let (status, purpose) = self.follow(started, Purpose::Send { line, _memory: memory })?;
-        self.failures.extend((status != UCS_OK).then_some((line, status)));
+            unsafe { send(endpoint, handler, header.cast(), header.len(), data.cast(), data.len(), &options(flags)) };
+        let (status, purpose) = self.follow(started, Purpose::Send { id, _memory: memory })?;
+        self.failures.extend((status != UCS_OK).then_some((id, status)));
         if let Purpose::Send { _memory: memory, .. } = purpose { Some(memory) } else { None }
     }
 
@@ -179,11 +179,11 @@ impl Worker {
             // SAFETY: as above.
             unsafe { (self.api.ucp_request_free)(*request) };
             match *purpose {
-                Purpose::Send { line, .. } => {
-                    self.connections[line.0 as usize].unsent -= 1;
-                    self.failures.extend((status != UCS_OK).then_some((line, status)));
+                Purpose::Send { id, .. } => {
+                    self.connections[id.0 as usize].unsent -= 1;
+                    self.failures.extend((status != UCS_OK).then_some((id, status)));
                 }
-                Purpose::Receive(waybill, bytes) if status == UCS_OK => arrivals.landed(waybill, bytes),
+                Purpose::Receive(piece, bytes) if status == UCS_OK => arrivals.piece_arrived(piece, bytes),
                 // The endpoint's error handler reports the cause.
                 Purpose::Receive(..) | Purpose::Close => {}
             }
@@ -193,12 +193,16 @@ impl Worker {
     }
 }
 
-impl Carrier for Worker {
+impl Transport for Worker {
+    fn abilities(&self) -> Abilities {
+        Abilities { largest_payload: 64 << 10, has_zero_copy: true, serves_own_node: false }
+    }
+
     fn address(&self) -> Vec<u8> {
         self.address.clone()
     }
 
-    fn connect(&mut self, line: Line, address: &[u8]) {
+    fn connect(&mut self, id: ConnectionId, address: &[u8]) {
         crate::platform::standard_streams::avoid_from_now_on();
         let fields =
             UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -206,40 +210,42 @@ impl Carrier for Worker {
             field_mask: fields.into(),
             address: address.as_ptr().cast(),
             err_mode: UCP_ERR_HANDLING_MODE_PEER,
-            err_handler: self.inflow.error_handler(),
+            err_handler: self.callbacks.error_handler(),
             ..Default::default()
         };
         let mut endpoint = null_mut();
-        // SAFETY: the address is another worker's, and the inflow outlives the endpoint.
+        // SAFETY: the address is another worker's, and the callbacks outlives the endpoint.
         match unsafe { (self.api.ucp_ep_create)(self.worker, &parameters, &mut endpoint) } {
-            UCS_OK => self.connection(line).endpoint = endpoint,
-            status => self.failures.push((line, status)),
+            UCS_OK => self.connection(id).endpoint = endpoint,
+            status => self.failures.push((id, status)),
         }
     }
 
-    fn send(&mut self, line: Line, frame: Vec<u8>) -> Option<Vec<u8>> {
+    fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>> {
         // SAFETY: the frame is kept until it has left.
-        unsafe { self.transmit(line, (FRAME, UCP_AM_SEND_FLAG_EAGER), [&[], &raw const frame[..]], frame) }
+        unsafe { self.transmit(id, (FRAME, UCP_AM_SEND_FLAG_EAGER), [&[], &raw const frame[..]], frame) }
     }
 
-    unsafe fn send_in_place(&mut self, line: Line, [key, number, start]: Waybill, from: *const u8, bytes: usize) {
+    unsafe fn send_in_place(
+        &mut self, id: ConnectionId, [key, number, start]: PieceHeader, from: *const u8, bytes: usize,
+    ) {
         let is_eager = bytes <= EAGER_SEGMENTS * self.segment_bytes;
         let (step, flags) =
             if is_eager { (self.segment_bytes, UCP_AM_SEND_FLAG_EAGER) } else { (bytes, UCP_AM_SEND_FLAG_RNDV) };
         for offset in (0..bytes).step_by(step) {
-            let header = [key, number, start + offset as u64].map(u64::to_le_bytes).concat();
+            let header = [key, number, start + offset as u64].map(u64::to_ne_bytes).concat();
             let piece = std::ptr::slice_from_raw_parts(from.wrapping_add(offset), step.min(bytes - offset));
             // SAFETY: the header is kept until the piece has left, and the caller vouches for that.
-            unsafe { self.transmit(line, (PIECE, flags), [&raw const header[..], piece], header) };
+            unsafe { self.transmit(id, (PIECE, flags), [&raw const header[..], piece], header) };
         }
     }
 
-    fn unsent(&self, line: Line) -> usize {
-        self.connections.get(line.0 as usize).map_or(0, |connection| connection.unsent)
+    fn unsent(&self, id: ConnectionId) -> usize {
+        self.connections.get(id.0 as usize).map_or(0, |connection| connection.unsent)
     }
 
-    fn close(&mut self, line: Line, flush: bool) {
-        let endpoint = std::mem::replace(&mut self.connection(line).endpoint, null_mut());
+    fn close(&mut self, id: ConnectionId, flush: bool) {
+        let endpoint = std::mem::replace(&mut self.connection(id).endpoint, null_mut());
         if !endpoint.is_null() {
             let options = options(if flush { 0 } else { UCP_EP_CLOSE_FLAG_FORCE });
             // SAFETY: the endpoint was open, and is not used again.
@@ -253,22 +259,22 @@ impl Carrier for Worker {
 
     fn progress(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool {
         // SAFETY: the worker is live.
-        let mut moved = self.inflow.lend(arrivals, || unsafe { (self.api.ucp_worker_progress)(self.worker) }) != 0;
-        for offer in self.inflow.offers.take() {
+        let mut moved = self.callbacks.lend(arrivals, || unsafe { (self.api.ucp_worker_progress)(self.worker) }) != 0;
+        for rts in self.callbacks.rendezvous.take() {
             let (receive, options) = (self.api.ucp_am_recv_data_nbx, options(0));
-            // SAFETY: UCX keeps the offer until this call, and the landing has room for it.
-            let started = unsafe { receive(self.worker, offer.descriptor, offer.to.cast(), offer.bytes, &options) };
-            if let Some((UCS_OK, _)) = self.follow(started, Purpose::Receive(offer.waybill, offer.bytes)) {
-                arrivals.landed(offer.waybill, offer.bytes);
+            // SAFETY: UCX keeps the offer until this call, and the get_target has room for it.
+            let started = unsafe { receive(self.worker, rts.descriptor, rts.to.cast(), rts.bytes, &options) };
+            if let Some((UCS_OK, _)) = self.follow(started, Purpose::Receive(rts.piece, rts.bytes)) {
+                arrivals.piece_arrived(rts.piece, rts.bytes);
             }
         }
         moved |= self.reap(arrivals);
-        for (endpoint, status) in self.inflow.take_failures() {
-            let line = self.connections.iter().position(|connection| connection.endpoint == endpoint);
-            self.failures.extend(line.map(|line| (Line(line as u32), status)));
+        for (endpoint, status) in self.callbacks.take_failures() {
+            let id = self.connections.iter().position(|connection| connection.endpoint == endpoint);
+            self.failures.extend(id.map(|id| (ConnectionId(id as u32), status)));
         }
         moved |= !self.failures.is_empty();
-        self.failures.drain(..).for_each(|(line, status)| arrivals.broken(line, &self.api.describe(status)));
+        self.failures.drain(..).for_each(|(id, status)| arrivals.broken(id, &self.api.describe(status)));
         moved
     }
 
@@ -280,7 +286,7 @@ impl Carrier for Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        (0..self.connections.len() as u32).for_each(|line| self.close(Line(line), false));
+        (0..self.connections.len() as u32).for_each(|id| self.close(ConnectionId(id), false));
         // SAFETY: each handle is released once, and the memory of pending sends outlives the worker.
         unsafe {
             if !self.worker.is_null() {

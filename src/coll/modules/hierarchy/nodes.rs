@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::coll::algorithms::Flat;
 use crate::coll::prelude::*;
 use crate::group::Group;
-use crate::transport::Node;
+use crate::peers::Node;
 
 /// Nodes are numbered in the order of their leaders, whose ranks in `leaders` these numbers are.
 pub struct Hierarchy {
@@ -39,7 +39,7 @@ impl Hierarchy {
         let mut numbers = FxHashMap::default();
         let number = |peer| {
             let next = numbers.len() as u32;
-            *numbers.entry(endpoint.node_of(peer)).or_insert(next)
+            *numbers.entry(endpoint.peers().address_of(peer).node).or_insert(next)
         };
         let node_of: Vec<u32> = group.iter().map(number).collect();
         if numbers.len() == node_of.len() {
@@ -97,7 +97,7 @@ impl Hierarchy {
 
     pub(super) fn place_of(&self, sched: &Schedule, root: Root) -> RootPlace {
         let peer = sched.channel.addressed().peer(root.rank(sched.rank));
-        let node = self.numbers[&sched.channel.endpoint().node_of(peer)];
+        let node = self.numbers[&sched.channel.endpoint().peers().address_of(peer).node];
         let within = self.node.addressed().rank_of(peer);
         RootPlace { among_leaders: Root::of(node, self.own_node), within }
     }

@@ -16,8 +16,9 @@ use crate::coll::algorithms::segments::{segments, share};
 use crate::coll::prelude::*;
 use crate::op::Kernel;
 use crate::p2p::Pending;
+use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
 use crate::sync::Counter;
-use crate::transport::{Door, Processor, allow_for_answer, copy_bytes};
+use crate::transport::{ControlBlock, copy_bytes};
 
 /// A few microseconds at most in which a rank watches a slot and nothing else.
 const UNDIVIDED_LOOKS: u32 = 512;
@@ -41,8 +42,8 @@ pub struct ReleaseGather {
     segment: Segment,
     plan: Plan,
     /// Of those who read this rank's gather slot, and its release slot.
-    doors_above: Vec<Door>,
-    doors_below: Vec<Door>,
+    parents: Vec<ControlBlock>,
+    children: Vec<ControlBlock>,
     epochs: Counter,
 }
 
@@ -57,10 +58,11 @@ struct Epoch<'a> {
 
 impl ReleaseGather {
     pub fn new(sched: &Schedule, segment: Segment, plan: Plan) -> Self {
-        let door = |&rank| sched.channel.endpoint().door_of(sched.channel.addressed().peer(rank));
-        let doors_above = plan.parent.iter().chain(&plan.top.ranks).filter_map(door).collect();
-        let doors_below = plan.below.ranks.iter().filter_map(door).collect();
-        Self { segment, plan, doors_above, doors_below, epochs: Counter::new(FIRST_EPOCH) }
+        let control =
+            |&rank| sched.channel.endpoint().transports().control_block_of(sched.channel.addressed().peer(rank));
+        let parents = plan.parent.iter().chain(&plan.top.ranks).filter_map(control).collect();
+        let children = plan.below.ranks.iter().filter_map(control).collect();
+        Self { segment, plan, parents, children, epochs: Counter::new(FIRST_EPOCH) }
     }
 
     /// A barrier unless it is `reducing`. Returns false if the vector is too long, or the ranks' lengths differ.
@@ -74,7 +76,7 @@ impl ReleaseGather {
             _ => {
                 // A rank with a shorter vector would be waiting here.
                 self.segment.skipped(sched.rank).store(self.epochs.add(1), Release);
-                self.doors_above.iter().chain(&self.doors_below).for_each(Door::wake);
+                self.parents.iter().chain(&self.children).for_each(ControlBlock::wake);
             }
         }
         false
@@ -97,7 +99,7 @@ impl ReleaseGather {
             }
             epoch.publish(own);
             if epoch.has_to_wake() {
-                self.doors_above.iter().for_each(Door::wake);
+                self.parents.iter().for_each(ControlBlock::wake);
             }
             if number.is_multiple_of(EPOCHS_PER_TURN) {
                 sched.channel.endpoint().progress();
@@ -114,7 +116,7 @@ impl ReleaseGather {
                 let release = segment.release(number, sched.rank);
                 reducing.inspect(|_| copy_bytes(result, release.data(), bytes));
                 epoch.publish(release);
-                self.doors_below.iter().for_each(Door::wake);
+                self.children.iter().for_each(ControlBlock::wake);
             }
             reducing.filter(|_| epoch.agreed).inspect(|reducing| reducing.operands.output.unpack(0, result, bytes));
         }
@@ -213,11 +215,11 @@ impl Epoch<'_> {
         let channel = self.sched.channel;
         if !channel.endpoint().oversubscribed() {
             allow_for_answer();
-            let processor = Processor::this();
+            let profile = CpuProfile::this();
             for _ in 0..UNDIVIDED_LOOKS {
                 match slot.published() {
                     Some(bytes) => return bytes,
-                    None => processor.between_looks(),
+                    None => profile.between_looks(),
                 }
             }
         }

@@ -30,21 +30,21 @@ pub fn is_installed() -> bool {
 /// Waits for nobody, since other ranks may have UCC off.
 pub fn start(world: &Channel) -> Result<()> {
     if config::UCC.is_on() && world.addressed().size() > 1 {
-        world.endpoint().add_service(Context::open(world)?);
+        world.endpoint().services.add(Context::open(world)?);
     }
     Ok(())
 }
 
 /// Connects the ranks, if `team` is the world and all of them have just agreed on UCC.
 pub(in crate::coll) fn connect(team: &Channel, traits: Traits) -> Result<()> {
-    let context = traits.ucc.then(|| team.endpoint().service::<Context>()).flatten();
+    let context = traits.ucc.then(|| team.endpoint().services.find::<Context>()).flatten();
     context.filter(|context| context.world == team.id()).map_or(Ok(()), |context| context.connect())
 }
 
 /// Collective over the world, after its last collective.
 pub fn stop(endpoint: &Endpoint) -> Result<()> {
-    let Some(context) = endpoint.service::<Context>() else { return Ok(()) };
-    endpoint.remove_service(&(context.clone() as Arc<dyn Service>));
+    let Some(context) = endpoint.services.find::<Context>() else { return Ok(()) };
+    endpoint.services.remove(&(context.clone() as Arc<dyn Service>));
     context.close()
 }
 
@@ -85,7 +85,8 @@ impl Membership {
             return Ok(None);
         }
         // Teams that threads made at the same time would mix up their messages inside UCC.
-        let context = endpoint.service::<Context>().filter(|context| context.can_add_team() && !sync::concurrent());
+        let context =
+            endpoint.services.find::<Context>().filter(|context| context.can_add_team() && !sync::concurrent());
         let [all_can] = endpoint.block_on(combine(sched, Builtin::Band, [context.is_some().into()]))?;
         let Some(context) = context.filter(|_| all_can == 1) else { return Ok(None) };
         context.add_team(sched.channel)?;

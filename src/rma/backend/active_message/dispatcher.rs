@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::header::{Header, Request, Run};
 use super::target;
 use crate::rma::control::Control;
-use crate::transport::{Handler, Line, Post};
+use crate::transport::{ActiveMessages, ConnectionId, Handler};
 
 /// Count the weight of the requests to one target. Answers come in order, so these are also positions.
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl Dispatcher {
 }
 
 impl Handler for Dispatcher {
-    fn handle(&self, from: Line, message: &[u8], post: &mut Post) {
+    fn handle(&self, from: ConnectionId, message: &[u8], post: &mut ActiveMessages) {
         let Some((header, body)) = Header::decode(message) else { return };
         if let Request::Answer { refused } = header.request {
             return self.receive_answer(header.token, refused, body);

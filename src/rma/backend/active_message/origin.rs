@@ -17,11 +17,11 @@ use crate::rma::control::Signal;
 use crate::rma::pieces::Pieces;
 use crate::rma::{Host, LockKind};
 use crate::sync::Shared;
-use crate::transport::LARGEST_POST;
+use crate::transport::LARGEST_ACTIVE_MESSAGE;
 
 /// The most data that one request covers: a multiple of every plain element's size.
 const REQUEST_BYTES: usize = 64 << 10;
-const LARGEST_BODY: usize = LARGEST_POST - Header::BYTES;
+const LARGEST_BODY: usize = LARGEST_ACTIVE_MESSAGE - Header::BYTES;
 const _: () = assert!(LARGEST_BODY / size_of::<Run>() <= u16::MAX as usize);
 /// How much may be unanswered before the origin waits.
 const MOST_UNANSWERED: u64 = 2 << 20;
@@ -73,7 +73,7 @@ impl RmaBackend for Origin {
         }
         // SAFETY: there is no destination.
         unsafe { self.send(Request::Signal(signal), Runs::new(), 0, |_| ()) }?;
-        self.host.endpoint().network()?.flush();
+        self.host.endpoint().transports().network()?.flush();
         Ok(false)
     }
 
@@ -99,12 +99,13 @@ impl Origin {
         &self, request: Request, destination: Runs, body_bytes: usize, fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) -> Result<()> {
         self.wait_for(self.counters.issued.load(Relaxed).saturating_sub(MOST_UNANSWERED));
-        let (dispatcher, line) = (self.host.dispatcher()?, self.host.endpoint().line_to(self.peer)?);
+        let (dispatcher, connection) =
+            (self.host.dispatcher()?, self.host.endpoint().transports().connection_to(self.peer)?);
         let weight = REQUEST_WEIGHT + body_bytes + destination.iter().map(|run| run[1]).sum::<usize>();
-        self.host.endpoint().network()?.post(|post| {
+        self.host.endpoint().transports().network()?.post(|post| {
             // SAFETY: the caller's promise.
             let token = unsafe { dispatcher.expect(&self.counters, weight as u64, destination) };
-            post.send_with(line, Header::BYTES + body_bytes, |space| {
+            post.send_with(connection, Header::BYTES + body_bytes, |space| {
                 space[..Header::BYTES].write_copy_of_slice(&Header { window: self.window, token, request }.encode());
                 fill(&mut space[Header::BYTES..]);
             });

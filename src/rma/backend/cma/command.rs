@@ -3,9 +3,10 @@
 use std::io;
 use std::mem::MaybeUninit;
 
+use crate::platform::cpu_profile::prefetch;
 use crate::platform::cross_memory::{self, Ranges, range};
 use crate::rma::action::Action;
-use crate::transport::{Payload, prefetch};
+use crate::transport::Payload;
 
 /// Small enough that origin and target work on an operation at the same time. A multiple of every element's size.
 pub const PAYLOAD_BYTES: usize = 8 << 10;

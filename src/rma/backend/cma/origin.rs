@@ -51,10 +51,11 @@ impl RmaBackend for Origin {
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
         let attentive = absent_for == 0 && !endpoint.oversubscribed();
         let submission = Submission { origin: self, attentive, outcome: Ok(()) };
-        let is_spinning = || endpoint.door_of(self.mapped.peer).is_some_and(|door| door.is_spinning());
+        let is_spinning =
+            || endpoint.transports().control_block_of(self.mapped.peer).is_some_and(|control| control.is_spinning());
         // SAFETY: the caller's promise.
         let outcome = unsafe {
-            match self.pid.and_then(|pid| Transfer::new(pid, operation, target, endpoint.takes_help)) {
+            match self.pid.and_then(|pid| Transfer::new(pid, operation, target, endpoint.takes_help())) {
                 Some(transfer)
                     if attentive && (transfer.suits_origin() || transfer.suits_target()) && is_spinning() =>
                 {
@@ -146,7 +147,7 @@ impl Submission<'_> {
     unsafe fn run_by_reference(mut self, transfer: &Transfer, mut left: usize) -> io::Result<()> {
         let (mut locals, mut runs) = (Pieces::of(transfer.local), Pieces::of(transfer.target));
         let (shares, endpoint) = (if transfer.suits_origin() { 2 } else { 1 }, self.origin.mapped.host.endpoint());
-        let (pid, mut producer) = (endpoint.pid_of(endpoint.me()), self.origin.producer());
+        let (pid, mut producer) = (endpoint.transports().pid_of(endpoint.me()), self.origin.producer());
         while left > 0 && self.outcome.is_ok() {
             let mut given = 0;
             producer.place(|command| {
@@ -201,7 +202,7 @@ impl Submission<'_> {
         if served && std::mem::take(&mut self.attentive) {
             self.origin.absent_for.store(ABSENCE, Relaxed);
             // If it only fell asleep in a wait, it can serve the operations that follow.
-            self.origin.mapped.host.endpoint().wake(self.origin.mapped.peer);
+            self.origin.mapped.host.endpoint().transports().wake(self.origin.mapped.peer);
         }
         served
     }

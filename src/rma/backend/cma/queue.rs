@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 use super::command::Command;
+use crate::platform::cpu_profile::CpuProfile;
 use crate::platform::futex;
 use crate::rma::spin::{SpinGuard, SpinLock};
-use crate::transport::Processor;
 
 pub const ENTRIES: usize = 8;
 
@@ -25,7 +25,7 @@ impl Entry {
     #[inline]
     fn pass(&self, is_pending: bool) {
         self.pending.store(is_pending, Release);
-        Processor::this().hand_over(self);
+        CpuProfile::this().hand_over(self);
     }
 }
 

@@ -1,0 +1,67 @@
+//! The commonest sends and receives, in a third of the instructions: a predefined datatype, sound arguments, no tool.
+//! Any other call is declined before anything is done, and its body checks the arguments one by one.
+
+use tercet::p2p::{Channel, Pattern, Transfer};
+
+use super::arguments::{ReceiveArguments, SendArguments};
+use crate::prelude::*;
+
+#[inline(always)]
+fn on_channel<T>(comm: MPI_Comm, body: impl FnOnce(&Engine, &Channel) -> Option<T>) -> Option<T> {
+    let mpi = lifecycle::running().filter(|_| !tool::is_on())?;
+    if comm == MPI_COMM_WORLD {
+        return body(mpi, mpi.world.channel());
+    }
+    body(mpi, mpi.objects.communicators.get(Handle(comm.to_int() as u32))?.channel())
+}
+
+#[inline(always)]
+fn pattern(arguments: &ReceiveArguments, channel: &Channel) -> Option<Pattern> {
+    let tag = if arguments.tag == MPI_ANY_TAG { None } else { Some(Some(arguments.tag).filter(|&tag| tag >= 0)?) };
+    let source = if arguments.rank == MPI_ANY_SOURCE { None } else { Some(arguments.member_of(channel)?) };
+    Some(Pattern::new(source, tag))
+}
+
+/// Starts a standard send, and gives what `then` makes of it.
+#[inline(always)]
+pub fn send<T>(
+    arguments: &SendArguments, comm: MPI_Comm, then: impl FnOnce(&Engine, &Channel, Transfer) -> T,
+) -> Option<T> {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |mpi, channel| {
+            let (to, tag) = (arguments.member_of(channel)?, Some(arguments.tag).filter(|&tag| tag >= 0)?);
+            Some(then(mpi, channel, channel.start_send_run(arguments.run()?, to, tag)))
+        },
+    )
+}
+
+/// Returns whether a message has come.
+#[inline(always)]
+pub fn receive(arguments: &ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> bool {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |_, channel| {
+            let received = channel.try_receive_short(arguments.run()?, pattern(arguments, channel)?)?;
+            status.set_status(&received);
+            Some(())
+        },
+    )
+    .is_some()
+}
+
+/// Posts a receive, and gives the result of making its request.
+#[inline(always)]
+pub fn start_receive(arguments: &ReceiveArguments, comm: MPI_Comm, request: Out<MPI_Request>) -> Option<Result<()>> {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |mpi, channel| {
+            let (run, pattern) = (arguments.run().filter(|_| request.address() != 0)?, pattern(arguments, channel)?);
+            let transfer = channel.start_receive(&run.into(), pattern);
+            Some(give_request(mpi, request, comm, tercet::request::Request::Transfer(transfer)))
+        },
+    )
+}

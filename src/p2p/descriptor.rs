@@ -1,0 +1,39 @@
+//! What the queues know of a send or a receive that is under way.
+
+use super::ReceiveReduce;
+use super::packet::Ticket;
+use crate::datatype::{Buffer, Scratch};
+use crate::group::Peer;
+use crate::progress::Completion;
+use crate::sync::{Lock, Shared};
+use crate::transport::Label;
+
+#[repr(C)]
+pub(super) struct Send {
+    pub completion: Completion,
+    pub data: Buffer,
+    pub to: Peer,
+    pub label: Label,
+    /// Zero for an eager send, which is done once its bytes have left.
+    pub ticket: Ticket,
+    pub custody: Lock<Custody>,
+}
+
+/// What a send needs when nobody is going to wait for it.
+#[derive(Default)]
+pub(super) struct Custody {
+    /// The session whose end has to wait for it.
+    pub scope: Option<u32>,
+    /// The memory that `data` points into.
+    pub copy: Option<Scratch>,
+}
+
+#[repr(C)]
+pub(super) struct Receive {
+    pub completion: Completion,
+    pub buffer: Buffer,
+    pub from: Option<Peer>,
+    /// Where it was posted, unless it matched at once.
+    pub context: u64,
+    pub reduce: Option<Shared<ReceiveReduce>>,
+}

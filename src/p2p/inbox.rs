@@ -1,0 +1,221 @@
+//! The receiving side of an endpoint: which rings and connections to read.
+
+use crossbeam_utils::CachePadded;
+use rustc_hash::FxHashMap;
+
+use super::matcher::Matcher;
+use super::reader::{Reader, Reception, Stream};
+use crate::group::Peer;
+use crate::peers::{Address, Failure};
+use crate::progress::Activity;
+use crate::sync::Lock;
+use crate::transport::{ConnectionId, Network, NetworkReceiver, POLLED_RINGS, PacketReceiver, RingReceiver};
+
+/// Each look at the network is a system call or so, which makes a wait's spinning long; it offers its core this often.
+const IDLE_TURNS_PER_YIELD: u32 = 32;
+
+/// Locks are taken in this order: `readers`, the outbox's backlog, the contexts, a context, a peer's outbound side.
+pub(super) struct Inbox {
+    pub readers: CachePadded<Lock<Readers>>,
+    pub matcher: Matcher,
+}
+
+#[derive(Default)]
+pub(super) struct Readers {
+    polled: Vec<Reader<RingReceiver>>,
+    /// The rest, by ring, and those of them that have notified.
+    others: FxHashMap<usize, Reader<RingReceiver>>,
+    notified: Vec<usize>,
+    /// The ring that a direct receive last looked at in passing.
+    rotation: usize,
+    pub reception: Reception,
+    remote: RemoteReaders,
+}
+
+#[derive(Default)]
+struct RemoteReaders {
+    all: FxHashMap<ConnectionId, (Address, Reader<NetworkReceiver>)>,
+    /// Those that may have packets.
+    active: Vec<ConnectionId>,
+    arrived: Vec<(ConnectionId, Address)>,
+    idle_turns: u32,
+}
+
+/// The readers between two engines, with no ring mapped.
+#[derive(Default)]
+pub(super) struct Suspended {
+    streams: Vec<(usize, Stream)>,
+    reception: Reception,
+    remote: RemoteReaders,
+}
+
+impl Readers {
+    fn admit(&mut self, matcher: &Matcher, ring: usize, stream: Option<Stream>) {
+        if !self.others.contains_key(&ring) && !self.polled.iter().any(|reader| reader.ring == ring) {
+            let (receiver, address) = matcher.transports().segment.receiver(ring);
+            let Ok((peer, _)) = matcher.transports().peers.at(&address) else {
+                return log::error!("ignoring messages from {address:?}");
+            };
+            let reader = Reader { ring, receiver, peer, stream: stream.unwrap_or_else(|| self.reception.new_stream()) };
+            if ring < POLLED_RINGS { self.polled.push(reader) } else { drop(self.others.insert(ring, reader)) }
+        }
+        if ring >= POLLED_RINGS && !self.notified.contains(&ring) {
+            self.notified.push(ring);
+        }
+    }
+
+    #[inline(always)]
+    fn poll_rings(&mut self, matcher: &Matcher) -> Activity {
+        let mut moved = false;
+        if matcher.transports().control().has_news() || !self.notified.is_empty() {
+            moved = self.read_notified(matcher);
+        }
+        for reader in &mut self.polled {
+            if reader.receiver.has_packet() {
+                moved |= reader.drain_ring(matcher, &mut self.reception);
+            }
+        }
+        if matcher.is_throttling() {
+            moved |= self.reception.throttle.serve(matcher);
+        }
+        moved.into()
+    }
+
+    fn read_notified(&mut self, matcher: &Matcher) -> bool {
+        matcher.transports().control().take_news(|ring| self.admit(matcher, ring, None));
+        let mut moved = false;
+        self.notified.retain(|ring| {
+            self.others.get_mut(ring).is_some_and(|reader| {
+                moved |= reader.drain(matcher, &mut self.reception);
+                reader.receiver.has_packet()
+            })
+        });
+        moved
+    }
+
+    /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress.
+    #[inline(always)]
+    pub fn reader_for(
+        &mut self, matcher: &Matcher, from: Option<Peer>, turns: u32,
+    ) -> Option<&mut Reader<RingReceiver>> {
+        if !self.notified.is_empty() || matcher.transports().control().has_news() || matcher.is_throttling() {
+            return None;
+        }
+        let place = if self.polled.len() == 1 { 0 } else { self.choose(from, turns)? };
+        self.polled.get_mut(place).filter(|reader| from.is_none_or(|from| from == reader.peer))
+    }
+
+    /// Which of several rings to poll.
+    #[inline(never)]
+    fn choose(&mut self, from: Option<Peer>, turns: u32) -> Option<usize> {
+        let (count, has_packet) = (self.polled.len(), |at: usize| self.polled[at].receiver.has_packet());
+        let mut next = || {
+            self.rotation = if self.rotation + 1 < count { self.rotation + 1 } else { 0 };
+            self.rotation
+        };
+        let Some(from) = from else {
+            return (0..count * (turns as usize / count.max(1)).max(1)).map(|_| next()).find(|&at| has_packet(at));
+        };
+        let place = self.polled.iter().position(|reader| reader.peer == from)?;
+        // One of the others gets a look each time, so that none starves.
+        let other = next();
+        (other == place || !has_packet(other)).then_some(place)
+    }
+
+    /// To be called when all that the process sent has been read.
+    fn fail(&mut self, matcher: &Matcher, failure: &Failure) {
+        let Some((peer, error)) = matcher.transports().peers.fail(failure) else { return };
+        log::warn!("{}", failure.cause);
+        let local = self.polled.iter_mut().chain(self.others.values_mut()).map(|it| (it.peer, &mut it.stream));
+        let streams = local.chain(self.remote.all.values_mut().map(|(_, it)| (it.peer, &mut it.stream)));
+        streams.filter(|(sender, _)| *sender == peer).for_each(|(_, stream)| stream.fail(&error));
+        self.reception.throttle.flow.retain(|sender| sender != peer);
+        matcher.outbox.to(peer).fail(&error);
+        matcher.fail_receives();
+    }
+}
+
+impl Inbox {
+    #[inline(always)]
+    pub fn poll_rings(&self) -> Activity {
+        self.readers.try_lock().map_or(Activity::Contended, |mut readers| readers.poll_rings(&self.matcher))
+    }
+
+    pub fn poll_network(&self, network: &Network) -> Activity {
+        let Some(mut readers) = self.readers.try_lock() else { return Activity::Contended };
+        let Readers { remote, reception, .. } = &mut *readers;
+        let news = network.poll(|id, address| remote.arrived.push((id, *address)));
+        for (id, address) in remote.arrived.drain(..) {
+            let Ok((peer, _)) = self.matcher.transports().peers.at(&address) else { continue };
+            let new = || {
+                (address, Reader { ring: 0, receiver: NetworkReceiver::new(id), peer, stream: reception.new_stream() })
+            };
+            remote.all.entry(id).or_insert_with(new);
+            if !remote.active.contains(&id) {
+                remote.active.push(id);
+            }
+        }
+        let Some((mut moved, failures)) = news else { return Activity::Contended };
+        let mut read = |id: &ConnectionId| {
+            let Some((_, reader)) = remote.all.get_mut(id) else { return false };
+            let has_packets = reader.receiver.refill(network);
+            moved |= has_packets && reader.drain(&self.matcher, reception);
+            has_packets
+        };
+        remote.active.retain(&mut read);
+        while !failures.is_empty() && !remote.active.is_empty() {
+            remote.active.retain(&mut read);
+        }
+        remote.idle_turns = if moved { 0 } else { remote.idle_turns.wrapping_add(1) };
+        let is_polite = !moved && remote.idle_turns.is_multiple_of(IDLE_TURNS_PER_YIELD);
+        failures.iter().for_each(|failure| readers.fail(&self.matcher, failure));
+        drop(readers);
+        if is_polite {
+            std::thread::yield_now();
+        }
+        (moved || !failures.is_empty()).into()
+    }
+
+    /// Frees the rings and mappings of other jobs' processes that have exited, so that spawning in a loop stays flat.
+    /// One that was still using MPI has failed.
+    pub fn forget_exited(&self) {
+        let (matcher, transports) = (&self.matcher, self.matcher.transports());
+        let (exited, readers) = (transports.exited_neighbours(), &mut *self.readers.lock());
+        for (peer, was_active) in exited {
+            if was_active {
+                while readers.poll_rings(matcher) == Activity::Moved {}
+                let address = transports.peers.address_of(peer);
+                readers.fail(
+                    matcher,
+                    &Failure { address, cause: format!("rank {} of another job has died", address.rank) },
+                );
+            }
+            let is_spent = |reader: &mut Reader<RingReceiver>| reader.peer == peer && reader.receiver.peek().is_none();
+            let others = readers.others.extract_if(|_, reader| is_spent(reader)).map(|(_, reader)| reader);
+            for reader in readers.polled.extract_if(.., is_spent).chain(others) {
+                transports.segment.recycle(reader.ring, reader.receiver);
+            }
+            matcher.outbox.to(peer).sender = None;
+            transports.forget_neighbour(peer);
+        }
+    }
+
+    /// No receive outlives its engine, and the next one numbers other jobs' processes anew.
+    pub fn suspend(&self) -> Suspended {
+        let Readers { polled, others, mut reception, mut remote, .. } = std::mem::take(&mut *self.readers.lock());
+        let mut streams: Vec<_> =
+            polled.into_iter().chain(others.into_values()).map(|it| (it.ring, it.stream)).collect();
+        let remote_streams = remote.all.values_mut().map(|(_, reader)| &mut reader.stream);
+        streams.iter_mut().map(|(_, stream)| stream).chain(remote_streams).for_each(Stream::forget_receive);
+        reception.retain(|peer| !self.matcher.transports().peers.is_stranger(peer));
+        Suspended { streams, reception, remote }
+    }
+
+    pub fn resume(&self, Suspended { streams, reception, mut remote }: Suspended) {
+        let (mut readers, peers) = (self.readers.lock(), &self.matcher.transports().peers);
+        remote.all.retain(|_, (address, reader)| peers.at(address).map(|(peer, _)| reader.peer = peer).is_ok());
+        (readers.reception, readers.remote) = (reception, remote);
+        streams.into_iter().for_each(|(ring, stream)| readers.admit(&self.matcher, ring, Some(stream)));
+        readers.reception.throttle.serve(&self.matcher);
+    }
+}

@@ -1,0 +1,178 @@
+//! Pairs messages with receives, and gets their data across.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+use super::Message;
+use super::context::{Context, Contexts};
+use super::descriptor::{Receive, Send};
+use super::message::{Body, Envelope, Filling, Kept, Rts, store};
+use super::outbox::Outbox;
+use super::packet::{Kind, Lane, Ticket, Topic};
+use super::select::{self, DataPath, Mode, Policy, Protocol};
+use super::spares::Spares;
+use crate::datatype::Buffer;
+use crate::group::Peer;
+use crate::platform::cross_memory::{self, range};
+use crate::progress::{Outcome, Status};
+use crate::sync::{Lock, Shared};
+use crate::transport::{Label, Payload, SharedCopy, Transports};
+
+pub(super) struct Matcher {
+    pub contexts: Contexts,
+    pub spares: Spares,
+    pub policy: Policy,
+    /// While some sender is throttled, threads list here what they post, for the one that makes progress.
+    pub is_throttling: AtomicBool,
+    pub wanted: Lock<Vec<(Topic, Option<Peer>)>>,
+    pub outbox: Outbox,
+}
+
+impl Matcher {
+    #[inline(always)]
+    pub fn transports(&self) -> &Transports {
+        &self.outbox.transports
+    }
+
+    /// To be asked after the look at a context's queues, whose lock orders it against the start of the throttling.
+    #[inline(always)]
+    pub fn is_throttling(&self) -> bool {
+        self.is_throttling.load(Relaxed)
+    }
+
+    #[cold]
+    pub fn note_wanted(&self, topic: Topic, from: Option<Peer>) {
+        self.wanted.lock().push((topic, from));
+        self.transports().wake_threads();
+    }
+
+    #[inline(always)]
+    pub fn store_kept(&self, buffer: &Buffer, message: Kept) {
+        store(buffer, message[..].into());
+        if message.spilled() {
+            self.spares.give_back(message.into_vec());
+        }
+    }
+
+    /// Moves the data into the receive that matched, or arranges for that.
+    pub fn deliver(&self, message: Message, receive: Shared<Receive>) {
+        let (Message { envelope, sender, ticket, body, .. }, buffer) = (message, &receive.buffer);
+        match body {
+            Body::Packed(packed) => self.store_kept(buffer, packed),
+            Body::Arriving(assembly) => {
+                let mut assembly = assembly.lock();
+                if assembly.packed.len() < envelope.bytes {
+                    return match self.transports().peers.check(sender) {
+                        Ok(()) => assembly.claimant = Some(receive),
+                        Err(error) => receive.completion.finish(error.into()),
+                    };
+                }
+                store(buffer, assembly.packed[..].into());
+                self.spares.give_back(std::mem::take(&mut assembly.packed));
+            }
+            Body::Local(send) => {
+                buffer.copy_from(&send.data);
+                send.completion.finish(Status::EMPTY.into());
+                receive.completion.finish(envelope.outcome(buffer));
+                return self.transports().wake_threads();
+            }
+            Body::Rts(rts) if let end @ 1.. = envelope.bytes.min(buffer.bytes()) => {
+                let path = self.policy.data_path(self.transports(), sender, &rts, buffer.contiguous().is_some(), end);
+                if !self.copy_across(path, sender, &rts, buffer, end) {
+                    let filling = Filling { receive, envelope, offset: 0, end };
+                    return self.outbox.request_data(sender, ticket, path, rts.address, filling);
+                }
+            }
+            Body::Rts(_) => {}
+        }
+        let answered = if ticket == 0 { Ok(()) } else { self.outbox.answer(sender, Kind::Fin.label(), &[ticket]) };
+        receive.completion.finish(answered.map_or_else(Outcome::from, |()| envelope.outcome(buffer)));
+    }
+
+    /// Copies the first `bytes` out of the sender's memory, if that is the path and it works.
+    fn copy_across(&self, path: DataPath, sender: Peer, rts: &Rts, buffer: &Buffer, bytes: usize) -> bool {
+        let (DataPath::Mapped | DataPath::CrossMemory, Some(to)) = (path, buffer.contiguous()) else { return false };
+        let (transports, pid) = (self.transports(), self.transports().pid_of(sender));
+        let view = (path == DataPath::Mapped).then(|| transports.view(sender, rts.place).ok()).flatten();
+        // SAFETY: both sides hold `bytes`, within which `pull` stays, and the sender keeps its data until it is answered.
+        let read = |at: usize, length: usize| unsafe {
+            let Some(view) = &view else {
+                let [mut here, mut there] = [to as usize, rts.address].map(|start| [range(start + at, length)]);
+                return cross_memory::read(pid, &mut here, &mut there);
+            };
+            Payload::new((view.address() + at) as *const u8, length, false).spend_into(to.add(at), length, bytes);
+            Ok(())
+        };
+        let invite = |SharedCopy { serial, from, to, bytes }| {
+            // Without the invitation the receiver merely copies everything itself.
+            _ = self.outbox.answer(sender, Kind::Invite.label(), &[serial, from as u64, to as u64, bytes as u64]);
+        };
+        let invite = self.policy.takes_help.then_some(invite);
+        // SAFETY: the receive's buffer holds `bytes`.
+        let pulled = unsafe { transports.control().copy_share().pull(rts.address, to as usize, bytes, read, invite) };
+        if let Err(cause) = &pulled {
+            log::info!("single copy from process {pid} failed ({cause}); using the ring");
+            if cause.raw_os_error() != Some(libc::EFAULT) {
+                transports.forbid_single_copy(sender);
+            }
+        }
+        pulled.is_ok()
+    }
+
+    /// Returns the send, unless it is over.
+    pub fn send_to_self(&self, context: &Context, label: Label, data: &Buffer, mode: Mode) -> Option<Shared<Send>> {
+        let (envelope, me) = (Envelope::new(&label, data.bytes()), self.transports().peers.me());
+        let mut matching = context.matching.lock();
+        let (queues, mut send) = (matching.lane(Lane::of(&label)), None);
+        if let Some(receive) = queues.take_receive(envelope.pattern()) {
+            drop(matching);
+            receive.buffer.copy_from(data);
+            receive.completion.finish(envelope.outcome(&receive.buffer));
+        } else {
+            let (ticket, body) =
+                if mode == Mode::Standard && select::protocol(data.bytes(), mode) != Protocol::Rendezvous {
+                    (0, Body::Packed(SmallVec::from_vec(data.to_vec())))
+                } else {
+                    let send = send.insert(self.outbox.new_send(me, label, data, true));
+                    (send.ticket, Body::Local(send.clone()))
+                };
+            queues.unexpected.push(envelope.pattern(), Message { envelope, sender: me, ticket, body, _charge: None });
+            drop(matching);
+        }
+        self.transports().wake_threads();
+        send
+    }
+
+    pub fn cancel_send(&self, send: &Shared<Send>) {
+        if send.to != self.transports().peers.me() {
+            self.outbox.on_reply(send.to, |outbound| outbound.cancel(send));
+        } else if self.withdraw_message(send.to, &send.label, send.ticket) {
+            send.completion.finish(Status::CANCELLED.into());
+        }
+    }
+
+    /// Takes a message that its sender cancelled out of the unexpected ones, if it is still there.
+    pub fn withdraw_message(&self, sender: Peer, label: &Label, ticket: Ticket) -> bool {
+        let is_it = |message: &Message| message.sender == sender && message.ticket == ticket;
+        self.contexts
+            .with(label.context, |matching| matching.lane(Lane::of(label)).unexpected.withdraw(is_it))
+            .is_some()
+    }
+
+    /// Ends the posted receives that name a failed peer, and says whether there were any.
+    pub fn fail_receives(&self) -> bool {
+        let mut any = false;
+        self.contexts.for_each(|_, matching| {
+            for lane in [Lane::User, Lane::Internal] {
+                matching.lane(lane).posted.retain(|receive| {
+                    let failure = receive.from.and_then(|peer| self.transports().peers.check(peer).err());
+                    any |= failure.is_some();
+                    failure.map(|error| receive.completion.finish(error.into())).is_none()
+                });
+            }
+        });
+        any
+    }
+}

@@ -1,0 +1,332 @@
+//! Acts on each packet from one peer.
+
+use smallvec::SmallVec;
+
+use super::budget::{Account, Charge};
+use super::context::Context;
+use super::descriptor::Receive;
+use super::matcher::Matcher;
+use super::message::{Assembly, Body, Envelope, Filling, Rts, store};
+use super::packet::{Kind, Lane, Topic};
+use super::throttle::Throttle;
+use super::{Message, Pattern, Status};
+use crate::error::Error;
+use crate::group::Peer;
+use crate::memory::Place;
+use crate::sync::{Lock, Shared};
+use crate::transport::{INLINE_BYTES, Packet, PacketReceiver, Payload, RingReceiver, SharedCopy};
+
+/// One busy sender must not keep a turn from ending.
+const PACKETS_PER_TURN: usize = 64;
+
+pub(super) struct Reader<R> {
+    pub ring: usize,
+    pub receiver: R,
+    pub peer: Peer,
+    pub stream: Stream,
+}
+
+/// What has to be remembered between a sender's packets.
+pub(super) struct Stream {
+    account: Account,
+    has_requested_credit: bool,
+    /// The serial number of its next message, if that overtakes held ones.
+    overtaking: Option<u64>,
+    /// Where its `More` packets go.
+    sink: Option<Sink>,
+}
+
+enum Sink {
+    Receive(Filling),
+    Assembly(Envelope, Shared<Lock<Assembly>>),
+}
+
+/// What all readers share.
+#[derive(Default)]
+pub(super) struct Reception {
+    pub throttle: Throttle,
+    last_context: Option<Shared<Context>>,
+}
+
+impl Reception {
+    pub fn new_stream(&self) -> Stream {
+        let account = self.throttle.flow.total.new_account();
+        Stream { account, has_requested_credit: false, overtaking: None, sink: None }
+    }
+
+    /// Forgets all but the senders to `keep`.
+    pub fn retain(&mut self, keep: impl Fn(Peer) -> bool) {
+        self.throttle.flow.retain(&keep);
+        self.throttle.overtaking.0.retain(|&(_, sender, _), _| keep(sender));
+        self.last_context = None;
+    }
+}
+
+#[derive(PartialEq)]
+enum Handled {
+    /// It stays in the ring for now.
+    Left,
+    Consumed,
+    /// It was consumed, and has ended a receive.
+    Completed,
+    /// It was consumed, and it is time to write: were all read first, the peer would have nothing to do meanwhile.
+    Reciprocate,
+}
+
+impl Reader<RingReceiver> {
+    /// As [`Reader::drain`], but quicker for a run of short messages that come in the order of their receives.
+    #[inline(never)]
+    pub fn drain_ring(&mut self, matcher: &Matcher, reception: &mut Reception) -> bool {
+        let Some(context) = &reception.last_context else { return self.drain(matcher, reception) };
+        let mut matching = context.matching.lock();
+        let (is_open, posted) = (matching.is_open(), &mut matching.lane(Lane::User).posted);
+        let (mut taken, mut has_space) = (0, false);
+        while is_open
+            && taken < PACKETS_PER_TURN
+            && let Some(mut packet) = self.receiver.poll_short(Kind::Whole.code(Lane::User), INLINE_BYTES, 0)
+            && packet.label.context == context.id
+            && let Some(receive) = posted.take_oldest_if(
+                Pattern::exact(packet.label.source, packet.label.tag),
+                #[inline(always)]
+                |receive| packet.length <= receive.buffer.bytes(),
+            )
+        {
+            store(&receive.buffer, packet.payload());
+            receive.completion.finish(Envelope::new(&packet.label, packet.length).status().into());
+            has_space |= self.receiver.consume(packet);
+            taken += 1;
+        }
+        drop(matching);
+        if has_space {
+            matcher.transports().wake(self.peer);
+        }
+        taken > 0 || self.drain(matcher, reception)
+    }
+}
+
+impl<R: PacketReceiver> Reader<R> {
+    #[inline(always)]
+    pub fn consume(&mut self, matcher: &Matcher, packet: Packet) {
+        if self.receiver.consume(packet) {
+            matcher.transports().wake(self.peer);
+        }
+    }
+
+    /// Returns whether it consumed anything.
+    #[inline(never)]
+    pub fn drain(&mut self, matcher: &Matcher, reception: &mut Reception) -> bool {
+        let mut has_completed = false;
+        for handled in 0..PACKETS_PER_TURN {
+            let Some(mut packet) = self.receiver.peek() else { return handled > 0 };
+            if handled > 0 {
+                self.receiver.prefetch();
+            }
+            let outcome = self.handle(matcher, reception, &mut packet, has_completed);
+            if outcome == Handled::Left {
+                return handled > 0;
+            }
+            self.consume(matcher, packet);
+            if outcome == Handled::Reciprocate {
+                break;
+            }
+            has_completed |= outcome == Handled::Completed;
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn handle(
+        &mut self, matcher: &Matcher, reception: &mut Reception, packet: &mut Packet, has_completed: bool,
+    ) -> Handled {
+        match Kind::of(&packet.label) {
+            Kind::Start | Kind::Rts if let Some(serial) = self.stream.overtaking.take() => {
+                let key = (Topic::of(&packet.label).with_any_tag(), self.peer, serial);
+                reception.throttle.overtaking.0.insert(key, self.keep(matcher, packet, Some(self.charge(packet))));
+            }
+            Kind::Whole | Kind::Start | Kind::Rts => {
+                return self.match_message(matcher, reception, packet, has_completed);
+            }
+            Kind::More => return self.stream.append(matcher, packet.payload()),
+            Kind::Data => return self.append_data(matcher, packet.payload()),
+            Kind::Cts => {
+                let [ticket, bytes] = packet.words();
+                matcher.outbox.on_reply(self.peer, |outbound| outbound.on_cts(ticket, bytes as usize));
+            }
+            Kind::Invite => {
+                let [serial, from, to, bytes] = packet.words();
+                let copy = SharedCopy { serial, from: from as usize, to: to as usize, bytes: bytes as usize };
+                matcher.transports().control_block_of(self.peer).inspect(|control| control.push(copy));
+            }
+            Kind::Fin => matcher.outbox.on_answer(self.peer, packet.word(), Status::EMPTY),
+            Kind::Cancelled => matcher.outbox.on_answer(self.peer, packet.word(), Status::CANCELLED),
+            Kind::Cancel => {
+                let (label, ticket) = (packet.label, packet.word());
+                if (reception.throttle.withdraw(matcher, self.peer, &label, ticket)
+                    || matcher.withdraw_message(self.peer, &label, ticket))
+                    && let Err(error) = matcher.outbox.answer(self.peer, Kind::Cancelled.label(), &[ticket])
+                {
+                    log::error!("cannot confirm a cancelled send: {error}");
+                }
+            }
+            Kind::CreditRequest => {
+                reception.throttle.flow.requesters +=
+                    u64::from(!std::mem::replace(&mut self.stream.has_requested_credit, true));
+                reception.throttle.flow.on_request(self.peer, &self.stream.account, packet.word());
+                reception.throttle.serve(matcher);
+            }
+            Kind::Credit => matcher.outbox.on_reply(self.peer, |outbound| outbound.on_credit(packet.word())),
+            Kind::Want => matcher.outbox.on_reply(self.peer, |outbound| outbound.on_want(Topic::of(&packet.label))),
+            Kind::Overtaking => self.stream.overtaking = Some(packet.word()),
+            Kind::Served => {
+                // The announced message may have been cancelled.
+                self.stream.overtaking = None;
+                reception.throttle.on_served(matcher, self.peer, &packet.label, packet.word());
+            }
+            Kind::Blocked => {
+                let [wants_seen, idleness] = packet.words();
+                reception.throttle.flow.on_blocked(self.peer, wants_seen, idleness.into());
+            }
+        }
+        Handled::Consumed
+    }
+
+    /// After a completion, an unexpected message is left where it is: its receive is probably next.
+    #[inline(always)]
+    fn match_message(
+        &mut self, matcher: &Matcher, reception: &mut Reception, packet: &mut Packet, has_completed: bool,
+    ) -> Handled {
+        let (label, last_context) = (&{ packet.label }, &mut reception.last_context);
+        let pattern = Pattern::exact(label.source, label.tag);
+        loop {
+            let context = match last_context {
+                Some(context) if context.id == label.context => context,
+                _ => last_context.insert(matcher.contexts.find(label.context)),
+            };
+            let mut matching = context.matching.lock();
+            if matching.is_retired {
+                drop(matching);
+                *last_context = None;
+                continue;
+            }
+            let queues = matching.lane(Lane::of(label));
+            if let Some(receive) = queues.take_receive(pattern) {
+                let is_open = matching.is_open();
+                drop(matching);
+                if !is_open {
+                    matcher.contexts.retire_if_unused(context);
+                }
+                return self.deliver(matcher, packet, receive);
+            }
+            if has_completed {
+                return Handled::Left;
+            }
+            queues.unexpected.push(pattern, self.keep(matcher, packet, Some(self.charge(packet))));
+            return Handled::Consumed;
+        }
+    }
+
+    fn charge(&self, packet: &Packet) -> Charge {
+        let is_start = Kind::of(&packet.label) == Kind::Start;
+        self.stream.account.charge(if is_start { packet.word() as usize } else { packet.length })
+    }
+
+    #[inline(always)]
+    fn deliver(&mut self, matcher: &Matcher, packet: &mut Packet, receive: Shared<Receive>) -> Handled {
+        match (Kind::of(&packet.label), packet.words()) {
+            (Kind::Whole, _) if receive.reduce.is_some() => {
+                let envelope = Envelope::new(&packet.label, packet.length);
+                Filling { receive, envelope, offset: 0, end: envelope.bytes }.append(packet.payload());
+            }
+            (Kind::Whole, _) => {
+                store(&receive.buffer, packet.payload());
+                receive.completion.finish(Envelope::new(&packet.label, packet.length).outcome(&receive.buffer));
+            }
+            (Kind::Start, [bytes, 0]) => {
+                let envelope = Envelope::new(&packet.label, bytes as usize);
+                self.stream.sink = Some(Sink::Receive(Filling { receive, envelope, offset: 0, end: envelope.bytes }));
+                return self.stream.append(matcher, packet.payload());
+            }
+            _ => matcher.deliver(self.keep(matcher, packet, None), receive),
+        }
+        Handled::Completed
+    }
+
+    /// The message that `packet` opens, apart from the ring.
+    #[inline(never)]
+    fn keep(&mut self, matcher: &Matcher, packet: &Packet, charge: Option<Charge>) -> Message {
+        let kind = Kind::of(&packet.label);
+        let [bytes, ticket, address, suits] =
+            if kind == Kind::Whole { [packet.length as u64, 0, 0, 0] } else { packet.words() };
+        let envelope = Envelope::new(&packet.label, bytes as usize);
+        let body = if kind == Kind::Rts {
+            Body::Rts(Rts {
+                address: address as usize,
+                suits_pipeline: suits != 0,
+                place: Place::from_bytes(packet.bytes()),
+            })
+        } else if envelope.bytes <= INLINE_BYTES {
+            Body::Packed(SmallVec::from_slice(packet.bytes()))
+        } else if packet.length == envelope.bytes {
+            Body::Packed(SmallVec::from_vec(matcher.spares.filled_with(packet.bytes(), envelope.bytes)))
+        } else {
+            let packed = matcher.spares.filled_with(packet.bytes(), envelope.bytes);
+            let assembly = Shared::new(Lock::new(Assembly { packed, claimant: None }));
+            self.stream.sink = Some(Sink::Assembly(envelope, assembly.clone()));
+            Body::Arriving(assembly)
+        };
+        Message { envelope, sender: self.peer, ticket, body, _charge: charge }
+    }
+
+    fn append_data(&mut self, matcher: &Matcher, part: Payload) -> Handled {
+        let mut outbound = matcher.outbox.to(self.peer);
+        if outbound.pipelined.pop_front_if(|filling| filling.append(part)).is_some() {
+            Handled::Completed
+        } else if outbound.could_stream() {
+            Handled::Reciprocate
+        } else {
+            Handled::Consumed
+        }
+    }
+}
+
+impl Stream {
+    /// The rest of a message will never come.
+    pub fn fail(&mut self, error: &Error) {
+        let receive = self.sink.take().and_then(|sink| match sink {
+            Sink::Receive(filling) => Some(filling.receive),
+            Sink::Assembly(_, assembly) => assembly.lock().claimant.take(),
+        });
+        receive.inspect(|receive| receive.completion.finish(error.clone().into()));
+    }
+
+    /// A receive does not outlive its engine.
+    pub fn forget_receive(&mut self) {
+        self.sink.take_if(|sink| matches!(sink, Sink::Receive(_)));
+    }
+
+    fn append(&mut self, matcher: &Matcher, part: Payload) -> Handled {
+        let is_last = match &mut self.sink {
+            None => false,
+            Some(Sink::Receive(filling)) => filling.append(part),
+            Some(Sink::Assembly(envelope, assembly)) => {
+                let mut assembly = assembly.lock();
+                if let Some(receive) = assembly.claimant.take() {
+                    let mut filling = Filling { receive, envelope: *envelope, offset: 0, end: envelope.bytes };
+                    filling.append(assembly.packed[..].into());
+                    matcher.spares.give_back(std::mem::take(&mut assembly.packed));
+                    drop(assembly);
+                    self.sink = Some(Sink::Receive(filling));
+                    return self.append(matcher, part);
+                }
+                assembly.packed.extend_from_slice(part.bytes());
+                part.spend();
+                assembly.packed.len() == envelope.bytes
+            }
+        };
+        if !is_last {
+            return Handled::Consumed;
+        }
+        self.sink = None;
+        Handled::Completed
+    }
+}

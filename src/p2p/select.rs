@@ -1,0 +1,152 @@
+//! The one place that chooses how a message travels.
+
+use super::message::Rts;
+use crate::config;
+use crate::group::Peer;
+use crate::platform::cpu_profile::CpuProfile;
+use crate::transport::{LARGEST_EAGER_CELL, PacketSender, Transports};
+
+/// A message up to this size is one packet; every ring takes that. So is a longer one that finds an eager cell.
+const WHOLE_LIMIT: usize = 4096;
+const LARGEST_PART: usize = 32 << 10;
+/// Past this, the turns on a core that a pipeline needs cost more than the kernel's page-by-page copy.
+const PIPELINING_RANKS_PER_CORE: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standard,
+    /// Not done until a receive has matched.
+    Synchronous,
+}
+
+/// What the sender does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Protocol {
+    /// One packet, written in the call itself if there is space and credit.
+    Inject,
+    /// Several packets, without waiting for the receive.
+    Eager,
+    /// The envelope alone, until the receiver chooses a [`DataPath`].
+    Rendezvous,
+}
+
+/// How the data of a rendezvous moves.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum DataPath {
+    /// In packets, which one side writes while the other reads.
+    Pipeline,
+    /// The receiver maps the sender's shared heap.
+    Mapped,
+    CrossMemory,
+    /// The network moves it from buffer to buffer.
+    Get,
+}
+
+/// False if `TERCET_PROTOCOL` wants a rendezvous for everything.
+pub(super) fn is_eager_allowed() -> bool {
+    matches!(config::PROTOCOL.choice(), "auto" | "eager")
+}
+
+pub(super) fn protocol(bytes: usize, mode: Mode) -> Protocol {
+    let is_long = bytes as u64 > config::EAGER_LIMIT.get() && config::PROTOCOL.choice() != "eager";
+    match (mode, bytes) {
+        _ if is_long || !is_eager_allowed() => Protocol::Rendezvous,
+        (Mode::Standard, ..=WHOLE_LIMIT) => Protocol::Inject,
+        (Mode::Standard, _) | (Mode::Synchronous, ..=WHOLE_LIMIT) => Protocol::Eager,
+        (Mode::Synchronous, _) => Protocol::Rendezvous,
+    }
+}
+
+/// Whether a message could be one packet in a ring: if it is short, or if [`fits_one_packet`] finds an eager cell.
+#[inline(always)]
+pub(super) fn may_inject(bytes: usize, mode: Mode) -> bool {
+    mode == Mode::Standard
+        && (bytes <= WHOLE_LIMIT || bytes <= LARGEST_EAGER_CELL.min(config::EAGER_LIMIT.get() as usize))
+}
+
+#[inline(always)]
+pub(super) fn fits_one_packet(sender: &impl PacketSender, bytes: usize) -> bool {
+    bytes <= WHOLE_LIMIT || sender.has_eager_cell(bytes)
+}
+
+/// In a ring, small enough that the receiver copies one part out while the sender copies the next in.
+pub(super) fn part_bytes<S: PacketSender>(sender: &S, total: usize) -> usize {
+    let part = match total {
+        _ if S::IS_COSTLY => usize::MAX,
+        _ if total >= 16 * LARGEST_PART => LARGEST_PART,
+        _ => (total / 4).next_multiple_of(1024).clamp(WHOLE_LIMIT, LARGEST_PART / 2),
+    };
+    part.min(sender.largest_payload())
+}
+
+pub(super) fn suits_pipeline(sender: &impl PacketSender) -> bool {
+    sender.largest_payload() >= LARGEST_PART / 2
+}
+
+/// What the receiver's choice depends on besides the message.
+pub(super) struct Policy {
+    /// Two cores that stream through a ring which stays in cache beat the kernel's page-by-page copy, up to here.
+    pipelines_below: usize,
+    /// Whether others are invited to write into this process.
+    pub takes_help: bool,
+}
+
+impl Policy {
+    pub fn new(ranks_per_core: u32) -> Self {
+        // Valgrind cannot see another process's writes, and would call the data uninitialised.
+        let is_under_valgrind =
+            std::env::var_os("LD_PRELOAD").is_some_and(|it| it.to_string_lossy().contains("vgpreload"));
+        let takes_help = ranks_per_core == 1 && !is_under_valgrind;
+        let pipelines_below = match ranks_per_core {
+            _ if config::PROTOCOL.choice() == "single-copy" => 0,
+            _ if takes_help => CpuProfile::this().long_message(),
+            ..=PIPELINING_RANKS_PER_CORE => usize::MAX,
+            _ => 0,
+        };
+        Self { pipelines_below, takes_help }
+    }
+
+    /// For `bytes` of a message, into a buffer that `is_contiguous` or not.
+    pub fn data_path(
+        &self, transports: &Transports, sender: Peer, rts: &Rts, is_contiguous: bool, bytes: usize,
+    ) -> DataPath {
+        if !is_contiguous || rts.address == 0 || config::PROTOCOL.choice() == "pipeline" {
+            return DataPath::Pipeline;
+        }
+        if transports.is_remote(sender) {
+            let has_zero_copy = transports.running_network().is_some_and(|network| network.abilities.has_zero_copy);
+            return if has_zero_copy { DataPath::Get } else { DataPath::Pipeline };
+        }
+        let is_attentive = || transports.control_block_of(sender).is_some_and(|control| control.is_attentive());
+        if (rts.suits_pipeline && bytes < self.pipelines_below && is_attentive())
+            || !transports.single_copy_with(sender)
+        {
+            DataPath::Pipeline
+        } else if rts.place.is_somewhere() {
+            DataPath::Mapped
+        } else {
+            DataPath::CrossMemory
+        }
+    }
+}
+
+/// The choices under the present settings, for `tercet info`.
+pub fn describe() -> String {
+    let mut lengths = vec![0, WHOLE_LIMIT + 1, config::EAGER_LIMIT.get().saturating_add(1) as usize];
+    lengths.sort_unstable();
+    lengths.dedup_by_key(|bytes| protocol(*bytes, Mode::Standard));
+    let row = |bytes: usize| {
+        let name = ["one packet", "eager, in parts", "rendezvous"][protocol(bytes, Mode::Standard) as usize];
+        format!("  from {bytes} bytes: {name}\n")
+    };
+    let pipelined = match Policy::new(1).pipelines_below {
+        usize::MAX => "its sender is in MPI".into(),
+        bytes => format!("its sender is in MPI and it is below {bytes} bytes"),
+    };
+    format!(
+        "Messages, with the CPU profile {:?}\n{}  A rendezvous is pipelined if it is strided, or on a node if {pipelined}.\n  \
+         Otherwise it is copied once: from the mapped heap, by cross-memory attach, or by the network.\n",
+        CpuProfile::this(),
+        lengths.into_iter().map(row).collect::<String>()
+    )
+}

@@ -1,0 +1,139 @@
+//! Cutting messages into packets, for as long as a peer's ring or connection has space.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::credit::ENVELOPE_COST;
+use super::descriptor::Send;
+use super::packet::{Kind, Ticket};
+use super::select;
+use crate::memory::Place;
+use crate::progress::Status;
+use crate::sync::Shared;
+use crate::transport::{LARGEST_EAGER_CELL, Label, PacketSender};
+
+const KEPT_ENTRIES: usize = 256;
+
+pub(super) struct Queued {
+    pub send: Shared<Send>,
+    /// The kind of its next packet.
+    pub kind: Kind,
+    pub offset: usize,
+    pub end: usize,
+    /// Where the peer could map the data.
+    pub place: Option<Box<Place>>,
+}
+
+impl Queued {
+    /// In credit.
+    pub fn cost(&self) -> u64 {
+        ENVELOPE_COST + self.end as u64
+    }
+
+    pub fn is_unstarted(&self, send: &Shared<Send>) -> bool {
+        Shared::same(&self.send, send) && !matches!(self.kind, Kind::More | Kind::Data)
+    }
+
+    /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all. If data `is_coming` the
+    /// other way, a pipeline pauses when it runs out of eager cells, since reading will bring more.
+    fn advance(&mut self, sender: &mut impl PacketSender, is_coming: bool) -> (bool, bool) {
+        let Send { data, ticket, label, .. } = &*self.send;
+        let (part, mut wrote) = (select::part_bytes(sender, self.end), false);
+        loop {
+            let address = data.contiguous().map_or(0, |start| start as u64);
+            let opening = [data.bytes() as u64, *ticket, address, select::suits_pipeline(sender).into()];
+            let words = match self.kind {
+                Kind::Start => &opening[..2],
+                Kind::Rts => &opening[..],
+                _ => &[],
+            };
+            if let Some(place) = self.place.as_ref().map(|place| place.to_bytes()) {
+                // SAFETY: there is space for as many bytes.
+                let fill = |to: *mut u8| unsafe { to.copy_from_nonoverlapping(place.as_ptr(), place.len()) };
+                let is_sent = sender.try_send(self.kind.with(*label), words, place.len(), fill);
+                return (is_sent, is_sent);
+            }
+            let mut length = part.min(self.end - self.offset);
+            if sender.has_eager_cell(length.min(LARGEST_EAGER_CELL)) {
+                length = length.min(LARGEST_EAGER_CELL);
+            } else if is_coming && wrote && self.kind == Kind::Data {
+                return (true, false);
+            }
+            // SAFETY: `end` lies within the data.
+            if !unsafe { sender.try_send_data(self.kind.with(*label), words, data, self.offset, length) } {
+                return (wrote, false);
+            }
+            (wrote, self.offset) = (true, self.offset + length);
+            if self.offset == self.end {
+                return (true, true);
+            }
+            if self.kind == Kind::Start {
+                self.kind = Kind::More;
+            }
+        }
+    }
+}
+
+pub(super) enum Entry {
+    Message(Queued),
+    /// Keeps its place among the messages.
+    Control(Label, [u64; 2]),
+}
+
+#[derive(Default)]
+pub(super) struct SendQueue {
+    /// They overtake `entries`, so that a long stream one way does not hold up the other.
+    pub answers: VecDeque<(Label, SmallVec<[u64; 4]>)>,
+    pub entries: VecDeque<Entry>,
+    pub unanswered: FxHashMap<Ticket, Shared<Send>>,
+}
+
+impl SendQueue {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.answers.is_empty() && self.entries.is_empty()
+    }
+
+    pub fn sends(&self) -> impl Iterator<Item = &Shared<Send>> {
+        let queued =
+            self.entries.iter().filter_map(|entry| if let Entry::Message(it) = entry { Some(&it.send) } else { None });
+        queued.chain(self.unanswered.values())
+    }
+
+    /// Returns whether anything was written.
+    pub fn flush(&mut self, sender: &mut impl PacketSender, is_coming: bool) -> bool {
+        let mut moved = false;
+        while self.answers.pop_front_if(|(label, words)| sender.try_send(*label, words, 0, |_| ())).is_some() {
+            moved = true;
+        }
+        while let Some(entry) = self.entries.front_mut() {
+            let (wrote, is_out) = match entry {
+                Entry::Message(queued) => queued.advance(sender, is_coming),
+                Entry::Control(label, words) => [sender.try_send(*label, words, 0, |_| ()); 2].into(),
+            };
+            moved |= wrote;
+            if !is_out {
+                return moved;
+            }
+            let Some(Entry::Message(Queued { send, kind, .. })) = self.entries.pop_front() else { continue };
+            if send.ticket == 0 || kind == Kind::Data {
+                send.completion.finish(Status::EMPTY.into());
+            } else {
+                self.unanswered.insert(send.ticket, send);
+            }
+        }
+        self.entries.shrink_to(KEPT_ENTRIES);
+        self.answers.shrink_to(KEPT_ENTRIES);
+        moved
+    }
+
+    pub fn answered(&mut self, ticket: Ticket) -> Option<Shared<Send>> {
+        let send = self.unanswered.remove(&ticket);
+        if self.unanswered.is_empty() {
+            self.unanswered.shrink_to(KEPT_ENTRIES);
+        }
+        send
+    }
+}

@@ -1,0 +1,122 @@
+//! Who is where, and who has failed.
+
+mod address;
+mod table;
+
+use rustc_hash::FxHashMap;
+
+pub use address::{Address, Node};
+pub use table::PeerTable;
+
+use crate::boot::{Job, Nodes};
+use crate::error::{Error, Result};
+use crate::group::{Group, Peer};
+use crate::platform::process;
+use crate::sync::Lock;
+use crate::{ensure, error};
+
+/// The loss of a process. Whoever notices it makes one, and everything that waits on that process ends with its error.
+pub struct Failure {
+    pub address: Address,
+    pub cause: String,
+}
+
+/// Processes of other jobs, in the order of their numbers.
+#[derive(Default)]
+struct Strangers {
+    addresses: Vec<Address>,
+    numbers: FxHashMap<Address, Peer>,
+}
+
+pub struct Peers {
+    own: Address,
+    nodes: Nodes,
+    strangers: Lock<Strangers>,
+    failed: Lock<FxHashMap<Peer, Error>>,
+}
+
+impl Peers {
+    pub fn of(job: &Job) -> Self {
+        let own = Address { job: job.id(), rank: job.rank(), job_size: job.size(), node: Node(process::machine()) };
+        let (nodes, (strangers, failed)) = (job.nodes().clone(), Default::default());
+        Self { own: own.sibling(own.rank, &nodes), nodes, strangers, failed }
+    }
+
+    #[inline(always)]
+    pub fn own(&self) -> Address {
+        self.own
+    }
+
+    #[inline(always)]
+    pub fn me(&self) -> Peer {
+        Peer(self.own.rank)
+    }
+
+    pub fn world(&self) -> Group {
+        Group::consecutive(Peer(0), self.own.job_size)
+    }
+
+    #[inline]
+    pub fn is_stranger(&self, peer: Peer) -> bool {
+        peer.0 >= self.own.job_size
+    }
+
+    pub fn strangers(&self) -> impl Iterator<Item = Peer> + use<> {
+        (self.own.job_size..).take(self.strangers.lock().addresses.len()).map(Peer)
+    }
+
+    #[inline]
+    pub fn address_of(&self, peer: Peer) -> Address {
+        match peer.0.checked_sub(self.own.job_size) {
+            Some(stranger) => self.strangers.lock().addresses[stranger as usize],
+            None => self.own.sibling(peer.0, &self.nodes),
+        }
+    }
+
+    /// Whether the peer can share memory with this process.
+    #[inline]
+    pub fn is_local(&self, peer: Peer) -> bool {
+        self.address_of(peer).node == self.own.node
+    }
+
+    /// Whether this process's own job is on several nodes.
+    pub fn spans_nodes(&self) -> bool {
+        self.nodes.are_several()
+    }
+
+    /// Whether all members of `group` are on this process's node.
+    pub fn holds(&self, group: &Group) -> bool {
+        (!self.spans_nodes() && self.strangers().next().is_none()) || group.iter().all(|peer| self.is_local(peer))
+    }
+
+    /// The number of the process at `address`, and whether it is new.
+    pub fn at(&self, address: &Address) -> Result<(Peer, bool)> {
+        ensure!(address.rank < address.job_size, Other, "a peer's address is damaged: {address:?}");
+        if address.job == self.own.job {
+            return Ok((Peer(address.rank), false));
+        }
+        let Strangers { addresses, numbers } = &mut *self.strangers.lock();
+        if let Some(&peer) = numbers.get(address) {
+            return Ok((peer, false));
+        }
+        let met = addresses.len();
+        ensure!(met < table::MOST_STRANGERS, Other, "this process has met {met} of other jobs, its limit");
+        addresses.push(*address);
+        Ok((*numbers.entry(*address).or_insert(Peer(self.own.job_size + met as u32)), true))
+    }
+
+    /// Notes a failure for good. Returns the peer and its error, unless that was known.
+    pub fn fail(&self, failure: &Failure) -> Option<(Peer, Error)> {
+        let (peer, error) = (self.at(&failure.address).ok()?.0, error!(ProcAborted, "{}", failure.cause));
+        self.failed.lock().insert(peer, error.clone()).is_none().then_some((peer, error))
+    }
+
+    /// Fails if the peer has.
+    pub fn check(&self, peer: Peer) -> Result<()> {
+        self.failed.lock().get(&peer).cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn has_failures(&self) -> bool {
+        !self.failed.lock().is_empty()
+    }
+}

@@ -1,0 +1,140 @@
+//! How cache lines best travel between cores, which differs from one kind of processor to the next.
+
+use std::sync::LazyLock;
+use std::time::Instant;
+
+pub const LINE: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CpuProfile {
+    /// With AVX2. A writer gets a line back several times faster from a reader that has written to it too.
+    Amd,
+    /// Sapphire Rapids and later. Even a read takes a changed line away from its core, and `rep movsb` is quick.
+    RecentXeon,
+    Other,
+}
+
+impl CpuProfile {
+    #[inline(always)]
+    pub fn this() -> Self {
+        static THIS: LazyLock<CpuProfile> = LazyLock::new(CpuProfile::identify);
+        *THIS
+    }
+
+    /// A forced profile still needs AVX2. Its other instructions are hints, which any such processor accepts.
+    fn identify() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if std::is_x86_feature_detected!("avx2") {
+            use std::arch::x86_64::{__cpuid, __cpuid_count};
+            const CLDEMOTE: u32 = 1 << 25;
+            match (crate::config::CPU_PROFILE.choice(), &__cpuid(0).ebx.to_le_bytes()) {
+                ("amd", _) | ("auto", b"Auth") => return Self::Amd,
+                ("xeon", _) => return Self::RecentXeon,
+                ("auto", b"Genu") if __cpuid_count(7, 0).ecx & CLDEMOTE != 0 => return Self::RecentXeon,
+                _ => {}
+            }
+        }
+        Self::Other
+    }
+
+    /// Whether readers write to the lines that they are done with.
+    #[inline(always)]
+    pub fn marks_lines(self) -> bool {
+        self == Self::Amd
+    }
+
+    /// From this length on, the C library's `rep movsb` moves lines between caches faster than a loop does.
+    #[inline(always)]
+    pub fn long_copy(self) -> usize {
+        if self == Self::RecentXeon { 8 << 10 } else { 32 << 10 }
+    }
+
+    /// Whether a long copy into a ring gains by asking for its lines early: a tenth on Zen 3, between cores that share
+    /// no cache. AMD's later processors, which have AVX-512, stay with `rep movsb`.
+    #[cfg(target_arch = "x86_64")]
+    #[inline]
+    pub fn claims_ahead(self) -> bool {
+        self == Self::Amd && !std::is_x86_feature_detected!("avx512f")
+    }
+
+    /// From this length on, two cores that each have the kernel copy a share beat two that stream through a ring.
+    pub fn long_message(self) -> usize {
+        if self == Self::RecentXeon { 1 << 20 } else { usize::MAX }
+    }
+
+    /// Moves a line that was just written to the shared cache. Its reader finds it sooner there, and a look for the
+    /// answer no longer takes it from the core that is answering.
+    #[inline(always)]
+    pub fn hand_over<T>(self, line: *const T) {
+        #[cfg(target_arch = "x86_64")]
+        if self == Self::RecentXeon {
+            // SAFETY: a hint, which changes no data and never faults.
+            unsafe { std::arch::asm!("cldemote [{}]", in(reg) line, options(nostack, preserves_flags)) }
+        }
+        let _ = line;
+    }
+
+    /// The same for a payload, unless it is so long that this would hold the writer up.
+    #[inline(always)]
+    pub fn hand_over_payload(self, start: *const u8, bytes: usize) {
+        if self == Self::RecentXeon && bytes <= 2 << 10 {
+            (0..bytes).step_by(LINE).for_each(|at| self.hand_over(start.wrapping_add(at)));
+        }
+    }
+
+    /// Which of some lines, each touched by `read`, this core gets back soonest once it is handed over. The shared
+    /// cache is spread over several dies, and a message through another die's share takes a third longer.
+    pub fn nearest<T>(self, lines: &[T], read: impl Fn(&T)) -> usize {
+        let trip = |line: &T| {
+            read(line);
+            self.hand_over(line);
+            (0..8).for_each(|_| std::hint::spin_loop());
+            let began = Instant::now();
+            read(line);
+            began.elapsed()
+        };
+        let median_trip = |&index: &usize| {
+            let mut turns: [_; 5] = std::array::from_fn(|_| trip(&lines[index]));
+            *turns.select_nth_unstable(2).1
+        };
+        if self == Self::RecentXeon { (0..lines.len()).min_by_key(median_trip).unwrap_or(0) } else { 0 }
+    }
+
+    /// For a loop that watches one line.
+    #[inline(always)]
+    pub fn between_looks(self) {
+        if self == Self::RecentXeon {
+            std::hint::spin_loop();
+        }
+    }
+}
+
+/// Asks for a line that will soon be read.
+#[inline(always)]
+pub fn prefetch<T>(line: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    let _ = line;
+}
+
+/// Lets some tens of nanoseconds go by. No answer comes sooner, and a look meanwhile would take the line back from the
+/// core that is answering.
+#[inline(always)]
+pub fn allow_for_answer() {
+    (0..2).for_each(|_| std::hint::spin_loop());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_recent_xeon_looks_for_the_quickest_line() {
+        let read = |&delay: &u64| std::thread::sleep(std::time::Duration::from_millis(delay));
+        assert_eq!(CpuProfile::RecentXeon.nearest(&[20, 0, 20], read), 1);
+        assert_eq!(CpuProfile::Amd.nearest(&[20, 0, 20], read), 0);
+    }
+}

@@ -1,0 +1,209 @@
+//! The kinds of request. Persistent and observed ones wrap another.
+
+use super::generalized::Generalized;
+use super::partitions::Partitions;
+use crate::error::Result;
+use crate::group::Peer;
+use crate::p2p::{Endpoint, Outcome, Status, Task, Transfer};
+use crate::progress::until;
+use crate::sync::{Lock, Shared};
+use crate::{ensure, error};
+
+#[derive(Clone)]
+pub enum Request {
+    Transfer(Transfer),
+    Task(Task),
+    Persistent(Shared<Persistent>),
+    Generalized(Shared<Generalized>),
+    Observed(Shared<Observed>),
+}
+
+/// Makes a new request each time it is started.
+pub struct Persistent {
+    start: Box<dyn Fn() -> Result<Request> + Send + Sync>,
+    active: Lock<Option<Request>>,
+    partitions: Option<Shared<Partitions>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Persistent, and not started.
+    Inactive,
+    /// With the one process that can end it, if that is known.
+    Pending(Option<Peer>),
+    Done,
+}
+
+impl Request {
+    pub fn done(status: Status) -> Self {
+        Self::Transfer(Transfer::done(status))
+    }
+
+    pub fn task(task: Task) -> Self {
+        Self::Task(task)
+    }
+
+    pub fn persistent(start: impl Fn() -> Result<Request> + Send + Sync + 'static) -> Self {
+        Self::restartable(Box::new(start), None)
+    }
+
+    pub(super) fn restartable(
+        start: Box<dyn Fn() -> Result<Request> + Send + Sync>, partitions: Option<Shared<Partitions>>,
+    ) -> Self {
+        Self::Persistent(Shared::new(Persistent { start, active: Lock::default(), partitions }))
+    }
+
+    pub fn persistent_task<F>(endpoint: &Shared<Endpoint>, future: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Status>> + Send + 'static,
+    {
+        let endpoint = endpoint.clone();
+        Self::persistent(move || Ok(Self::Task(endpoint.spawn(future()))))
+    }
+
+    #[inline]
+    pub fn is_persistent(&self) -> bool {
+        match self {
+            Self::Observed(observed) => matches!(observed.request, Self::Persistent(_)),
+            _ => matches!(self, Self::Persistent(_)),
+        }
+    }
+
+    /// Runs no callback, so it may be asked under a lock.
+    #[inline(always)]
+    pub fn state(&self) -> State {
+        match self {
+            Self::Transfer(transfer) if transfer.is_done() => State::Done,
+            Self::Transfer(transfer) => State::Pending(transfer.awaited()),
+            _ => self.rarer_state(),
+        }
+    }
+
+    fn rarer_state(&self) -> State {
+        match self {
+            Self::Persistent(persistent) => persistent.active.lock().as_ref().map_or(State::Inactive, Self::state),
+            Self::Observed(observed) => observed.request.state(),
+            Self::Task(task) if task.is_done() => State::Done,
+            Self::Generalized(generalized) if generalized.is_done() => State::Done,
+            _ => State::Pending(None),
+        }
+    }
+
+    /// How a request that is done or inactive ended. It stays as it is.
+    #[inline]
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Transfer(transfer) => transfer.outcome(),
+            Self::Task(task) => task.outcome(),
+            Self::Persistent(persistent) => persistent.active.lock().as_ref().map(Self::outcome),
+            Self::Generalized(generalized) => Some(generalized.query()),
+            Self::Observed(observed) => Some(observed.outcome()),
+        }
+        .unwrap_or_default()
+    }
+
+    /// The same, after which a persistent request is inactive and any other is spent.
+    #[inline]
+    pub fn conclude(&self) -> Outcome {
+        let mut outcome = self.outcome();
+        match self {
+            Self::Transfer(_) | Self::Task(_) => {}
+            Self::Persistent(persistent) => *persistent.active.lock() = None,
+            Self::Observed(observed) => observed.conclude(),
+            Self::Generalized(generalized) => outcome.error = generalized.release().err().or(outcome.error),
+        }
+        outcome
+    }
+
+    pub fn start(&self) -> Result<()> {
+        if let Self::Observed(observed) = self {
+            return observed.start();
+        }
+        let Self::Persistent(persistent) = self else { return Err(error!(Request, "the request is not persistent")) };
+        ensure!(persistent.active.lock().is_none(), Request, "the request is already active");
+        let started = (persistent.start)()?;
+        *persistent.active.lock() = Some(started);
+        Ok(())
+    }
+
+    pub fn cancel(&self, endpoint: &Endpoint) -> Result<()> {
+        match self {
+            Self::Transfer(transfer) => transfer.cancel(endpoint),
+            Self::Task(_) => return Err(error!(Request, "only plain sends and receives can be cancelled")),
+            Self::Generalized(generalized) => return generalized.cancel(),
+            Self::Observed(observed) => return observed.request.cancel(endpoint),
+            Self::Persistent(persistent) => {
+                let active = persistent.active.lock().clone();
+                return active.ok_or_else(|| error!(Request, "the persistent request is not active"))?.cancel(endpoint);
+            }
+        }
+        Ok(())
+    }
+
+    /// The program has freed it. A send is still delivered before session `scope` ends.
+    pub fn abandon(&self, scope: Option<u32>) {
+        match self {
+            Self::Transfer(transfer) => transfer.entrust(scope),
+            Self::Persistent(persistent) => persistent.active.lock().iter().for_each(|active| active.abandon(scope)),
+            Self::Observed(observed) => Observed::abandon(observed, scope),
+            Self::Task(_) | Self::Generalized(_) => {}
+        }
+    }
+
+    pub fn partitions(&self) -> Result<&Partitions> {
+        match self {
+            Self::Persistent(persistent) => persistent.partitions.as_deref(),
+            _ => None,
+        }
+        .ok_or_else(|| error!(Request, "the request is not partitioned"))
+    }
+}
+
+/// Dropped once the request no longer needs it.
+pub trait Observer: Send + Sync {
+    /// A persistent request is about to start.
+    fn starting(&self);
+    /// The request is done or inactive. This may be said more than once.
+    fn completed(&self);
+    /// The program has freed the request.
+    fn abandoned(&self) {}
+}
+
+/// A request whose data lies in a copy, which its owner must fill and empty at the right moments.
+pub struct Observed {
+    pub request: Request,
+    pub observer: Box<dyn Observer>,
+    pub endpoint: Shared<Endpoint>,
+}
+
+impl Observed {
+    fn start(&self) -> Result<()> {
+        if self.request.state() == State::Inactive {
+            self.observer.starting();
+        }
+        self.request.start()
+    }
+
+    #[cold]
+    fn outcome(&self) -> Outcome {
+        self.observer.completed();
+        self.request.outcome()
+    }
+
+    #[cold]
+    fn conclude(&self) {
+        _ = self.request.conclude();
+    }
+
+    /// The program has freed the request: a task keeps the observer until the operation ends.
+    fn abandon(this: &Shared<Self>, scope: Option<u32>) {
+        this.observer.abandoned();
+        this.request.abandon(scope);
+        let kept = this.clone();
+        this.endpoint.spawn(async move {
+            until(|| (!matches!(kept.request.state(), State::Pending(_))).then_some(())).await;
+            kept.observer.completed();
+            Ok(Status::EMPTY)
+        });
+    }
+}

@@ -1,0 +1,151 @@
+//! Whole engines: their time, the failure of a peer, and flow control over long waits.
+
+use super::*;
+use crate::coll::Barrier;
+use crate::datatype::Buffer;
+use crate::error::Class;
+use crate::p2p::{Mode, Pattern};
+use crate::transport::sim::DETECTION;
+
+fn on_nodes(ranks: u32, ranks_per_node: u32) -> Simulation {
+    let topology = Topology::of(Nodes::new((0..ranks).map(|rank| rank / ranks_per_node)));
+    Simulation { ranks, topology: Some(topology), ..Simulation::default() }
+}
+
+fn buffer(bytes: &mut [u8]) -> Buffer {
+    // SAFETY: every test waits for its transfers before it drops their memory.
+    unsafe { Buffer::of_bytes(bytes.as_mut_ptr(), bytes.len()) }
+}
+
+fn compute(seconds: u64) {
+    let thread = virtual_time::current().unwrap();
+    let end = thread.now() + Duration::from_secs(seconds);
+    while thread.now() < end {
+        thread.sleep(None, end - thread.now());
+    }
+}
+
+#[test]
+fn a_message_takes_the_latency_of_its_level() {
+    let simulation = Simulation {
+        topology: Some(Topology { ranks_per_cache: 2, ranks_per_socket: 3, ..on_nodes(5, 4).topology.unwrap() }),
+        ..on_nodes(5, 4)
+    };
+    let costs = simulation.topology.as_ref().unwrap().costs;
+    for (to, cost) in (1..).zip(costs) {
+        let reports = simulation.run(|engine| {
+            let (channel, nothing) = (engine.world.channel(), buffer(&mut []));
+            let other = if channel.rank() == 0 { to } else { 0 };
+            for round in (0..1000).filter(|_| [0, to].contains(&channel.rank())) {
+                if (round % 2 == 0) == (other == 0) {
+                    channel.receive(&nothing, Pattern::exact(other, 0)).into_result().unwrap();
+                } else {
+                    channel.send(&nothing, other, 0, Mode::Standard).unwrap();
+                }
+            }
+        });
+        let each = reports[0].as_ref().unwrap().time / 1000;
+        assert!(
+            cost.latency + cost.gap <= each && each <= cost.latency * 5 / 4 + 2 * cost.gap,
+            "{each:?} to rank {to}"
+        );
+    }
+}
+
+#[test]
+fn a_barrier_takes_logarithmic_time() {
+    let time = |ranks| {
+        let reports = on_nodes(ranks, 1).run(|engine| (0..10).for_each(|_| engine.world.team().run(&Barrier).unwrap()));
+        reports.into_iter().flatten().map(|report| report.time).max().unwrap()
+    };
+    assert!(time(256) < 3 * time(16));
+}
+
+#[test]
+fn a_failure_ends_all_that_waits_for_the_peer_and_nothing_else() {
+    const DEATH: Duration = Duration::from_secs(1);
+    for seed in 0..6 {
+        let reports = Simulation { seed, deaths: vec![(2, DEATH)], ..on_nodes(3, 1) }.run(|engine| {
+            let (channel, endpoint, rank) = (engine.world.channel(), &engine.endpoint, engine.world.channel().rank());
+            let mut memory = [1, 1, 1 << 20, 1 << 20].map(|bytes| vec![rank as u8; bytes]);
+            let [short, other, long, longer] = memory.each_mut().map(|bytes| buffer(bytes));
+            if rank == 2 {
+                (0..2).for_each(|from| _ = channel.receive(&other, Pattern::exact(from, 0)));
+                (0..2).for_each(|to| _ = [&short, &long].map(|data| channel.start_send(data, to, 1, Mode::Standard)));
+                compute(2);
+            }
+            channel.send(&short, 2, 0, Mode::Standard).unwrap();
+            channel.wait_for_message(Pattern::exact(2, 1), || channel.peek(Pattern::exact(2, 1))).unwrap();
+            let doomed = [
+                channel.start_send(&longer, 2, 2, Mode::Standard),
+                channel.start_receive(&other, Pattern::exact(2, 2)),
+            ];
+            let mut outcomes: Vec<_> =
+                doomed.iter().map(|transfer| endpoint.wait(transfer).into_result().map(drop)).collect();
+            // What had arrived whole can still be received.
+            channel.receive(&short, Pattern::exact(2, 1)).into_result().unwrap();
+            outcomes.push(channel.receive(&long, Pattern::exact(2, 1)).into_result().map(drop));
+            outcomes.push(channel.receive(&long, Pattern::exact(2, 1)).into_result().map(drop));
+            outcomes.push(channel.send(&short, 2, 0, Mode::Standard));
+            outcomes.push(channel.wait_for_message(Pattern::exact(2, 3), || None));
+            assert!(outcomes.iter().all(|it| it.as_ref().is_err_and(|error| error.class() == Class::ProcAborted)));
+            channel.send(&short, 1 - rank, 4, Mode::Standard).unwrap();
+            channel.receive(&other, Pattern::exact(1 - rank, 4)).into_result().unwrap();
+            memory[1][0]
+        });
+        assert!(reports[2].is_none());
+        assert!(reports.iter().flatten().all(|it| it.result == 2 && (DEATH..DEATH + 2 * DETECTION).contains(&it.time)));
+    }
+}
+
+const NOTES: usize = 4000;
+const NOTE_BYTES: usize = 4000;
+
+fn flood(engine: &Engine) {
+    let mut note = [0; NOTE_BYTES];
+    (0..NOTES).for_each(|_| engine.world.channel().send(&buffer(&mut note), 0, 0, Mode::Standard).unwrap());
+}
+
+/// Receives so many floods, and returns how much of them was waiting.
+fn drain(engine: &Engine, floods: usize) -> u64 {
+    let (waiting, mut note) = (engine.endpoint.gauges().unexpected_bytes, [0; NOTE_BYTES]);
+    (0..floods * NOTES)
+        .for_each(|_| _ = engine.world.channel().receive(&buffer(&mut note), Pattern::new(None, Some(0))));
+    waiting
+}
+
+#[test]
+fn the_budget_holds_for_many_senders_while_a_rank_computes() {
+    for simulation in [Simulation { ranks: 6, ..Simulation::default() }, on_nodes(12, 1)] {
+        let reports = simulation.run(|engine| {
+            let (channel, nothing) = (engine.world.channel(), buffer(&mut []));
+            match channel.rank() {
+                0 => _ = channel.receive(&nothing, Pattern::new(None, Some(1))),
+                1 => (compute(50), channel.send(&nothing, 0, 1, Mode::Standard).unwrap()).1,
+                _ => flood(engine),
+            }
+            (channel.rank() == 0).then(|| drain(engine, simulation.ranks as usize - 2))
+        });
+        let (budget, waiting) = (crate::config::UNEXPECTED_BUDGET.get(), reports[0].as_ref().unwrap().result.unwrap());
+        assert!((budget..budget * 2).contains(&waiting), "{waiting}");
+    }
+}
+
+#[test]
+fn a_program_that_relies_on_buffering_ends_even_if_it_polls() {
+    for (polls, limit) in [(false, Duration::from_millis(100)), (true, Duration::from_secs(7))] {
+        let reports = on_nodes(2, 1).run(|engine| {
+            let (channel, last) = (engine.world.channel(), Pattern::new(None, Some(1)));
+            if channel.rank() == 1 {
+                flood(engine);
+                return channel.send(&buffer(&mut []), 0, 1, Mode::Standard).unwrap();
+            }
+            while polls && engine.endpoint.poll(|| channel.peek(last)).is_none() {
+                virtual_time::current().unwrap().sleep(None, Duration::from_millis(1));
+            }
+            channel.receive(&buffer(&mut []), last).into_result().unwrap();
+            assert!(drain(engine, 1) > (NOTES * NOTE_BYTES) as u64);
+        });
+        assert!(reports[0].as_ref().unwrap().time < limit);
+    }
+}

@@ -1,0 +1,238 @@
+//! All connections of a process, and how frames are made. It calls no transport, but leaves orders for one.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use rustc_hash::FxHashMap;
+use zerocopy::IntoBytes;
+
+use super::connection::{Connection, Phase};
+use super::frame::{self, HEADER_BYTES, Header, LARGEST_ACTIVE_MESSAGE, LARGEST_FRAME, NetworkAddress, Question, Sort};
+use crate::peers::{Address, Failure};
+use crate::transport::interface::PieceHeader;
+use crate::transport::{ConnectionId, ControlBlock};
+
+/// How many used buffers are kept, and how large they may have grown.
+const SPARE_BUFFERS: usize = 4;
+const SPARE_BYTES: usize = 2 * LARGEST_FRAME;
+
+/// Acts on active messages as they arrive, even while the program computes.
+pub trait Handler: Send + Sync {
+    /// Runs on any thread, with the network locked: it may use only `post`, and nothing of [`crate::sync`].
+    fn handle(&self, from: ConnectionId, message: &[u8], post: &mut ActiveMessages);
+}
+
+/// Queues messages for other processes' handlers. Those on one connection are handled in order, and before later packets.
+pub struct ActiveMessages<'a>(pub(super) &'a mut Connections);
+
+impl ActiveMessages<'_> {
+    /// Sends the `length` bytes, at most [`LARGEST_ACTIVE_MESSAGE`], all of which `fill` must write.
+    pub fn send_with(&mut self, to: ConnectionId, length: usize, fill: impl FnOnce(&mut [MaybeUninit<u8>])) {
+        assert!(length <= LARGEST_ACTIVE_MESSAGE);
+        self.0.append(to, Sort::ActiveMessage, &[], length, fill);
+    }
+
+    /// Sends the parts as one message.
+    pub fn send(&mut self, to: ConnectionId, parts: &[&[u8]]) {
+        self.send_with(to, parts.iter().map(|part| part.len()).sum(), |mut rest| {
+            for part in parts {
+                rest.split_off_mut(..part.len()).expect("the lengths were added up").write_copy_of_slice(part);
+            }
+        });
+    }
+}
+
+pub enum Order {
+    Connect(Vec<u8>),
+    Send(Vec<u8>),
+    SendInPlace { piece: PieceHeader, from: usize, bytes: usize },
+    Close { flush: bool },
+}
+
+/// Where a get is written.
+pub struct GetTarget {
+    pub to: usize,
+    pub bytes: usize,
+    pub missing: Arc<AtomicUsize>,
+}
+
+pub struct Connections {
+    pub address: Address,
+    pub network_address: NetworkAddress,
+    pub all: Vec<Connection>,
+    by_key: FxHashMap<u64, ConnectionId>,
+    pub by_address: FxHashMap<Address, ConnectionId>,
+    /// The connections with a frame begun, and those whose inbox has begun to fill.
+    pub unsealed: Vec<ConnectionId>,
+    pub news: Vec<ConnectionId>,
+    pub orders: VecDeque<(ConnectionId, Order)>,
+    pub get_targets: FxHashMap<u64, GetTarget>,
+    pub gets: u64,
+    pub handler: Option<Arc<dyn Handler>>,
+    /// This process's and then the other ranks' on its node, while an engine runs.
+    pub node: Vec<ControlBlock>,
+    /// Something has happened that the program may be waiting for.
+    pub is_stirred: bool,
+    pub failures: Vec<Failure>,
+    pub spare: Vec<Vec<u8>>,
+}
+
+impl Connections {
+    pub fn new(address: Address, network_address: NetworkAddress) -> Self {
+        Self {
+            address,
+            network_address,
+            all: Vec::new(),
+            by_key: FxHashMap::default(),
+            by_address: FxHashMap::default(),
+            unsealed: Vec::new(),
+            news: Vec::new(),
+            orders: VecDeque::new(),
+            get_targets: FxHashMap::default(),
+            gets: 0,
+            handler: None,
+            node: Vec::new(),
+            is_stirred: false,
+            failures: Vec::new(),
+            spare: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn at(&mut self, id: ConnectionId) -> &mut Connection {
+        &mut self.all[id.0 as usize]
+    }
+
+    pub fn live(&self) -> Vec<ConnectionId> {
+        (0..).map(ConnectionId).zip(&self.all).filter(|(_, state)| state.is_live()).map(|(id, _)| id).collect()
+    }
+
+    pub fn with_key(&mut self, key: u64) -> ConnectionId {
+        *self.by_key.entry(key).or_insert_with(|| {
+            self.all.push(Connection::new());
+            ConnectionId(self.all.len() as u32 - 1)
+        })
+    }
+
+    pub fn introduce(&mut self, address: Address, network_address: NetworkAddress) -> ConnectionId {
+        let id = self.with_key(network_address.key);
+        self.at(id).other.get_or_insert((address, network_address));
+        self.by_address.insert(address, id);
+        id
+    }
+
+    pub fn take_buffer(&mut self) -> Vec<u8> {
+        self.spare.pop().unwrap_or_default()
+    }
+
+    pub fn keep_buffer(&mut self, mut buffer: Vec<u8>) {
+        if self.spare.len() < SPARE_BUFFERS && (1..=SPARE_BYTES).contains(&buffer.capacity()) {
+            buffer.clear();
+            self.spare.push(buffer);
+        }
+    }
+
+    /// Makes sure that the connection has a frame begun, with room for `bytes` more.
+    pub fn reserve(&mut self, id: ConnectionId, bytes: usize) {
+        let filled = self.at(id).frame.len();
+        if filled > 0 && filled + bytes <= LARGEST_FRAME {
+            return;
+        }
+        self.seal(id);
+        let mut frame = self.take_buffer();
+        frame.resize(HEADER_BYTES, 0);
+        if self.at(id).phase == Phase::Unopened && !self.at(id).has_read {
+            let hello = frame::encode(&(self.address, &self.network_address));
+            frame::append(&mut frame, Sort::Hello, &[], hello.len(), |body| _ = body.write_copy_of_slice(&hello));
+        }
+        self.at(id).frame = frame;
+        if !self.unsealed.contains(&id) {
+            self.unsealed.push(id);
+        }
+    }
+
+    /// What is sent on a connection that has ended is lost.
+    pub fn append(
+        &mut self, id: ConnectionId, sort: Sort, words: &[u64], length: usize,
+        fill: impl FnOnce(&mut [MaybeUninit<u8>]),
+    ) {
+        let is_content = sort.is_content();
+        match self.at(id).phase {
+            Phase::Broken if is_content => self.blame(id, "the connection broke earlier"),
+            Phase::Broken | Phase::Closed => {}
+            Phase::Unopened | Phase::Open => {
+                self.reserve(id, frame::record_bytes(8 * words.len() + length));
+                let state = self.at(id);
+                frame::append(&mut state.frame, sort, words, length, fill);
+                state.wants_receipt |= is_content;
+                state.packets += u64::from(is_content);
+                state.payload_bytes += length as u64;
+            }
+        }
+    }
+
+    pub fn say(&mut self, id: ConnectionId, sort: Sort, words: &[u64]) {
+        self.append(id, sort, words, 0, |_| ());
+    }
+
+    pub fn ask(&mut self, id: ConnectionId, question: Question) {
+        self.say(id, Sort::Ping, &[question as u64]);
+    }
+
+    /// Orders the connection's frame to be sent, if it has begun one.
+    pub fn seal(&mut self, id: ConnectionId) {
+        let state = &mut self.all[id.0 as usize];
+        let (Some((_, other)), false) = (&state.other, state.frame.is_empty()) else { return };
+        if state.phase == Phase::Unopened {
+            state.phase = Phase::Open;
+            self.orders.push_back((id, Order::Connect(other.transport.clone())));
+        }
+        let mut frame = std::mem::take(&mut state.frame);
+        Header { to: other.key, from: self.network_address.key, sequence: state.frames_sent, credit: state.bytes_used }
+            .write_to_prefix(&mut frame)
+            .expect("a frame begins with space for its header");
+        (state.frames_sent, state.bytes_reported) = (state.frames_sent.wrapping_add(1), state.bytes_used);
+        self.orders.push_back((id, Order::Send(frame)));
+    }
+
+    /// Stops using the connection, in the given final phase.
+    pub fn end(&mut self, id: ConnectionId, phase: Phase) {
+        let state = self.at(id);
+        let was_open = std::mem::replace(&mut state.phase, phase) == Phase::Open;
+        (state.frame, state.early_frames, state.receipts_due) = Default::default();
+        if was_open {
+            self.orders.push_back((id, Order::Close { flush: phase == Phase::Closed }));
+        }
+        self.is_stirred = true;
+    }
+
+    pub fn blame(&mut self, id: ConnectionId, cause: &str) {
+        let Some((address, NetworkAddress { host, .. })) = &self.all[id.0 as usize].other else { return };
+        let whose = if address.job == self.address.job { "" } else { " of another job" };
+        if self.failures.iter().all(|known| known.address != *address) {
+            self.failures.push(Failure {
+                address: *address,
+                cause: format!("lost rank {}{whose} on {host}: {cause}", address.rank),
+            });
+        }
+    }
+
+    /// Asks after processes that have been quiet, and gives up on those that were for `limit` seconds.
+    pub fn pass_second(&mut self, limit: u64) {
+        if self.node.is_empty() || limit == 0 {
+            return;
+        }
+        for id in self.live() {
+            self.at(id).silent_seconds += 1;
+            let silence = self.at(id).silent_seconds;
+            if silence > limit.max(2) {
+                self.blame(id, &format!("no answer for {limit} seconds (TERCET_LINK_TIMEOUT)"));
+                self.end(id, Phase::Broken);
+            } else if silence == limit.div_ceil(4) {
+                self.ask(id, Question::Alive);
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The thread that keeps the network going while the program computes or sleeps, and notices lost ranks.
+//!
+//! While the program makes calls, the progress thread only looks in once a tick, so that messages do not wake it.
+//! Otherwise it sleeps on the transport's descriptor, and rings the program's doorbell when there is news.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::worker::Worker;
+use crate::boot::Job;
+use crate::config;
+use crate::platform::poll::PollSet;
+use crate::platform::thread::spawn_without_signals;
+
+const TICK: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+/// The launcher knows better why a rank has gone, so it is given this long to say so.
+const GRACE_SECONDS: u32 = 2;
+
+pub struct ProgressThread {
+    thread: JoinHandle<()>,
+    summons: UnixStream,
+    is_handed_over: Arc<AtomicBool>,
+}
+
+impl ProgressThread {
+    pub fn start(worker: Arc<Mutex<Worker>>, job: Arc<Job>) -> io::Result<Self> {
+        let (summons, heard) = UnixStream::pair()?;
+        summons.set_nonblocking(true)?;
+        let is_handed_over = Arc::new(AtomicBool::new(false));
+        let mut rounds = Rounds {
+            worker,
+            job,
+            summons: heard,
+            is_handed_over: is_handed_over.clone(),
+            visits: 0,
+            second: Instant::now(),
+            seconds_at_fault: 0,
+        };
+        let thread = spawn_without_signals("tercet-network", move || while rounds.round() {})?;
+        Ok(Self { thread, summons, is_handed_over })
+    }
+
+    /// Ends its sleep.
+    pub fn summon(&self) {
+        // A full socket wakes it just as well.
+        _ = (&self.summons).write(&[0]);
+    }
+
+    /// The program is going to sleep.
+    pub fn hand_over(&self) {
+        self.is_handed_over.store(true, SeqCst);
+        self.summon();
+    }
+
+    pub fn dismiss(self) {
+        _ = self.summons.shutdown(std::net::Shutdown::Write);
+        // A panic there has already been reported.
+        _ = self.thread.join();
+    }
+}
+
+struct Rounds {
+    worker: Arc<Mutex<Worker>>,
+    job: Arc<Job>,
+    summons: UnixStream,
+    is_handed_over: Arc<AtomicBool>,
+    /// The worker's count when the progress thread last looked.
+    visits: u64,
+    second: Instant,
+    seconds_at_fault: u32,
+}
+
+impl Rounds {
+    /// Works, then sleeps. Returns false once dismissed.
+    fn round(&mut self) -> bool {
+        let mut watch = PollSet::default();
+        watch.readable(&self.summons, true);
+        let limit = self.work(&mut watch);
+        let is_summoned = watch.wait(Some(limit)).any(|is_summons| is_summons);
+        !is_summoned || !matches!((&self.summons).read(&mut [0; 64]), Ok(0))
+    }
+
+    /// Returns how long to sleep.
+    fn work(&mut self, watch: &mut PollSet<bool>) -> Duration {
+        let is_handed_over = self.is_handed_over.swap(false, SeqCst);
+        // However long the process was stopped, that counts as one second.
+        let is_new_second = self.second.elapsed() >= SECOND;
+        let mut worker = match self.worker.try_lock() {
+            Ok(worker) => worker,
+            Err(TryLockError::WouldBlock) if !is_handed_over && !is_new_second => return TICK,
+            Err(_) => self.worker.lock().unwrap_or_else(PoisonError::into_inner),
+        };
+        if is_new_second {
+            self.second = Instant::now();
+            worker.connections.pass_second(config::LINK_TIMEOUT.get());
+            // The loss of a rank ends its job; other jobs go on.
+            let own = worker.connections.failures.iter().find(|failure| failure.address.job == self.job.id());
+            if let (Some(failure), Some(_)) = (own, worker.connections.node.first()) {
+                self.seconds_at_fault += 1;
+                if self.seconds_at_fault > GRACE_SECONDS {
+                    self.job.abort(1, &failure.cause);
+                }
+            }
+        }
+        let is_needed = std::mem::replace(&mut self.visits, worker.visits) == worker.visits || is_handed_over;
+        let moved = worker.turn();
+        if let (true, Some(control)) = (worker.connections.is_stirred, worker.connections.node.first()) {
+            control.wake();
+        }
+        worker.is_kept = false;
+        if !is_needed {
+            return TICK;
+        }
+        let descriptor = if moved { None } else { worker.transport.arm().map(|fd| fd.as_raw_fd()) };
+        let Some(descriptor) = descriptor else { return Duration::ZERO };
+        // SAFETY: the transport keeps it open, and outlives the progress thread.
+        watch.readable(unsafe { BorrowedFd::borrow_raw(descriptor) }, false);
+        worker.is_kept = true;
+        SECOND.saturating_sub(self.second.elapsed())
+    }
+}

@@ -1,0 +1,251 @@
+//! The part of the segment that every peer may look at.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, compiler_fence, fence};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use memmap2::MmapRaw;
+
+use super::doorbell::Doorbell;
+use super::pair_segment::PAIRS_PER_RANK;
+use super::single_copy::{CopyShare, SharedCopy};
+use crate::platform::cross_memory::{self, range};
+use crate::platform::{futex, process};
+use crate::progress::Idleness;
+use crate::sync::Shared;
+
+pub(super) const MAX_RINGS: usize = 64 * 64;
+
+/// All zeroes at first, so peers may use it before its owner has started.
+#[repr(C)]
+pub(super) struct Fields {
+    doorbell: Doorbell,
+    /// The owner fences on everyone's behalf before it sleeps.
+    fences_for_others: AtomicBool,
+    present: AtomicBool,
+    pid: AtomicU32,
+    pid_namespace: AtomicU64,
+    /// Where the owner keeps its job's id, for peers to try cross-memory attach on; zero if it is off.
+    probe: AtomicU64,
+    /// The owner is in a wait, and so will answer at once.
+    waiting: CachePadded<AtomicBool>,
+    /// The owner has polled in vain since anyone last asked.
+    polling: CachePadded<AtomicBool>,
+    /// While the owner sleeps, another of its threads may be at work.
+    busy: AtomicBool,
+    /// A bit for each word of `news` that may have one set.
+    summary: CachePadded<AtomicU64>,
+    /// A bit for each ring that wants a look.
+    news: [AtomicU64; MAX_RINGS / 64],
+    claimed: [AtomicU64; MAX_RINGS / 64],
+    /// The higher rank that shares each pair segment; zero while it is vacant.
+    guests: [AtomicU32; PAIRS_PER_RANK],
+    share: CachePadded<CopyShare>,
+}
+
+/// A process's [`Fields`], mapped here.
+#[derive(Clone)]
+pub struct ControlBlock {
+    fields: NonNull<Fields>,
+    /// Whether a sleeper's fence reaches this process.
+    remote_fences: bool,
+    _mapping: Shared<MmapRaw>,
+}
+
+// SAFETY: a `Fields` is all atomics, and the mapping keeps it alive.
+unsafe impl Send for ControlBlock {}
+// SAFETY: as above.
+unsafe impl Sync for ControlBlock {}
+
+impl ControlBlock {
+    pub(super) fn new(blocks: &Shared<MmapRaw>, rank: u32, remote_fences: bool) -> Self {
+        assert!((rank as usize + 1) * size_of::<Fields>() <= blocks.len());
+        let fields = NonNull::new(blocks.as_mut_ptr().cast::<Fields>().wrapping_add(rank as usize)).expect("a mapping");
+        Self { fields, remote_fences, _mapping: blocks.clone() }
+    }
+
+    #[inline(always)]
+    fn fields(&self) -> &Fields {
+        // SAFETY: within the mapping, and valid whatever its bytes.
+        unsafe { self.fields.as_ref() }
+    }
+
+    /// Zero until the owner has started, and in another PID namespace, where its id would name the wrong process.
+    pub fn pid(&self) -> u32 {
+        let pid = self.fields().pid.load(Acquire);
+        if self.fields().pid_namespace.load(Relaxed) == process::pid_namespace() { pid } else { 0 }
+    }
+
+    /// Whether the owner's engine is running.
+    pub fn is_present(&self) -> bool {
+        self.fields().present.load(Acquire)
+    }
+
+    pub fn is_asleep(&self) -> bool {
+        self.fields().doorbell.is_armed()
+    }
+
+    pub fn idleness(&self) -> Idleness {
+        let fields = self.fields();
+        if (self.is_asleep() && !fields.busy.load(Relaxed)) || (fields.pid.load(Acquire) != 0 && !self.is_present()) {
+            Idleness::Stuck
+        } else if fields.polling.swap(false, Relaxed) {
+            Idleness::Polling
+        } else {
+            Idleness::Busy
+        }
+    }
+
+    /// Whether the owner is in a wait, and awake.
+    pub fn is_spinning(&self) -> bool {
+        self.fields().waiting.load(Relaxed) && !self.is_asleep()
+    }
+
+    /// Gives the owner a microsecond or two to be seen polling inside MPI.
+    pub fn is_attentive(&self) -> bool {
+        const LOOKS: u32 = 32;
+        let is_waiting = |_| self.fields().waiting.load(Relaxed) || (std::hint::spin_loop(), false).1;
+        (0..LOOKS).any(is_waiting)
+    }
+
+    /// Call after writing anything that the owner may be waiting for.
+    #[inline(always)]
+    pub fn wake(&self) {
+        let fields = self.fields();
+        if self.remote_fences && fields.fences_for_others.load(Relaxed) {
+            compiler_fence(SeqCst);
+        } else {
+            fence(SeqCst);
+        }
+        if fields.doorbell.ring() {
+            futex::wake_all(&fields.doorbell.0);
+        }
+    }
+
+    #[inline]
+    pub(super) fn notify(&self, ring: usize) {
+        self.fields().news[ring / 64].fetch_or(1 << (ring % 64), AcqRel);
+        self.fields().summary.fetch_or(1 << (ring / 64), AcqRel);
+    }
+
+    /// The pair segment that the owner shares with a higher rank, now and for good, unless all are taken.
+    pub(super) fn claim_pair(&self, guest: u32) -> Option<usize> {
+        let is_ours = |holder: &AtomicU32| {
+            holder.compare_exchange(0, guest, Relaxed, Relaxed).err().is_none_or(|holder| holder == guest)
+        };
+        self.fields().guests.iter().position(is_ours)
+    }
+
+    pub(super) fn claim_ring(&self, rings: usize) -> Option<usize> {
+        let first_free = |(number, word): (usize, &AtomicU64)| {
+            let before = word.fetch_update(AcqRel, Acquire, |bits| (bits != u64::MAX).then(|| bits | (bits + 1)));
+            before.ok().map(|bits| 64 * number + bits.trailing_ones() as usize)
+        };
+        self.fields().claimed.iter().enumerate().find_map(first_free).filter(|&ring| ring < rings)
+    }
+}
+
+/// Single copies.
+impl ControlBlock {
+    /// Whether the kernel lets this process into the owner's memory; `None` while the owner is away.
+    pub fn allows_single_copy(&self, job: u64) -> Option<bool> {
+        self.is_present().then(|| {
+            let (probe, mut seen) = (self.fields().probe.load(Relaxed) as usize, !job);
+            let (mut local, mut remote) = ([range(&raw mut seen as usize, 8)], [range(probe, 8)]);
+            // SAFETY: `seen` is writable.
+            probe != 0 && unsafe { cross_memory::read(self.pid(), &mut local, &mut remote) }.is_ok() && seen == job
+        })
+    }
+
+    /// On the receiver's own control block.
+    pub fn copy_share(&self) -> &CopyShare {
+        &self.fields().share
+    }
+
+    /// On the receiver's control block: helps with `copy`.
+    pub fn push(&self, copy: SharedCopy) {
+        self.fields().share.help(copy, |offset, length| {
+            let [mut from, mut to] = [copy.from, copy.to].map(|start| [range(start + offset, length)]);
+            // SAFETY: the receiver offered this range, and waits until the help has ended.
+            unsafe { cross_memory::write(self.pid(), &mut from, &mut to) }
+        });
+    }
+}
+
+/// For the owner alone.
+impl ControlBlock {
+    pub(super) fn attach(&self, fences_for_others: bool, probe: u64) {
+        let fields = self.fields();
+        fields.fences_for_others.store(fences_for_others, Relaxed);
+        fields.probe.store(probe, Relaxed);
+        fields.pid_namespace.store(process::pid_namespace(), Relaxed);
+        fields.pid.store(std::process::id(), Release);
+        fields.present.store(true, Release);
+    }
+
+    #[inline(always)]
+    pub fn set_waiting(&self, waiting: bool) {
+        if self.fields().waiting.load(Relaxed) != waiting {
+            self.fields().waiting.store(waiting, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn note_polling(&self) {
+        self.fields().polling.store(true, Relaxed);
+    }
+
+    pub fn set_busy(&self, busy: bool) {
+        self.fields().busy.store(busy, Relaxed);
+    }
+
+    pub(super) fn detach(&self) {
+        self.fields().present.store(false, Release);
+    }
+
+    pub(super) fn release_ring(&self, ring: usize) {
+        self.fields().claimed[ring / 64].fetch_and(!(1 << (ring % 64)), AcqRel);
+    }
+
+    #[inline(always)]
+    pub fn has_news(&self) -> bool {
+        self.fields().summary.load(Relaxed) != 0
+    }
+
+    /// Names each ring that was notified for since the last call.
+    pub fn take_news(&self, mut visit: impl FnMut(usize)) {
+        for word in set_bits(self.fields().summary.swap(0, AcqRel)) {
+            set_bits(self.fields().news[word].swap(0, AcqRel)).for_each(|bit| visit(64 * word + bit));
+        }
+    }
+
+    /// The first half of going to sleep: look for work once more, then pass the result to [`ControlBlock::sleep`].
+    pub fn arm(&self) -> u32 {
+        let fields = self.fields();
+        let armed = fields.doorbell.arm();
+        if fields.fences_for_others.load(Relaxed) && !futex::fence_everyone() {
+            fields.fences_for_others.store(false, Relaxed);
+        }
+        fence(SeqCst);
+        armed
+    }
+
+    /// Returns whether all of `limit` went by without a ring.
+    pub fn sleep(&self, armed: u32, limit: Duration) -> bool {
+        futex::wait(&self.fields().doorbell.0, armed, Some(limit)) && self.fields().doorbell.0.load(Acquire) == armed
+    }
+
+    /// Spares the next sender a system call.
+    pub fn disarm(&self) {
+        if self.fields().doorbell.ring() && crate::sync::concurrent() {
+            futex::wake_all(&self.fields().doorbell.0);
+        }
+    }
+}
+
+fn set_bits(bits: u64) -> impl Iterator<Item = usize> {
+    let rest = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+    rest.take_while(|&bits| bits != 0).map(|bits| bits.trailing_zeros() as usize)
+}

@@ -1,0 +1,106 @@
+//! Blocks of memory that two processes share, and that change owner with the payload that they carry.
+//!
+//! The dear part of writing to a ring is taking each line back from the reader's cache. A cell that has just been
+//! read is in this core's cache already. So wherever data flows both ways, each line crosses once and not twice.
+//! A cell is never sent back empty: traffic in one direction runs out of them, and takes the ring.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::primitives::AtomicU64;
+
+const SMALLEST: usize = 256;
+/// How many there are of each size, which doubles. A payload takes only the size that it nearly fills, since lines
+/// that the last one left unused may be in either cache.
+const COUNTS: [u32; 7] = [4, 4, 4, 4, 8, 8, 32];
+pub const LARGEST_EAGER_CELL: usize = SMALLEST << (COUNTS.len() - 1);
+
+struct Layout {
+    /// A bit for each cell of a size.
+    sizes: [u64; COUNTS.len()],
+    /// The first half of each size. The parts of a message move fastest when they lie side by side.
+    first_halves: u64,
+    offsets: [u32; u64::BITS as usize],
+    bytes: usize,
+}
+
+const LAYOUT: Layout = {
+    let mut layout = Layout { sizes: [0; _], first_halves: 0, offsets: [0; _], bytes: 0 };
+    let (mut size, mut cell) = (0, 0);
+    while size < COUNTS.len() {
+        layout.first_halves |= ((layout.sizes[size].count_ones() < COUNTS[size] / 2) as u64) << cell;
+        layout.sizes[size] |= 1 << cell;
+        layout.offsets[cell] = layout.bytes as u32;
+        layout.bytes += SMALLEST << size;
+        cell += 1;
+        if layout.sizes[size].count_ones() == COUNTS[size] {
+            layout.bytes = layout.bytes.next_multiple_of(SMALLEST << 4);
+            size += 1;
+        }
+    }
+    layout
+};
+
+/// What one side has done with each cell, as a bit that flips. Its writer and its reader each own a word.
+#[derive(Default)]
+pub struct Ledger {
+    loaded: AtomicU64,
+    unloaded: AtomicU64,
+}
+
+/// One side's view.
+#[derive(Clone, Copy)]
+pub struct EagerCells {
+    memory: NonNull<u8>,
+    ledger: NonNull<Ledger>,
+    first_owned: u64,
+    largest_payload: usize,
+}
+
+impl EagerCells {
+    pub const BYTES: usize = LAYOUT.bytes;
+
+    /// This side will load payloads of up to `largest_payload`, and unload any.
+    ///
+    /// # Safety
+    /// `memory` has [`EagerCells::BYTES`]. It and this side's ledger outlive it, and serve one writer and one reader.
+    pub unsafe fn new(memory: NonNull<u8>, ledger: &Ledger, is_second: bool, largest_payload: usize) -> Self {
+        let first_owned = if is_second { !LAYOUT.first_halves } else { LAYOUT.first_halves };
+        Self { memory, ledger: ledger.into(), first_owned, largest_payload: largest_payload.min(LARGEST_EAGER_CELL) }
+    }
+
+    #[inline(always)]
+    fn ledger(&self) -> &Ledger {
+        // SAFETY: the constructor's promise.
+        unsafe { self.ledger.as_ref() }
+    }
+
+    /// A cell of this side's for `length` bytes. Always the lowest, so that few are in use.
+    #[inline(always)]
+    pub fn find(&self, length: usize) -> Option<u8> {
+        if length > self.largest_payload {
+            return None;
+        }
+        let size = usize::BITS - (length.saturating_sub(1) / SMALLEST).leading_zeros();
+        let owned = self.first_owned ^ self.ledger().loaded.load(Relaxed) ^ self.ledger().unloaded.load(Acquire);
+        let fitting = owned & LAYOUT.sizes[size as usize];
+        (fitting != 0).then_some(fitting.trailing_zeros() as u8)
+    }
+
+    #[inline(always)]
+    pub fn address(&self, cell: u8) -> *mut u8 {
+        self.memory.as_ptr().wrapping_add(LAYOUT.offsets[usize::from(cell % 64)] as usize)
+    }
+
+    /// Gives away one that was found.
+    #[inline(always)]
+    pub fn load(&self, cell: u8) {
+        self.ledger().loaded.store(self.ledger().loaded.load(Relaxed) ^ 1 << cell, Relaxed);
+    }
+
+    /// Keeps one whose payload has been read.
+    #[inline(always)]
+    pub fn unload(&self, cell: u8) {
+        self.ledger().unloaded.store(self.ledger().unloaded.load(Relaxed) ^ 1 << cell, Release);
+    }
+}

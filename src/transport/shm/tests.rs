@@ -1,0 +1,81 @@
+//! Tests of the files that the model checker compiles too, and so cannot hold their own.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::eager_cells::{EagerCells, LARGEST_EAGER_CELL, Ledger};
+use super::fastbox::Fastbox;
+use super::ring::{Position, Reader, Ring, Writer};
+use super::slot::Slot;
+use crate::platform::cpu_profile::CpuProfile;
+use crate::transport::Label;
+
+#[test]
+fn a_cell_fits_its_payload_and_has_one_owner() {
+    let (mut memory, ledgers) = (vec![0u8; EagerCells::BYTES], [Ledger::default(), Ledger::default()]);
+    let start = NonNull::from(&mut memory[..]).cast();
+    // SAFETY: the memory and the ledgers outlive both.
+    let sides = [0, 1].map(|side| unsafe { EagerCells::new(start, &ledgers[side], side == 1, usize::MAX) });
+    let (mut random, mut under_way) = (fastrand::Rng::with_seed(1), Vec::<(usize, u8, usize)>::new());
+    for _ in 0..20_000 {
+        let (side, longest) = (random.usize(..2), LARGEST_EAGER_CELL >> random.u32(..8));
+        let length = random.usize(1..=longest);
+        if let Some(cell) = sides[side].find(length) {
+            let offset = |cell| sides[side].address(cell).addr() - start.addr().get();
+            let is_apart = |&(_, other, bytes): &_| {
+                offset(other) + bytes <= offset(cell) || offset(cell) + length <= offset(other)
+            };
+            assert!(offset(cell) + length <= EagerCells::BYTES && under_way.iter().all(is_apart));
+            sides[side].load(cell);
+            under_way.push((side, cell, length));
+        } else if !under_way.is_empty() {
+            let (sender, cell, _) = under_way.swap_remove(random.usize(..under_way.len()));
+            sides[1 - sender].unload(cell);
+        }
+    }
+    assert_eq!(sides[0].find(LARGEST_EAGER_CELL + 1), None);
+}
+
+/// Packets in both directions, by ring and by fastbox, while every count wraps.
+#[test]
+fn order_survives_the_wrap_of_every_count() {
+    const START: u64 = (u32::MAX as u64 - 4095) << 32 | (u32::MAX as u64 - 7);
+    // SAFETY: a slot is valid whatever its bytes.
+    let (slots, fastbox): ([[Slot; 8]; 2], Slot) = unsafe { std::mem::zeroed() };
+    // As after many laps: each slot holds the number of its last packet.
+    (0..16).for_each(|at| slots[at / 8][at % 8].sequence.store(u32::MAX - 14 + at as u32 % 8, Relaxed));
+    let (mut data, credits, turns) =
+        ([[0u8; 1024]; 2], [START; 2].map(AtomicU64::new), [u32::MAX - 1; 2].map(AtomicU32::new));
+    let data = data.each_mut().map(|data| NonNull::from(data).cast());
+    // SAFETY: all memory outlives the ends, and each ring has one of each kind.
+    let mut ends = [0, 1].map(|side| unsafe {
+        let ring = |of: usize| Ring {
+            credit: NonNull::from(&credits[of]),
+            slots: NonNull::from(&slots[of]).cast(),
+            slot_count: 8,
+            data: data[of],
+            data_bytes: 1024,
+            profile: CpuProfile::Other,
+            fastbox: Some(Fastbox::new(&fastbox, &turns[side], side == 1)),
+            cells: None,
+        };
+        (Writer::new(ring(side), Position::from_bits(START)), Reader::new(ring(1 - side)), 0, 0)
+    });
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..5000 {
+        let (writer, reader, written, read) = &mut ends[random.usize(..2)];
+        let length = |tag: i32| tag as usize * 37 % 200;
+        if random.bool() {
+            // SAFETY: there is space for that length.
+            let fill = |to: *mut u8| unsafe { to.write_bytes(*written as u8, length(*written)) };
+            *written +=
+                i32::from(writer.try_write(Label { tag: *written, ..Label::default() }, &[], length(*written), fill));
+        } else if let Some(packet) = reader.peek() {
+            assert_eq!((packet.label.tag, packet.bytes()), (*read, &vec![*read as u8; length(*read)][..]));
+            reader.consume(packet);
+            *read += 1;
+        }
+    }
+    assert!(ends.iter().all(|(.., read)| *read > 500));
+}
