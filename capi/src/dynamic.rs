@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use tercet::boot::Program;
+use tercet::boot::{Listing, Program};
 use tercet::comm::Communicator;
 use tercet::comm::dynamic::{self, Names};
 
@@ -93,13 +93,18 @@ pub extern "C-unwind" fn PMPI_Open_port(info: MPI_Info, port_name: Out<c_char>) 
     on_engine("MPI_Open_port", |mpi| {
         read_info(info)?;
         port_name.check("port_name")?;
-        give_port_name(port_name, &mpi.ports.open(&mpi.endpoint)?)
+        let name = mpi.ports.open(&mpi.endpoint)?;
+        mpi.job.advertise(Listing::Port(name.clone()), Some(&name));
+        give_port_name(port_name, &name)
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Close_port(port_name: In<c_char>) -> c_int {
-    on_engine("MPI_Close_port", |mpi| mpi.ports.close(&port_name.text("port_name")?))
+    on_engine("MPI_Close_port", |mpi| {
+        let name = port_name.text("port_name")?;
+        mpi.ports.close(&name).map(|()| mpi.job.advertise(Listing::Port(name.into()), None))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -117,7 +122,11 @@ pub extern "C-unwind" fn PMPI_Comm_connect(
     port_name: In<c_char>, info: MPI_Info, root: c_int, comm: MPI_Comm, newcomm: Out<MPI_Comm>,
 ) -> c_int {
     on("MPI_Comm_connect", comm, |mpi, comm| {
-        let port = || Ok((port_name.text("port_name")?.into(), read_info(info)?));
+        let port = || {
+            let (name, info) = (String::from(port_name.text("port_name")?), read_info(info)?);
+            mpi.job.find_port(Listing::Port(name.clone()));
+            Ok((name, info))
+        };
         construct(mpi, "newcomm", newcomm, comm.connect(root, port))
     })
 }
@@ -135,20 +144,26 @@ pub extern "C-unwind" fn PMPI_Comm_disconnect(comm: Out<MPI_Comm>) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Publish_name(service_name: In<c_char>, info: MPI_Info, port_name: In<c_char>) -> c_int {
     on_service("MPI_Publish_name", service_name, info, |mpi, service| {
-        mpi.names.publish(mpi.job.id(), service, &port_name.text("port_name")?)
+        let port = port_name.text("port_name")?;
+        mpi.names.publish(mpi.job.id(), service, &port)?;
+        mpi.job.advertise(Listing::Service(service.into()), Some(&port));
+        Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Unpublish_name(service_name: In<c_char>, info: MPI_Info, port_name: In<c_char>) -> c_int {
     on_service("MPI_Unpublish_name", service_name, info, |mpi, service| {
-        mpi.names.unpublish(service, &port_name.text("port_name")?)
+        mpi.names.unpublish(service, &port_name.text("port_name")?)?;
+        mpi.job.advertise(Listing::Service(service.into()), None);
+        Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Lookup_name(service_name: In<c_char>, info: MPI_Info, port_name: Out<c_char>) -> c_int {
     on_service("MPI_Lookup_name", service_name, info, |mpi, service| {
-        give_port_name(port_name, &Names::look_up(mpi.job.id(), service)?)
+        let in_job = mpi.job.find_port(Listing::Service(service.into()));
+        give_port_name(port_name, &in_job.map_or_else(|| Names::look_up(mpi.job.id(), service), Ok)?)
     })
 }

@@ -1,5 +1,7 @@
 //! Starting and ending the world model, and what a process can ask about itself.
 
+use tercet::boot::control::HANDLER_VARIABLE;
+use tercet::object::ErrorHandler;
 use tercet::platform::process;
 
 use crate::foundation::lifecycle::{Stage, World};
@@ -10,6 +12,13 @@ fn initialize(required: c_int) -> Result<c_int> {
     let mpi = lifecycle::begin_world(level)?;
     tercet::coll::select::forced()?;
     tercet::coll::ucc::start(mpi.world.channel())?;
+    let handler = match std::env::var(HANDLER_VARIABLE).as_deref() {
+        Ok("mpi_errors_return") => ErrorHandler::Return,
+        Ok("mpi_errors_abort") => ErrorHandler::Abort,
+        _ => ErrorHandler::Fatal,
+    };
+    // The parent communicator inherits it.
+    [&mpi.world, &mpi.own].iter().for_each(|comm| *comm.error_handler.lock() = handler.clone());
     mpi.meet_parent()?;
     Ok(level)
 }

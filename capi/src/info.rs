@@ -57,7 +57,10 @@ fn environment(command_line: &[String]) -> Info {
         ("host", Some(process::host_name())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|folder| folder.display().to_string())),
-        ("mpi_initial_errhandler", Some("mpi_errors_are_fatal".into())),
+        (
+            "mpi_initial_errhandler",
+            Some(std::env::var(tercet::boot::control::HANDLER_VARIABLE).unwrap_or("mpi_errors_are_fatal".into())),
+        ),
         ("mpi_memory_alloc_kinds", Some(tercet::comm::MEMORY_KINDS.into())),
     ];
     let clipped = |value: String| value[..value.floor_char_boundary(MPI_MAX_INFO_VAL as usize - 1)].to_owned();

@@ -122,3 +122,57 @@ fn a_suspended_job_stops_everywhere_and_outlasts_the_timeout() {
     signals::send(mpiexec, libc::SIGCONT);
     assert!(job.wait().unwrap().success() && states.lines() == "T|T|T", "{states:?}");
 }
+
+#[test]
+fn each_launchers_conventions_place_the_ranks() {
+    let rig = with_shell(Rig::new());
+    rig.write("where", "#!/bin/sh\necho $PMI_RANK $HOSTNAME$FLAVOUR");
+    rig.write("hosts", "a slots=1\nb slots=2\n");
+    rig.write("grid", "a 1 all.q@a UNDEFINED\nb 2 all.q@b 0,1:0,2\n");
+    rig.write("ranks", "\u{feff}rank 2=b slot=0\r\nrank 0=a slot=0\r\n\r\nrank 1=+n1 slot=0:*\r\n");
+    rig.write("tune", "-x FLAVOUR=1 --mca plm_rsh_agent ./shell\norte_default_hostfile = hosts\n");
+    rig.write("blaunch", SHELL);
+    rig.write("qrsh", "#!/bin/sh\n[ \"$1 $2\" = '-inherit -V' ] && shift 2 && exec ./shell \"$@\"");
+    for (line, expected) in [
+        ("PATH=$PWD:$PATH LSB_JOBID=1 LSB_MCPU_HOSTS='a 1 b 2' mpiexec", "0 a|1 b|2 b"),
+        ("PATH=$PWD:$PATH PE_HOSTFILE=grid mpiexec", "0 a|1 b|2 b"),
+        ("OMPI_MCA_orte_default_hostfile=hosts OMPI_MCA_plm_rsh_agent='./shell : rsh' mpiexec", "0 a|1 b|2 b"),
+        ("mpiexec --tune tune", "0 a1|1 b1|2 b1"),
+        ("mpiexec -launcher-exec ./shell -f hosts --rankfile ranks", "0 a|1 b|2 b"),
+        ("mpiexec -launcher-exec ./shell -H b -f hosts --mca mca_base_env_list 'A;FLAVOUR=2'", "0 b2|1 b2"),
+        ("mpiexec -launcher-exec env --mca plm_rsh_args './shell' -H a", "0 a"),
+    ] {
+        assert_eq!(rig.run(&format!("{line} ./where")).lines(), expected, "{line}");
+    }
+    rig.run("mpiexec -f hosts -H c true").failed_in_one_line(2, "c is not in the host file");
+}
+
+#[test]
+fn several_ranks_each_read_the_whole_input() {
+    let rig = with_shell(Rig::new());
+    let counts = |ranks| rig.run(&format!("seq 50000 | {MPIEXEC} -H localhost:2,b:2 -l -s {ranks} wc -l")).lines();
+    assert_eq!(counts("all"), "[0] 50000|[1] 50000|[2] 50000|[3] 50000");
+    assert_eq!(counts("1-2"), "[0] 0|[1] 50000|[2] 50000|[3] 0");
+    assert_eq!(rig.run(&format!("yes | {MPIEXEC} -H localhost,b -s all head -n 1")).lines(), "y|y");
+}
+
+#[test]
+fn a_schedulers_warning_to_another_host_reaches_every_rank_and_spares_the_job() {
+    let rig = with_shell(Rig::new());
+    let rank = "sh -c 'trap \"echo saved; exit\" USR1; echo $$; while sleep 0.05; do :; done'";
+    let (job, _, pids) = rig.start(&format!("{MPIEXEC} -H localhost,b {rank}"), 2);
+    let there = format!("$(grep -l HOSTNAME=b /proc/{{{},{}}}/environ | cut -d/ -f3)", pids[0], pids[1]);
+    rig.run(&format!("kill -USR1 $(cat proxy.b) {there}")).lines();
+    let ended = job.wait_with_output().unwrap();
+    assert!(ended.status.success() && ended.stdout == b"saved\nsaved\n", "{ended:?}");
+}
+
+#[test]
+fn spawns_ports_and_names_reach_across_hosts() {
+    let script = "mpicc -Wall -Wextra -Werror $SOURCES/scattered.c -o scattered
+        mpiexec -x FLAVOUR=named -H node1 ./scattered node2
+        mpiexec -x FLAVOUR=dealt -H node2,node1 -n 1 ./scattered";
+    if let Some(outcome) = Rig::new().on_two_hosts(script) {
+        assert_eq!(outcome.lines(), "node1 dealt|node2 dealt|node2 named|node2 named");
+    }
+}

@@ -48,3 +48,12 @@ fn a_reader_that_leaves_stalls_or_fails_is_survived() {
     assert!(rig.run(stalled).errors.contains("time limit"));
     rig.run("mpiexec echo a >/dev/full").failed_in_one_line(1, "some output was lost");
 }
+
+#[test]
+fn a_progress_bar_holds_up_no_other_rank() {
+    let rig = Rig::new();
+    for step in ["\\r50%%", "."] {
+        let bar = format!("sh -c 'until grep -qs line out; do printf \"{step}\"; sleep 0.07; done'");
+        rig.run(&format!("mpiexec --timeout 4 {bar} : sh -c 'sleep 0.3; echo line' >out")).lines();
+    }
+}

@@ -15,6 +15,8 @@ use crate::platform::memory_file::MemoryFile;
 pub const SOCKET_VARIABLE: &str = "TERCET_JOB_SOCKET";
 /// The variable that tells mpiexec which of the processes it started is calling.
 pub const PROC_VARIABLE: &str = "TERCET_JOB_PROC";
+/// The variable that names the error handler with which the predefined communicators start.
+pub const HANDLER_VARIABLE: &str = "TERCET_JOB_ERRHANDLER";
 /// Starts an mpiexec with no ranks, which spawns for the process at the other end of its standard input.
 pub const SERVE_FLAG: &str = "--serve-spawns";
 /// The name of a job's memory file.
@@ -29,6 +31,9 @@ pub struct Program {
     pub wdir: Option<OsString>,
     /// Folders, separated by colons, that are searched before PATH.
     pub search_path: Option<OsString>,
+    /// For a spawn: where to run, as a list or a host file.
+    pub hosts: Option<String>,
+    pub host_file: Option<OsString>,
     pub env: Vec<(OsString, OsString)>,
 }
 
@@ -44,6 +49,12 @@ pub struct Place {
     pub ranks_per_core: u32,
     pub parent_port: Option<String>,
     pub nodes: Nodes,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Listing {
+    Port(String),
+    Service(String),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +91,12 @@ pub enum Message {
     /// The answer is `Noted`.
     Stalled(Stall),
     Noted,
+    /// Tells the job's other hosts of a port, or of a service name and its port; `None` takes it back.
+    /// The answer is `Noted`.
+    Advertise(Listing, Option<String>),
+    /// The answer is `Found`. A port can then be connected to once, wherever it is.
+    Find(Listing),
+    Found(Option<String>),
     /// Any process of the user may ask. The answer is `Snapshot`.
     Status,
     Snapshot(String),
@@ -90,4 +107,11 @@ pub enum Message {
 /// The empty memory file that a job's ranks share.
 pub fn new_segment() -> Result<MemoryFile> {
     MemoryFile::create(SEGMENT_NAME).map_err(|cause| Error::from_os("make shared memory", &cause))
+}
+
+/// The variable and its value for `mpi_initial_errhandler`.
+pub fn initial_handler(name: &str) -> std::result::Result<(OsString, OsString), String> {
+    const NAMES: [&str; 3] = ["mpi_errors_are_fatal", "mpi_errors_abort", "mpi_errors_return"];
+    let known = NAMES.iter().find(|known| known.eq_ignore_ascii_case(name.trim()));
+    Ok((HANDLER_VARIABLE.into(), known.ok_or(format!("\"{name}\" is none of {}", NAMES.join(", ")))?.into()))
 }

@@ -18,8 +18,8 @@ use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use control::{Listing, Program, new_segment};
 use control::{Message, Place};
-pub use control::{Program, new_segment};
 use mpiexec::Mpiexec;
 pub use mpiexec::{running_jobs, status_of};
 pub use nodes::{MOST_RANKS, Nodes};
@@ -175,6 +175,16 @@ impl Job {
     /// Whether no launcher started this process.
     pub fn is_singleton(&self) -> bool {
         self.segment.is_none()
+    }
+
+    /// Under Tercet's mpiexec, lets the ranks on other hosts find a port or a service name; `None` takes it back.
+    pub fn advertise(&self, listing: Listing, port: Option<&str>) {
+        self.mpiexec.get().inspect(|mpiexec| mpiexec.advertise(listing, port.map(Into::into)));
+    }
+
+    /// The port that a rank has advertised. Asking for a port also lets this host connect to it.
+    pub fn find_port(&self, listing: Listing) -> Option<String> {
+        self.mpiexec.get()?.find(listing)
     }
 
     /// The port of the job that spawned this one.

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::codec;
-use super::control::{Message, PROC_VARIABLE, Place, Program, SERVE_FLAG};
+use super::control::{Listing, Message, PROC_VARIABLE, Place, Program, SERVE_FLAG};
 use super::stall::Stall;
 use crate::error::{Error, Result};
 use crate::platform::memory_file::MemoryFile;
@@ -114,6 +114,15 @@ impl Mpiexec {
             }
             _ => Err(not_understood()),
         }
+    }
+
+    /// Waits for the answer, since a message to another rank would overtake it.
+    pub fn advertise(&self, listing: Listing, port: Option<String>) {
+        _ = self.ask(&Message::Advertise(listing, port));
+    }
+
+    pub fn find(&self, listing: Listing) -> Option<String> {
+        if let Ok((Message::Found(port), _)) = self.ask(&Message::Find(listing)) { port } else { None }
     }
 
     /// Says nothing while another thread awaits an answer, which may take long.

@@ -21,8 +21,8 @@ fn samples() -> Vec<Message> {
         args: vec!["".into(), awkward.into()],
         count: 3,
         wdir: Some(awkward.into()),
-        search_path: None,
         env: vec![("K".into(), "a=b".into())],
+        ..Program::default()
     };
     let item = Item { role: Role::HoldsLock, context: 9, object: "w".into(), peer: Some((1, 2)), tag: None };
     vec![

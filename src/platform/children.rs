@@ -27,15 +27,15 @@ impl FileLimit {
     }
 }
 
-/// Starts a child that the kernel kills when this process ends.
-pub fn start(mut command: Command, cpus: Option<Mask>, files: FileLimit) -> io::Result<u32> {
+/// Starts a child that the kernel kills when this process ends, with only the `blocked` signals blocked.
+pub fn start(mut command: Command, cpus: Option<Mask>, files: FileLimit, blocked: &'static [i32]) -> io::Result<u32> {
     let parent = std::process::id();
     let prepare = move || {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if std::os::unix::process::parent_id() != parent {
             super::exit::at_once(1);
         }
-        signals::unblock_all();
+        signals::block_only(blocked);
         _ = process::setrlimit(Resource::Nofile, files.0);
         // A sandbox may forbid binding, which is no reason not to run.
         _ = cpus.as_ref().map(Mask::bind_this_thread);

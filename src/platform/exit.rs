@@ -34,7 +34,7 @@ pub(super) fn is_flushing() -> bool {
 fn die_after(seconds: u32) {
     // SAFETY: both calls take only numbers.
     unsafe { (libc::signal(libc::SIGALRM, libc::SIG_DFL), libc::alarm(seconds)) };
-    super::signals::unblock_all();
+    super::signals::block_only(&[]);
 }
 
 /// Writes out the program's buffers. The caller must go on to [`at_once`]; a second caller waits for that.

@@ -58,9 +58,13 @@ pub(super) fn action(number: i32) -> libc::sigaction {
     }
 }
 
-pub fn unblock_all() {
-    // SAFETY: all zeros is the empty set.
-    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &zeroed(), std::ptr::null_mut()) };
+pub fn block_only(numbers: &[i32]) {
+    // SAFETY: all zeros is the empty set, and both calls get a local one.
+    unsafe {
+        let mut set = zeroed();
+        numbers.iter().for_each(|&number| _ = libc::sigaddset(&mut set, number));
+        libc::sigprocmask(libc::SIG_SETMASK, &set, std::ptr::null_mut());
+    }
 }
 
 /// Signals one process, never a group.

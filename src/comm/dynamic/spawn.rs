@@ -3,22 +3,26 @@
 use std::ffi::OsString;
 
 use super::port::{self, Port};
-use crate::boot::{Job, Program};
+use crate::boot::{Job, Program, control};
 use crate::comm::Communicator;
 use crate::error::Result;
 use crate::object::Info;
 use crate::{ensure, error};
 
-/// What to start, with the info keys `wdir`, `path` and `env`, whose value has a `NAME=value` on each line.
+/// What to start, with the info keys in `docs/dynamic-processes.md`. That of `env` has a `NAME=value` on each line.
 pub fn program(path: OsString, args: Vec<OsString>, count: i32, info: &Info) -> Result<Program> {
     let settings = info.get("env").unwrap_or_default().lines().filter_map(|line| line.split_once('='));
+    let handler = control::initial_handler(info.get("mpi_initial_errhandler").unwrap_or("mpi_errors_are_fatal"));
+    let handler = handler.map_err(|why| error!(InfoValue, "mpi_initial_errhandler: {why}"))?;
     Ok(Program {
         path,
         args,
         count: u32::try_from(count).map_err(|_| error!(Arg, "maxprocs is {count}, but must be at least 0"))?,
         wdir: info.get("wdir").map(Into::into),
         search_path: info.get("path").map(Into::into),
-        env: settings.map(|(name, value)| (name.into(), value.into())).collect(),
+        hosts: info.get("host").or(info.get("add-host")).map(Into::into),
+        host_file: info.get("hostfile").or(info.get("add-hostfile")).map(Into::into),
+        env: settings.map(|(name, value)| (name.into(), value.into())).chain([handler]).collect(),
     })
 }
 

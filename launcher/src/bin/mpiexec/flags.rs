@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Key {
     Count,
     PerNode,
@@ -16,9 +18,18 @@ pub enum Key {
     SearchPath,
     Hosts,
     HostFile,
+    DefaultHostFile,
+    RankFile,
+    NoLocal,
     Launcher,
     LauncherProgram,
+    LauncherArguments,
+    UseInterfaces,
+    AvoidInterfaces,
     Tuning,
+    TuningFile,
+    ExportList,
+    ErrorHandler,
     Set,
     SetForAll,
     Export,
@@ -29,6 +40,7 @@ pub enum Key {
     InheritEverything,
     BindTo,
     MapBy,
+    RankBy,
     CpuSet,
     CpusPerRank,
     UseThreads,
@@ -49,6 +61,7 @@ pub enum Key {
     Help,
     Version,
     Ignored,
+    Unsupported,
 }
 
 pub struct Flag {
@@ -68,17 +81,32 @@ const FLAGS: &[Flag] = &[
     flag(Key::Count, "-n -np -c", "N", "run N ranks of this program"),
     flag(Key::PerNode, "-ppn -perhost -N --npernode", "N", "give each host N ranks in a row"),
     flag(Key::PerSocket, "--npersocket", "N", "as --map-by ppr:N:socket"),
-    flag(Key::OnePerNode, "--pernode", "", "as -ppn 1"),
-    flag(Key::ByNode, "--bynode -rr", "", "as --map-by node"),
+    flag(Key::OnePerNode, "--pernode -rr", "", "as -ppn 1"),
+    flag(Key::ByNode, "--bynode", "", "as --map-by node"),
     flag(Key::ConfigFile, "-configfile --app", "FILE", "read one program and its flags from each line"),
     flag(Key::UniverseSize, "-usize", "N", "the value of MPI_UNIVERSE_SIZE"),
     flag(Key::Abi, "--abi", "ABI", "this program is built for: standard, mpich, openmpi"),
     flag(Key::Directory, "-wdir -wd -gwdir", "DIR", "run in DIR"),
     flag(Key::SearchPath, "-path -gpath", "DIRS", "look for the program in DIRS before PATH"),
     flag(Key::Hosts, "-hosts -host -H -hostlist", "HOST[:N],...", "run on these hosts, N ranks in a row on each"),
-    flag(Key::HostFile, "-f -hostfile -machinefile -machine --default-hostfile", "FILE", "the same, from a file"),
-    flag(Key::Launcher, "-launcher -bootstrap", "HOW", "reach other hosts by ssh or slurm; fork only pretends"),
+    flag(
+        Key::HostFile,
+        "-f -hostfile -machinefile -machine",
+        "FILE",
+        "the same, from a file; -H then picks among them",
+    ),
+    flag(Key::DefaultHostFile, "--default-hostfile", "FILE", "the same, if nothing else names hosts"),
+    flag(Key::RankFile, "--rankfile -rf", "FILE", "place ranks by lines such as rank 0=HOST slot=1:0-2"),
+    flag(Key::NoLocal, "--nolocal", "", "run no rank on this host"),
+    flag(
+        Key::Launcher,
+        "-launcher -bootstrap",
+        "HOW",
+        "reach other hosts by ssh, slurm, lsf or sge; fork only pretends",
+    ),
     flag(Key::LauncherProgram, "-launcher-exec -bootstrap-exec", "COMMAND", "run this in place of ssh or srun"),
+    flag(Key::LauncherArguments, "-bootstrap-exec-args", "WORDS", "add these arguments to it"),
+    flag(Key::UseInterfaces, "-iface", "NAME,...", "use TCP only on these interfaces, or subnets such as 10.1.0.0/16"),
     flag(Key::SetForAll, "-genv", "NAME VALUE", "set a variable for all programs; also NAME=VALUE"),
     flag(Key::Set, "-env", "NAME VALUE", "set a variable for this program"),
     flag(Key::Export, "-x", "NAME[=VALUE]", "the same"),
@@ -89,6 +117,7 @@ const FLAGS: &[Flag] = &[
     flag(Key::InheritEverything, "-envall", "", "pass on all variables to this program"),
     flag(Key::BindTo, "--bind-to -binding", "WHAT", "none, hwthread, core[:N], l3cache, numa, socket, user:0,1+2"),
     flag(Key::MapBy, "--map-by", "WHAT", "[ppr:N:]core|l3cache|numa|socket|node[:PE=M]"),
+    flag(Key::RankBy, "--rank-by", "WHAT", "number the mapped ranks by slot, node, core, numa or socket"),
     flag(Key::CpuSet, "--cpu-set --cpu-list", "CPUS", "use only these CPUs, such as 0-3,8"),
     flag(Key::CpusPerRank, "--cpus-per-proc --cpus-per-rank", "M", "bind each rank to M cores"),
     flag(Key::UseThreads, "--use-hwthread-cpus", "", "count hardware threads as cores"),
@@ -102,20 +131,22 @@ const FLAGS: &[Flag] = &[
     flag(Key::OutputFolder, "--output-filename", "DIR", "also write DIR/1/rank.N/stdout and stderr"),
     flag(Key::OutputOptions, "--output", "WHAT,...", "tag, merge-stderr-to-stdout, dir=DIR, file=FILE; :nocopy"),
     flag(Key::Merge, "--merge-stderr-to-stdout", "", "send standard error to standard output"),
-    flag(Key::Stdin, "--stdin -s", "RANK", "who reads standard input: a rank (default 0), or none"),
+    flag(Key::Stdin, "--stdin -s", "RANKS", "who reads standard input: ranks such as 1,4-6 (default 0), all or none"),
     flag(Key::Timeout, "--timeout", "SECONDS", "end the job after this long; also MPIEXEC_TIMEOUT"),
     flag(Key::Check, "--check", "", "report mismatches, lost messages and leaks"),
     flag(Key::Profile, "--profile", "", "report where the time went, with a page and a trace"),
     flag(Key::Help, "-h --help", "", "print this"),
     flag(Key::Version, "-V --version -info", "", "print the version"),
-    flag(Key::Tuning, "--mca --gmca --omca --prtemca --pmixmca", "NAME VALUE", "no effect, except plm_rsh_agent"),
     flag(
-        Key::Ignored,
-        "-rmk -iface -demux -topolib -membind -localhost -arch \
-         -gpus-per-proc --prefix --rank-by --tune --am --launch-agent --tmpdir",
-        "VALUE",
-        "",
+        Key::Tuning,
+        "--mca --gmca --omca --prtemca --pmixmca",
+        "NAME VALUE",
+        "set a parameter of those listed below; others have no effect",
     ),
+    flag(Key::TuningFile, "--tune --am", "FILE,...", "read -x and --mca flags, or NAME = VALUE lines"),
+    flag(Key::ErrorHandler, "--initial-errhandler", "NAME", "start with mpi_errors_return or mpi_errors_abort"),
+    flag(Key::Unsupported, "-gpus-per-proc --add-host --add-hostfile --preload-files --preload-binary", "", ""),
+    flag(Key::Ignored, "-rmk -demux -topolib -membind -localhost -arch --prefix --launch-agent --tmpdir", "VALUE", ""),
     flag(
         Key::Ignored,
         "--allow-run-as-root --oversubscribe -genvall --noprefix -q --quiet -v --verbose -enable-x -disable-x \
@@ -125,6 +156,10 @@ const FLAGS: &[Flag] = &[
         "",
     ),
 ];
+
+pub fn spelling(key: Key) -> Option<&'static str> {
+    spellings().find(|(_, flag)| flag.key == key && key != Key::Unsupported).map(|(name, _)| name)
+}
 
 pub fn positive(text: &str) -> Result<u32, String> {
     let number = text.trim().parse::<i32>().ok().filter(|&number| number > 0);
@@ -159,7 +194,7 @@ pub fn help() -> String {
          Runs programs built for Tercet, MPICH, Intel MPI or Open MPI as one job.\n\
          Every flag may have one dash or two.\n\n",
     );
-    for flag in FLAGS.iter().filter(|flag| flag.key != Key::Ignored) {
+    for flag in FLAGS.iter().filter(|flag| !flag.help.is_empty()) {
         let usage = format!("{} {}", flag.names.replace(' ', ", "), flag.values);
         let gap = if usage.len() > 34 { format!("\n{:36}", "") } else { String::new() };
         _ = writeln!(text, "  {:34}{gap} {}", usage.trim_end(), flag.help);
@@ -169,6 +204,7 @@ pub fn help() -> String {
     for line in ignored.chunks(5) {
         _ = write!(text, "\n  {}", line.join(" "));
     }
+    text += "\n\nVariables and --mca parameters (also as OMPI_MCA_NAME and PRTE_MCA_NAME) that stand for flags:";
     text
 }
 

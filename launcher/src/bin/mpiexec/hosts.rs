@@ -1,10 +1,10 @@
 //! Host lists and host files of both families.
 
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use tercet::boot::control::SOCKET_VARIABLE;
-use tercet::config;
 use tercet::platform::process;
 
 use crate::text_file;
@@ -22,8 +22,9 @@ impl Host {
         Self { name: "localhost".into(), slots: None, is_here: true, user: None }
     }
 
-    pub fn is_same(&self, other: &Host) -> bool {
-        self.is_here && other.is_here || self.name.eq_ignore_ascii_case(&other.name)
+    /// Equal for all names of one host.
+    pub fn identity(&self) -> String {
+        if self.is_here { String::new() } else { self.name.to_ascii_lowercase() }
     }
 
     /// As ssh wants it.
@@ -40,7 +41,7 @@ fn is_name(text: &str) -> bool {
 }
 
 /// Hydra's `name:2:binding=..` or Open MPI's `name slots=2 max_slots=4`.
-fn parse(entry: &str) -> Result<Host, String> {
+pub fn parse(entry: &str) -> Result<Host, String> {
     let tight = |text: &str, mark| text.split(mark).map(str::trim).collect::<Vec<_>>().join(mark);
     let entry = tight(&tight(entry, "="), ":");
     let (first, rest) = entry.split_once(char::is_whitespace).unwrap_or((&entry, ""));
@@ -77,12 +78,14 @@ fn parse(entry: &str) -> Result<Host, String> {
     if let Some(user) = user.filter(|user| !is_name(user)) {
         return Err(format!("\"{user}\" is not a user name"));
     }
-    let is_here = names_this_host(name, &process::host_name());
+    let is_here = names_this_host(name, &process::host_name()) || OWN_NAMES.contains(&name.to_ascii_lowercase());
     Ok(Host { name: name.into(), slots: slots.or(most), is_here, user: user.map(String::from) })
 }
 
+pub const NONE_NAMED: &str = "no host is named";
+
 fn some(hosts: Vec<Host>) -> Result<Vec<Host>, String> {
-    if hosts.is_empty() { Err("no host is named".into()) } else { Ok(hosts) }
+    if hosts.is_empty() { Err(NONE_NAMED.into()) } else { Ok(hosts) }
 }
 
 pub fn parse_list(list: &str) -> Result<Vec<Host>, String> {
@@ -90,63 +93,57 @@ pub fn parse_list(list: &str) -> Result<Vec<Host>, String> {
 }
 
 pub fn parse_lines(text: &str) -> Result<Vec<Host>, String> {
-    let entries = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).zip(1..);
-    let hosts = entries.filter(|(entry, _)| !entry.is_empty());
-    some(
-        hosts
-            .map(|(entry, line)| parse(entry).map_err(|why| format!("line {line}: {why}")))
-            .collect::<Result<_, _>>()?,
-    )
+    some(text_file::parse_lines(text, parse)?)
+}
+
+/// Each host once, with all its slots.
+pub fn merged(hosts: &[Host]) -> Vec<(&Host, u32)> {
+    let (mut merged, mut places) = (Vec::new(), HashMap::new());
+    for host in hosts {
+        let place = *places.entry(host.identity()).or_insert_with(|| {
+            merged.push((host, 0u32));
+            merged.len() - 1
+        });
+        merged[place].1 = merged[place].1.saturating_add(host.slots.unwrap_or(1));
+    }
+    merged
+}
+
+/// The `chosen` hosts, which take from the file what slots and login they do not have themselves.
+pub fn pick(chosen: &[Host], file: &[Host]) -> Result<Vec<Host>, String> {
+    let file: HashMap<_, _> = merged(file).into_iter().map(|entry| (entry.0.identity(), entry)).collect();
+    let pick = |host: &Host| {
+        let (listed, slots) = file.get(&host.identity()).ok_or(format!("{} is not in the host file", host.name))?;
+        Ok(Host { slots: host.slots.or(Some(*slots)), user: host.user.clone().or(listed.user.clone()), ..host.clone() })
+    };
+    chosen.iter().map(pick).collect()
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<Host>, String> {
     parse_lines(&text_file::read(path)?).map_err(|why| format!("{}: {why}", path.display()))
 }
 
+/// This host's addresses, and their aliases in /etc/hosts. A name server would be asked for every host of the job.
+static OWN_NAMES: LazyLock<HashSet<String>> = LazyLock::new(|| {
+    let mut names: HashSet<_> = if_addrs::get_if_addrs().iter().flatten().map(|own| own.ip().to_string()).collect();
+    let table = std::fs::read_to_string("/etc/hosts").unwrap_or_default().to_ascii_lowercase();
+    for mut words in table.lines().map(|line| line.split('#').next().unwrap_or_default().split_whitespace()) {
+        if words.next().is_some_and(|address| address.starts_with("127.") || names.contains(address)) {
+            names.extend(words.map(String::from));
+        }
+    }
+    names
+});
+
 fn names_this_host(name: &str, own: &str) -> bool {
     if let Ok(address) = name.parse::<IpAddr>() {
-        return address.is_loopback()
-            || if_addrs::get_if_addrs().is_ok_and(|all| all.iter().any(|own| own.ip() == address));
+        return address.is_loopback() || OWN_NAMES.contains(&address.to_string());
     }
     let (name, own) = (name.trim_end_matches('.').to_ascii_lowercase(), own.to_ascii_lowercase());
     let is_short_for = |short: &str, long: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('.'));
     ["localhost", "localhost.localdomain", "ip6-localhost", &own].contains(&name.as_str())
         || is_short_for(&name, &own)
         || is_short_for(&own, &name)
-}
-
-/// Slurm's `2(x3),1`.
-fn slurm_counts(text: &str) -> Option<Vec<u32>> {
-    let runs = text.split(',').map(|run| {
-        let (count, times) = run.strip_suffix(')').and_then(|run| run.split_once("(x")).unwrap_or((run, "1"));
-        Some(std::iter::repeat_n(count.parse::<u32>().ok()?, times.parse::<u16>().ok()?.into()))
-    });
-    Some(runs.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
-}
-
-fn slurm_allocation(node_list: &str) -> Result<Vec<Host>, String> {
-    let listed = std::process::Command::new("scontrol").args(["show", "hostnames", node_list]).output();
-    let listed = listed.map_err(|cause| format!("cannot run scontrol to list the allocation's nodes: {cause}"))?;
-    let mut hosts =
-        parse_lines(&String::from_utf8_lossy(&listed.stdout)).map_err(|why| format!("{node_list}: {why}"))?;
-    let counts = std::env::var("SLURM_TASKS_PER_NODE").ok().and_then(|text| slurm_counts(&text));
-    hosts.iter_mut().zip(counts.unwrap_or_default()).for_each(|(host, count)| host.slots = Some(count.max(1)));
-    Ok(hosts)
-}
-
-/// The hosts of a job that names none. One that is started by another job's rank stays where that is.
-pub fn from_environment() -> Result<Option<Vec<Host>>, String> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    if variable(SOCKET_VARIABLE).is_some() {
-        return Ok(None);
-    }
-    for name in [config::HOSTFILE.name, "HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", "PBS_NODEFILE"] {
-        if let Some(file) = variable(name) {
-            return read_file(Path::new(&file)).map(Some).map_err(|why| format!("{name}: {why}"));
-        }
-    }
-    let is_one_of_many_tasks = variable("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks != "1");
-    variable("SLURM_JOB_NODELIST").filter(|_| !is_one_of_many_tasks).map(|list| slurm_allocation(&list)).transpose()
 }
 
 #[cfg(test)]
@@ -170,7 +167,6 @@ mod tests {
         }
         let hosts = parse_lines("localhost\n\n::1\n[::1]:3\n127.0.0.1:2\nLocalHost").unwrap();
         assert!(hosts.iter().all(|host| host.is_here) && hosts.iter().filter_map(|host| host.slots).eq([3, 2]));
-        assert_eq!(slurm_counts("2(x3),1"), Some(vec![2, 2, 2, 1]));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! mpiexec: starts a job's ranks and stays with them until the last has ended.
 
+mod allocation;
 mod connections;
 mod dependencies;
 mod detect;
@@ -8,14 +9,18 @@ mod exec;
 mod failure;
 mod flags;
 mod hosts;
+mod input;
+mod interfaces;
 mod layout;
 mod node;
 mod options;
 mod other_mpi;
 mod output;
+mod parameters;
 mod placement;
 mod process_table;
 mod process_tree;
+mod rank_file;
 mod remote;
 mod routes;
 mod stalls;

@@ -21,9 +21,11 @@ use tercet_launcher::install::Install;
 use crate::environment::rank_variables;
 use crate::exec::Preparer;
 use crate::failure::Failure;
+use crate::flags::Key;
+use crate::interfaces::Interfaces;
 use crate::options::App;
 use crate::other_mpi::{self, Decoy};
-use crate::placement::{self, Machine, Policy};
+use crate::placement::{self, Cores, Machine, Policy};
 use crate::process_tree::ProcessTree;
 
 /// Two pipes and a control connection.
@@ -33,11 +35,13 @@ const FILES_OF_OUR_OWN: u64 = 24;
 const FIRST_SCAN: Duration = Duration::from_millis(20);
 const LONGEST_SCAN_GAP: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
     pub proc: usize,
     pub rank: u32,
     pub app: usize,
+    pub cores: Option<Cores>,
+    pub reads_input: bool,
 }
 
 /// One node's ranks of one job.
@@ -51,9 +55,9 @@ pub struct Launch {
     /// Where the job was asked for, unless that is this process's working directory.
     pub directory: Option<OsString>,
     /// Flags and their values.
-    pub placement: Vec<(String, String)>,
+    pub placement: Vec<(Key, String)>,
     pub report_bindings: bool,
-    pub input_rank: Option<u32>,
+    pub interfaces: Option<Interfaces>,
     pub merge_output: bool,
 }
 
@@ -61,7 +65,7 @@ pub struct Launch {
 pub trait Streams {
     fn input(&mut self) -> Result<Stdio, Error>;
     /// `stream` is 0 for standard output and 1 for standard error.
-    fn output(&mut self, slot: Slot, stream: usize) -> Result<PipeWriter, Error>;
+    fn output(&mut self, proc: usize, stream: usize) -> Result<PipeWriter, Error>;
     fn note(&mut self, text: String);
 }
 
@@ -122,10 +126,14 @@ impl Node {
 
     /// Starts all of the launch, or none of it.
     pub fn start(&mut self, launch: &Launch, streams: &mut dyn Streams) -> Result<(), Failure> {
-        self.try_start(launch, streams).inspect_err(|_| {
-            let is_of_launch = |_: &u32, proc: &mut usize| launch.slots.iter().any(|slot| slot.proc == *proc);
-            self.proc_of_child.extract_if(.., is_of_launch).for_each(|(pid, _)| signals::send(pid, libc::SIGKILL));
-        })
+        let procs = || launch.slots.iter().map(|slot| slot.proc).collect();
+        self.try_start(launch, streams).inspect_err(|_| self.cancel(&procs()))
+    }
+
+    /// Kills these ranks, and will not report their end.
+    pub fn cancel(&mut self, procs: &BTreeSet<usize>) {
+        let cancelled = self.proc_of_child.extract_if(.., |_, proc| procs.contains(proc));
+        cancelled.for_each(|(pid, _)| signals::send(pid, libc::SIGKILL));
     }
 
     fn try_start(&mut self, launch: &Launch, streams: &mut dyn Streams) -> Result<(), Failure> {
@@ -140,28 +148,36 @@ impl Node {
         let execs = apps.into_iter().map(prepare).collect::<Result<BTreeMap<_, _>, Failure>>()?;
         let policy = Policy::from_flags(&launch.placement)?;
         let machine = Machine::this(&policy)?;
-        let shares = policy.place(launch.slots.len(), &machine)?;
+        let mut shares = policy.place(launch.slots.len(), &machine)?;
+        for (share, cores) in
+            shares.iter_mut().zip(&launch.slots).filter_map(|(share, slot)| Some((share, slot.cores.as_ref()?)))
+        {
+            *share = policy.pin(cores, &machine)?;
+        }
+        let devices = launch.interfaces.as_ref().map(Interfaces::devices);
         let load = (ranks + self.guests, shares.iter().flatten().copied().collect::<CpuSet>().len());
 
-        for ((&slot, cpus), local_rank) in launch.slots.iter().zip(&shares).zip(0..) {
+        for ((slot, cpus), local_rank) in launch.slots.iter().zip(&shares).zip(0..) {
             let mut command = execs[&slot.app].command();
             let variables = rank_variables((slot.rank, launch.size), (local_rank, shares.len() as u32));
             command.envs(variables.map(|(name, number)| (name, number.to_string())));
             command.env("OMPI_UNIVERSE_SIZE", launch.universe_size.to_string());
             command.env(SOCKET_VARIABLE, &self.socket_name).env(PROC_VARIABLE, slot.proc.to_string());
             command.envs(self.decoy.as_ref().map(|decoy| ("PMI_FD", decoy.theirs.as_raw_fd().to_string())));
-            command.stdin(if launch.input_rank == Some(slot.rank) { streams.input()? } else { Stdio::null() });
-            let stdout = streams.output(slot, 0)?;
+            let names_devices = launch.apps[slot.app].program.env.iter().any(|(name, _)| name == "UCX_NET_DEVICES");
+            command.envs(devices.iter().filter(|_| !names_devices).map(|devices| ("UCX_NET_DEVICES", devices)));
+            command.stdin(if slot.reads_input { streams.input()? } else { Stdio::null() });
+            let stdout = streams.output(slot.proc, 0)?;
             command.stderr(match launch.merge_output {
                 true => stdout.try_clone().map_err(|cause| Error::from_os("copy a pipe", &cause))?,
-                false => streams.output(slot, 1)?,
+                false => streams.output(slot.proc, 1)?,
             });
             command.stdout(stdout);
             if launch.report_bindings {
                 streams.note(format!("rank {} may run on CPUs {}", slot.rank, placement::describe(cpus)));
             }
             let mask = (*cpus != machine.cpus || policy.is_restricted()).then(|| Mask::of(cpus));
-            let pid = children::start(command, mask, self.file_limit).map_err(|cause| {
+            let pid = children::start(command, mask, self.file_limit, &[]).map_err(|cause| {
                 let error =
                     Error::from_os(format_args!("run {}", launch.apps[slot.app].program.path.display()), &cause);
                 let is_missing = cause.kind() == io::ErrorKind::NotFound;

@@ -1,17 +1,22 @@
 //! The command line.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tercet::boot::Program;
 use tercet::boot::abi::Abi;
+use tercet::boot::control::{self, SOCKET_VARIABLE};
 
+use crate::allocation::{self, variable};
 use crate::flags::{self, Key, positive};
 use crate::hosts::Host;
+use crate::interfaces::Interfaces;
+use crate::parameters::{self, PARAMETERS};
 use crate::placement::Policy;
 use crate::remote::shell::RemoteShell;
 use crate::routes::{Label, Routes};
@@ -34,19 +39,31 @@ pub struct App {
     /// The first program's also serve those that have none.
     #[serde(skip)]
     pub hosts: Option<Vec<Host>>,
+    #[serde(skip)]
+    pub host_file: Option<Vec<Host>>,
 }
 
 #[derive(Default)]
 pub struct Options {
     pub apps: Vec<App>,
     env: Vec<(OsString, OsString)>,
+    /// By `-x`. Spawned jobs get these too.
+    pub exported: Vec<(OsString, OsString)>,
     inherited: Inherited,
+    /// The flags that were given.
+    given: Vec<Key>,
+    /// Those of `--mca`, as variables.
+    tuning: Vec<(OsString, OsString)>,
+    pub rank_file: Option<PathBuf>,
+    pub no_local: bool,
+    pub interfaces: Option<Interfaces>,
     /// Flags and their values.
-    pub placement: Vec<(String, String)>,
+    pub placement: Vec<(Key, String)>,
     pub remote_shell: RemoteShell,
     pub report_bindings: bool,
     pub routes: Routes,
-    pub stdin_rank: Option<u32>,
+    /// The ranks that read standard input.
+    pub readers: Vec<RangeInclusive<u32>>,
     pub timeout: Option<Duration>,
     pub universe_size: Option<u32>,
     /// Printed instead of running anything.
@@ -77,6 +94,23 @@ fn assignment(first: &OsStr, words: &mut Words) -> Result<(OsString, OsString), 
     }
 }
 
+/// `NAME=VALUE`, or the `NAME` of a variable that is set here.
+fn export(word: &OsStr) -> Option<(OsString, OsString)> {
+    split_assignment(word).or_else(|| std::env::vars_os().find(|(name, _)| name == word))
+}
+
+fn readers(text: &str) -> Option<Vec<RangeInclusive<u32>>> {
+    let range = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
+    };
+    match text {
+        "none" => Some(Vec::new()),
+        "all" => Some(vec![0..=u32::MAX]),
+        _ => text.split(',').map(range).collect(),
+    }
+}
+
 fn read_config(path: &Path) -> Result<Vec<OsString>, String> {
     let mut all = Vec::<OsString>::new();
     for (line, number) in text_file::read(path)?.replace("\\\n", " ").lines().zip(1..) {
@@ -88,18 +122,62 @@ fn read_config(path: &Path) -> Result<Vec<OsString>, String> {
 
 impl Options {
     pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, String> {
-        let mut options = Self { stdin_rank: Some(0), ..Self::default() };
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let mut options = Self { readers: vec![0..=0], ..Self::default() };
         if let Some(seconds) = variable("MPIEXEC_TIMEOUT") {
             options.timeout = time_limit(&seconds).map_err(|why| format!("MPIEXEC_TIMEOUT: {why}"))?;
         }
         options.universe_size = variable("MPIEXEC_UNIVERSE_SIZE").and_then(|size| positive(&size).ok());
         options.read(arguments.into_iter().collect())?;
-        Policy::from_flags(&options.placement)?;
-        if options.answer.is_none() && options.apps[0].hosts.is_none() {
-            options.default_hosts = hosts::from_environment()?;
+        if options.answer.is_some() {
+            return Ok(options);
+        }
+        for app in &mut options.apps {
+            app.hosts = match (app.hosts.take(), app.host_file.take()) {
+                (Some(chosen), Some(file)) => Some(hosts::pick(&chosen, &file)?),
+                (chosen, file) => chosen.or(file),
+            };
+        }
+        options.apply_parameters()?;
+        if options.apps[0].hosts.is_none() && options.default_hosts.is_none() {
+            options.default_hosts = allocation::from_environment()?;
         }
         Ok(options)
+    }
+
+    /// The variables that a rank inherits were meant for the mpiexec that started it.
+    fn apply_parameters(&mut self) -> Result<(), String> {
+        let inherited = std::env::vars_os().filter(|_| variable(SOCKET_VARIABLE).is_none());
+        let given = self.env.iter().chain(&self.exported).chain(&self.tuning).cloned();
+        let sources: [HashMap<_, _>; 2] = [given.collect(), inherited.collect()];
+        for (source, parameter) in sources.iter().flat_map(|source| PARAMETERS.iter().map(move |it| (source, it))) {
+            let set = |name: String| Some((source.get(OsStr::new(&name)).filter(|value| !value.is_empty())?, name));
+            let Some((value, name)) = parameter.variables().find_map(set) else { continue };
+            if !self.given.contains(&parameter.key) {
+                let apply =
+                    |value: String| self.apply(parameter.key, value.into(), &mut App::default(), &mut Words::new());
+                let applied =
+                    (parameter.convert)(value.to_string_lossy().trim()).and_then(|value| value.map(apply).transpose());
+                applied.map_err(|why| format!("{name}: {why}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Open MPI 4 has flags in such a file, and Open MPI 5 assignments.
+    fn read_tuning(&mut self, path: &str, app: &mut App) -> Result<(), String> {
+        let line = |line: &str| {
+            let mut words: Words = match line.split_once('=').filter(|_| !line.starts_with('-')) {
+                Some((name, value)) => ["--mca", name.trim(), value.trim().trim_matches('"')].map(Into::into).into(),
+                None => text_file::words(line)?.into_iter().map(Into::into).collect(),
+            };
+            while let Some(word) = words.pop_front() {
+                let (key, value) = (flags::find(&word.to_string_lossy())?.key, words.pop_front());
+                let value = value.filter(|_| [Key::Export, Key::Tuning].contains(&key));
+                self.apply(key, value.ok_or("write -x NAME=VALUE or --mca NAME VALUE")?, app, &mut words)?;
+            }
+            Ok(())
+        };
+        text_file::parse_lines(&text_file::read(path.as_ref())?, line).map(drop).map_err(|why| format!("{path}: {why}"))
     }
 
     fn read(&mut self, mut words: Words) -> Result<(), String> {
@@ -126,7 +204,7 @@ impl Options {
                 let value =
                     if flag.values.is_empty() { Some(OsString::new()) } else { attached.or_else(|| words.pop_front()) };
                 let value = value.ok_or_else(|| format!("{name} needs {}", flag.values))?;
-                self.apply(&name, flag.key, value, &mut app, &mut words).map_err(|why| format!("{name}: {why}"))?;
+                self.apply(flag.key, value, &mut app, &mut words).map_err(|why| format!("{name}: {why}"))?;
             }
         }
         if self.answer.is_none() && (self.apps.is_empty() || app.program.count > 0) {
@@ -135,9 +213,10 @@ impl Options {
         Ok(())
     }
 
-    fn apply(&mut self, flag: &str, key: Key, value: OsString, app: &mut App, words: &mut Words) -> Result<(), String> {
+    fn apply(&mut self, key: Key, value: OsString, app: &mut App, words: &mut Words) -> Result<(), String> {
         let text = value.to_string_lossy().into_owned();
         let names = || Inherited::Only(text.split(',').map(|name| name.trim().into()).collect());
+        self.given.push(key);
         match key {
             Key::Count => app.program.count = positive(&text)?,
             Key::PerNode => self.per_node = Some(positive(&text)?),
@@ -149,30 +228,51 @@ impl Options {
             Key::Directory => app.program.wdir = Some(value),
             Key::SearchPath => app.program.search_path = Some(value),
             Key::Hosts => app.hosts.get_or_insert_default().extend(hosts::parse_list(&text)?),
-            Key::HostFile => app.hosts = Some(hosts::read_file(value.as_ref())?),
+            Key::HostFile => app.host_file = Some(hosts::read_file(value.as_ref())?),
+            // Open MPI's own default file holds only comments.
+            Key::DefaultHostFile => match hosts::read_file(value.as_ref()) {
+                Err(why) if text == "none" || why.ends_with(hosts::NONE_NAMED) => {}
+                read => self.default_hosts = Some(read?),
+            },
+            Key::RankFile => self.rank_file = Some(value.into()),
+            Key::MapBy if text.to_ascii_lowercase().starts_with("rankfile:file=") => {
+                self.rank_file = text.split_once('=').map(|(_, path)| path.into());
+            }
+            Key::NoLocal => self.no_local = true,
             Key::Launcher => self.remote_shell.kind = Some(text.parse()?),
             Key::LauncherProgram => self.remote_shell.program = Some(text),
-            Key::Tuning => {
-                let value = words.pop_front().ok_or("expected NAME VALUE")?;
-                if ["plm_rsh_agent", "plm_ssh_agent"].contains(&text.as_str()) {
-                    self.remote_shell.program = Some(value.to_string_lossy().into_owned());
-                }
+            Key::LauncherArguments => self.remote_shell.arguments = text_file::words(&text).map(|_| text)?,
+            Key::UseInterfaces | Key::AvoidInterfaces => {
+                self.interfaces.get_or_insert(Interfaces { list: text, are_avoided: key == Key::AvoidInterfaces });
             }
+            Key::Tuning => {
+                self.tuning.push((format!("OMPI_MCA_{text}").into(), words.pop_front().ok_or("expected NAME VALUE")?));
+            }
+            Key::TuningFile => text.split(',').try_for_each(|path| self.read_tuning(path, app))?,
+            Key::ExportList => self.env.extend(text.split(';').filter_map(|entry| export(entry.trim().as_ref()))),
+            Key::ErrorHandler => self.env.push(control::initial_handler(&text)?),
             Key::Set => app.program.env.push(assignment(&value, words)?),
             Key::SetForAll => self.env.push(assignment(&value, words)?),
-            Key::Export if text.contains('=') => app.program.env.push(assignment(&value, words)?),
-            Key::Export => app.program.env.extend(std::env::vars_os().filter(|(name, _)| *name == value)),
+            Key::Export if text.starts_with('=') => return Err("expected NAME or NAME=VALUE".into()),
+            Key::Export => {
+                app.program.env.extend(export(&value));
+                self.exported.extend(export(&value));
+            }
             Key::Inherit | Key::InheritNothing => app.inherited = Some(names()),
             Key::InheritForAll | Key::InheritNothingForAll => self.inherited = names(),
             Key::InheritEverything => app.inherited = Some(Inherited::All),
             Key::BindTo
             | Key::MapBy
+            | Key::RankBy
             | Key::PerSocket
             | Key::ByNode
             | Key::CpuSet
             | Key::CpusPerRank
             | Key::UseThreads
-            | Key::NoOversubscribe => self.placement.push((flag.into(), text)),
+            | Key::NoOversubscribe => {
+                self.placement.push((key, text));
+                Policy::from_flags(&self.placement)?;
+            }
             Key::ReportBindings => self.report_bindings = true,
             Key::Label => self.routes.label = Label::Pattern("[%r] ".into()),
             Key::LabelPattern => self.routes.label = Label::Pattern(text),
@@ -182,16 +282,16 @@ impl Options {
             Key::OutputFolder => self.routes.apply_options(&format!("dir={text}"))?,
             Key::OutputOptions => text.split(',').try_for_each(|option| self.routes.apply_options(option))?,
             Key::Merge => self.routes.merge = true,
-            Key::Stdin if text == "none" => self.stdin_rank = None,
             Key::Stdin => {
-                self.stdin_rank = Some(text.parse().map_err(|_| format!("\"{text}\" is not one rank or none"))?)
+                self.readers = readers(&text).ok_or(format!("\"{text}\" is not a list of ranks, all or none"))?
             }
             Key::Timeout => self.timeout = time_limit(&text)?,
             Key::Check => self.env.push((tercet::config::CHECK.name.into(), "on".into())),
             Key::Profile => self.env.push((tercet::config::PROFILE.name.into(), "on".into())),
-            Key::Help => self.answer = Some(flags::help()),
+            Key::Help => self.answer = Some(flags::help() + &parameters::help()),
             Key::Version => self.answer = Some(format!("mpiexec (Tercet) {}", tercet_launcher::install::VERSION)),
             Key::Ignored => {}
+            Key::Unsupported => return Err("this would change the job, and is not supported".into()),
         }
         Ok(())
     }
@@ -229,6 +329,19 @@ mod tests {
     }
 
     #[test]
+    fn a_parameter_stands_for_its_flag_and_yields_to_it() {
+        for (line, bind_to) in [
+            ("--mca hwloc_base_binding_policy none a", "none"),
+            ("--bind-to numa --mca hwloc_base_binding_policy none a", "numa"),
+            ("-genv I_MPI_PIN_PROCESSOR_LIST 4,0-1 a", "user:4,0,1"),
+            ("-genv I_MPI_PIN_PROCESSOR_LIST 4 -genv I_MPI_PIN_DOMAIN cache2 -genv I_MPI_PIN enable a", "l2cache"),
+            ("-genv I_MPI_PIN_DOMAIN 4 -genv I_MPI_PIN 0 a", "none"),
+        ] {
+            assert_eq!(parse(line).unwrap().placement, [(Key::BindTo, bind_to.into())], "{line}");
+        }
+    }
+
+    #[test]
     fn bad_lines_name_the_flag_and_the_value() {
         for (line, complaint) in [
             ("-n 0 a", "-n: \"0\" is not a whole number above 0"),
@@ -239,6 +352,8 @@ mod tests {
             ("--timeout soon a", "--timeout: \"soon\" is not a number of seconds"),
             ("--bind-to cor a", "--bind-to: \"cor\" is none of"),
             ("-l=1 a", "-l takes no value"),
+            ("-gpus-per-proc 1 a", "-gpus-per-proc: this would change the job"),
+            ("-genv I_MPI_PIN_DOMAIN [f,f0] a", "I_MPI_PIN_DOMAIN: \"[f,f0]\" is none of"),
             ("-genv A", "-genv: expected NAME VALUE"),
         ] {
             assert!(parse(line).err().unwrap().starts_with(complaint), "{line}");

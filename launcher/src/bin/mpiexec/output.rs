@@ -18,6 +18,8 @@ const PROMPT_DELAY: Duration = Duration::from_millis(50);
 /// Other ranks' lines wait this long for it to be finished; then it is broken.
 const PATIENCE: Duration = Duration::from_secs(5);
 const PATIENCE_AT_A_TERMINAL: Duration = Duration::from_secs(1);
+/// A line that has been shown in this many pieces is a progress bar, as is one that is redrawn. Nobody waits for those.
+const PIECES_OF_A_BAR: u32 = 10;
 const READ_BYTES: usize = 64 << 10;
 /// With this much waiting, a rank is no longer read, so that it waits instead.
 const BACKLOG_BYTES: usize = 1 << 20;
@@ -88,6 +90,8 @@ struct Stream {
     sinks: Vec<usize>,
     pending: Vec<u8>,
     pending_since: Instant,
+    /// In how many its unfinished line has been shown.
+    pieces: u32,
 }
 
 impl Stream {
@@ -129,11 +133,17 @@ impl Stream {
         };
         if length > 0 {
             self.sinks.iter().for_each(|&sink| sinks[sink].put(self.proc, &self.label, &self.pending[..length]));
+            self.pieces = match &self.pending[..length] {
+                [.., b'\n'] => 0,
+                piece if piece.contains(&b'\r') => PIECES_OF_A_BAR,
+                _ => self.pieces.saturating_add((length < READ_BYTES).into()),
+            };
             self.pending.drain(..length);
             self.pending_since = now;
         }
         let own_line = sinks[self.sinks[0]].open_line.as_mut().filter(|line| line.proc == self.proc);
-        let was_released = own_line.is_some_and(|line| !self.is_open() && std::mem::take(&mut line.may_go_on));
+        let may_be_broken = !self.is_open() || self.pieces >= PIECES_OF_A_BAR;
+        let was_released = own_line.is_some_and(|line| may_be_broken && std::mem::take(&mut line.may_go_on));
         length > 0 || was_released
     }
 }
@@ -197,7 +207,7 @@ impl Output {
     ) -> Result<(), Error> {
         let sinks = route.targets.into_iter().map(|target| self.sink_for(target)).collect::<Result<_, _>>()?;
         let (label, pending_since) = (route.label, Instant::now());
-        self.streams.push(Stream { pipe, fed, proc, label, sinks, pending: Vec::new(), pending_since });
+        self.streams.push(Stream { pipe, fed, proc, label, sinks, pending: Vec::new(), pending_since, pieces: 0 });
         Ok(())
     }
 

@@ -1,8 +1,9 @@
 //! Which CPUs each rank gets.
 
+use serde::{Deserialize, Serialize};
 use tercet::platform::cpus::{self, CpuSet, Level};
 
-use crate::flags::{self, Key, positive};
+use crate::flags::{Key, positive};
 
 #[derive(Debug, Default, PartialEq)]
 enum Binding {
@@ -14,6 +15,33 @@ enum Binding {
     Listed(Vec<CpuSet>),
 }
 
+/// How the mapped ranks are numbered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RankBy {
+    /// Host after host, and on each in the order of mapping.
+    Slot,
+    /// The units of this level take turns; cores simply follow each other.
+    Unit(Level),
+}
+
+/// The cores of a rank file's line: `0-2`, `1:0,3` on socket 1, `0:*`, or several of these joined by `;`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cores(Vec<(Option<u32>, Option<CpuSet>)>);
+
+impl std::str::FromStr for Cores {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let part = |part: &str| {
+            let (socket, cores) = part.split_once(':').map_or((None, part), |(socket, cores)| (Some(socket), cores));
+            let cores = if cores == "*" { None } else { Some(cpu_set(cores).ok()?) };
+            Some((socket.map(str::parse).transpose().ok()?, cores))
+        };
+        let parts = text.split(';').map(part).collect::<Option<_>>();
+        parts.map(Self).ok_or_else(|| format!("\"{text}\" is not a list of cores such as 0-2, 1:0,3 or 0:*"))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Policy {
     binding: Binding,
@@ -21,6 +49,7 @@ pub struct Policy {
     domain: Option<Level>,
     per_domain: Option<usize>,
     is_by_node: bool,
+    pub rank_by: Option<RankBy>,
     cores_per_rank: Option<usize>,
     threads_are_cores: bool,
     only: Option<CpuSet>,
@@ -49,18 +78,22 @@ fn cpu_set(list: &str) -> Result<CpuSet, String> {
 
 impl Policy {
     /// Policies travel to other hosts as the flags that made them.
-    pub fn from_flags(given: &[(String, String)]) -> Result<Self, String> {
+    pub fn from_flags(given: &[(Key, String)]) -> Result<Self, String> {
         let mut policy = Self::default();
-        for (flag, text) in given {
-            policy.apply(flags::find(flag)?.key, text).map_err(|why| format!("{flag}: {why}"))?;
-        }
-        Ok(policy)
+        given.iter().try_for_each(|(key, text)| policy.apply(*key, text)).map(|()| policy)
     }
 
     fn apply(&mut self, key: Key, text: &str) -> Result<(), String> {
         match key {
             Key::BindTo => self.bind_to(text)?,
             Key::MapBy => self.map_by(text)?,
+            Key::RankBy => {
+                self.rank_by = Some(match text.to_ascii_lowercase().trim_end_matches(":fill") {
+                    "slot" => RankBy::Slot,
+                    "fill" => RankBy::Unit(Level::Core),
+                    name => RankBy::Unit(level(name)?),
+                })
+            }
             Key::PerSocket => self.map_by(&format!("ppr:{text}:socket"))?,
             Key::ByNode => self.is_by_node = true,
             Key::CpuSet => self.only = Some(cpu_set(text)?),
@@ -72,7 +105,7 @@ impl Policy {
         Ok(())
     }
 
-    /// Whether hosts take one rank each in turn, whatever their slots.
+    /// Whether hosts take one rank each in turn, until their slots are full.
     pub fn is_by_node(&self) -> bool {
         self.is_by_node
     }
@@ -153,6 +186,9 @@ impl Policy {
             let is_here = |rank: &usize| rank / self.per_domain.unwrap_or(1) % domains.len() == index;
             let here: Vec<usize> = (0..ranks).filter(is_here).collect();
             let (units, width) = match unit {
+                Some((Level::Thread, width @ 2..)) => {
+                    (machine.units_to_share(usize::MAX, Level::Thread, domain), Some(width))
+                }
                 Some((level, width)) => (machine.units(level, domain), Some(width)),
                 None => (machine.units_to_share(here.len(), core, domain), None),
             };
@@ -163,7 +199,29 @@ impl Policy {
                 placed[rank] = taken.flatten().copied().collect();
             }
         }
+        if let Some(RankBy::Unit(level)) = self.rank_by.filter(|&order| order != RankBy::Unit(Level::Machine)) {
+            machine.renumber(&mut placed, level);
+        }
         Ok(placed)
+    }
+
+    /// The CPUs of a rank file's cores, which are counted among those that the job may use.
+    pub fn pin(&self, cores: &Cores, machine: &Machine) -> Result<CpuSet, String> {
+        let mut cpus = CpuSet::new();
+        for (socket, wanted) in &cores.0 {
+            let sockets = machine.units(if socket.is_some() { Level::Socket } else { Level::Machine }, &machine.cpus);
+            let number = socket.unwrap_or(0);
+            let within = sockets
+                .get(number as usize)
+                .ok_or(format!("the rank file names socket {number}, which is not there"))?;
+            let units = machine.units(if self.threads_are_cores { Level::Thread } else { Level::Core }, within);
+            for core in wanted.clone().unwrap_or_else(|| (0..units.len() as u32).collect()) {
+                cpus.extend(
+                    units.get(core as usize).ok_or(format!("the rank file names core {core}, which is not there"))?,
+                );
+            }
+        }
+        Ok(cpus)
     }
 }
 
@@ -186,6 +244,19 @@ impl Machine {
     fn require<'a>(&self, wanted: impl IntoIterator<Item = &'a u32>) -> Result<(), String> {
         let missing = wanted.into_iter().find(|cpu| !self.cpus.contains(cpu));
         missing.map_or(Ok(()), |cpu| Err(format!("CPU {cpu} is not among the allowed ones, {}", describe(&self.cpus))))
+    }
+
+    fn renumber(&self, placed: &mut [CpuSet], level: Level) {
+        let takes_turns = level > Level::Core;
+        let units = self.units(if takes_turns { level } else { Level::Socket }, &self.cpus);
+        let (mut turns, mut order) = (vec![0; units.len()], Vec::new());
+        for cpus in placed.iter() {
+            let unit = units.iter().position(|unit| !unit.is_disjoint(cpus)).unwrap_or(0);
+            turns[unit] += usize::from(takes_turns);
+            order.push((turns[unit], unit, cpus.clone()));
+        }
+        order.sort();
+        placed.iter_mut().zip(order).for_each(|(placed, (.., cpus))| *placed = cpus);
     }
 
     /// The units of `level` that have a CPU in `within`.
@@ -266,6 +337,21 @@ mod tests {
             used.sort_unstable();
             assert!(used.iter().eq(&machine.cpus) && shares.iter().all(|share| !share.is_empty()), "{shares:?}");
         }
+    }
+
+    #[test]
+    fn ranks_are_renumbered_and_pinned() {
+        let machine = machine(0..16);
+        let ranked = |map_by: &str, rank_by: &str| {
+            let flags = [(Key::BindTo, "core".into()), (Key::MapBy, map_by.into()), (Key::RankBy, rank_by.into())];
+            Vec::from_iter(Policy::from_flags(&flags).unwrap().place(4, &machine).unwrap().iter().map(describe))
+                .join(" ")
+        };
+        assert_eq!(ranked("socket", "core"), "0,8 1,9 4,12 5,13");
+        assert_eq!(ranked("ppr:2:socket", "socket"), "0,8 4,12 1,9 5,13");
+        let pinned = |cores: &str| Policy::default().pin(&cores.parse()?, &machine).map(|cpus| describe(&cpus));
+        assert_eq!(["5", "1:1", "0:*;1:0"].map(|cores| pinned(cores).unwrap()), ["5,13", "5,13", "0-4,8-12"]);
+        assert!(["8", "1:4", "2:0"].iter().all(|cores| pinned(cores).is_err()));
     }
 
     #[test]

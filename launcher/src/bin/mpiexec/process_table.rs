@@ -29,6 +29,8 @@ pub struct Proc {
     pub joins: usize,
     pub starts: usize,
     pub active: bool,
+    /// Its spawn has failed elsewhere, so its end is no fault.
+    pub is_cancelled: bool,
 }
 
 impl Proc {
@@ -89,7 +91,9 @@ pub struct ProcessTable {
 
 impl ProcessTable {
     fn blame(&mut self, proc: usize, cause: Cause) {
-        self.fault.get_or_insert(Fault { proc, cause });
+        if !self.procs[proc].is_cancelled {
+            self.fault.get_or_insert(Fault { proc, cause });
+        }
     }
 
     pub fn joined(&mut self, proc: usize, pid: u32) {

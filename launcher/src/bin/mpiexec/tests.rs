@@ -45,6 +45,22 @@ fn any_host_file_gives_names_that_are_safe_for_ssh_or_is_refused_by_line() {
 }
 
 #[test]
+fn any_rank_file_pins_its_rank_or_is_refused() {
+    let (mut random, mut pinned, policy) = (Rng::with_seed(4), 0, Policy::default());
+    for _ in 0..5000 {
+        let text = format!("rank 0={} slot={}", jumble(&mut random, "+n=: "), jumble(&mut random, "::;,-*"));
+        match crate::rank_file::parse(&text, &[]).map(|mut entries| entries.remove(0).cores) {
+            Ok(cores) => {
+                let cpus = policy.pin(&cores.unwrap(), &Machine::this(&policy).unwrap());
+                pinned += cpus.inspect(|cpus| assert!(!cpus.is_empty(), "{text}")).iter().count();
+            }
+            Err(why) => assert!(why.starts_with("line 1: "), "{text}: {why}"),
+        }
+    }
+    assert!(pinned > 0);
+}
+
+#[test]
 fn any_command_line_places_every_rank_or_is_refused() {
     let (mut random, mut accepted) = (Rng::with_seed(2), 0);
     let names: Vec<&str> = flags::spellings().map(|(name, _)| name).collect();
@@ -74,7 +90,8 @@ fn any_command_line_places_every_rank_or_is_refused() {
 #[test]
 fn a_damaged_frame_is_refused_or_reads_as_some_frame() {
     let apps = Options::parse("-n 2 -x A=b --abi mpich a b : c".split(' ').map(Into::into)).unwrap().apps;
-    let start = Frame::Start(Launch { apps, slots: vec![Slot { proc: 300, rank: 1, app: 0 }], ..Launch::default() });
+    let start =
+        Frame::Start(Launch { apps, slots: vec![Slot { proc: 300, rank: 1, ..Slot::default() }], ..Launch::default() });
     let (mut random, sound, mut refused) = (Rng::with_seed(3), codec::encode(&start), 0);
     assert_eq!(codec::take(&mut sound.clone()), Ok(Some(start)));
     for _ in 0..10_000 {

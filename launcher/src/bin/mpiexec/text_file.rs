@@ -18,6 +18,13 @@ pub fn read(path: &Path) -> Result<String, String> {
     std::fs::read(path).map(|bytes| decode(&bytes)).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
+/// Parses each line that has more than a comment. A complaint gets the line's number.
+pub fn parse_lines<T>(text: &str, mut parse: impl FnMut(&str) -> Result<T, String>) -> Result<Vec<T>, String> {
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).zip(1..);
+    let filled = lines.filter(|(line, _)| !line.is_empty());
+    filled.map(|(line, number)| parse(line).map_err(|why| format!("line {number}: {why}"))).collect()
+}
+
 /// Splits a line into words as a shell would, up to a comment.
 pub fn words(line: &str) -> Result<Vec<String>, String> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);

@@ -1,8 +1,11 @@
 //! What mpiexec and a proxy say to each other.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use tercet::boot::control::Message;
 
+use super::tunnel::{Traffic, TunnelId};
 use crate::failure::Failure;
 use crate::node::Launch;
 
@@ -20,13 +23,18 @@ pub enum Frame {
         proc: usize,
         stream: usize,
     },
-
-    /// From mpiexec. Each gets a `Started`.
-    Start(Launch),
+    /// Both ways.
+    Tunnel(TunnelId, Traffic),
+    /// From mpiexec, to pass on; from a proxy, which has got it.
     Signal {
         number: i32,
         ranks_only: bool,
     },
+
+    /// From mpiexec. Each gets a `Started`.
+    Start(Launch),
+    /// Another host has failed to start its part of a spawned job.
+    Cancel(BTreeSet<usize>),
     /// For standard input; none at its end. The next waits for `InputTaken`.
     Input(Vec<u8>),
     OutputTaken {
@@ -54,7 +62,9 @@ pub enum Frame {
         stream: usize,
         bytes: Vec<u8>,
     },
-    InputTaken,
+    InputTaken {
+        is_wanted: bool,
+    },
     Note {
         text: String,
         of_other_mpi: bool,

@@ -6,3 +6,4 @@ pub mod frame;
 pub mod proxy;
 pub mod relay;
 pub mod shell;
+pub mod tunnel;

@@ -3,7 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
@@ -18,9 +18,11 @@ use tercet::platform::signals::Signals;
 
 use super::frame::Frame;
 use super::relay::{Loss, Outbox, Relay};
+use super::tunnel::{TunnelId, Tunnels};
 use crate::connections::{ConnectionId, Connections, Heard};
 use crate::failure::Failure;
-use crate::node::{Launch, Node, Slot, Streams};
+use crate::input::InputPipes;
+use crate::node::{Launch, Node, Streams};
 use crate::other_mpi;
 
 /// Output that may be on its way. Past it ranks wait, and control messages still get through.
@@ -32,32 +34,26 @@ enum Event {
     Output((usize, usize)),
     Call(Option<ConnectionId>),
     Decoy,
+    Tunnel(TunnelId),
     Other,
 }
 
 /// The ranks' standard streams.
 struct Pipes {
     outbox: Outbox,
-    input: Option<PipeWriter>,
-    unwritten_input: Vec<u8>,
+    input: InputPipes,
     outputs: BTreeMap<(usize, usize), PipeReader>,
     output_under_way: usize,
 }
 
-fn pipe() -> Result<(PipeReader, PipeWriter), Error> {
-    io::pipe().map_err(|cause| Error::from_os("make a pipe", &cause))
-}
-
 impl Streams for Pipes {
     fn input(&mut self) -> Result<Stdio, Error> {
-        let (reader, writer) = pipe()?;
-        self.input = Some(writer);
-        Ok(reader.into())
+        self.input.open()
     }
 
-    fn output(&mut self, slot: Slot, stream: usize) -> Result<PipeWriter, Error> {
-        let (reader, writer) = pipe()?;
-        self.outputs.insert((slot.proc, stream), reader);
+    fn output(&mut self, proc: usize, stream: usize) -> Result<PipeWriter, Error> {
+        let (reader, writer) = io::pipe().map_err(|cause| Error::from_os("make a pipe", &cause))?;
+        self.outputs.insert((proc, stream), reader);
         Ok(writer)
     }
 
@@ -78,20 +74,6 @@ impl Pipes {
             self.outbox.send(&Frame::StreamClosed { proc, stream });
         }
     }
-
-    fn write_input(&mut self) {
-        while let Some(pipe) =
-            self.input.as_mut().filter(|pipe| !self.unwritten_input.is_empty() && poll::is_writable(pipe))
-        {
-            match pipe.write(&self.unwritten_input[..self.unwritten_input.len().min(libc::PIPE_BUF)]) {
-                Ok(written) => drop(self.unwritten_input.drain(..written)),
-                Err(_) => self.input = None,
-            }
-            if self.unwritten_input.is_empty() {
-                self.outbox.send(&Frame::InputTaken);
-            }
-        }
-    }
 }
 
 pub struct Proxy {
@@ -100,6 +82,7 @@ pub struct Proxy {
     connections: Connections,
     signals: Signals,
     pipes: Pipes,
+    tunnels: Tunnels,
     /// This node's memory for each job.
     segments: BTreeMap<u64, MemoryFile>,
     /// The rank that each connection asked for; it has it once it is welcomed.
@@ -113,13 +96,14 @@ impl Proxy {
         let own = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned();
         let relay = Relay::new(own(&io::stdin())?.into(), own(&io::stdout())?.into());
         let connections = Connections::new()?;
-        let (outbox, (input, unwritten_input, outputs, output_under_way)) = (relay.outbox.clone(), Default::default());
+        let (outbox, (input, outputs, output_under_way)) = (relay.outbox.clone(), Default::default());
         Ok(Self {
-            pipes: Pipes { outbox, input, unwritten_input, outputs, output_under_way },
+            pipes: Pipes { outbox, input, outputs, output_under_way },
             relay,
             node: Node::new(&connections.name)?,
             connections,
-            signals: Signals::catch(&[libc::SIGHUP, libc::SIGINT, libc::SIGTERM])?,
+            signals: Signals::catch(&[libc::SIGHUP, libc::SIGINT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2])?,
+            tunnels: Tunnels::default(),
             segments: BTreeMap::new(),
             claims: BTreeMap::new(),
             joined: BTreeSet::new(),
@@ -144,11 +128,8 @@ impl Proxy {
         outputs.for_each(|(&key, pipe)| poll_set.readable(pipe, Event::Output(key)));
         self.connections.register(&mut poll_set, true, Event::Call);
         self.node.decoy().inspect(|decoy| poll_set.readable(decoy, Event::Decoy));
-        self.pipes
-            .input
-            .iter()
-            .filter(|_| !self.pipes.unwritten_input.is_empty())
-            .for_each(|pipe| poll_set.writable(pipe, Event::Other));
+        self.pipes.input.register(&mut poll_set, || Event::Other);
+        self.tunnels.register(&mut poll_set, Event::Tunnel);
         poll_set.readable(&self.signals, Event::Other);
         self.relay.register(&mut poll_set, || Event::Other);
         let deadline = self.node.next_scan.into_iter().fold(self.relay.deadline(), Instant::min);
@@ -161,20 +142,24 @@ impl Proxy {
                     self.node.drop_decoy();
                     self.fail(other_mpi::called_for_hydra());
                 }
+                Event::Tunnel(id) => {
+                    self.tunnels.serve(id).into_iter().for_each(|it| self.relay.outbox.send(&Frame::Tunnel(id, it)))
+                }
                 Event::Other => {}
             }
         }
         while let Some(signal) = self.signals.take() {
-            if signal.number != libc::SIGCHLD {
-                return Err(Loss::Closed);
+            match signal.number {
+                libc::SIGCHLD => self.report_ended(),
+                // A scheduler signals every process on the node. The ranks need this one while they checkpoint.
+                number => self.relay.outbox.send(&Frame::Signal { number, ranks_only: false }),
             }
-            self.report_ended();
         }
         self.relay.receive()?.into_iter().for_each(|frame| self.obey(frame));
         if let Some(text) = self.node.scan(|proc| self.joined.contains(&proc)) {
             self.relay.outbox.send(&Frame::Note { text, of_other_mpi: true });
         }
-        self.pipes.write_input();
+        self.pipes.input.advance().inspect(|&is_wanted| self.relay.outbox.send(&Frame::InputTaken { is_wanted }));
         self.relay.flush();
         Ok(())
     }
@@ -243,8 +228,11 @@ impl Proxy {
                 self.node
                     .signal_ranks(number, |proc| Some(self.connections.open[&self.connections.of_proc(proc)?].pid));
             }
-            Frame::Input(bytes) if bytes.is_empty() => self.pipes.input = None,
-            Frame::Input(bytes) => self.pipes.unwritten_input = bytes,
+            Frame::Input(bytes) => self.pipes.input.feed(bytes),
+            Frame::Cancel(procs) => self.node.cancel(&procs),
+            Frame::Tunnel(id, traffic) => {
+                self.tunnels.obey(id, traffic).into_iter().for_each(|it| self.relay.outbox.send(&Frame::Tunnel(id, it)))
+            }
             Frame::OutputTaken { bytes } => {
                 self.pipes.output_under_way = self.pipes.output_under_way.saturating_sub(bytes)
             }

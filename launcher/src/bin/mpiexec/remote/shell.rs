@@ -6,7 +6,9 @@ use std::process::Command;
 use tercet::config;
 use tercet_launcher::install::shell_word;
 
+use crate::allocation::variable;
 use crate::hosts::Host;
+use crate::text_file;
 
 /// Followed by TERCET_NODE_TIMEOUT's value, since ssh passes on no variables.
 pub const PROXY_FLAG: &str = "--proxy";
@@ -15,6 +17,8 @@ pub const PROXY_FLAG: &str = "--proxy";
 pub enum Kind {
     Ssh,
     Slurm,
+    Lsf,
+    GridEngine,
     /// Pretends: every host's proxy runs on this one.
     Fork,
 }
@@ -24,6 +28,7 @@ pub struct RemoteShell {
     pub kind: Option<Kind>,
     /// With arguments; takes the place of ssh or srun.
     pub program: Option<String>,
+    pub arguments: String,
 }
 
 impl std::str::FromStr for Kind {
@@ -31,26 +36,37 @@ impl std::str::FromStr for Kind {
 
     fn from_str(name: &str) -> Result<Self, String> {
         match name {
-            "ssh" | "rsh" => Ok(Kind::Ssh),
+            // PBS's own starters pass on no standard input, which the relay needs.
+            "ssh" | "rsh" | "pbs" | "pbsdsh" => Ok(Kind::Ssh),
             "slurm" => Ok(Kind::Slurm),
+            "lsf" | "blaunch" => Ok(Kind::Lsf),
+            "sge" => Ok(Kind::GridEngine),
             "fork" => Ok(Kind::Fork),
-            _ => Err(format!("\"{name}\" is none of ssh, slurm, fork")),
+            _ => Err(format!("\"{name}\" is none of ssh, slurm, lsf, sge, fork")),
         }
     }
 }
 
 impl RemoteShell {
+    fn chosen(&self) -> Option<String> {
+        self.program.clone().or_else(|| Some(config::REMOTE_SHELL.text())).filter(|text| !text.trim().is_empty())
+    }
+
+    /// A batch system's own starter keeps the ranks under its control, and often ssh is forbidden.
+    pub fn kind(&self) -> Kind {
+        let marks = [("SLURM_JOB_ID", Kind::Slurm), ("LSB_JOBID", Kind::Lsf), ("PE_HOSTFILE", Kind::GridEngine)];
+        let found = marks.into_iter().find(|(name, _)| variable(name).is_some() && self.chosen().is_none());
+        self.kind.or(found.map(|(_, kind)| kind)).unwrap_or(Kind::Ssh)
+    }
+
     pub fn command(&self, host: &Host) -> io::Result<Command> {
-        let chosen =
-            self.program.clone().or_else(|| Some(config::REMOTE_SHELL.text())).filter(|text| !text.trim().is_empty());
-        let in_slurm = std::env::var_os("SLURM_JOB_ID").is_some() && chosen.is_none();
-        let kind = self.kind.unwrap_or(if in_slurm { Kind::Slurm } else { Kind::Ssh });
+        let (chosen, kind) = (self.chosen(), self.kind());
         let mpiexec = std::env::current_exe()?;
         let timeout = config::NODE_TIMEOUT.get().to_string();
         let shell = |usual: &str| {
             let mut words = chosen.as_deref().unwrap_or(usual).split_whitespace();
             let mut command = Command::new(words.next().unwrap_or_default());
-            command.args(words);
+            command.args(words).args(text_file::words(&self.arguments).unwrap_or_default());
             command
         };
         let mut command;
@@ -59,6 +75,15 @@ impl RemoteShell {
                 // Nobody could answer a prompt: the standard streams are the relay's.
                 command = shell("ssh -x -T -o BatchMode=yes");
                 command.arg(host.login()).arg(shell_word(&mpiexec.to_string_lossy()));
+            }
+            Kind::Lsf => {
+                command = shell("blaunch");
+                command.arg(&host.name).arg(shell_word(&mpiexec.to_string_lossy()));
+            }
+            Kind::GridEngine => {
+                let folder = variable("SGE_ROOT").zip(variable("ARC")).map(|(root, arc)| format!("{root}/bin/{arc}/"));
+                command = shell(&format!("{}qrsh -inherit -V", folder.unwrap_or_default()));
+                command.arg(&host.name).arg(shell_word(&mpiexec.to_string_lossy()));
             }
             Kind::Slurm => {
                 command = shell("srun");

@@ -133,7 +133,7 @@ impl Supervisor {
         }
         // A shell stops its loop only if its child died of the Ctrl-C.
         if interruption == Some(libc::SIGINT) {
-            signals::unblock_all();
+            signals::block_only(&[]);
             signals::send(std::process::id(), libc::SIGINT);
         }
         let ran_elsewhere = self.saw_other_mpi && self.table.procs.iter().any(|proc| proc.joins == 0);

@@ -1,14 +1,16 @@
 //! The event loop that runs from the first rank's start to the last one's end.
 
 mod ending;
+mod ports;
 mod proxies;
 mod reports;
 mod requests;
+mod spawning;
 mod starting;
 mod state;
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ending::LINGER;
 pub use state::Supervisor;
@@ -35,6 +37,11 @@ impl Supervisor {
             node: Node::new(&connections.name)?,
             remotes: Vec::new(),
             input: None,
+            input_pipes: Default::default(),
+            tunnels: Default::default(),
+            tunnel_ends: Default::default(),
+            directory: Default::default(),
+            last_echo: None,
             table: ProcessTable::default(),
             stalls: Stalls::default(),
             worlds: Vec::new(),
@@ -84,6 +91,8 @@ impl Supervisor {
         // A Ctrl-C has to be seen before the hang-ups that it causes.
         poll_set.readable(&self.signals, Event::Signal);
         self.connections.register(&mut poll_set, self.ending.as_ref().is_none_or(Ending::admits_ranks), Event::Call);
+        self.input_pipes.register(&mut poll_set, || Event::Proxy);
+        self.tunnels.register(&mut poll_set, Event::Tunnel);
         if let Some(decoy) = self.node.decoy().filter(|_| self.ending.is_none()) {
             poll_set.readable(decoy, Event::Decoy);
         }
@@ -96,6 +105,9 @@ impl Supervisor {
                 Event::Call(Some(connection)) => self.listen(connection),
                 Event::Decoy => self.fail(other_mpi::called_for_hydra()),
                 Event::Input => self.forward_input(),
+                Event::Tunnel(id) => {
+                    self.tunnels.serve(id).into_iter().for_each(|traffic| self.route(id, None, traffic))
+                }
                 Event::Proxy => {}
                 Event::Signal => {
                     while let Some(signal) = self.signals.take() {
@@ -105,6 +117,7 @@ impl Supervisor {
             }
         }
         self.hear_proxies();
+        self.input_pipes.advance().inspect(|&is_wanted| self.input_taken(None, is_wanted));
         self.output.advance();
         self.answer_proxies();
     }
@@ -123,6 +136,17 @@ impl Supervisor {
         tell_all(self, libc::SIGCONT);
     }
 
+    /// A scheduler that signals a job's steps reaches the proxies and their ranks, but not the ranks here.
+    fn on_proxys_signal(&mut self, number: i32) {
+        const SAME_SIGNAL: Duration = Duration::from_secs(1);
+        if FATAL_SIGNALS.contains(&number) {
+            self.end(Reason::Signal(Signal { number, from_keyboard: false }));
+        } else if self.last_echo.is_none_or(|time| time.elapsed() > SAME_SIGNAL) {
+            self.last_echo = Some(Instant::now());
+            self.node.signal_ranks(number, |proc| self.table.procs[proc].member);
+        }
+    }
+
     fn on_signal(&mut self, signal: Signal) {
         if signal.number == libc::SIGCHLD {
             while let Some((proc, status)) = self.node.reap() {
@@ -134,6 +158,7 @@ impl Supervisor {
         } else if signal.number == libc::SIGTSTP {
             self.suspend(signal);
         } else {
+            self.last_echo = Some(Instant::now());
             self.node.signal_ranks(signal.number, |proc| self.table.procs[proc].member);
             self.tell_proxies(&Frame::Signal { number: signal.number, ranks_only: true });
         }

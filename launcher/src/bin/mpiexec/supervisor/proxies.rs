@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitStatus;
 use std::time::Instant;
@@ -11,14 +11,14 @@ use tercet::error::Error;
 use tercet::platform::poll::PollSet;
 use tercet::platform::{children, process, signals};
 
-use super::state::{Event, Input, Order, RemoteHost, Supervisor};
-use crate::connections::ConnectionId;
+use super::state::{Event, RemoteHost, Supervisor};
 use crate::failure::Failure;
 use crate::hosts::Host;
 use crate::node::Launch;
 use crate::output::helper_proc;
 use crate::remote::frame::Frame;
 use crate::remote::relay::{Loss, Relay};
+use crate::remote::shell::Kind;
 use crate::routes::{Route, Target};
 
 impl Supervisor {
@@ -32,37 +32,35 @@ impl Supervisor {
         command.stdin(their_input).stdout(their_output).process_group(0);
         command.stderr(self.output.open(helper_proc(self.remotes.len()), complaints)?);
         let program = command.get_program().to_owned();
-        let shell = children::start(command, None, self.node.file_limit()).map_err(|cause| {
+        // A scheduler's warning goes to every process of the job, and would kill ssh. srun copes by itself.
+        let is_srun = self.options.remote_shell.kind() == Kind::Slurm;
+        let blocked = if is_srun { &[][..] } else { &[libc::SIGUSR1, libc::SIGUSR2, libc::SIGTERM] };
+        let shell = children::start(command, None, self.node.file_limit(), blocked).map_err(|cause| {
             Error::from_os(format_args!("run {} to reach {}", program.display(), host.name), &cause)
         })?;
         let relay = Some(Relay::new(OwnedFd::from(input).into(), OwnedFd::from(output).into()));
         let name = host.name.clone();
-        self.remotes.push(RemoteHost { name, shell, relay, orders: VecDeque::new(), unconfirmed_output: 0 });
+        self.remotes.push(RemoteHost { name, shell, relay, starting: VecDeque::new(), unconfirmed_output: 0 });
         Ok(self.remotes.len() - 1)
     }
 
-    pub(super) fn start_remotely(
-        &mut self, host: usize, launch: Launch, spawner: Option<ConnectionId>,
-    ) -> Result<(), Error> {
+    pub(super) fn start_remotely(&mut self, host: usize, world: usize, launch: Launch) -> Result<(), Error> {
+        if self.remotes[host].relay.is_none() {
+            return Err(tercet::error!(Other, "lost the connection to {}", self.remotes[host].name));
+        }
         for slot in &launch.slots {
             let proc = &mut self.table.procs[slot.proc];
+            proc.child = Some(crate::process_table::REMOTE);
             for stream in 0..if launch.merge_output { 1 } else { 2 } {
                 self.output.open_fed(slot.proc, stream, self.options.routes.route(stream, proc))?;
             }
-            if launch.input_rank == Some(slot.rank) {
-                let file =
-                    io::stdin().as_fd().try_clone_to_owned().map_err(|cause| Error::from_os("read input", &cause))?;
-                self.input = Some(Input { file: file.into(), host, is_awaited: true });
-            }
         }
-        let procs: Vec<usize> = launch.slots.iter().map(|slot| slot.proc).collect();
-        procs.iter().for_each(|&proc| self.table.procs[proc].child = Some(crate::process_table::REMOTE));
-        self.remotes[host].orders.push_back(Order { procs, spawner });
+        self.remotes[host].starting.push_back(world);
         self.tell_proxy(host, &Frame::Start(launch));
         Ok(())
     }
 
-    fn tell_proxy(&self, host: usize, frame: &Frame) {
+    pub(super) fn tell_proxy(&self, host: usize, frame: &Frame) {
         self.remotes[host].relay.as_ref().inspect(|relay| relay.outbox.send(frame));
     }
 
@@ -77,9 +75,9 @@ impl Supervisor {
     /// Returns the proxies' next deadline.
     pub(super) fn register_proxies(&self, poll_set: &mut PollSet<Event>) -> Option<Instant> {
         // Reading a terminal from the background would stop mpiexec.
-        if let Some(input) =
-            self.input.as_ref().filter(|input| input.is_awaited && !process::is_in_background(&input.file))
-        {
+        if let Some(input) = self.input.as_ref().filter(|input| {
+            input.readers.values().all(|&has_taken| has_taken) && !process::is_in_background(&input.file)
+        }) {
             poll_set.readable(&input.file, Event::Input);
         }
         let relays = self.remotes.iter().filter_map(|remote| remote.relay.as_ref());
@@ -90,8 +88,21 @@ impl Supervisor {
         let Some(mut input) = self.input.take() else { return };
         let mut piece = [0; 64 << 10];
         let length = input.file.read(&mut piece).unwrap_or(0);
-        self.tell_proxy(input.host, &Frame::Input(piece[..length].into()));
-        self.input = (length > 0).then_some(Input { is_awaited: false, ..input });
+        for (host, has_taken) in &mut input.readers {
+            *has_taken = false;
+            match *host {
+                Some(host) => self.tell_proxy(host, &Frame::Input(piece[..length].into())),
+                None => self.input_pipes.feed(piece[..length].into()),
+            }
+        }
+        self.input = (length > 0).then_some(input);
+    }
+
+    pub(super) fn input_taken(&mut self, host: Option<usize>, is_wanted: bool) {
+        self.input.take_if(|input| {
+            _ = if is_wanted { input.readers.insert(host, true) } else { input.readers.remove(&host) };
+            input.readers.is_empty()
+        });
     }
 
     pub(super) fn hear_proxies(&mut self) {
@@ -132,7 +143,9 @@ impl Supervisor {
                 }
             }
             Frame::StreamClosed { proc, stream } => _ = self.output.feed(proc, stream, None),
-            Frame::InputTaken => self.input.iter_mut().for_each(|input| input.is_awaited = true),
+            Frame::InputTaken { is_wanted } => self.input_taken(Some(host), is_wanted),
+            Frame::Tunnel(id, traffic) => self.route(id, Some(host), traffic),
+            Frame::Signal { number, .. } => self.on_proxys_signal(number),
             Frame::Note { text, of_other_mpi } => {
                 self.saw_other_mpi |= of_other_mpi;
                 self.output.say(&format!("on {name}: {text}"));
@@ -140,18 +153,14 @@ impl Supervisor {
             Frame::Failed(failure) => self.fail(there(failure)),
             Frame::Started(failure) => {
                 let failure = failure.map(there);
-                let Some(order) = self.remotes[host].orders.pop_front() else { return };
-                if failure.is_some() {
-                    self.write_off(&order.procs);
-                }
-                self.confirm(order.spawner, failure);
+                self.remotes[host].starting.pop_front().inspect(|&world| self.confirm(world, failure));
             }
             _ => {}
         }
     }
 
     /// Nothing more will be heard of these ranks.
-    fn write_off(&mut self, procs: &[usize]) {
+    pub(super) fn write_off(&mut self, procs: &[usize]) {
         for &proc in procs {
             self.table.procs[proc].child = None;
             self.connections.of_proc(proc).into_iter().for_each(|connection| self.hang_up(connection));
@@ -173,6 +182,9 @@ impl Supervisor {
                 format!("{name} has not answered for {} s (TERCET_NODE_TIMEOUT)", time.as_secs())
             }
         };
+        for world in std::mem::take(&mut self.remotes[host].starting) {
+            self.confirm(world, Some(Failure { status: 1, message: message.clone() }));
+        }
         if self.table.procs.iter().any(|proc| proc.host == Some(host) && proc.is_living()) {
             self.fail(Failure { status: 1, message });
         }
@@ -192,7 +204,8 @@ impl Supervisor {
             let remote = &self.remotes[host];
             if remote.relay.as_ref().is_some_and(|relay| all || !relay.was_greeted) {
                 if process::lineage(remote.shell).is_some_and(|facts| facts.parent == std::process::id()) {
-                    signals::send(remote.shell, libc::SIGTERM);
+                    let is_srun = self.options.remote_shell.kind() == Kind::Slurm;
+                    signals::send(remote.shell, if is_srun { libc::SIGTERM } else { libc::SIGKILL });
                 }
                 self.abandon(host);
             }

@@ -2,7 +2,6 @@
 
 use std::os::fd::AsFd;
 
-use tercet::boot::MOST_RANKS;
 use tercet::boot::control::{Message, Place};
 use tercet::error::Error;
 use tercet::platform::process;
@@ -34,13 +33,22 @@ impl Supervisor {
                     connection
                         .answer(Message::Welcome(Place { id: run.id, ..Place::default() }), Some(run.segment.as_fd()));
                 }
-                (Heard::Message(Message::Active(active)), Some(proc)) => self.table.set_active(proc, active),
+                (Heard::Message(Message::Active(active)), Some(proc)) => {
+                    self.withdraw_all(proc);
+                    self.table.set_active(proc, active);
+                }
+                (Heard::Message(Message::Advertise(listing, port)), Some(proc)) => {
+                    connection.answer(Message::Noted, None);
+                    self.advertise(proc, listing, port);
+                }
+                (Heard::Message(Message::Find(listing)), Some(proc)) => {
+                    let port = self.find(proc, &listing);
+                    self.connections.open[&id].answer(Message::Found(port), None);
+                }
                 (Heard::Message(Message::Abort { status }), Some(proc)) => self.table.aborted(proc, status),
                 (Heard::Message(Message::Spawn { programs, parent_port, directory }), Some(proc)) => {
                     // A job that is ending starts nothing; the caller waits to be killed.
-                    if programs.iter().map(|program| u64::from(program.count)).sum::<u64>() > MOST_RANKS.into() {
-                        self.confirm(Some(id), Some(format!("a job can have at most {MOST_RANKS} ranks").into()));
-                    } else if self.ending.is_none() {
+                    if self.ending.is_none() {
                         self.spawn(id, proc, programs, parent_port, directory);
                     }
                 }
@@ -74,6 +82,7 @@ impl Supervisor {
     pub(super) fn hang_up(&mut self, id: ConnectionId) {
         let Some(proc) = self.connections.open.remove(&id).and_then(|it| it.proc) else { return };
         self.table.left(proc);
+        self.withdraw_all(proc);
         self.stalls.forget(proc);
         self.update_run(proc, |run, rank| {
             run.ranks_to_leave -= 1;

@@ -1,26 +1,30 @@
-//! Starting the job on the command line, and the jobs that ranks spawn.
+//! Starting a job's ranks on their hosts: all of them, or none.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::Stdio;
 
+use tercet::boot::Nodes;
 use tercet::boot::control::Message;
-use tercet::boot::{Nodes, Program};
 use tercet::error::Error;
 
-use super::state::{Supervisor, World};
-use crate::connections::ConnectionId;
+use super::state::{Input, Supervisor, World};
 use crate::failure::Failure;
+use crate::hosts::Host;
+use crate::input::InputPipes;
 use crate::layout::Layout;
 use crate::node::{Launch, Slot, Streams};
 use crate::options::App;
 use crate::output::Output;
 use crate::process_table::Proc;
+use crate::remote::frame::Frame;
 use crate::routes::Routes;
 
 struct LocalStreams<'a> {
+    /// A job's only reader inherits the input, which may be a terminal.
+    input: Option<&'a mut InputPipes>,
     output: &'a mut Output,
     routes: &'a Routes,
     procs: &'a [Proc],
@@ -28,11 +32,11 @@ struct LocalStreams<'a> {
 
 impl Streams for LocalStreams<'_> {
     fn input(&mut self) -> Result<Stdio, Error> {
-        Ok(Stdio::inherit())
+        self.input.as_mut().map_or_else(|| Ok(Stdio::inherit()), |pipes| pipes.open())
     }
 
-    fn output(&mut self, slot: Slot, stream: usize) -> Result<PipeWriter, Error> {
-        self.output.open(slot.proc, self.routes.route(stream, &self.procs[slot.proc]))
+    fn output(&mut self, proc: usize, stream: usize) -> Result<PipeWriter, Error> {
+        self.output.open(proc, self.routes.route(stream, &self.procs[proc]))
     }
 
     fn note(&mut self, text: String) {
@@ -42,100 +46,98 @@ impl Streams for LocalStreams<'_> {
 
 impl Supervisor {
     pub fn start_job(&mut self, layout: &Layout) {
-        if let Err(failure) = self.try_start_job(layout) {
-            self.fail(failure);
-        }
-    }
-
-    fn try_start_job(&mut self, layout: &Layout) -> Result<(), Failure> {
         let apps = std::mem::take(&mut self.options.apps);
-        let mut whole = self.add_world(apps, None, Nodes::new(&layout.host_of_rank));
-        (whole.input_rank, whole.report_bindings) = (self.options.stdin_rank, self.options.report_bindings);
-        let part = |host: Option<usize>| {
-            let slots = whole.slots.iter().filter(|slot| layout.host_of_rank[slot.rank as usize] == host);
-            Launch { slots: slots.copied().collect(), ..Launch { slots: Vec::new(), ..whole.clone() } }
-        };
-        for (number, host) in layout.remote_hosts.iter().enumerate() {
-            let directory = std::env::current_dir().map_err(|cause| format!("no working directory: {cause}"))?;
-            let launch = Launch { directory: Some(directory.into()), ..part(Some(number)) };
-            launch.slots.iter().for_each(|slot| self.table.procs[slot.proc].place_on(number, &host.name));
-            self.start_proxy(host)?;
-            self.start_remotely(number, launch, None)?;
+        let mut launch = self.add_world(apps, layout, World::default());
+        launch.report_bindings = self.options.report_bindings;
+        for slot in &mut launch.slots {
+            slot.reads_input = self.options.readers.iter().any(|ranks| ranks.contains(&slot.rank));
         }
-        self.start_locally(&part(None))
-    }
-
-    /// Takes the process at the other end of standard input as a job of one rank, which will spawn others.
-    pub fn adopt_spawner(&mut self) -> io::Result<()> {
-        let id = self.connections.add(io::stdin().as_fd().try_clone_to_owned()?.into())?;
-        let connection = id.and_then(|id| self.connections.open.get_mut(&id)).ok_or(io::ErrorKind::PermissionDenied)?;
-        connection.proc = Some(0);
-        self.table.procs.push(Proc::default());
-        self.table.worlds.push(0..1);
-        self.table.joined(0, connection.pid);
-        self.worlds.push(World::default());
-        self.node.guests = 1;
-        Ok(())
-    }
-
-    /// Starts the programs on the host of the rank that asks, unbound, and answers it.
-    pub(super) fn spawn(
-        &mut self, connection: ConnectionId, proc: usize, programs: Vec<Program>, port: String, directory: OsString,
-    ) {
-        let apps = programs.into_iter().map(|program| App { program, ..App::default() });
-        let mut launch = self.add_world(apps.collect(), Some(port), Nodes::default());
-        launch.directory = Some(directory);
-        launch.placement.push(("--bind-to".into(), "none".into()));
-        let failure = match self.table.procs[proc].host {
-            None => self.start_locally(&launch).err(),
-            Some(host) => {
-                let name = self.table.procs[proc].host_name.clone();
-                launch.slots.iter().for_each(|slot| self.table.procs[slot.proc].place_on(host, &name));
-                let Err(error) = self.start_remotely(host, launch, Some(connection)) else { return };
-                Some(error.into())
-            }
-        };
-        self.confirm(Some(connection), failure);
-    }
-
-    /// A launch has started or failed to.
-    pub(super) fn confirm(&mut self, spawner: Option<ConnectionId>, failure: Option<Failure>) {
-        match spawner {
-            None => failure.into_iter().for_each(|failure| self.fail(failure)),
-            Some(connection) => {
-                let answer = Message::Spawned { failure: failure.map(|failure| failure.message) };
-                self.connections.open.get(&connection).inspect(|it| it.answer(answer, None));
-            }
-        }
+        self.start_world(launch, layout, None);
     }
 
     /// Enters the ranks of a job in the table, and makes a launch of them all.
-    fn add_world(&mut self, mut apps: Vec<App>, parent_port: Option<String>, nodes: Nodes) -> Launch {
-        let (world, first, mut slots) = (self.worlds.len(), self.table.procs.len(), Vec::new());
+    pub(super) fn add_world(&mut self, mut apps: Vec<App>, layout: &Layout, world: World) -> Launch {
+        let (first, mut slots) = (self.table.procs.len(), Vec::new());
         for (number, app) in apps.iter_mut().enumerate() {
             app.program.env = self.options.environment_of(app);
             let name = Path::new(&app.program.path).file_name().unwrap_or_default().to_string_lossy();
             for _ in 0..app.program.count {
-                let slot = Slot { proc: self.table.procs.len(), rank: slots.len() as u32, app: number };
-                self.table.procs.push(Proc::new(world, slot.rank, number as u32, name.clone().into_owned()));
-                slots.push(slot);
+                let (rank, cores) = (slots.len() as u32, layout.cores_of_rank.get(slots.len()).cloned().flatten());
+                slots.push(Slot { proc: self.table.procs.len(), rank, app: number, cores, reads_input: false });
+                self.table.procs.push(Proc::new(self.worlds.len(), rank, number as u32, name.clone().into_owned()));
             }
         }
         let size = slots.len() as u32;
         let universe_size =
             self.options.universe_size.unwrap_or_else(|| tercet::platform::cpus::allowed(0).len() as u32).max(size);
         self.table.worlds.push(first..self.table.procs.len());
-        self.worlds.push(World { parent_port, nodes, universe_size, ..World::default() });
+        let (nodes, unconfirmed) = (Nodes::new(&layout.host_of_rank), layout.hosts.len());
+        self.worlds.push(World { nodes, universe_size, unconfirmed, ..world });
         let (placement, merge_output) = (self.options.placement.clone(), self.options.routes.merge);
-        Launch { apps, slots, size, universe_size, placement, merge_output, ..Launch::default() }
+        let interfaces = self.options.interfaces.clone();
+        Launch { apps, slots, size, universe_size, placement, interfaces, merge_output, ..Launch::default() }
     }
 
-    fn start_locally(&mut self, launch: &Launch) -> Result<(), Failure> {
-        if !launch.slots.is_empty() {
-            let (output, routes, procs) = (&mut self.output, &self.options.routes, &self.table.procs);
-            self.node.start(launch, &mut LocalStreams { output, routes, procs })?;
-            self.node.children().for_each(|(pid, proc)| self.table.procs[proc].child = Some(pid));
+    /// Starts the newest world, which the rank `parent` has spawned.
+    pub(super) fn start_world(&mut self, mut whole: Launch, layout: &Layout, parent: Option<usize>) {
+        let world = self.worlds.len() - 1;
+        let is_input_shared = whole.slots.iter().filter(|slot| slot.reads_input).count() > 1;
+        let mut parts: Vec<_> = layout.hosts.iter().map(|host| (host, Vec::new())).collect();
+        whole.slots.drain(..).for_each(|slot| parts[layout.host_of_rank[slot.rank as usize]].1.push(slot));
+        // Logins take longer than forks, so they begin first.
+        parts.sort_by_key(|(host, _)| host.is_here);
+        let start = |(host, slots)| self.start_part(host, Launch { slots, ..whole.clone() }, parent, is_input_shared);
+        if let Err(failure) = parts.into_iter().try_for_each(start) {
+            self.confirm(world, Some(failure));
         }
+    }
+
+    fn start_part(
+        &mut self, host: &Host, mut launch: Launch, parent: Option<usize>, is_input_shared: bool,
+    ) -> Result<(), Failure> {
+        let (world, first) = (self.worlds.len() - 1, &launch.slots[0]);
+        let known = self.remotes.iter().position(|it| it.relay.is_some() && it.name.eq_ignore_ascii_case(&host.name));
+        let number = (!host.is_here).then(|| known.map_or_else(|| self.start_proxy(host), Ok)).transpose()?;
+        if let Some(number) = number {
+            launch.slots.iter().for_each(|slot| self.table.procs[slot.proc].place_on(number, &host.name));
+        }
+        if let (0, Some(parent), Some(port)) = (first.rank, parent, self.worlds[world].parent_port.clone()) {
+            self.open_tunnel(first.proc, parent, &port);
+        }
+        if launch.slots.iter().any(|slot| slot.reads_input) && (is_input_shared || number.is_some()) {
+            let file =
+                io::stdin().as_fd().try_clone_to_owned().map_err(|cause| Error::from_os("read input", &cause))?;
+            self.input.get_or_insert(Input { file: file.into(), readers: [].into() }).readers.insert(number, true);
+        }
+        if let Some(number) = number {
+            let here = || std::env::current_dir().map_err(|cause| format!("no working directory: {cause}"));
+            launch.directory = Some(launch.directory.take().map_or_else(|| here().map(Into::into), Ok)?);
+            return Ok(self.start_remotely(number, world, launch)?);
+        }
+        let (input, output) = (is_input_shared.then_some(&mut self.input_pipes), &mut self.output);
+        let (routes, procs) = (&self.options.routes, &self.table.procs);
+        self.node.start(&launch, &mut LocalStreams { input, output, routes, procs })?;
+        self.node.children().for_each(|(pid, proc)| self.table.procs[proc].child = Some(pid));
+        self.confirm(world, None);
         Ok(())
+    }
+
+    /// A host has started its part of a world, or failed to.
+    pub(super) fn confirm(&mut self, world: usize, failure: Option<Failure>) {
+        let procs = self.table.worlds[world].clone();
+        if failure.is_some() {
+            procs.clone().for_each(|proc| self.table.procs[proc].is_cancelled = true);
+            self.node.cancel(&BTreeSet::from_iter(procs.clone()));
+            self.tell_proxies(&Frame::Cancel(procs.clone().collect()));
+            self.write_off(&Vec::from_iter(procs));
+        }
+        let World { unconfirmed, spawner, parent_port, .. } = &mut self.worlds[world];
+        *unconfirmed = unconfirmed.saturating_sub(1);
+        if parent_port.is_none() {
+            failure.into_iter().for_each(|failure| self.fail(failure));
+        } else if let Some(spawner) = spawner.take_if(|_| *unconfirmed == 0 || failure.is_some()) {
+            let answer = Message::Spawned { failure: failure.map(|failure| failure.message) };
+            self.connections.open.get(&spawner).inspect(|it| it.answer(answer, None));
+        }
     }
 }

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::time::Instant;
 
-use tercet::boot::Nodes;
+use tercet::boot::{Listing, Nodes};
 use tercet::platform::memory_file::MemoryFile;
 use tercet::platform::signals::{Signal, Signals};
 
 use crate::connections::{ConnectionId, Connections};
 use crate::failure::Failure;
+use crate::input::InputPipes;
 use crate::node::Node;
 use crate::options::Options;
 use crate::output::{self, Output};
 use crate::process_table::ProcessTable;
 use crate::remote::relay::Relay;
+use crate::remote::tunnel::{TunnelId, Tunnels};
 use crate::stalls::Stalls;
 
 pub enum Event {
@@ -24,6 +26,7 @@ pub enum Event {
     Signal,
     Proxy,
     Input,
+    Tunnel(TunnelId),
 }
 
 pub struct Supervisor {
@@ -31,6 +34,14 @@ pub struct Supervisor {
     pub node: Node,
     pub remotes: Vec<RemoteHost>,
     pub input: Option<Input>,
+    pub input_pipes: InputPipes,
+    pub tunnels: Tunnels,
+    /// The hosts at the two ends of each; `None` is this one.
+    pub tunnel_ends: BTreeMap<TunnelId, [Option<usize>; 2]>,
+    /// Ports and service names, each with the rank that has advertised it, and its port.
+    pub directory: BTreeMap<Listing, (usize, String)>,
+    /// When the ranks here last got a signal that a proxy had reported.
+    pub last_echo: Option<Instant>,
     pub table: ProcessTable,
     pub stalls: Stalls,
     pub worlds: Vec<World>,
@@ -59,12 +70,9 @@ pub struct World {
     pub nodes: Nodes,
     pub universe_size: u32,
     pub runs: BTreeMap<usize, Run>,
-}
-
-/// A launch that a proxy has yet to confirm, and the rank that waits for it, if it was spawned.
-pub struct Order {
-    pub procs: Vec<usize>,
+    /// The rank that waits for it to start, and how many hosts have yet to confirm that.
     pub spawner: Option<ConnectionId>,
+    pub unconfirmed: usize,
 }
 
 pub struct RemoteHost {
@@ -73,15 +81,16 @@ pub struct RemoteHost {
     pub shell: u32,
     /// Gone once the proxy is.
     pub relay: Option<Relay>,
-    pub orders: VecDeque<Order>,
+    /// The worlds whose launches the proxy has yet to confirm.
+    pub starting: VecDeque<usize>,
     pub unconfirmed_output: usize,
 }
 
-/// Standard input on its way to a rank on another host.
+/// Standard input on its way to ranks that cannot simply inherit it.
 pub struct Input {
     pub file: File,
-    pub host: usize,
-    pub is_awaited: bool,
+    /// The hosts that read it, and whether each has taken the last piece. `None` is this one.
+    pub readers: BTreeMap<Option<usize>, bool>,
 }
 
 pub enum Reason {
