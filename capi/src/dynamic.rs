@@ -21,6 +21,14 @@ fn read_program(command: In<c_char>, argv: Out<Out<c_char>>, maxprocs: c_int, in
     dynamic::program(os_text("command", command)?, arguments, maxprocs, &read_info(info)?)
 }
 
+/// Makes a communicator that may reach another job.
+fn meet(
+    mpi: &Engine, argument: &str, new: Out<MPI_Comm>, making: impl Future<Output = Result<Communicator>>,
+) -> Result<()> {
+    mpi.job.mark_disconnected(false);
+    construct(mpi, argument, new, making)
+}
+
 /// Only the root reads `programs`, so only the root knows how many error codes a failure needs.
 fn spawn(
     call: &str, programs: impl FnOnce() -> Result<Vec<Program>>, root: c_int, comm: MPI_Comm, intercomm: Out<MPI_Comm>,
@@ -28,7 +36,7 @@ fn spawn(
 ) -> c_int {
     on(call, comm, |mpi, comm| {
         let mut processes = 0;
-        let outcome = construct(mpi, "intercomm", intercomm, async {
+        let outcome = meet(mpi, "intercomm", intercomm, async {
             let count = |programs: &Vec<Program>| processes = programs.iter().map(|program| program.count).sum();
             let children = comm.spawn(root, &mpi.job, || programs().inspect(count)).await?;
             processes = children.require_inter()?.size();
@@ -113,7 +121,7 @@ pub extern "C-unwind" fn PMPI_Comm_accept(
 ) -> c_int {
     on("MPI_Comm_accept", comm, |mpi, comm| {
         let name = || read_info(info).and_then(|_| Ok(port_name.text("port_name")?.into()));
-        construct(mpi, "newcomm", newcomm, comm.accept(root, &mpi.ports, name))
+        meet(mpi, "newcomm", newcomm, comm.accept(root, &mpi.ports, name))
     })
 }
 
@@ -127,18 +135,20 @@ pub extern "C-unwind" fn PMPI_Comm_connect(
             mpi.job.find_port(Listing::Port(name.clone()));
             Ok((name, info))
         };
-        construct(mpi, "newcomm", newcomm, comm.connect(root, port))
+        meet(mpi, "newcomm", newcomm, comm.connect(root, port))
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_join(fd: c_int, intercomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Comm_join", MPI_COMM_SELF, |mpi, own| construct(mpi, "intercomm", intercomm, own.join(fd)))
+    on("MPI_Comm_join", MPI_COMM_SELF, |mpi, own| meet(mpi, "intercomm", intercomm, own.join(fd)))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_disconnect(comm: Out<MPI_Comm>) -> c_int {
-    release("MPI_Comm_disconnect", comm, Communicator::disconnect)
+    let code = release("MPI_Comm_disconnect", comm, Communicator::disconnect);
+    lifecycle::running().filter(|mpi| mpi.job.parent_port().is_some()).inspect(|mpi| mpi.note_disconnection());
+    code
 }
 
 #[unsafe(no_mangle)]

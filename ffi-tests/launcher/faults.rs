@@ -103,3 +103,10 @@ fn a_rank_that_cannot_start_ends_the_job_under_other_launchers() {
         assert!(![0, 124].contains(&outcome.status) && outcome.errors.contains("1: MPI cannot start"), "{outcome:?}");
     }
 }
+
+#[test]
+fn a_parent_outlives_a_spawned_job_that_has_disconnected() {
+    let outcome = Rig::with_rank().run("mpiexec ./rank spawn abort-alone 2");
+    outcome.failed(3, "rank 2 of spawned job 2 (rank) aborted the job with status 3; that job had disconnected");
+    assert_eq!(outcome.out, "0 of 1 on Tercet\n");
+}

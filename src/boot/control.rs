@@ -69,6 +69,8 @@ pub enum Message {
     /// A living process has the rank, so the caller is one of its children.
     Taken,
     Active(bool),
+    /// Whether the process shares no communicator, window or file with another job.
+    Disconnected(bool),
     Abort {
         status: u8,
     },

@@ -187,6 +187,11 @@ impl Job {
         self.mpiexec.get()?.find(listing)
     }
 
+    /// The failure of a spawned job whose ranks are all disconnected from other jobs ends no other.
+    pub fn mark_disconnected(&self, is_disconnected: bool) {
+        self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Disconnected(is_disconnected)));
+    }
+
     /// The port of the job that spawned this one.
     pub fn parent_port(&self) -> Option<&str> {
         self.place.parent_port.as_deref()

@@ -9,6 +9,7 @@ use std::sync::Arc;
 pub use objects::{Objects, Origin, Scoped, TrackedMessage, TrackedRequest};
 
 use crate::boot::Job;
+use crate::coll::Team;
 use crate::comm::Communicator;
 use crate::comm::dynamic::{Names, Ports};
 use crate::error::Result;
@@ -73,6 +74,21 @@ impl Engine {
             *self.parent.lock() = Some((self.objects.communicators.insert(Shared::new(parent))?, context));
         }
         Ok(())
+    }
+
+    /// Tells the launcher whether any object still reaches another job.
+    pub fn note_disconnection(&self) {
+        let (objects, world) = (&self.objects, self.world.group());
+        let is_within_job = |team: &Team| {
+            [team, team.local()]
+                .iter()
+                .all(|team| team.channel().addressed().iter().all(|peer| world.rank_of(peer).is_some()))
+        };
+        self.job.mark_disconnected(
+            objects.communicators.values().iter().all(|comm| is_within_job(comm.team()))
+                && objects.windows.values().iter().all(|window| is_within_job(window.team()))
+                && objects.files.values().iter().all(|file| is_within_job(file.team())),
+        );
     }
 
     /// The communicator that [`Engine::meet_parent`] made, until it is freed.

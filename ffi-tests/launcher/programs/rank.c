@@ -70,6 +70,11 @@ int main(int argc, char **argv) {
     if (is("spawn")) spawn(argv[0], argc > 2 ? argv[2] : "child");
     MPI_Comm_get_parent(&parent);
     if (parent != MPI_COMM_NULL) meet(parent, 1);
+    if (is("abort-alone")) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 2) usleep(100000), MPI_Abort(MPI_COMM_WORLD, 3);
+    }
+    if (is("spawn") && argc > 3) sleep(atoi(argv[3]));
 
     MPI_Allreduce(&one, &ranks, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Get_library_version(library, &length);

@@ -219,6 +219,14 @@ impl Node {
         self.children().for_each(|(child, proc)| signals::send(member(proc).unwrap_or(child), number));
     }
 
+    /// Kills these ranks: the processes that `member` names, and their wrappers.
+    pub fn kill(&self, procs: std::ops::Range<usize>, member: impl Fn(usize) -> Option<u32>) {
+        let doomed = self.children().filter(|(_, proc)| procs.contains(proc));
+        doomed
+            .flat_map(|(child, proc)| member(proc).into_iter().chain([child]))
+            .for_each(|pid| signals::send(pid, libc::SIGKILL));
+    }
+
     pub fn ensure_watchdog(&mut self) {
         if self.watchdog.is_none() {
             self.watchdog = self.tree.start_watchdog().ok();

@@ -29,7 +29,9 @@ pub struct Proc {
     pub joins: usize,
     pub starts: usize,
     pub active: bool,
-    /// Its spawn has failed elsewhere, so its end is no fault.
+    /// It shares nothing with another job any more.
+    pub is_disconnected: bool,
+    /// mpiexec has given up its world alone, so its end is no fault.
     pub is_cancelled: bool,
 }
 
@@ -87,12 +89,18 @@ pub struct ProcessTable {
     furthest: BTreeMap<usize, (usize, usize)>,
     /// The first one; later ones are its consequences.
     pub fault: Option<Fault>,
+    /// The ranks and verdict of each spawned job that has failed by itself, and has yet to be ended.
+    pub isolated: Vec<(Range<usize>, (u8, String))>,
 }
 
 impl ProcessTable {
     fn blame(&mut self, proc: usize, cause: Cause) {
-        if !self.procs[proc].is_cancelled {
-            self.fault.get_or_insert(Fault { proc, cause });
+        if self.procs[proc].is_cancelled || self.fault.is_some() {
+            return;
+        }
+        self.fault = Some(Fault { proc, cause });
+        if let Some(isolated) = self.isolate_fault() {
+            self.isolated.push(isolated);
         }
     }
 
@@ -149,13 +157,29 @@ impl ProcessTable {
         fault.inspect(|&(proc, cause)| self.blame(proc, cause));
     }
 
+    /// Clears a fault that concerns only a spawned job, since that has disconnected. Returns its ranks and verdict.
+    fn isolate_fault(&mut self) -> Option<(Range<usize>, (u8, String))> {
+        let world = self.procs[self.fault?.proc].world;
+        let procs = self.worlds[world].clone();
+        let is_alone = world > 0 && self.procs[procs.clone()].iter().all(|proc| proc.is_disconnected);
+        let verdict = self.verdict().filter(|_| is_alone)?;
+        self.procs[procs.clone()].iter_mut().for_each(|proc| proc.is_cancelled = true);
+        self.fault = None;
+        Some((procs, verdict))
+    }
+
     pub fn has_living(&self) -> bool {
         self.procs.iter().any(Proc::is_living)
     }
 
     /// The fault, or else the lowest rank that finalized and then exited with a failure status.
     pub fn verdict(&self) -> Option<(u8, String)> {
-        let failed = || self.procs.iter().position(Proc::has_failed).map(|proc| Fault { proc, cause: Cause::Failed });
+        let failed = || {
+            self.procs
+                .iter()
+                .position(|proc| proc.has_failed() && !proc.is_cancelled)
+                .map(|proc| Fault { proc, cause: Cause::Failed })
+        };
         let Fault { proc, cause } = self.fault.or_else(failed)?;
         let (proc, status) = (&self.procs[proc], self.procs[proc].status());
         let ending = if proc.ended.is_some() { format!("exited with status {status}") } else { "ended".into() };

@@ -35,6 +35,8 @@ pub enum Frame {
     Start(Launch),
     /// Another host has failed to start its part of a spawned job.
     Cancel(BTreeSet<usize>),
+    /// A spawned job has failed by itself.
+    Kill(std::ops::Range<usize>),
     /// For standard input; none at its end. The next waits for `InputTaken`.
     Input(Vec<u8>),
     OutputTaken {

@@ -213,6 +213,10 @@ impl Proxy {
         }
     }
 
+    fn member(&self, proc: usize) -> Option<u32> {
+        Some(self.connections.open[&self.connections.of_proc(proc)?].pid)
+    }
+
     fn obey(&mut self, frame: Frame) {
         match frame {
             Frame::Start(launch) => self.start(launch),
@@ -224,10 +228,8 @@ impl Proxy {
                 self.relay.is_suspended = number == libc::SIGSTOP;
                 self.node.signal_all(number);
             }
-            Frame::Signal { number, .. } => {
-                self.node
-                    .signal_ranks(number, |proc| Some(self.connections.open[&self.connections.of_proc(proc)?].pid));
-            }
+            Frame::Signal { number, .. } => self.node.signal_ranks(number, |proc| self.member(proc)),
+            Frame::Kill(procs) => self.node.kill(procs, |proc| self.member(proc)),
             Frame::Input(bytes) => self.pipes.input.feed(bytes),
             Frame::Cancel(procs) => self.node.cancel(&procs),
             Frame::Tunnel(id, traffic) => {

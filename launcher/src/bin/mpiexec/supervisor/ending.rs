@@ -50,6 +50,15 @@ impl Supervisor {
         }
     }
 
+    pub(super) fn end_isolated_worlds(&mut self) {
+        for (procs, (status, message)) in std::mem::take(&mut self.table.isolated) {
+            self.output.say(&format!("{message}; that job had disconnected, so the others go on"));
+            self.isolated_status.get_or_insert(status);
+            self.node.kill(procs.clone(), |proc| self.table.procs[proc].member);
+            self.tell_proxies(&Frame::Kill(procs));
+        }
+    }
+
     /// The exit status and what to say.
     fn verdict(&self) -> Option<(u8, String)> {
         match self.ending.as_ref().map(|ending| &ending.reason) {
@@ -138,6 +147,6 @@ impl Supervisor {
         }
         let ran_elsewhere = self.saw_other_mpi && self.table.procs.iter().any(|proc| proc.joins == 0);
         let is_incomplete = self.output.failure().is_some() || !self.output.is_written();
-        verdict.map_or((ran_elsewhere || is_incomplete).into(), |(status, _)| status)
+        verdict.map_or(self.isolated_status.unwrap_or((ran_elsewhere || is_incomplete).into()), |(status, _)| status)
     }
 }

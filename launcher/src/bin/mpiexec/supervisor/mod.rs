@@ -42,6 +42,7 @@ impl Supervisor {
             tunnel_ends: Default::default(),
             directory: Default::default(),
             last_echo: None,
+            isolated_status: None,
             table: ProcessTable::default(),
             stalls: Stalls::default(),
             worlds: Vec::new(),
@@ -117,6 +118,7 @@ impl Supervisor {
             }
         }
         self.hear_proxies();
+        self.end_isolated_worlds();
         self.input_pipes.advance().inspect(|&is_wanted| self.input_taken(None, is_wanted));
         self.output.advance();
         self.answer_proxies();

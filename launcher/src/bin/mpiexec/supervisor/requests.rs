@@ -45,6 +45,7 @@ impl Supervisor {
                     let port = self.find(proc, &listing);
                     self.connections.open[&id].answer(Message::Found(port), None);
                 }
+                (Heard::Message(Message::Disconnected(is)), Some(proc)) => self.table.procs[proc].is_disconnected = is,
                 (Heard::Message(Message::Abort { status }), Some(proc)) => self.table.aborted(proc, status),
                 (Heard::Message(Message::Spawn { programs, parent_port, directory }), Some(proc)) => {
                     // A job that is ending starts nothing; the caller waits to be killed.

@@ -50,6 +50,8 @@ pub struct Supervisor {
     pub signals: Signals,
     pub began: Instant,
     pub saw_other_mpi: bool,
+    /// Of the first spawned job that failed by itself.
+    pub isolated_status: Option<u8>,
     pub ending: Option<Ending>,
 }
 
