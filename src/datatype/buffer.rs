@@ -2,6 +2,7 @@
 
 use std::alloc;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 
 use super::compile::Ingredient;
@@ -108,6 +109,14 @@ impl Buffer {
     #[inline]
     pub fn layout(&self) -> Layout {
         self.datatype.layout(self.count)
+    }
+
+    /// The offsets from [`Buffer::address`] that enclose the data, if there is any and they do not overflow.
+    #[inline(always)]
+    pub fn span(&self) -> Range<isize> {
+        let shape = self.datatype.shape();
+        let last = (self.count as isize - 1).wrapping_mul(shape.extent);
+        shape.true_lower.wrapping_add(last.min(0))..shape.true_upper.wrapping_add(last.max(0))
     }
 
     /// A range of whole elements.

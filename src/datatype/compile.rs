@@ -1,7 +1,8 @@
 //! From a constructor's arguments to the type's shape and layout.
 
 use super::Predefined;
-use super::layout::{Joiner, Layout};
+use super::join::{self, Joiner};
+use super::layout::Layout;
 use super::recipe::{Constructor, Distributed, Distribution, Lengths, Order, Slice, Unit};
 use super::shape::Shape;
 use crate::error::Result;
@@ -66,16 +67,70 @@ impl Map {
         fits(self.shape.resize(lower, extent))
     }
 
-    fn block(of: &impl Ingredient, length: usize, displacement: isize) -> Result<Self> {
-        let mut map = Self::empty();
-        map.take_on(of).repeat(length, of.shape().extent)?.shift(displacement)?;
-        Ok(map)
+    /// Puts `length` of a type after the blocks before. The caller has seen to it that their sizes do not overflow.
+    #[inline(always)]
+    fn push_block(joiner: &mut Joiner, of: &impl Ingredient, length: usize, displacement: isize) -> Result<()> {
+        let shape = of.shape();
+        if length <= shape.contiguous_up_to {
+            return joiner.push_run(displacement.wrapping_add(shape.true_lower), length * shape.size);
+        }
+        let mut layout = of.element_layout();
+        layout.repeat(length, shape.extent);
+        layout.shift(displacement);
+        joiner.push(layout)
     }
 
-    fn joined(parts: impl Iterator<Item = Result<Self>>) -> Result<Self> {
+    /// Makes an empty map that of blocks of one length. Their `displacements` count in `scale` bytes.
+    fn place_even(&mut self, of: &impl Ingredient, length: usize, displacements: &[isize], scale: isize) -> Result<()> {
+        let Some(&first) = displacements.first() else { return Ok(()) };
+        self.take_on(of).repeat(length, of.shape().extent)?;
+        let (mut offsets, mut least, mut most) = (Vec::new(), first, first);
+        join::reserve(&mut offsets, displacements.len())?;
+        offsets.extend(displacements.iter().map(|&displacement| {
+            (least, most) = (least.min(displacement), most.max(displacement));
+            displacement.wrapping_mul(scale)
+        }));
+        let (least, most) = (fits(least.checked_mul(scale))?, fits(most.checked_mul(scale))?);
+        fits(self.shape.spread(offsets.len(), least.min(most), least.max(most)))?;
+        self.layout = join::copies(std::mem::take(&mut self.layout), offsets)?;
+        Ok(())
+    }
+
+    /// The same for blocks of any lengths.
+    fn place(&mut self, of: &impl Ingredient, lengths: &[usize], displacements: &[isize], scale: isize) -> Result<()> {
+        let blocks = || lengths.iter().zip(displacements).filter(|&(&length, _)| length > 0);
+        let (mut count, mut least, mut most, extent) = (0usize, isize::MAX, isize::MIN, of.shape().extent);
+        for (&length, displacement) in blocks() {
+            let first = fits(displacement.checked_mul(scale))?;
+            let last = fits(first.checked_add(times(length - 1, extent)?))?;
+            (least, most) = (least.min(first).min(last), most.max(first).max(last));
+            count = fits(count.checked_add(length))?;
+        }
+        self.shape = *of.shape();
+        fits(self.shape.spread(count, least, most))?;
+        let mut joiner = Joiner::with_capacity(lengths.len())?;
+        blocks()
+            .try_for_each(|(&length, displacement)| Self::push_block(&mut joiner, of, length, displacement * scale))?;
+        self.layout = joiner.finish();
+        Ok(())
+    }
+
+    /// The same for blocks of any types.
+    fn place_fields(&mut self, of: &[impl Ingredient], lengths: &[usize], displacements: &[isize]) -> Result<()> {
+        let mut joiner = Joiner::with_capacity(of.len())?;
+        for ((of, &length), &displacement) in of.iter().zip(lengths).zip(displacements) {
+            let mut field = *of.shape();
+            fits(field.repeat(length, field.extent).and_then(|()| field.shift(displacement)))?;
+            fits(self.shape.append(&field))?;
+            Self::push_block(&mut joiner, of, length, displacement)?;
+        }
+        self.layout = joiner.finish();
+        Ok(())
+    }
+
+    fn joined(parts: [Self; 2]) -> Result<Self> {
         let (mut shape, mut joiner) = (Shape::EMPTY, Joiner::default());
         for part in parts {
-            let part = part?;
             fits(shape.append(&part.shape))?;
             joiner.push(part.layout)?;
         }
@@ -113,7 +168,7 @@ impl Map {
             let step = times(cycle.min(size), stride)?;
             body.repeat(block.min(size), stride)?.repeat(whole_blocks, step)?;
             tail.repeat(rest, stride)?.shift(times(whole_blocks, step)?)?;
-            *self = Self::joined([Ok(body), Ok(tail)].into_iter())?;
+            *self = Self::joined([body, tail])?;
             self.shift(times(first, stride)?)?;
             stride = times(size, stride)?;
         }
@@ -167,18 +222,18 @@ pub(super) fn compile<T: Ingredient>(recipe: &Constructor<T>, map: &mut Map) -> 
             map.take_on(of).repeat(*length, of.shape().extent)?.repeat(*count, in_bytes(*stride, *unit, of)?)?;
         }
         Constructor::Indexed { lengths, displacements, unit, of } => {
-            *map = Map::joined(displacements.iter().enumerate().map(|(index, &displacement)| {
-                let length = match lengths {
-                    Lengths::Same(length) => *length,
-                    Lengths::Each(lengths) => lengths[index],
-                };
-                Map::block(of, length, in_bytes(displacement, *unit, of)?)
-            }))?;
+            let scale = in_bytes(1, *unit, of)?;
+            match lengths {
+                Lengths::Same(length) => map.place_even(of, *length, displacements, scale)?,
+                Lengths::Each(all) => match all.first() {
+                    Some(first) if all.iter().all(|length| length == first) => {
+                        map.place_even(of, *first, displacements, scale)?
+                    }
+                    _ => map.place(of, all, displacements, scale)?,
+                },
+            }
         }
-        Constructor::Struct { lengths, displacements, of } => {
-            let fields = of.iter().zip(lengths).zip(displacements);
-            *map = Map::joined(fields.map(|((of, &length), &displacement)| Map::block(of, length, displacement)))?;
-        }
+        Constructor::Struct { lengths, displacements, of } => map.place_fields(of, lengths, displacements)?,
         Constructor::Subarray { dimensions, order, of } => {
             map.take_on(of).select_slice(dimensions, *order, of.shape().extent)?;
         }

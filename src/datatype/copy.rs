@@ -1,9 +1,11 @@
 //! The loops that pack and unpack, with short runs moved by a few instructions instead of a call.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::ptr;
 
-use super::layout::{Layout, Strip, Visitor};
+use smallvec::SmallVec;
+
+use super::layout::{Layout, Record, Strip, Visitor};
 
 /// Moves `bytes`, which lie between `N` and `2 * N`, as two blocks that may overlap.
 #[inline(always)]
@@ -45,39 +47,78 @@ struct Mover<const PACK: bool> {
     packed: *mut u8,
 }
 
+/// Records of at most so many runs are moved a field at a time, so that the way to copy is chosen once for many runs.
+const MOST_FIELDS: usize = 16;
+/// How many records are moved so together: few enough to stay in the cache from one field to the next.
+const TILE: usize = 32;
+/// Records further apart than this may all fall into a few sets of the cache.
+const LONGEST_STRIDE: usize = 1024;
+
 impl<const PACK: bool> Mover<PACK> {
+    /// Moves a run of `bytes` at each of `offsets` from `base`. On the packed side they lie `step` apart.
     #[inline(always)]
-    fn each_run(&mut self, strip: Strip, copy: impl Fn(*const u8, *mut u8)) {
-        let (mut scattered, mut packed) = (self.scattered.wrapping_offset(strip.offset), self.packed);
-        for _ in 0..strip.count {
-            if PACK {
-                copy(scattered, packed)
-            } else {
-                copy(packed, scattered)
-            }
-            scattered = scattered.wrapping_offset(strip.stride);
-            packed = packed.wrapping_add(strip.bytes);
+    fn move_runs(&self, base: isize, offsets: impl Iterator<Item = isize>, bytes: usize, step: usize) {
+        let (base, mut packed) = (self.scattered.wrapping_offset(base), self.packed);
+        // SAFETY: the walk gives only runs of the layout, and as many bytes as the packed side has.
+        unsafe {
+            by_run_length!(bytes, |copy| offsets.for_each(|offset| {
+                let scattered = base.wrapping_offset(offset);
+                let (from, to): (*const u8, *mut u8) = if PACK { (scattered, packed) } else { (packed, scattered) };
+                copy(from, to);
+                packed = packed.wrapping_add(step);
+            }))
         }
-        self.packed = packed;
     }
 
-    #[inline(always)]
-    fn move_strip(&mut self, strip: Strip) -> ControlFlow<()> {
-        // SAFETY: the walk gives only runs of the layout, and as many bytes as the packed side has.
-        unsafe { by_run_length!(strip.bytes, |copy| self.each_run(strip, copy)) };
-        ControlFlow::Continue(())
+    /// Moves `count` records, if they have few fields. `offsets` tells where some of them are.
+    #[inline(never)]
+    fn move_records<I: Iterator<Item = isize>>(
+        &mut self, record: Record, base: isize, count: usize, offsets: impl Fn(Range<usize>) -> I,
+    ) -> bool {
+        let runs = record.run_count();
+        if runs > MOST_FIELDS.min(count) {
+            return false;
+        }
+        let mut fields = SmallVec::<[(isize, usize); MOST_FIELDS]>::new();
+        let _ = record.walk(base, &mut |strip: Strip| fields.extend(strip.offsets().map(|at| (at, strip.bytes))));
+        let (mut first, tile) = (0, if runs == 1 { count } else { TILE });
+        while first < count {
+            let tile = first..count.min(first + tile);
+            let next = self.packed.wrapping_add(tile.len() * record.bytes);
+            for &(field, bytes) in &fields {
+                self.move_runs(field, offsets(tile.clone()), bytes, record.bytes);
+                self.packed = self.packed.wrapping_add(bytes);
+            }
+            (first, self.packed) = (tile.end, next);
+        }
+        true
     }
 }
 
 impl<const PACK: bool> Visitor for Mover<PACK> {
     #[inline(never)]
     fn strip(&mut self, strip: Strip) -> ControlFlow<()> {
-        self.move_strip(strip)
+        self.move_runs(0, strip.offsets(), strip.bytes, strip.bytes);
+        self.packed = self.packed.wrapping_add(strip.size());
+        ControlFlow::Continue(())
     }
 
     #[inline(always)]
     fn run(&mut self, offset: isize, bytes: usize) -> ControlFlow<()> {
-        self.move_strip(Strip { offset, bytes, count: 1, stride: 0 })
+        self.move_runs(offset, std::iter::once(0), bytes, 0);
+        self.packed = self.packed.wrapping_add(bytes);
+        ControlFlow::Continue(())
+    }
+
+    #[inline]
+    fn strided(&mut self, record: Record, first: isize, count: usize, stride: isize) -> bool {
+        let offsets = |some: Range<usize>| some.map(|index| stride.wrapping_mul(index as isize));
+        stride.unsigned_abs() <= LONGEST_STRIDE && self.move_records(record, first, count, offsets)
+    }
+
+    #[inline]
+    fn listed(&mut self, record: Record, base: isize, offsets: &[isize]) -> bool {
+        self.move_records(record, base, offsets.len(), |some| offsets[some].iter().copied())
     }
 }
 

@@ -8,8 +8,6 @@ use smallvec::SmallVec;
 
 use super::predefined::{Kind, Predefined};
 use super::shape::Shape;
-use crate::error;
-use crate::error::Result;
 
 /// The places of some data's bytes, in packed order. It is as large as its constructors' arguments at most.
 #[derive(Clone, Debug, Default)]
@@ -30,14 +28,6 @@ pub(super) struct Loop {
     pub unit: usize,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct List {
-    pub blocks: Vec<Block>,
-    /// Each block's own layout, or nothing when every block is a run.
-    pub nested: Vec<Layout>,
-    runs: usize,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Block {
     pub offset: isize,
@@ -54,6 +44,30 @@ pub struct Strip {
     pub stride: isize,
 }
 
+/// What one turn of a loop, or one entry of an even list, places.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    layout: &'a Layout,
+    /// The inner ones of the layout's.
+    loops: &'a [Loop],
+    pub bytes: usize,
+}
+
+impl Record<'_> {
+    pub fn run_count(&self) -> usize {
+        let inner = self.layout.list.as_ref().map_or(usize::from(self.bytes > 0), |list| list.run_count());
+        self.loops.iter().fold(inner, |runs, level| runs * level.count)
+    }
+
+    #[inline]
+    pub fn walk(&self, at: isize, visitor: &mut impl Visitor) -> ControlFlow<()> {
+        match (self.loops, &self.layout.list) {
+            ([], None) => visitor.run(at, self.bytes),
+            _ => self.layout.walk_loops(self.loops, at, 0, self.bytes, visitor),
+        }
+    }
+}
+
 /// What a walk feeds. It gets no empty run.
 pub(super) trait Visitor {
     fn strip(&mut self, strip: Strip) -> ControlFlow<()>;
@@ -61,6 +75,18 @@ pub(super) trait Visitor {
     #[inline(always)]
     fn run(&mut self, offset: isize, bytes: usize) -> ControlFlow<()> {
         self.strip(Strip { offset, bytes, count: 1, stride: 0 })
+    }
+
+    /// Takes `count` records at once, or returns false to get them run by run.
+    #[inline(always)]
+    fn strided(&mut self, _: Record, _first: isize, _count: usize, _stride: isize) -> bool {
+        false
+    }
+
+    /// The same for records at `offsets` from `base`.
+    #[inline(always)]
+    fn listed(&mut self, _: Record, _base: isize, _offsets: &[isize]) -> bool {
+        false
     }
 }
 
@@ -79,6 +105,12 @@ impl Strip {
         self.bytes * self.count
     }
 
+    /// Where each run starts.
+    #[inline]
+    pub fn offsets(self) -> impl Iterator<Item = isize> {
+        (0..self.count as isize).map(move |run| self.offset.wrapping_add(run.wrapping_mul(self.stride)))
+    }
+
     /// The offsets that enclose the runs.
     #[inline]
     pub fn span(&self) -> Range<isize> {
@@ -93,13 +125,17 @@ impl Layout {
         Self { offset, size: bytes, loops: SmallVec::new(), list: None }
     }
 
+    pub(super) fn of_list(list: List, size: usize) -> Self {
+        Self { list: Some(Arc::new(list)), ..Self::run(0, size) }
+    }
+
     pub(super) fn of_padded_pair(pair: Predefined) -> Self {
         let Shape { size, true_upper, .. } = *Shape::of(pair);
         match pair.kind() {
             Kind::Pair(value, index) if true_upper != size as isize => {
                 let index_at = true_upper - index.size() as isize;
                 let blocks = vec![Block { offset: 0, end: value.size() }, Block { offset: index_at, end: size }];
-                Self { list: Some(Arc::new(List::new(blocks, Vec::new()))), ..Self::run(0, size) }
+                Self::of_list(List::uneven(blocks, Vec::new()), size)
             }
             _ => Self::run(0, size),
         }
@@ -118,8 +154,7 @@ impl Layout {
 
     /// How many runs a whole walk gives.
     pub fn run_count(&self) -> usize {
-        let inner = self.list.as_ref().map_or(usize::from(self.size > 0), |list| list.runs);
-        self.loops.iter().fold(inner, |runs, level| runs * level.count)
+        Record { layout: self, loops: &self.loops, bytes: self.size }.run_count()
     }
 
     #[inline]
@@ -162,7 +197,7 @@ impl Layout {
     #[inline]
     pub fn for_each_run(&self, bytes: usize, mut visit: impl FnMut(isize, usize)) {
         let _ = self.walk(0, 0, bytes.min(self.size), &mut |strip: Strip| {
-            (0..strip.count as isize).for_each(|run| visit(strip.offset.wrapping_add(run * strip.stride), strip.bytes));
+            strip.offsets().for_each(|offset| visit(offset, strip.bytes));
         });
     }
 
@@ -191,9 +226,14 @@ impl Layout {
         }
         let repeats_a_run = inner.is_empty() && self.list.is_none();
         while bytes > 0 {
-            if repeats_a_run && skip == 0 && bytes >= unit {
-                let count = bytes / unit;
-                visitor.strip(Strip { offset: at, bytes: unit, count, stride })?;
+            if skip == 0 && bytes >= unit {
+                let (count, record) = (bytes / unit, Record { layout: self, loops: inner, bytes: unit });
+                let strip = Strip { offset: at, bytes: unit, count, stride };
+                if repeats_a_run {
+                    visitor.strip(strip)?;
+                } else if !visitor.strided(record, at, count, stride) {
+                    strip.offsets().try_for_each(|at| record.walk(at, visitor))?;
+                }
                 at = at.wrapping_add(stride.wrapping_mul(count as isize));
                 bytes -= count * unit;
             } else {
@@ -208,92 +248,81 @@ impl Layout {
     }
 }
 
+/// What the loops repeat.
+#[derive(Debug)]
+pub(super) enum List {
+    /// Copies of one layout.
+    Even { offsets: Vec<isize>, item: Layout },
+    /// `nested` has each block's own layout, or nothing when every block is a run.
+    Uneven { blocks: Vec<Block>, nested: Vec<Layout>, runs: usize },
+}
+
 impl List {
-    pub fn new(blocks: Vec<Block>, nested: Vec<Layout>) -> Self {
+    pub fn uneven(blocks: Vec<Block>, nested: Vec<Layout>) -> Self {
         let runs = if nested.is_empty() { blocks.len() } else { nested.iter().map(Layout::run_count).sum() };
-        Self { blocks, nested, runs }
+        Self::Uneven { blocks, nested, runs }
     }
 
-    pub fn size(&self) -> usize {
-        self.start_of(self.blocks.len())
-    }
-
-    #[inline]
-    fn start_of(&self, block: usize) -> usize {
-        block.checked_sub(1).map_or(0, |before| self.blocks[before].end)
-    }
-
-    #[inline]
-    fn walk(&self, base: isize, mut position: usize, bytes: usize, visitor: &mut impl Visitor) -> ControlFlow<()> {
-        let first = if position == 0 { 0 } else { self.blocks.partition_point(|block| block.end <= position) };
-        let mut skip = position - self.start_of(first);
-        let end = position + bytes;
-        for (index, block) in (first..).zip(&self.blocks[first..]) {
-            let at = base.wrapping_add(block.offset);
-            let part = block.end.min(end) - position;
-            match self.nested.get(index) {
-                Some(layout) => layout.walk(at, skip, part, visitor)?,
-                None => visitor.run(at.wrapping_add(skip as isize), part)?,
-            }
-            if block.end >= end {
-                break;
-            }
-            (position, skip) = (block.end, 0);
+    fn run_count(&self) -> usize {
+        match self {
+            Self::Even { offsets, item } => offsets.len() * item.run_count(),
+            Self::Uneven { runs, .. } => *runs,
         }
-        ControlFlow::Continue(())
+    }
+
+    fn walk(&self, base: isize, skip: usize, bytes: usize, visitor: &mut impl Visitor) -> ControlFlow<()> {
+        match self {
+            Self::Even { offsets, item } => walk_even(offsets, item, base, skip, bytes, visitor),
+            Self::Uneven { blocks, nested, .. } => walk_uneven(blocks, nested, base, skip, bytes, visitor),
+        }
     }
 }
 
-/// Puts layouts one after another, and finds the simplest form of the whole.
-#[derive(Default)]
-pub(super) struct Joiner(List);
-
-impl Joiner {
-    pub fn push(&mut self, mut layout: Layout) -> Result<()> {
-        if layout.size == 0 {
-            return Ok(());
-        }
-        let list = &mut self.0;
-        let (count, start) = (list.blocks.len(), list.size());
-        let block = Block { offset: std::mem::take(&mut layout.offset), end: start + layout.size };
-        let is_run = layout.contiguous().is_some();
-        if is_run && count > 0 && list.nested.last().is_none_or(|last| last.contiguous().is_some()) {
-            let length = start - list.start_of(count - 1);
-            let last = &mut list.blocks[count - 1];
-            if last.offset.wrapping_add(length as isize) == block.offset {
-                last.end = block.end;
-                if let Some(last) = list.nested.last_mut() {
-                    last.size += layout.size;
-                }
-                return Ok(());
+#[inline]
+fn walk_even(
+    offsets: &[isize], item: &Layout, base: isize, skip: usize, mut bytes: usize, visitor: &mut impl Visitor,
+) -> ControlFlow<()> {
+    let (mut index, mut skip, unit) = (skip / item.size, skip % item.size, item.size);
+    let (origin, record) = (base.wrapping_add(item.offset), Record { layout: item, loops: &item.loops, bytes: unit });
+    while bytes > 0 {
+        if skip == 0 && bytes >= unit {
+            let whole = &offsets[index..][..bytes / unit];
+            if !visitor.listed(record, origin, whole) {
+                whole.iter().try_for_each(|&offset| record.walk(origin.wrapping_add(offset), visitor))?;
             }
+            (index, bytes) = (index + whole.len(), bytes % unit);
+        } else {
+            let part = bytes.min(unit - skip);
+            item.walk(base.wrapping_add(offsets[index]), skip, part, visitor)?;
+            (index, bytes, skip) = (index + 1, bytes - part, 0);
         }
-        let no_memory = |_| error!(NoMem, "no memory for a datatype of more than {count} blocks");
-        if !is_run || !list.nested.is_empty() {
-            list.nested.try_reserve(count + 1 - list.nested.len()).map_err(no_memory)?;
-            for earlier in list.nested.len()..count {
-                list.nested.push(Layout::run(0, list.blocks[earlier].end - list.start_of(earlier)));
-            }
-            list.nested.push(layout);
-        }
-        list.blocks.try_reserve(1).map_err(no_memory)?;
-        list.blocks.push(block);
-        Ok(())
     }
+    ControlFlow::Continue(())
+}
 
-    pub fn finish(self) -> Layout {
-        let List { blocks, mut nested, .. } = self.0;
-        let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { return Layout::default() };
-        let stride = blocks.get(1).map_or(0, |second| second.offset.wrapping_sub(first.offset));
-        let evenly = |pair: &[Block]| {
-            pair[1].offset.wrapping_sub(pair[0].offset) == stride && pair[1].end - pair[0].end == first.end
-        };
-        if blocks.len() == 1 || nested.is_empty() && blocks.windows(2).all(evenly) {
-            let mut layout = nested.pop().unwrap_or(Layout::run(0, first.end));
-            layout.shift(first.offset);
-            layout.repeat(blocks.len(), stride);
-            return layout;
+#[inline]
+fn walk_uneven(
+    blocks: &[Block], nested: &[Layout], base: isize, mut position: usize, bytes: usize, visitor: &mut impl Visitor,
+) -> ControlFlow<()> {
+    let first = if position == 0 { 0 } else { blocks.partition_point(|block| block.end <= position) };
+    let mut skip = position - packed_size(&blocks[..first]);
+    let end = position + bytes;
+    for (index, block) in (first..).zip(&blocks[first..]) {
+        let at = base.wrapping_add(block.offset);
+        let part = block.end.min(end) - position;
+        match nested.get(index) {
+            Some(layout) => layout.walk(at, skip, part, visitor)?,
+            None => visitor.run(at.wrapping_add(skip as isize), part)?,
         }
-        Layout { size: last.end, list: Some(Arc::new(List::new(blocks, nested))), ..Layout::default() }
+        if block.end >= end {
+            break;
+        }
+        (position, skip) = (block.end, 0);
     }
+    ControlFlow::Continue(())
+}
+
+#[inline]
+pub(super) fn packed_size(blocks: &[Block]) -> usize {
+    blocks.last().map_or(0, |last| last.end)
 }

@@ -5,6 +5,7 @@ mod compile;
 mod copy;
 mod cursor;
 mod external;
+mod join;
 mod layout;
 mod predefined;
 mod recipe;

@@ -1,7 +1,7 @@
 //! A datatype applied to a Fortran array section, which MPI sees as if it were contiguous.
 
 use super::compile::Map;
-use super::layout::Joiner;
+use super::join::Joiner;
 use super::{Datatype, Derived, Layout, Recipe};
 use crate::error::Result;
 use crate::sync::Shared;

@@ -116,14 +116,20 @@ impl Shape {
     /// Makes this `count` copies of itself, `stride` bytes apart.
     #[inline]
     pub fn repeat(&mut self, count: usize, stride: isize) -> Option<()> {
+        let last = isize::try_from(count.saturating_sub(1)).ok()?.checked_mul(stride)?;
+        self.spread(count, last.min(0), last.max(0))
+    }
+
+    /// Makes this `count` copies of itself, of which the lowest is moved by `least` bytes and the highest by `most`.
+    #[inline]
+    pub fn spread(&mut self, count: usize, least: isize, most: isize) -> Option<()> {
         if count == 0 {
             *self = Self::EMPTY;
             return Some(());
         }
-        let last = isize::try_from(count - 1).ok()?.checked_mul(stride)?;
         self.size = self.size.checked_mul(count).filter(|&size| size <= isize::MAX as usize)?;
         self.elements *= count;
-        self.move_bounds(last.min(0), last.max(0))
+        self.move_bounds(least, most)
     }
 
     #[inline]
@@ -149,6 +155,7 @@ impl Shape {
         Some(())
     }
 
+    #[inline]
     pub fn append(&mut self, next: &Self) -> Option<()> {
         if next.lower_marked {
             self.lower = if self.lower_marked { self.lower.min(next.lower) } else { next.lower };

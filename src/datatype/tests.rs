@@ -1,5 +1,7 @@
 //! Random nested datatypes against a type map that lists every entry.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use super::*;
@@ -247,7 +249,7 @@ fn cursors_give_any_range() {
 #[test]
 fn packing_and_copying_touch_exactly_the_mapped_bytes() {
     for_random_types(|random, datatype, map| {
-        let count = random.usize(1..4);
+        let count = if datatype.size() < 64 && random.bool() { random.usize(4..100) } else { random.usize(1..4) };
         let (places, span) = (map.places(count), datatype.span(count).unwrap());
         let memory = random_memory(random, count, &datatype);
         let offset = random.usize(..=places.len());
@@ -262,8 +264,40 @@ fn packing_and_copying_touch_exactly_the_mapped_bytes() {
             expected[(place - span.start) as usize] = byte;
         }
         assert_eq!(memory.buffer().copy_from(source.buffer()), places.len().min(3 * other.size()));
-        assert_eq!(bytes_at(&memory, span), expected);
+        // The standard forbids writing a place twice, so no order is promised.
+        if places.iter().collect::<BTreeSet<_>>().len() == places.len() {
+            assert_eq!(bytes_at(&memory, span), expected);
+        }
     });
+}
+
+#[test]
+fn long_lists_are_packed_and_unpacked_from_any_byte() {
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let (of, inner) = random_type(random, seed as u32 % 2);
+        let (length, varies, gaps) = (random.usize(1..3), random.bool(), random.usize(1..20));
+        let (mut map, mut lengths, mut displacements, mut next) = (TypeMap::default(), Vec::new(), Vec::new(), -9);
+        for _ in 0..random.usize(20..90) {
+            let length = if varies { random.usize(..4) } else { length };
+            map.add_block(&inner, length, next * inner.extent());
+            displacements.push(next);
+            lengths.push(length);
+            next += length as isize + isize::from(random.usize(..gaps) == 0);
+        }
+        let recipe = Recipe::Indexed { lengths: Lengths::Each(lengths), displacements, unit: Unit::Extents, of };
+        let (datatype, places) = (Datatype::new(recipe).unwrap(), map.places(1));
+        assert_eq!((datatype.lower_bound(), datatype.upper_bound()), map.bounds(), "seed {seed}");
+        let (from, to) = (random_memory(random, 1, &datatype), Memory::new(1, &datatype));
+        let cut = random.usize(..=places.len());
+        for part in [0..cut, cut..places.len()] {
+            let mut packed = vec![0; part.len()];
+            from.buffer().pack_into(part.start, &mut packed);
+            assert_eq!(packed, bytes_at(&from, places[part.clone()].iter().copied()), "seed {seed}");
+            to.buffer().unpack_from(part.start, &packed);
+        }
+        assert_eq!(bytes_at(&to, places.iter().copied()), bytes_at(&from, places), "seed {seed}");
+    }
 }
 
 #[test]

@@ -5,27 +5,31 @@ use tercet::datatype::{Lengths, Recipe, Unit};
 use super::{any_type, construct};
 use crate::prelude::*;
 
-/// Converts each element of an array argument.
-fn converted<T: Copy, U>(
-    name: &str, array: In<T>, count: usize, convert: impl Fn(usize, T) -> Result<U>,
-) -> Result<Vec<U>> {
-    let (array, mut all) = (array.slice(name, count)?, Vec::new());
+fn room_for<T>(name: &str, count: usize) -> Result<Vec<T>> {
+    let mut all = Vec::new();
     all.try_reserve_exact(count).map_err(|_| error!(NoMem, "no memory for a copy of the {count} entries of {name}"))?;
-    for (index, &entry) in array.iter().enumerate() {
-        all.push(convert(index, entry)?);
-    }
+    Ok(all)
+}
+
+fn read_numbers<T>(name: &str, array: In<impl Integer>, count: usize, convert: impl Fn(i64) -> T) -> Result<Vec<T>> {
+    let (array, mut all) = (array.slice(name, count)?, room_for(name, count)?);
+    all.extend(array.iter().map(|entry| convert(entry.wide())));
     Ok(all)
 }
 
 fn read_lengths(array: In<impl Integer>, count: usize) -> Result<Vec<usize>> {
-    converted("array_of_blocklengths", array, count, |index, length| {
-        let negative = || error!(Arg, "array_of_blocklengths[{index}] is {length}, but must not be negative");
-        usize::narrow(length.wide()).ok_or_else(negative)
-    })
+    let all = read_numbers("array_of_blocklengths", array, count, |length| length as usize)?;
+    // A loop without an exit runs on vectors.
+    if all.iter().fold(0, |bits, length| bits | length).cast_signed() < 0 {
+        for (index, length) in all.iter().map(|length| length.cast_signed()).enumerate() {
+            ensure!(length >= 0, Arg, "array_of_blocklengths[{index}] is {length}, but must not be negative");
+        }
+    }
+    Ok(all)
 }
 
 fn read_displacements(array: In<impl Integer>, count: usize) -> Result<Vec<isize>> {
-    converted("array_of_displacements", array, count, |_, displacement| Ok(displacement.wide() as isize))
+    read_numbers("array_of_displacements", array, count, |displacement| displacement as isize)
 }
 
 fn contiguous<C: Integer>(call: &str, count: C, old: MPI_Datatype, new: Out<MPI_Datatype>) -> c_int {
@@ -77,7 +81,10 @@ fn structure<C: Integer>(
     construct::<C>(call, new, |mpi| {
         let count = count_of("count", count)?;
         let (lengths, displacements) = (read_lengths(lengths, count)?, read_displacements(displacements, count)?);
-        let of = converted("array_of_types", types, count, |_, handle| any_type(mpi, handle))?;
+        let (handles, mut of) = (types.slice("array_of_types", count)?, room_for("array_of_types", count)?);
+        for &handle in handles {
+            of.push(any_type(mpi, handle)?);
+        }
         Ok(Recipe::Struct { lengths, displacements, of })
     })
 }
