@@ -55,6 +55,14 @@ impl Group {
         }
     }
 
+    /// The `size` members from rank `first` on, `step` ranks apart. The group must have them all.
+    pub fn every(&self, first: Rank, step: i32, size: u32) -> Self {
+        if self.listed.is_some() || size < 2 {
+            return (0..size).map(|index| self.peer(first.wrapping_add(index.wrapping_mul(step as u32)))).collect();
+        }
+        Self { size, first: self.peer(first).0, stride: self.stride.wrapping_mul(step as u32), listed: None }
+    }
+
     #[inline(always)]
     pub fn size(&self) -> u32 {
         self.size
@@ -95,7 +103,13 @@ impl FromIterator<Peer> for Group {
 
 impl PartialEq for Group {
     fn eq(&self, other: &Self) -> bool {
-        self.iter().eq(other.iter())
+        match (&self.listed, &other.listed) {
+            _ if self.size != other.size => false,
+            (Some(own), Some(others)) => Shared::same(own, others) || own.peers == others.peers,
+            // Evenly spaced members are never listed.
+            (None, None) => self.iter().take(2).eq(other.iter().take(2)),
+            _ => false,
+        }
     }
 }
 

@@ -180,7 +180,7 @@ pub extern "C-unwind" fn PMPI_Info_get_nthkey(info: MPI_Info, n: c_int, key: Out
     anytime("MPI_Info_get_nthkey", || {
         look(info, |info| {
             let beyond = || error!(Arg, "n is {n}, but the info has {} keys", info.iter().len());
-            let (text, _) = info.iter().nth(length_of("n", n)?).ok_or_else(beyond)?;
+            let text = info.nth_key(length_of("n", n)?).ok_or_else(beyond)?;
             key.set_text("key", text, KEY_CAPACITY).map(drop)
         })?
     })

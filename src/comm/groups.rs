@@ -1,5 +1,7 @@
 //! The algebra of groups.
 
+use rustc_hash::FxHashMap;
+
 use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
 use crate::object::Handle;
@@ -43,15 +45,31 @@ pub(super) fn rank_in(size: u32, argument: impl std::fmt::Display, rank: i32) ->
     })
 }
 
-/// Ranks of one group, each at most once, in the order of their choice.
+/// The first rank, the stride and the number of ranks of one of a call's `ranges`.
+fn read_range(size: u32, index: usize, [first, last, stride]: [i32; 3]) -> Result<(Rank, i32, u32)> {
+    let (span, step) = (i64::from(last) - i64::from(first), i64::from(stride));
+    ensure!(
+        step != 0 && span * step.signum() >= 0,
+        Arg,
+        "ranges[{index}] has stride {stride}, which does not lead from {first} to {last}"
+    );
+    let member = |rank| rank_in(size, format_args!("a rank of ranges[{index}]"), rank);
+    let start = member(first)?;
+    member((i64::from(first) + span / step * step) as i32)?;
+    Ok((start, stride, (span / step) as u32 + 1))
+}
+
+/// Ranks of one group, each at most once, in the order of their choice. Its size does not depend on the group's.
+#[derive(Default)]
 struct Selection {
     ranks: Vec<Rank>,
-    chosen: Vec<bool>,
+    /// A word for each 64 ranks of which any is chosen.
+    chosen: FxHashMap<u32, u64>,
 }
 
 impl Selection {
     fn of_list(size: u32, ranks: &[i32]) -> Result<Self> {
-        let mut selection = Self { ranks: Vec::new(), chosen: vec![false; size as usize] };
+        let mut selection = Self::default();
         for (index, &rank) in ranks.iter().enumerate() {
             let rank = rank_in(size, format_args!("ranks[{index}]"), rank)?;
             ensure!(selection.add(rank), Rank, "ranks[{index}] is {rank}, which is already in the list");
@@ -60,16 +78,10 @@ impl Selection {
     }
 
     fn of_ranges(size: u32, ranges: &[[i32; 3]]) -> Result<Self> {
-        let mut selection = Self::of_list(size, &[])?;
-        for (index, &[first, last, stride]) in ranges.iter().enumerate() {
-            let (span, step) = (i64::from(last) - i64::from(first), i64::from(stride));
-            ensure!(
-                step != 0 && span * step.signum() >= 0,
-                Arg,
-                "ranges[{index}] has stride {stride}, which does not lead from {first} to {last}"
-            );
-            for rank in (0..=span / step).map(|steps| (i64::from(first) + steps * step) as i32) {
-                let rank = rank_in(size, format_args!("a rank of ranges[{index}]"), rank)?;
+        let mut selection = Self::default();
+        for (index, &range) in ranges.iter().enumerate() {
+            let (first, stride, count) = read_range(size, index, range)?;
+            for rank in (0..count as i32).map(|steps| first.wrapping_add_signed(steps * stride)) {
                 ensure!(selection.add(rank), Rank, "ranges[{index}] has rank {rank}, as does an earlier range");
             }
         }
@@ -79,11 +91,13 @@ impl Selection {
     /// Whether the rank is new.
     fn add(&mut self, rank: Rank) -> bool {
         self.ranks.push(rank);
-        !std::mem::replace(&mut self.chosen[rank as usize], true)
+        let (word, bit) = (self.chosen.entry(rank / 64).or_default(), 1 << (rank % 64));
+        std::mem::replace(word, *word | bit) & bit == 0
     }
 
-    fn rest(&self) -> impl Iterator<Item = Rank> {
-        (0..).zip(&self.chosen).filter(|&(_, &chosen)| !chosen).map(|(rank, _)| rank)
+    /// The other ranks of a group of `size`.
+    fn rest(&self, size: u32) -> impl Iterator<Item = Rank> {
+        (0..size).filter(|rank| self.chosen.get(&(rank / 64)).is_none_or(|word| word >> (rank % 64) & 1 == 0))
     }
 }
 
@@ -105,15 +119,19 @@ impl ScopedGroup {
     }
 
     pub fn exclude(&self, ranks: &[i32]) -> Result<Self> {
-        Ok(self.pick(Selection::of_list(self.members.size(), ranks)?.rest()))
+        Ok(self.pick(Selection::of_list(self.members.size(), ranks)?.rest(self.members.size())))
     }
 
     pub fn include_ranges(&self, ranges: &[[i32; 3]]) -> Result<Self> {
+        if let &[only] = ranges {
+            let (first, stride, count) = read_range(self.members.size(), 0, only)?;
+            return Ok(Self { members: self.members.every(first, stride, count), session: self.session });
+        }
         Ok(self.pick(Selection::of_ranges(self.members.size(), ranges)?.ranks))
     }
 
     pub fn exclude_ranges(&self, ranges: &[[i32; 3]]) -> Result<Self> {
-        Ok(self.pick(Selection::of_ranges(self.members.size(), ranges)?.rest()))
+        Ok(self.pick(Selection::of_ranges(self.members.size(), ranges)?.rest(self.members.size())))
     }
 
     fn filtered<'a>(&'a self, other: &'a Self, in_other: bool) -> impl Iterator<Item = Peer> + 'a {
@@ -169,6 +187,9 @@ mod tests {
     fn ranges_run_both_ways_and_may_overshoot() {
         let all = group(10..20);
         assert_eq!(peers(&all.include_ranges(&[[8, -1, -4], [1, 10, 6]]).unwrap()), [18, 14, 10, 11, 17]);
+        let odd = all.include_ranges(&[[9, 0, -2]]).unwrap();
+        assert_eq!(odd.include_ranges(&[[4, 0, -2]]).unwrap().members, group([11, 15, 19]).members);
+        assert_eq!(peers(&group([3, 1, 4, 9]).include_ranges(&[[3, 1, -1]]).unwrap()), [9, 4, 1]);
         assert_eq!(peers(&all.exclude_ranges(&[[1, 8, 1]]).unwrap()), [10, 19]);
     }
 

@@ -3,6 +3,8 @@
 //! `owner` is always the object as the program names it; it only passes through to the callbacks.
 //! Dropping attributes calls nothing, because a leaked object's callbacks may be unloaded by then.
 
+use std::collections::BTreeMap;
+
 use crate::error::Result;
 use crate::sync::{Lock, Shared};
 
@@ -51,31 +53,56 @@ pub struct Keyval {
 
 #[derive(Clone)]
 struct Attribute {
-    key: i32,
     keyval: Shared<Keyval>,
     value: AttributeValue,
+    /// Greater for one that was set later.
+    age: u64,
 }
 
-/// Oldest first. Callbacks run with no lock held, and may change the very list that they are on.
 #[derive(Default)]
-pub struct Attributes(Lock<Vec<Attribute>>);
+struct Cache {
+    by_key: BTreeMap<i32, Attribute>,
+    keys_by_age: BTreeMap<u64, i32>,
+    settings: u64,
+}
+
+impl Cache {
+    fn remove(&mut self, key: i32) -> Option<Attribute> {
+        self.by_key.remove(&key).inspect(|attribute| _ = self.keys_by_age.remove(&attribute.age))
+    }
+
+    /// A callback, or another thread, may have set the key since the caller deleted it.
+    fn insert(&mut self, key: i32, attribute: Attribute) {
+        self.keys_by_age.insert(attribute.age, key);
+        self.by_key.insert(key, attribute).inspect(|replaced| _ = self.keys_by_age.remove(&replaced.age));
+    }
+
+    fn add(&mut self, key: i32, keyval: Shared<Keyval>, value: AttributeValue) {
+        self.settings += 1;
+        self.insert(key, Attribute { keyval, value, age: self.settings });
+    }
+}
+
+/// Callbacks run with no lock held, and may change the very attributes that they belong to.
+#[derive(Default)]
+pub struct Attributes(Lock<Cache>);
 
 impl Attributes {
     pub const fn new() -> Self {
-        Self(Lock::new(Vec::new()))
+        Self(Lock::new(Cache { by_key: BTreeMap::new(), keys_by_age: BTreeMap::new(), settings: 0 }))
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
+        self.0.lock().by_key.is_empty()
     }
 
     fn find(&self, key: i32) -> Option<Attribute> {
-        self.0.lock().iter().find(|attribute| attribute.key == key).cloned()
+        self.0.lock().by_key.get(&key).cloned()
     }
 
     pub fn get(&self, key: i32) -> Option<AttributeValue> {
-        self.find(key).map(|attribute| attribute.value)
+        self.0.lock().by_key.get(&key).map(|attribute| attribute.value.clone())
     }
 
     /// The keyval of an attribute, which outlives the program's handle.
@@ -85,29 +112,19 @@ impl Attributes {
 
     pub fn set(&self, owner: usize, key: i32, keyval: Shared<Keyval>, value: AttributeValue) -> Result<()> {
         self.delete(owner, key)?;
-        let mut list = self.0.lock();
-        // The callback, or another thread, may have set the key meanwhile.
-        list.retain(|attribute| attribute.key != key);
-        list.push(Attribute { key, keyval, value });
+        self.0.lock().add(key, keyval, value);
         Ok(())
     }
 
     /// The attribute stays if its callback fails.
     pub fn delete(&self, owner: usize, key: i32) -> Result<()> {
-        let mut list = self.0.lock();
-        let Some(place) = list.iter().position(|attribute| attribute.key == key) else { return Ok(()) };
-        let attribute = list.remove(place);
-        drop(list);
-        (attribute.keyval.delete)(owner, key, &attribute.value).inspect_err(|_| {
-            let mut list = self.0.lock();
-            let place = place.min(list.len());
-            list.insert(place, attribute.clone());
-        })
+        let Some(attribute) = self.0.lock().remove(key) else { return Ok(()) };
+        (attribute.keyval.delete)(owner, key, &attribute.value).inspect_err(|_| self.0.lock().insert(key, attribute))
     }
 
     /// Newest first, up to the first callback that fails.
     pub fn delete_all(&self, owner: usize) -> Result<()> {
-        let newest = || self.0.lock().last().map(|attribute| attribute.key);
+        let newest = || self.0.lock().keys_by_age.last_key_value().map(|(_, &key)| key);
         while let Some(key) = newest() {
             self.delete(owner, key)?;
         }
@@ -116,10 +133,10 @@ impl Attributes {
 
     /// Gives `copy` what the copy callbacks grant. After a failure, the caller deletes what `copy` has so far.
     pub fn copy_to(&self, owner: usize, copy: &Attributes) -> Result<()> {
-        let keys: Vec<i32> = self.0.lock().iter().map(|attribute| attribute.key).collect();
-        for Attribute { key, keyval, value } in keys.into_iter().filter_map(|key| self.find(key)) {
+        let keys: Vec<i32> = self.0.lock().keys_by_age.values().copied().collect();
+        for (key, Attribute { keyval, value, .. }) in keys.into_iter().filter_map(|key| Some((key, self.find(key)?))) {
             if let Some(value) = (keyval.copy)(owner, key, &value)? {
-                copy.0.lock().push(Attribute { key, keyval, value });
+                copy.0.lock().add(key, keyval, value);
             }
         }
         Ok(())

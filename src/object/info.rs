@@ -1,20 +1,28 @@
 //! Hints: keys and values, in the order in which they were first set.
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Info(Vec<(String, String)>);
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default)]
+pub struct Info {
+    /// Each value has its key's number in `keys`.
+    values: BTreeMap<Arc<str>, (u64, String)>,
+    /// With ascending numbers.
+    keys: VecDeque<(u64, Arc<str>)>,
+}
 
 impl Info {
     pub const fn new() -> Self {
-        Self(Vec::new())
+        Self { values: BTreeMap::new(), keys: VecDeque::new() }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.keys.is_empty()
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+        self.values.get(key).map(|(_, value)| value.as_str())
     }
 
     /// The value of a hint that is `true` or `false`, if it is set to either.
@@ -23,24 +31,36 @@ impl Info {
     }
 
     pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
-        let (key, value) = (key.into(), value.into());
-        match self.0.iter_mut().find(|(known, _)| *known == key) {
-            Some(entry) => entry.1 = value,
-            None => self.0.push((key, value)),
-        }
+        let entry = self.values.entry(key.into().into()).or_insert_with_key(|key| {
+            let number = self.keys.back().map_or(0, |last| last.0 + 1);
+            self.keys.push_back((number, key.clone()));
+            (number, String::new())
+        });
+        entry.1 = value.into();
     }
 
     /// Returns whether the key was there.
     pub fn delete(&mut self, key: &str) -> bool {
-        let before = self.0.len();
-        self.0.retain(|(known, _)| known != key);
-        self.0.len() < before
+        let Some((number, _)) = self.values.remove(key) else { return false };
+        self.keys.remove(self.keys.partition_point(|earlier| earlier.0 < number)).is_some()
+    }
+
+    pub fn nth_key(&self, index: usize) -> Option<&str> {
+        self.keys.get(index).map(|(_, key)| &**key)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.keys.iter().map(|(_, key)| (&**key, self.values[key].1.as_str()))
     }
 }
+
+impl PartialEq for Info {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for Info {}
 
 impl<K: Into<String>, V: Into<String>> Extend<(K, V)> for Info {
     fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, entries: I) {
