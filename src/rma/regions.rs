@@ -1,19 +1,91 @@
 //! The memory attached to a dynamic window, listed in shared memory so that origins check their own accesses.
 
 use std::cell::UnsafeCell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::slice;
+
+use rustc_hash::FxHashMap;
 
 use super::spin::SpinLock;
 use crate::error::Result;
 use crate::memory::{Block, Heap, MemoryKind, Place, View};
 use crate::{ensure, error};
 
-#[derive(Clone, Copy)]
+/// A table's regions form a treap: a search tree by address, and a heap by a hash of it. Entry 0 holds no region,
+/// and has the root as its lower child.
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Region {
     pub start: usize,
     pub end: usize,
     pub kind: MemoryKind,
+    /// The entries of the lower and the higher child, or 0.
+    children: [u32; 2],
+}
+
+/// An entry, and which of its children.
+type Link = (usize, usize);
+
+const ROOT: Link = (0, 0);
+
+fn child(table: &[Region], (entry, side): Link) -> usize {
+    table[entry].children[side] as usize
+}
+
+fn adopt(table: &mut [Region], (entry, side): Link, child: usize) {
+    table[entry].children[side] = child as u32;
+}
+
+fn priority(region: &Region) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(region.start)
+}
+
+/// Follows the way to `address` until it ends, or `stops` at a region.
+#[inline]
+fn descend(table: &[Region], address: usize, stops: impl Fn(&Region) -> bool) -> Link {
+    let mut link = ROOT;
+    loop {
+        match child(table, link) {
+            entry if entry == 0 || stops(&table[entry]) => return link,
+            entry => link = (entry, usize::from(table[entry].start < address)),
+        }
+    }
+}
+
+fn overlapping(table: &[Region], start: usize, end: usize) -> Option<Region> {
+    table.first()?;
+    let entry = child(table, descend(table, start, |region| region.start < end && start < region.end));
+    (entry != 0).then(|| table[entry])
+}
+
+/// Puts a childless entry where its priority belongs, and splits what was there between its children.
+fn insert(table: &mut [Region], new: usize) {
+    let (start, own) = (table[new].start, priority(&table[new]));
+    let link = descend(table, start, |region| priority(region) < own);
+    let (mut entry, mut open) = (child(table, link), [(new, 0), (new, 1)]);
+    adopt(table, link, new);
+    while entry != 0 {
+        let side = usize::from(table[entry].start > start);
+        adopt(table, open[side], entry);
+        open[side] = (entry, 1 - side);
+        entry = child(table, open[side]);
+    }
+    open.into_iter().for_each(|link| adopt(table, link, 0));
+}
+
+/// Merges the children of the region at `start` in its place, and returns its entry.
+fn remove(table: &mut [Region], start: usize) -> Option<usize> {
+    let mut link = descend(table, start, |region| region.start == start);
+    let removed = Some(child(table, link)).filter(|&entry| entry != 0)?;
+    let mut rest = table[removed].children.map(|entry| entry as usize);
+    while !rest.contains(&0) {
+        let side = usize::from(priority(&table[rest[1]]) > priority(&table[rest[0]]));
+        adopt(table, link, rest[side]);
+        link = (rest[side], 1 - side);
+        rest[side] = child(table, link);
+    }
+    adopt(table, link, rest[0].max(rest[1]));
+    Some(removed)
 }
 
 #[derive(Clone, Copy)]
@@ -25,7 +97,7 @@ struct Listing {
     count: usize,
 }
 
-/// Where a member's sorted table of regions is.
+/// Where a member's table of regions is.
 #[derive(Default)]
 #[repr(C)]
 pub struct Directory {
@@ -53,13 +125,27 @@ impl Directory {
             (*self.listing.get()).map_or(&[], |own| slice::from_raw_parts(own.address as *const Region, own.count))
         })
     }
+
+    /// For the owner, whose table has `count` entries from now on. Those it had are copied if the block is another.
+    ///
+    /// # Safety
+    /// The block has room for them, and stays until the next call. `count` never shrinks.
+    unsafe fn change<T>(&self, table: &Block, count: usize, change: impl FnOnce(&mut [Region]) -> T) -> T {
+        let (_guard, entries) = (self.lock.lock(|| ()), table.address() as *mut Region);
+        // SAFETY: the lock is held, and the caller vouches for both blocks.
+        unsafe {
+            let old = (*self.listing.get()).replace(Listing { table: table.place(), address: table.address(), count });
+            if let Some(old) = old.filter(|old| old.address != table.address()) {
+                entries.copy_from_nonoverlapping(old.address as *const Region, old.count);
+            }
+            (old.map_or(0, |old| old.count)..count).for_each(|entry| entries.add(entry).write(Region::default()));
+            change(slice::from_raw_parts_mut(entries, count))
+        }
+    }
 }
 
 pub fn containing(regions: &[Region], address: usize) -> Option<Region> {
-    regions
-        .get(regions.partition_point(|region| region.end <= address))
-        .filter(|region| region.start <= address)
-        .copied()
+    overlapping(regions, address, address.checked_add(1)?)
 }
 
 /// Whether regions that follow each other without a gap hold the whole range.
@@ -74,58 +160,54 @@ pub fn cover(regions: &[Region], mut start: usize, end: usize) -> bool {
 /// The owner's side of a directory.
 #[derive(Default)]
 pub struct Attachments {
-    regions: Vec<Region>,
-    /// The bases of regions of no bytes, which no origin needs to know.
-    empty: Vec<usize>,
     table: Option<Block>,
     capacity: usize,
+    /// The last entry that has held a region.
+    last: usize,
+    vacant: Vec<usize>,
+    /// How many regions of no bytes, which no origin needs to know, have each base.
+    empty: FxHashMap<usize, usize>,
 }
 
 impl Attachments {
     pub fn attach(&mut self, heap: &Heap, directory: &Directory, start: usize, bytes: usize) -> Result<()> {
         if bytes == 0 {
-            self.empty.push(start);
+            *self.empty.entry(start).or_default() += 1;
             return Ok(());
         }
         let end = start.checked_add(bytes).ok_or_else(|| error!(Size, "size is {bytes}, past the last address"))?;
-        let index = self.regions.partition_point(|region| region.end <= start);
-        let overlaps = self.regions.get(index).is_some_and(|next| next.start < end);
+        let overlaps = directory.consult_own(|table| overlapping(table, start, end).is_some());
         ensure!(!overlaps, RmaAttach, "the {bytes} bytes at base {start:#x} overlap memory that is already attached");
-        let mut outgrown = None;
-        if self.regions.len() == self.capacity {
+        let (entry, mut _outgrown) = (self.vacant.pop().unwrap_or(self.last + 1), None);
+        if entry >= self.capacity {
             let capacity = (2 * self.capacity).max(8);
-            outgrown = self.table.replace(heap.allocate(capacity * size_of::<Region>(), align_of::<Region>())?);
+            _outgrown = self.table.replace(heap.allocate(capacity * size_of::<Region>(), align_of::<Region>())?);
             self.capacity = capacity;
         }
-        self.regions.insert(index, Region { start, end, kind: heap.kind_of(start, bytes) });
-        self.publish(directory, if outgrown.is_some() { 0 } else { index });
+        self.last = self.last.max(entry);
+        let region = Region { start, end, kind: heap.kind_of(start, bytes), children: [0; 2] };
+        self.change(directory, |table| {
+            table[entry] = region;
+            insert(table, entry);
+        });
         Ok(())
     }
 
     pub fn detach(&mut self, directory: &Directory, start: usize) -> Result<()> {
-        if let Some(index) = self.empty.iter().position(|&base| base == start) {
-            self.empty.swap_remove(index);
-            return Ok(());
+        match self.empty.remove(&start) {
+            Some(count) => self.empty.extend((count > 1).then_some((start, count - 1))),
+            None => {
+                let entry = self.change(directory, |table| remove(table, start)).flatten();
+                let unknown = || error!(Base, "base is {start:#x}, which is not attached to the window");
+                self.vacant.push(entry.ok_or_else(unknown)?);
+            }
         }
-        let found = self.regions.binary_search_by_key(&start, |region| region.start);
-        let index = found.map_err(|_| error!(Base, "base is {start:#x}, which is not attached to the window"))?;
-        self.regions.remove(index);
-        self.publish(directory, index);
         Ok(())
     }
 
-    fn publish(&self, directory: &Directory, first_changed: usize) {
-        let Some(table) = &self.table else { return };
-        let changed = &self.regions[first_changed..];
-        let _guard = directory.lock.lock(|| ());
-        // SAFETY: the lock is held, and the table has room for all regions.
-        unsafe {
-            (table.address() as *mut Region)
-                .add(first_changed)
-                .copy_from_nonoverlapping(changed.as_ptr(), changed.len());
-            *directory.listing.get() =
-                Some(Listing { table: table.place(), address: table.address(), count: self.regions.len() });
-        }
+    fn change<T>(&self, directory: &Directory, change: impl FnOnce(&mut [Region]) -> T) -> Option<T> {
+        // SAFETY: `attach` sees to the room, and keeps an outgrown block until this has returned.
+        self.table.as_ref().map(|table| unsafe { directory.change(table, self.last + 1, change) })
     }
 }
 
@@ -154,5 +236,15 @@ mod tests {
             let covered = directory.consult_own(|all| cover(all, start, end));
             assert_eq!(covered, base_of[start..end].iter().all(Option::is_some));
         }
+    }
+
+    #[test]
+    fn regions_attached_in_order_make_a_shallow_tree() {
+        let (heap, directory, mut own) = (crate::memory::tests::heap(), Directory::default(), Attachments::default());
+        (1..=4096).rev().for_each(|page| own.attach(&heap, &directory, page << 12, 64).unwrap());
+        let steps = std::cell::Cell::new(0);
+        let count = |_: &Region| (steps.set(steps.get() + 1), false).1;
+        directory.consult_own(|table| (1..=4096).for_each(|page| _ = descend(table, page << 12, count)));
+        assert!(steps.get() / 4096 < 24);
     }
 }
