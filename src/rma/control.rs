@@ -1,13 +1,13 @@
 //! What each member of a window keeps in shared memory for the others.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
-use crossbeam_utils::CachePadded;
 use serde::{Deserialize, Serialize};
 
 use super::regions::Directory;
-use super::spin::SpinLock;
+use super::spin::{SpinGuard, SpinLock};
 use super::ticket_lock::{LockKind, Ticket, TicketLock};
 use crate::error::Result;
 use crate::group::Rank;
@@ -51,12 +51,27 @@ impl Signal {
     }
 }
 
+/// A member's memory is cut into at most so many equal zones, so that atomic operations on different ones do not wait
+/// for each other. Each is at least a page, so that a short operation takes one lock or two.
+const ZONES: usize = 32;
+const SMALLEST_ZONE: usize = 4096;
+
+impl Extent {
+    /// The logarithm of a zone's size. Attached memory is one zone.
+    fn zone_shift(&self) -> u32 {
+        match self.bytes {
+            0 => usize::BITS - 1,
+            bytes => bytes.div_ceil(ZONES).max(SMALLEST_ZONE).next_power_of_two().ilog2(),
+        }
+    }
+}
+
 #[derive(Default)]
 #[repr(C)]
 struct Header {
     exposure: Exposure,
-    /// Held during every atomic operation on the member's memory.
-    atomic: CachePadded<SpinLock>,
+    /// Each is held during every atomic operation on its zone.
+    zones: [SpinLock; ZONES],
     lock: TicketLock,
     lock_waiters: AtomicU32,
     notifications: AtomicU32,
@@ -82,6 +97,7 @@ const AWAITS_EXCLUSIVE: u8 = 2;
 pub struct Control {
     address: usize,
     members: usize,
+    zone_shift: u32,
     _kept: (Option<Shared<Block>>, Option<View>),
 }
 
@@ -95,13 +111,16 @@ impl Control {
             (address as *mut Header).write(Header { exposure, ..Header::default() });
             (address as *mut Header).add(1).cast::<u8>().write_bytes(0, slots);
         }
-        Ok((Self { address, members: members as usize, _kept: (Some(Shared::new(block)), None) }, place))
+        let (zone_shift, _kept) = (exposure.extent.zone_shift(), (Some(Shared::new(block)), None));
+        Ok((Self { address, members: members as usize, zone_shift, _kept }, place))
     }
 
     /// # Safety
     /// `view` shows a block from [`Control::allocate`] for `members`, which its owner keeps while the result is used.
     pub unsafe fn of_peer(view: View, members: u32) -> Self {
-        Self { address: view.address(), members: members as usize, _kept: (None, Some(view)) }
+        let control =
+            Self { address: view.address(), members: members as usize, zone_shift: 0, _kept: (None, Some(view)) };
+        Self { zone_shift: control.exposure().extent.zone_shift(), ..control }
     }
 
     #[inline]
@@ -123,9 +142,25 @@ impl Control {
         &self.header().exposure
     }
 
-    #[inline]
-    pub fn atomic(&self) -> &SpinLock {
-        &self.header().atomic
+    #[inline(always)]
+    fn zones(&self, offsets: Range<usize>) -> &[SpinLock] {
+        let [first, last] = [offsets.start, offsets.end.saturating_sub(1)].map(|offset| offset >> self.zone_shift);
+        self.header().zones.get(first..last + 1).unwrap_or(&self.header().zones)
+    }
+
+    /// Keeps other atomic operations off these offsets of the member's memory, and calls `meanwhile` while it waits.
+    #[inline(always)]
+    pub fn exclude_others(&self, offsets: Range<usize>, meanwhile: impl Fn()) -> SpinGuard<'_> {
+        SpinLock::lock_all(self.zones(offsets), meanwhile)
+    }
+
+    /// The same without a wait.
+    #[inline(always)]
+    pub fn try_exclude_others(&self, offsets: Range<usize>) -> Option<SpinGuard<'_>> {
+        match (offsets.start ^ offsets.end.wrapping_sub(1)) >> self.zone_shift {
+            0 => self.header().zones[(offsets.start >> self.zone_shift) % ZONES].try_lock(),
+            _ => SpinLock::try_lock_all(self.zones(offsets)),
+        }
     }
 
     pub fn directory(&self) -> &Directory {

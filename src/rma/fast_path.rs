@@ -57,7 +57,8 @@ impl Window {
         {
             return false;
         }
-        let Some(_alone) = mapped.control.atomic().try_lock() else { return false };
+        let offset = (target as usize).wrapping_sub(mapped.base);
+        let Some(_alone) = mapped.control.try_exclude_others(offset..offset + bytes) else { return false };
         self.has_written.store(true, Relaxed);
         // SAFETY: as in `try_put`, and all three hold `count` elements.
         unsafe {

@@ -1,7 +1,8 @@
 //! Short waits on other processes, which cannot use the progress engine because a lock is held across them.
 
-use std::sync::atomic::AtomicBool;
+use std::hint::spin_loop;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 /// Spins at first, and then lets a process that lost its core finish.
 pub struct Backoff {
@@ -16,9 +17,14 @@ impl Backoff {
 
     #[inline]
     pub fn pause(&mut self) {
-        if self.spins_left > 0 {
-            self.spins_left -= 1;
-            std::hint::spin_loop();
+        self.pause_for(1);
+    }
+
+    #[inline]
+    fn pause_for(&mut self, spins: u32) {
+        if self.spins_left >= spins {
+            self.spins_left -= spins;
+            (0..spins).for_each(|_| spin_loop());
         } else {
             std::thread::yield_now();
         }
@@ -26,42 +32,109 @@ impl Backoff {
 }
 
 /// A lock between processes; zeroed memory is an open one.
+///
+/// Waiters get it in the order of their coming. The first of them keeps newcomers out only while it runs: a lock that
+/// was kept for a process without a core would stand idle.
 #[derive(Default)]
-#[repr(transparent)]
-pub struct SpinLock(AtomicBool);
+#[repr(C, align(64))]
+pub struct SpinLock {
+    is_held: AtomicBool,
+    /// Set while the first waiter spins.
+    is_reserved: AtomicBool,
+    tickets: AtomicU32,
+    /// The first waiter's ticket.
+    serving: AtomicU32,
+}
 
-pub struct SpinGuard<'a>(&'a SpinLock);
+pub struct SpinGuard<'a>(&'a [SpinLock]);
 
 impl SpinLock {
-    #[inline]
+    #[inline(always)]
     pub fn try_lock(&self) -> Option<SpinGuard<'_>> {
-        (!self.0.swap(true, Acquire)).then(|| SpinGuard(self))
+        // Reading first would fetch the cache line twice.
+        let guard = (!self.is_held.swap(true, Acquire)).then(|| SpinGuard(std::slice::from_ref(self)));
+        guard.filter(|_| !self.is_reserved.load(Relaxed))
+    }
+
+    #[inline(never)]
+    pub fn try_lock_all(locks: &[Self]) -> Option<SpinGuard<'_>> {
+        let taken = locks.iter().map_while(Self::try_lock).map(std::mem::forget).count();
+        Some(SpinGuard(&locks[..taken])).filter(|_| taken == locks.len())
     }
 
     /// Calls `meanwhile` for as long as it has to wait.
     #[inline]
     pub fn lock(&self, meanwhile: impl Fn()) -> SpinGuard<'_> {
-        self.try_lock().unwrap_or_else(|| self.lock_contended(&meanwhile))
+        Self::lock_all(std::slice::from_ref(self), meanwhile)
+    }
+
+    /// Takes them in order, so that parts of one array never wait for each other in a circle.
+    #[inline(always)]
+    pub fn lock_all(locks: &[Self], meanwhile: impl Fn()) -> SpinGuard<'_> {
+        for lock in locks {
+            lock.try_lock().map_or_else(|| lock.queue(&meanwhile), std::mem::forget);
+        }
+        SpinGuard(locks)
     }
 
     #[cold]
-    fn lock_contended(&self, meanwhile: &dyn Fn()) -> SpinGuard<'_> {
-        let mut backoff = Backoff::SHORT;
-        loop {
+    fn queue(&self, meanwhile: &dyn Fn()) {
+        let (ticket, mut backoff) = (self.tickets.fetch_add(1, Relaxed), Backoff::SHORT);
+        // Those far behind look seldom, and so leave the cache line to the holder.
+        while let ahead @ 1.. = ticket.wrapping_sub(self.serving.load(Acquire)) {
             meanwhile();
-            backoff.pause();
-            if !self.0.load(Relaxed)
-                && let Some(guard) = self.try_lock()
-            {
-                return guard;
+            backoff.pause_for(ahead);
+        }
+        let take = |_| {
+            meanwhile();
+            spin_loop();
+            !self.is_held.load(Relaxed) && !self.is_held.swap(true, Acquire)
+        };
+        loop {
+            self.is_reserved.store(true, Relaxed);
+            let has_lock = (0..Backoff::SHORT.spins_left).any(take);
+            self.is_reserved.store(false, Relaxed);
+            if has_lock {
+                return self.serving.store(ticket.wrapping_add(1), Release);
             }
+            std::thread::yield_now();
         }
     }
 }
 
 impl Drop for SpinGuard<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.0.0.store(false, Release);
+        self.0.iter().for_each(|lock| lock.is_held.store(false, Release));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    #[test]
+    fn waiters_are_served_in_order_even_as_the_tickets_wrap() {
+        let start = u32::MAX - 2;
+        let lock = &SpinLock { tickets: start.into(), serving: start.into(), ..SpinLock::default() };
+        let order = &Mutex::new(Vec::new());
+        std::thread::scope(|scope| {
+            let _held = lock.lock(|| ());
+            for waiter in 0..6 {
+                scope.spawn(move || (lock.lock(|| ()), order.lock().unwrap().push(waiter)).1);
+                while lock.tickets.load(Relaxed) == start.wrapping_add(waiter) {
+                    std::thread::yield_now();
+                }
+            }
+        });
+        assert_eq!(*order.lock().unwrap(), [0, 1, 2, 3, 4, 5]);
+    }
+
+    #[test]
+    fn a_newcomer_leaves_the_lock_to_a_waiter_that_spins() {
+        let lock = SpinLock { is_reserved: true.into(), ..SpinLock::default() };
+        assert!(lock.try_lock().is_none() && !lock.is_held.load(Relaxed));
     }
 }

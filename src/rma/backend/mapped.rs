@@ -18,10 +18,12 @@ pub struct Mapped {
 }
 
 impl Mapped {
-    /// Keeps other atomic operations off the target.
-    #[inline]
-    pub fn exclude_others(&self) -> SpinGuard<'_> {
-        self.control.atomic().lock(|| self.host.serve())
+    /// Keeps other atomic operations off `target`, in whose addresses the member's memory starts at `base`.
+    #[inline(always)]
+    pub fn exclude_others(&self, target: &Buffer, base: usize) -> SpinGuard<'_> {
+        let (origin, span) = ((target.address() as usize).wrapping_sub(base), target.span());
+        let offsets = origin.wrapping_add_signed(span.start)..origin.wrapping_add_signed(span.end);
+        self.control.exclude_others(offsets, || self.host.serve())
     }
 }
 
@@ -33,7 +35,7 @@ impl RmaBackend for Mapped {
 
     #[inline(always)]
     unsafe fn execute(&self, operation: Operation, target: &Buffer, _: usize) -> Result<()> {
-        let _alone = operation.atomic.then(|| self.exclude_others());
+        let _alone = operation.atomic.then(|| self.exclude_others(target, self.base));
         if let Some(result) = operation.result {
             result.copy_from(target);
         }

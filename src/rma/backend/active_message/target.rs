@@ -1,6 +1,7 @@
 //! The target's side: serving one request. It runs on any thread, so it uses nothing of `sync`.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::atomic::{Ordering::AcqRel, fence};
 
 use zerocopy::{FromBytes, Unalign};
@@ -22,7 +23,8 @@ pub unsafe fn serve(control: &Control, request: Request, body: &[u8], answer: An
         Request::Operation { action, fetches, atomic, runs } => {
             let (runs, operand) = <[Unalign<Run>]>::ref_from_prefix_with_elems(body, runs.into()).ok()?;
             let bytes = length_inside(control, runs).filter(|bytes| operand.len() == bytes * action.operand_ratio())?;
-            let (base, _alone) = (control.exposure().extent.base, atomic.then(|| control.atomic().lock(|| ())));
+            let (base, _alone) =
+                (control.exposure().extent.base, atomic.then(|| control.exclude_others(span(runs), || ())));
             let runs = runs.iter().map(Unalign::get).map(|[offset, bytes]| (base + offset, bytes));
             answer(if fetches { bytes } else { 0 }, &mut |reply| {
                 // SAFETY: the runs lie in the window, and the lengths were checked.
@@ -42,6 +44,12 @@ pub unsafe fn serve(control: &Control, request: Request, body: &[u8], answer: An
         Request::Answer { .. } => return None,
     }
     Some(())
+}
+
+/// The offsets that enclose runs which lie in the window.
+fn span(runs: &[Unalign<Run>]) -> Range<usize> {
+    let ranges = runs.iter().map(Unalign::get).map(|[start, bytes]| start..start + bytes);
+    ranges.reduce(|all, run| all.start.min(run.start)..all.end.max(run.end)).unwrap_or(0..0)
 }
 
 /// The runs' total length, if they lie in the window's own memory or in what is attached to it.

@@ -46,7 +46,7 @@ impl RmaBackend for Origin {
     }
 
     unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
-        let _alone = operation.atomic.then(|| self.mapped.exclude_others());
+        let _alone = operation.atomic.then(|| self.mapped.exclude_others(target, self.base()));
         let (endpoint, absent_for) = (self.mapped.host.endpoint(), self.absent_for.load(Relaxed));
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
         let attentive = absent_for == 0 && !endpoint.oversubscribed();
