@@ -127,6 +127,10 @@ pub async fn min<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64;
     allreduce(round, Builtin::Min, values).await
 }
 
+pub async fn sum<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64; N]> {
+    allreduce(round, Builtin::Sum, values).await
+}
+
 /// The sum of the lower ranks' values.
 pub async fn exclusive_sum(round: Round, value: i64) -> Result<i64> {
     let mut value = [value];

@@ -21,6 +21,7 @@ pub(super) fn zeroed(bytes: usize) -> Result<Vec<u8>> {
 }
 
 /// Takes the runs that follow one another with at most `gap` bytes between them. Returns their span and data bytes.
+#[inline]
 fn next_group(runs: &mut Cursor, gap: usize) -> Option<(Range<usize>, usize)> {
     let (start, mut bytes) = runs.next()?;
     let mut span = start as usize..start as usize + bytes;
@@ -35,14 +36,11 @@ fn next_group(runs: &mut Cursor, gap: usize) -> Option<(Range<usize>, usize)> {
     Some((span, bytes))
 }
 
-/// Gaps are never written: they may be another process's to write at this moment.
 fn write_runs(storage: &Storage, region: &Region, first: usize, data: &[u8]) -> Result<usize> {
-    let (mut runs, mut done) = (region.runs(first..first + data.len()), 0);
-    while let Some((span, bytes)) = next_group(&mut runs, 0) {
-        storage.disk.write_at(span.start, &data[done..][..bytes])?;
-        done += bytes;
-    }
-    Ok(done)
+    let (mut runs, mut rest) = (region.runs(first..first + data.len()), data);
+    let joined = std::iter::from_fn(|| next_group(&mut runs, 0));
+    storage.write_runs(joined.map_while(|(span, bytes)| Some((span.start, rest.split_off(..bytes)?))))?;
+    Ok(data.len())
 }
 
 /// Reads the region's bytes from `first` on, and returns how many came before the end of the file.

@@ -2,10 +2,12 @@
 
 mod access;
 mod atomic;
+mod background;
 mod coverage;
 mod driver;
 mod independent;
 mod options;
+mod plan;
 mod representation;
 mod shared_word;
 mod together;
@@ -14,21 +16,25 @@ mod view;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use atomic::Exclusion;
+use background::Background;
 use driver::Storage;
+use once_cell::sync::OnceCell;
 pub use options::{Direction, Flag, Mode, Start, path_of};
 use options::{Hints, Split};
 pub use representation::{Conversion, Registered, Representation, Representations};
+use rustc_hash::FxHashSet;
 use shared_word::SharedWord;
-use together::{Queue, Ticket, agree};
+use together::{Queue, Ticket, agree, of_first_rank};
 pub use view::View;
 
 use crate::coll::{Team, plain};
 use crate::datatype::Datatype;
 use crate::ensure;
 use crate::error::Result;
+use crate::group::Rank;
 use crate::object::{ErrorHandler, Handle, Info};
 use crate::p2p::Status;
 use crate::platform::disk_file;
@@ -40,7 +46,10 @@ pub struct File {
     pub session: Option<Handle>,
     name: PathBuf,
     mode: Mode,
-    storage: Storage,
+    /// Started by the first long nonblocking access.
+    background: OnceCell<Background>,
+    storage: Arc<Storage>,
+    aggregator_order: OnceLock<Vec<Rank>>,
     team: Team,
     queue: Shared<Queue>,
     shared_pointer: SharedWord,
@@ -85,29 +94,41 @@ impl File {
 
         let is_private = mode.has(Flag::UniqueOpen) && team.endpoint().peers().holds(team.channel().addressed());
         let shares_writes = !mode.has(Flag::ReadOnly) && !is_private;
-        let open = |first| Storage::open(path, &mode.open_options(first, &info), shares_writes);
+        let open = |first| Storage::open(path, mode, &info, first, shares_writes);
         let created = agree(&team, (team.rank() == 0).then(|| open(true)).transpose()).await?;
         let opened = created.map_or_else(|| open(false), Ok);
         let opened = opened.and_then(|file| Ok((if mode.has(Flag::Append) { file.size()? } else { 0 }, file)));
         let (position, storage) = agree(&team, opened).await?;
         let shared_pointer = SharedWord::new(&team, host, team.channel().id().0, position).await?;
 
-        let hints = Hints::new(team.size() as usize);
+        let striping = if team.rank() == 0 { storage.driver.striping(&storage.disk) } else { None };
+        let count_nodes = || {
+            let node_of = |peer| team.endpoint().peers().address_of(peer).node;
+            team.channel().addressed().iter().map(node_of).collect::<FxHashSet<_>>().len()
+        };
+        let nodes = if team.rank() == 0 { count_nodes() } else { 0 };
+        let (striping, nodes) = of_first_rank(&team, (striping, nodes)).await?;
+        let hints = Hints::new(team.size() as usize, nodes, striping, &info);
         let state = State { view: Shared::default(), position, atomic: false, hints, split: None, closed: false };
-        let file = Self {
+        Ok(Self {
             error_handler: Lock::default(),
             session: None,
             name: path.into(),
             mode,
-            storage,
+            background: OnceCell::new(),
+            storage: Arc::new(storage),
+            aggregator_order: OnceLock::new(),
             team,
             queue: Shared::default(),
             shared_pointer,
             exclusion: OnceLock::new(),
             state: Lock::new(state),
-        };
-        file.set_hints(&info);
-        Ok(file)
+        })
+    }
+
+    /// Lets the nonblocking accesses end, of which the program may have freed the requests.
+    fn settle(&self) {
+        self.background.get().inspect(|thread| thread.wait_until_idle());
     }
 
     /// Runs a collective call after those that were started before it.
@@ -117,6 +138,7 @@ impl File {
 
     /// Collective: rank 0 does `work` once all have arrived, and all leave after it.
     async fn at_first_rank(&self, checks: Result<()>, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.settle();
         self.in_turn(async {
             agree(&self.team, checks).await?;
             agree(&self.team, if self.team.rank() == 0 { work() } else { Ok(()) }).await
@@ -126,12 +148,11 @@ impl File {
 
     /// Collective. The descriptor goes with the last reference.
     pub async fn close(&self) -> Result<()> {
-        let flushed = self.flush().await;
         self.state.lock().closed = true;
         if !self.mode.has(Flag::DeleteOnClose) {
-            return flushed;
+            return self.flush().await;
         }
-        flushed.and(self.at_first_rank(Ok(()), || disk_file::delete(self.storage.disk.path())).await)
+        self.at_first_rank(Ok(()), || disk_file::delete(self.storage.disk.path())).await
     }
 
     /// Collective.
@@ -141,6 +162,7 @@ impl File {
     }
 
     async fn flush(&self) -> Result<()> {
+        self.settle();
         self.in_turn(async { agree(&self.team, self.storage.disk.flush()).await }).await
     }
 
@@ -198,6 +220,7 @@ impl File {
 
     /// Collective.
     pub async fn set_atomic(&self, host: &Shared<Host>, atomic: bool) -> Result<()> {
+        self.settle();
         self.in_turn(async {
             let on = i64::from(atomic);
             let [any_on, any_off] = plain::max(self.team.begin(), [on, 1 - on]).await?;
@@ -284,6 +307,7 @@ impl Drop for File {
         if self.state.get_mut().closed {
             return;
         }
+        self.settle();
         let outcome = match self.mode.has(Flag::DeleteOnClose) {
             true if self.team.rank() == 0 => disk_file::delete(self.storage.disk.path()),
             true => Ok(()),

@@ -45,6 +45,9 @@ fn check(seed: u64) {
     info.set("collective_buffering", ["true", "false", "automatic"][random.usize(..3)]);
     info.set("cb_buffer_size", random.usize(40..400).to_string());
     info.set("cb_nodes", random.u32(1..=ranks).to_string());
+    if random.bool() {
+        info.set("striping_unit", random.usize(30..200).to_string());
+    }
     let info = &info;
     let path = &std::env::temp_dir().join(format!("tercet-io-test-{}-{seed}", std::process::id()));
     std::fs::write(path, vec![UNTOUCHED; size]).unwrap();
@@ -65,6 +68,7 @@ fn check(seed: u64) {
                 Direction::Write,
                 Start::OwnPointer,
                 Ok(source.buffer().elements(first, count)),
+                first == 0,
             )
         };
         let (first, second) = (endpoint.spawn(write(0, half)), write(half, mine.len() - half));
@@ -75,7 +79,7 @@ fn check(seed: u64) {
         assert_eq!(&std::fs::read(path).unwrap(), expected, "seed {seed}");
 
         let target = memory(&vec![7; mine.len() + 9], scattered);
-        let read = File::access_together(&file, Direction::Read, Start::Offset(0), Ok(target.buffer().clone()));
+        let read = File::access_together(&file, Direction::Read, Start::Offset(0), Ok(target.buffer().clone()), false);
         assert_eq!(read.await.unwrap().bytes, mine.len(), "seed {seed}");
         assert_eq!(target.buffer().to_vec(), [&mine[..], &[7; 9]].concat(), "seed {seed}");
         file.seek(0, Whence::End).unwrap();

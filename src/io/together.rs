@@ -1,5 +1,8 @@
 //! What the processes of one file share: the order of their collective calls, and their failures.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::coll::{Team, plain};
 use crate::error::{Class, Error, Result};
 use crate::progress::until;
@@ -34,10 +37,27 @@ impl Ticket {
     }
 }
 
+/// Rank 0's value.
+pub(super) async fn of_first_rank<T: Serialize + DeserializeOwned>(team: &Team, value: T) -> Result<T> {
+    // No encoding of a number is twice as long as the number.
+    let mut bytes = const {
+        assert!(2 * size_of::<T>() <= 128);
+        [0; 128]
+    };
+    postcard::to_slice(&value, &mut bytes).expect("the value fits");
+    Ok(postcard::from_bytes(&plain::broadcast(team.begin(), bytes, 0).await?).expect("a value of the same code"))
+}
+
 /// Fails everywhere if it failed anywhere. It is also a barrier.
 pub(super) async fn agree<T>(team: &Team, outcome: Result<T>) -> Result<T> {
+    agree_on_any(team, outcome, false).await.map(|(value, _)| value)
+}
+
+/// The same, and tells whether `flag` is set on any process.
+pub(super) async fn agree_on_any<T>(team: &Team, outcome: Result<T>, flag: bool) -> Result<(T, bool)> {
     let rank = if outcome.is_err() { team.rank().into() } else { i64::MAX };
-    let [first_failed] = plain::min(team.begin(), [rank]).await?;
+    let [first_failed, any] = plain::min(team.begin(), [rank, -i64::from(flag)]).await?;
+    let outcome = outcome.map(|value| (value, any != 0));
     let Ok(first_failed) = first_failed.try_into() else { return outcome };
     let report = outcome.as_ref().err().map(|error| (error.class() as usize, error.message()));
     let report = postcard::to_allocvec(&report.unwrap_or_default()).expect("text has an encoding");

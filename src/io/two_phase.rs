@@ -6,60 +6,14 @@
 use std::ops::Range;
 
 use super::coverage::Coverage;
+use super::driver::Storage;
 use super::independent::zeroed;
-use super::options::Hints;
-use super::view::{Outline, Region};
+use super::plan::Plan;
+use super::view::Region;
 use crate::coll::{Team, plain};
 use crate::datatype::{Buffer, Strip};
 use crate::ensure;
 use crate::error::Result;
-use crate::platform::disk_file::DiskFile;
-
-/// Runs of this size are written or read about as fast on their own.
-const LONG_RUN: usize = 16 << 10;
-/// An access this many times smaller than its span would spend its time on empty windows.
-const SPARSE: usize = 64;
-
-/// What all processes derive alike from each other's outlines.
-#[derive(Debug, PartialEq)]
-pub(super) struct Plan {
-    span: Range<usize>,
-    window: usize,
-    aggregators: usize,
-    ranks: usize,
-}
-
-impl Plan {
-    /// `None` if each process does better on its own. No byte from `limit` on is touched.
-    pub fn new(outlines: impl ExactSizeIterator<Item = Outline>, hints: Hints, limit: usize) -> Option<Self> {
-        let ranks = outlines.len();
-        let mut busy: Vec<Outline> = outlines.filter(|outline| outline.bytes > 0).collect();
-        busy.sort_by_key(|outline| outline.start);
-        let span = busy.first()?.start..busy.iter().map(|outline| outline.end).max()?;
-        let total = |amount: fn(&Outline) -> usize| busy.iter().map(amount).fold(0, usize::saturating_add);
-        let (bytes, runs) = (total(|outline| outline.bytes), total(|outline| outline.runs));
-        let interleaved = busy.windows(2).any(|pair| pair[1].start < pair[0].end);
-        let pays = interleaved && runs > busy.len() && bytes / runs < LONG_RUN;
-        let possible = busy.iter().all(|outline| outline.ascending) && span.len() / SPARSE <= bytes;
-        let (window, aggregators) = (hints.buffer_size, hints.aggregators);
-        let plan = Self { span: span.start..span.end.min(limit), window, aggregators, ranks };
-        (possible && hints.buffering.unwrap_or(pays)).then_some(plan)
-    }
-
-    /// For each cycle, the window that each rank serves. Windows start at multiples of their size.
-    fn cycles(&self) -> impl Iterator<Item = Vec<Range<usize>>> {
-        let numbers = self.span.start / self.window..self.span.end.div_ceil(self.window);
-        numbers.step_by(self.aggregators).map(|first| {
-            let mut windows = vec![0..0; self.ranks];
-            for aggregator in 0..self.aggregators {
-                let start = (first + aggregator) * self.window;
-                windows[aggregator * self.ranks / self.aggregators] =
-                    start.max(self.span.start).min(self.span.end)..(start + self.window).min(self.span.end);
-            }
-            windows
-        })
-    }
-}
 
 /// A message to an aggregator is the strips within its window, and for a write their data. Returns the message without
 /// data, and the part of the access that it stands for.
@@ -81,9 +35,9 @@ fn parse(message: &[u8]) -> (Vec<Strip>, &[u8]) {
 
 /// One process's part in a planned access. It takes part in every cycle even after a failure, so that none hangs.
 pub(super) struct Exchange<'a> {
-    pub plan: Plan,
+    pub plan: Plan<'a>,
     pub team: &'a Team,
-    pub disk: &'a DiskFile,
+    pub storage: &'a Storage,
     pub region: &'a Region,
     pub data: &'a Buffer,
 }
@@ -109,6 +63,9 @@ impl Exchange<'_> {
 
     /// Writes only the bytes that were sent, so that it needs neither to read nor to lock the file.
     fn write_window(&self, window: &Range<usize>, messages: &[Vec<u8>], buffer: &mut Vec<u8>) -> Result<()> {
+        if messages.iter().all(Vec::is_empty) {
+            return Ok(());
+        }
         if buffer.len() < window.len() {
             *buffer = zeroed(window.len())?;
         }
@@ -118,12 +75,10 @@ impl Exchange<'_> {
             for strip in strips {
                 strip.scatter(data, buffer);
                 data = &data[strip.size()..];
-                for start in (0..strip.count).map(|run| strip.offset as usize + run * strip.stride as usize) {
-                    coverage.mark(start..start + strip.bytes);
-                }
+                strip.offsets().for_each(|start| coverage.mark(start as usize..start as usize + strip.bytes));
             }
         }
-        coverage.ranges().try_for_each(|range| self.disk.write_at(window.start + range.start, &buffer[range]))
+        self.storage.write_runs(coverage.ranges().map(|range| (window.start + range.start, &buffer[range])))
     }
 
     pub async fn read(&self) -> Result<usize> {
@@ -150,8 +105,8 @@ impl Exchange<'_> {
             *buffer = zeroed(window.len())?;
         }
         if requests.iter().any(|request| !request.is_empty()) {
-            let found = self.disk.read_at(window.start, &mut buffer[..window.len()])?;
-            ensure!(found == window.len(), Io, "{:?} became shorter while it was read", self.disk.path());
+            let found = self.storage.disk.read_at(window.start, &mut buffer[..window.len()])?;
+            ensure!(found == window.len(), Io, "{:?} became shorter while it was read", self.storage.disk.path());
         }
         let reply = |request: &Vec<u8>| {
             let (strips, _) = parse(request);
@@ -163,26 +118,5 @@ impl Exchange<'_> {
             Ok(reply)
         };
         requests.iter().map(reply).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn plan(outlines: [(usize, usize, usize); 2]) -> Option<Plan> {
-        let outline = |(start, end, runs)| Outline { start, end, bytes: 1 << 20, runs, ascending: true };
-        Plan::new(outlines.map(outline).into_iter(), Hints::new(2), usize::MAX)
-    }
-
-    #[test]
-    fn only_dense_interleaved_short_runs_are_aggregated() {
-        const MIB: usize = 1 << 20;
-        let interleaved = plan([(8, 2 * MIB, 1000), (16, 2 * MIB + 8, 1000)]).unwrap();
-        let last = 2 * MIB + 8;
-        assert_eq!(interleaved.cycles().collect::<Vec<_>>(), [[8..MIB, MIB..2 * MIB], [2 * MIB..last, last..last]]);
-        assert_eq!(plan([(0, 2 * MIB, 1000), (2 * MIB, 4 * MIB, 1000)]), None);
-        assert_eq!(plan([(0, 2 * MIB, 4), (16, 2 * MIB, 4)]), None);
-        assert_eq!(plan([(0, MIB * MIB, 1000), (16, MIB * MIB, 1000)]), None);
     }
 }

@@ -20,13 +20,14 @@ pub struct View {
 }
 
 /// The bytes of the file that one access touches: a range of the packed form of a layout of file offsets.
+#[derive(Clone, Default)]
 pub(super) struct Region {
     pub layout: Layout,
     pub packed: Range<usize>,
 }
 
 /// What a region looks like from afar.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Outline {
     pub start: usize,
     pub end: usize,
@@ -120,7 +121,7 @@ impl View {
     pub(super) fn region(&self, position: usize, bytes: usize) -> Result<Region> {
         let size = self.tile.size();
         if size == 0 || bytes == 0 {
-            return Ok(Region { layout: Layout::default(), packed: 0..0 });
+            return Ok(Region::default());
         }
         let packed = position % size..position % size + bytes;
         let tiles = packed.end.div_ceil(size);

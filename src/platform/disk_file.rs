@@ -4,11 +4,11 @@ use std::ffi::c_int;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags, OFlags, StatxFlags};
 use rustix::fs::{fadvise, fallocate, fcntl_getfl, fcntl_setfl, fstatfs, statx};
@@ -16,8 +16,21 @@ use rustix::io::{Errno, retry_on_intr};
 
 use crate::error::{Class, Error, Result};
 
+pub(super) const LUSTRE_MAGIC: u32 = 0x0bd0_0bd0;
+
+#[derive(Clone, Copy)]
+pub enum FileSystem {
+    Nfs,
+    Lustre,
+    /// One of this host, where a page that has its room on the disk keeps it.
+    InPlace,
+    Other,
+}
+
 pub struct DiskFile {
     file: fs::File,
+    /// The same file, if `file` is for writing only: a mapping needs the right to read.
+    readable: OnceLock<Option<fs::File>>,
     path: PathBuf,
     unflushed: AtomicBool,
     /// The kernel's locks belong to the open file, so they do not keep this process's threads apart.
@@ -46,10 +59,13 @@ pub fn delete(path: &Path) -> Result<()> {
     fs::remove_file(path).map_err(|cause| failure("delete", path, &cause))
 }
 
+pub(super) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// An NFS client remembers which names a folder had, though another host may have changed them since.
 fn refresh_folder(path: &Path) {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    _ = statx(CWD, folder, AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME);
+    _ = statx(CWD, folder_of(path), AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME);
 }
 
 /// A byte-range lock, until it is dropped.
@@ -58,6 +74,12 @@ pub struct RangeLock<'a>(&'a DiskFile, Range<usize>);
 impl Drop for RangeLock<'_> {
     fn drop(&mut self) {
         _ = self.0.lock_call(libc::F_OFD_SETLK, libc::F_UNLCK, &self.1);
+    }
+}
+
+impl AsFd for DiskFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 }
 
@@ -71,7 +93,7 @@ impl DiskFile {
             });
         let file = file.map_err(|cause| failure("open", path, &cause))?;
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        Ok(Self { file, path, unflushed: AtomicBool::new(false), locking: Mutex::new(()) })
+        Ok(Self { file, readable: OnceLock::new(), path, unflushed: AtomicBool::new(false), locking: Mutex::new(()) })
     }
 
     /// Still right after the program changes its directory.
@@ -93,14 +115,23 @@ impl DiskFile {
         self.checked("find the size of", status).map(|status| status.stx_size as usize)
     }
 
-    pub fn is_on_nfs(&self) -> Result<bool> {
-        let system = match retry_on_intr(|| fstatfs(&self.file)) {
+    pub fn file_system(&self) -> Result<FileSystem> {
+        const XFS_MAGIC: u32 = 0x5846_5342;
+        let magic = match retry_on_intr(|| fstatfs(&self.file)) {
             // A file system in user space need not answer.
-            Err(Errno::NOSYS) => return Ok(false),
-            outcome => self.checked("find the file system of", outcome)?,
+            Err(Errno::NOSYS) => return Ok(FileSystem::Other),
+            outcome => self.checked("find the file system of", outcome)?.f_type as u32,
         };
-        // A device or a pipe is the host's own, wherever its name is.
-        Ok(system.f_type == rustix::fs::NFS_SUPER_MAGIC && self.checked("examine", self.file.metadata())?.is_file())
+        let in_place =
+            [libc::EXT4_SUPER_MAGIC, libc::TMPFS_MAGIC, libc::OVERLAYFS_SUPER_MAGIC].map(|magic| magic as u32);
+        Ok(match magic {
+            // A device or a pipe is the host's own, wherever its name is.
+            _ if !self.checked("examine", self.file.metadata())?.is_file() => FileSystem::Other,
+            LUSTRE_MAGIC => FileSystem::Lustre,
+            _ if magic == libc::NFS_SUPER_MAGIC as u32 => FileSystem::Nfs,
+            _ if magic == XFS_MAGIC || in_place.contains(&magic) => FileSystem::InPlace,
+            _ => FileSystem::Other,
+        })
     }
 
     pub fn bypass_cache(&self) -> Result<()> {
@@ -147,6 +178,36 @@ impl DiskFile {
         let outcome = self.file.write_all_at(data, offset as u64);
         self.unflushed.store(true, Relaxed);
         self.checked("write", outcome)
+    }
+
+    /// Writes ascending runs, each an offset and its data, through a mapping, and so leaves the bytes between them alone.
+    /// Returns false if the file cannot be mapped, or lacks room: plain writes then tell why.
+    pub fn store(&self, runs: &[(usize, &[u8])]) -> bool {
+        let (Some(&(first, _)), Some(&(last, data))) = (runs.first(), runs.last()) else { return true };
+        assert!(runs.windows(2).all(|pair| pair[0].0 + pair[0].1.len() <= pair[1].0));
+        // A mapping cannot make the file longer, and setting its size could make it shorter.
+        let mapping = self.write_at(last, data).ok().and_then(|()| self.map_for_writing(first..last + data.len()));
+        let Some(mapping) = mapping else { return false };
+        for &(offset, data) in runs {
+            // SAFETY: the run lies between the first and the last, and the data is not this new mapping.
+            unsafe { mapping.as_mut_ptr().add(offset - first).copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+        }
+        self.unflushed.store(true, Relaxed);
+        true
+    }
+
+    /// Every page gets its room now, while the lack of it is an error and not a signal.
+    fn map_for_writing(&self, range: Range<usize>) -> Option<memmap2::MmapRaw> {
+        let map = |file| memmap2::MmapOptions::new().offset(range.start as u64).len(range.len()).map_raw(file);
+        let reopen =
+            || OpenOptions::new().read(true).write(true).open(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
+        let mapping = match map(&self.file) {
+            Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+                map(self.readable.get_or_init(|| super::standard_streams::avoiding(reopen).ok()).as_ref()?)
+            }
+            outcome => outcome,
+        };
+        mapping.ok().filter(|mapping| mapping.advise(memmap2::Advice::PopulateWrite).is_ok())
     }
 
     /// Sends what this process wrote to the storage device.

@@ -14,6 +14,7 @@ pub mod fork;
 pub mod futex;
 pub mod loader;
 pub mod local_socket;
+pub mod lustre;
 pub mod memory_file;
 pub mod notice;
 pub mod parked;

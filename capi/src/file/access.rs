@@ -21,13 +21,16 @@ impl<P: Pointer, C: Integer> Access<P, C> {
     pub fn start_alone(self, call: &str, fh: MPI_File, request: Out<MPI_Request>) -> c_int {
         on(call, fh, |mpi, file| {
             request.check("request")?;
-            give_request(mpi, request, fh, Request::done(file.access(self.0, self.1, self.data(mpi)?)?))
+            let task = mpi.endpoint.spawn(File::start_access(file, self.0, self.1, self.data(mpi)?)?);
+            // An access that has failed already is this call's error.
+            task.outcome().and_then(|outcome| outcome.error).map_or(Ok(()), Err)?;
+            give_request(mpi, request, fh, Request::task(task))
         })
     }
 
     pub fn together(self, call: &str, fh: MPI_File, status: Out<MPI_Status>) -> c_int {
         on(call, fh, |mpi, file| {
-            let access = File::access_together(file, self.0, self.1, self.data(mpi));
+            let access = File::access_together(file, self.0, self.1, self.data(mpi), false);
             mpi.endpoint.block_on(access).map(|done| status.set_status(&done))
         })
     }
@@ -35,7 +38,7 @@ impl<P: Pointer, C: Integer> Access<P, C> {
     pub fn start_together(self, call: &str, fh: MPI_File, request: Out<MPI_Request>) -> c_int {
         on(call, fh, |mpi, file| {
             request.check("request")?;
-            let access = File::access_together(file, self.0, self.1, self.data(mpi));
+            let access = File::access_together(file, self.0, self.1, self.data(mpi), true);
             give_request(mpi, request, fh, Request::task(mpi.endpoint.spawn(access)))
         })
     }

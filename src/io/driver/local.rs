@@ -1,31 +1,22 @@
-//! File systems whose caches the kernel keeps coherent: those of one host, and Lustre, GPFS and their like.
+//! A file system of this host, whose cached pages can be mapped and written byte by byte.
+//!
+//! Reading a span, changing it and writing it back would undo what another process wrote in the gaps meanwhile, unless
+//! every writer of the file took locks.
 
+use super::interface::{Coherent, Driver};
 use crate::error::Result;
 use crate::platform::disk_file::DiskFile;
 
-/// Keeps MPI's consistency rules on one kind of file system. The defaults serve a coherent one.
-pub(in crate::io) trait Driver: Sync {
-    /// Must see to it that a write changes no other bytes, and that this process reads what a peer wrote for it.
-    fn opened(&self, _: &DiskFile, _shares_writes: bool) -> Result<()> {
-        Ok(())
-    }
-
-    /// With every write that has finished, on any host.
-    fn size(&self, disk: &DiskFile) -> Result<usize> {
-        disk.size()
-    }
-
-    /// Makes visible what others have flushed.
-    fn refresh(&self, _: &DiskFile) -> Result<()> {
-        Ok(())
-    }
-
-    /// Reading a gap of this size costs about as much as another call.
-    fn readable_gap(&self) -> usize {
-        2 << 10
-    }
-}
+/// What making a mapping costs, in calls of `write`, and how much of it can be mapped for the cost of one more.
+const CALLS_PER_MAPPING: usize = 8;
+const MAPPED_PER_CALL: usize = 2 << 10;
 
 pub(super) struct Local;
 
-impl Driver for Local {}
+impl Driver for Local {
+    fn write_runs(&self, disk: &DiskFile, runs: &[(usize, &[u8])]) -> Result<()> {
+        let pays = runs.len() > CALLS_PER_MAPPING
+            && runs.len() - CALLS_PER_MAPPING > (runs[runs.len() - 1].0 - runs[0].0) / MAPPED_PER_CALL;
+        if pays && disk.store(runs) { Ok(()) } else { Coherent::write_each(disk, runs) }
+    }
+}

@@ -3,7 +3,7 @@
 //! Direct I/O goes to the server byte for byte, at any alignment. Unlike a lock around each access, it takes one round
 //! trip, and works on a mount without locks.
 
-use super::local::Driver;
+use super::interface::Driver;
 use crate::error::Result;
 use crate::platform::disk_file::DiskFile;
 
@@ -25,5 +25,9 @@ impl Driver for Nfs {
 
     fn readable_gap(&self) -> usize {
         64 << 10
+    }
+
+    fn long_access(&self) -> usize {
+        1
     }
 }
