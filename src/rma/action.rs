@@ -25,6 +25,18 @@ pub struct Operation<'a> {
     pub result: Option<&'a Buffer>,
 }
 
+impl<'a> Operation<'a> {
+    /// The result of a get, or the operand of a put or of an accumulation of plain elements that fetches nothing.
+    #[inline]
+    pub fn only_buffer(self) -> Option<&'a Buffer> {
+        match (self.action, self.result) {
+            (Action::Keep, Some(result)) => Some(result),
+            (Action::Replace | Action::Combine(..), None) if !self.action.has_padding() => Some(self.operand),
+            _ => None,
+        }
+    }
+}
+
 /// Combines whole elements that are counted in bytes.
 #[derive(Clone, Copy)]
 struct Combiner {

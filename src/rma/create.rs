@@ -55,7 +55,16 @@ impl Window {
         hints.update(info);
         Ok(Self {
             epochs: Epochs { each: (0..parent.size()).map(|_| Default::default()).collect(), ..Epochs::default() },
-            targets: Targets { remote, members, control, is_contiguous, has_helpers, team, host: host.clone() },
+            targets: Targets {
+                remote,
+                batched: Shared::default(),
+                members,
+                control,
+                is_contiguous,
+                has_helpers,
+                team,
+                host: host.clone(),
+            },
             has_written: Default::default(),
             polls: Default::default(),
             attachments: Default::default(),

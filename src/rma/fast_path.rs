@@ -74,7 +74,8 @@ impl Window {
     #[inline(always)]
     pub fn try_flush(&self, rank: Option<Rank>, locally: bool) -> bool {
         let is_locked = rank.is_none_or(|rank| rank < self.members()) && self.epochs.is_locked(rank);
-        let is_done = is_locked && self.targets.remote.is_none() && self.try_note_poll();
+        let is_done =
+            is_locked && self.targets.remote.is_none() && self.targets.batched.is_empty() && self.try_note_poll();
         if is_done {
             self.order_accesses(locally);
         }

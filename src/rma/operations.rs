@@ -80,6 +80,8 @@ impl Window {
         let Some((start, place)) = region.and_then(|region| Some((region.start, region.kind.place()?))) else {
             return Ok((address, None));
         };
+        // An earlier operation that spans two regions may still wait in a batch.
+        self.flush_remote(Some(at.rank), true)?;
         view(place).map(|view| (view.address().wrapping_add(address.wrapping_sub(start)), Some(view)))
     }
 

@@ -121,17 +121,21 @@ impl Window {
         self.flush_remote(rank, locally)
     }
 
-    /// Completes the operations on one member or all, as far as they are on other nodes.
+    /// Completes the operations on one member or all, as far as they wait in batches or are on other nodes.
     #[inline]
     pub(super) fn flush_remote(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
-        let Some(remote) = &self.targets.remote else { return Ok(()) };
+        let (remote, batched) = (&self.targets.remote, &self.targets.batched);
+        if remote.is_none() && batched.is_empty() {
+            return Ok(());
+        }
         let flush = |rank| {
             let accepted = self.targets.if_used(rank).is_none_or(|target| target.backend.flush(locally));
             ensure!(accepted, RmaRange, "an operation reached outside the memory that rank {rank} has in {self}");
             Ok(())
         };
-        let contacted = (0..).map_while(|index| remote.contacted.lock().get(index).copied());
-        rank.map_or_else(|| contacted.map(flush).reduce(Result::and).unwrap_or(Ok(())), flush)
+        let contacted = (0..).map_while(|index| remote.as_ref()?.contacted.lock().get(index).copied());
+        let all = || batched.ranks().into_iter().chain(contacted).map(flush).reduce(Result::and).unwrap_or(Ok(()));
+        rank.map_or_else(all, flush)
     }
 
     #[inline]

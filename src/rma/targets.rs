@@ -40,6 +40,7 @@ pub struct Remote {
 
 pub struct Targets {
     pub remote: Option<Box<Remote>>,
+    pub batched: Shared<cma::Batched>,
     /// With where each member's control block is.
     pub members: Box<[(Place, OnceLock<Box<Target>>)]>,
     /// This process's own.
@@ -100,7 +101,15 @@ impl Targets {
                 let pid = (!self.has_helpers || endpoint.transports().single_copy_with(peer))
                     .then(|| endpoint.transports().pid_of(peer));
                 // SAFETY: the member announced its queue there.
-                let origin = unsafe { cma::Origin::new(mapped(0), pid, endpoint.transports().view(peer, queue)?) };
+                let origin = unsafe {
+                    cma::Origin::new(
+                        mapped(0),
+                        pid,
+                        endpoint.transports().view(peer, queue)?,
+                        self.batched.clone(),
+                        rank,
+                    )
+                };
                 target(extent, Backend::Cma(origin), None)
             }
             // It has no memory.

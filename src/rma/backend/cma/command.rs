@@ -3,6 +3,8 @@
 use std::io;
 use std::mem::MaybeUninit;
 
+use smallvec::SmallVec;
+
 use crate::platform::cpu_profile::prefetch;
 use crate::platform::cross_memory::{self, Ranges, range};
 use crate::rma::action::Action;
@@ -10,7 +12,7 @@ use crate::transport::Payload;
 
 /// Small enough that origin and target work on an operation at the same time. A multiple of every element's size.
 pub const PAYLOAD_BYTES: usize = 8 << 10;
-const MAX_RUNS: usize = 512;
+pub const MAX_RUNS: usize = 512;
 /// The most that a command by reference copies, and the most that it combines, which is read into the cache first.
 const LONGEST_COPY: usize = 256 << 10;
 const LONGEST_COMBINATION: usize = 32 << 10;
@@ -180,23 +182,43 @@ impl Command {
             Some(Reference { address, .. }) => (address as *mut u8, address as *mut u8),
             None => (self.operand(), self.reply()),
         };
-        let (bytes, local) = (self.bytes(), |start: *mut u8| [range(start as usize, self.bytes())]);
-        // SAFETY: the caller vouches for the runs; the copy, the operand and the reply each have room for them.
+        let local = |start: *mut u8| [range(start as usize, self.bytes())];
+        // SAFETY: the caller vouches for the runs; the operand and the reply each have room for them.
         unsafe {
             match (self.action, self.fetches) {
                 (Action::Keep, true) => cross_memory::read(pid, &mut local(reply), &mut self.ranges()),
                 (Action::Replace, false) => cross_memory::write(pid, &mut local(operand), &mut self.ranges()),
-                _ => {
-                    let mut scratch = Box::<[u8]>::new_uninit_slice(bytes);
-                    let copy = scratch.as_mut_ptr().cast::<u8>();
-                    cross_memory::read(pid, &mut local(copy), &mut self.ranges())?;
-                    if self.fetches {
-                        reply.copy_from_nonoverlapping(copy, bytes);
-                    }
-                    self.action.apply(operand, copy, bytes);
-                    cross_memory::write(pid, &mut local(copy), &mut self.ranges())
-                }
+                _ => self.apply_to_copy(pid, operand, reply),
             }
+        }
+    }
+
+    /// Reads the runs, changes them here and writes them back. Those that overlap share their bytes in the copy.
+    unsafe fn apply_to_copy(&self, pid: u32, operand: *const u8, reply: *mut u8) -> io::Result<()> {
+        // Each is an address, a length and an offset in the copy.
+        let mut joined: SmallVec<[_; 4]> = self.runs().map(|(address, bytes)| (address, bytes, 0)).collect();
+        joined.sort_unstable_by_key(|run| run.0);
+        joined.dedup_by(|run, last| {
+            let touches = run.0 <= last.0 + last.1;
+            match touches {
+                true => last.1 = last.1.max(run.0 + run.1 - last.0),
+                false => run.2 = last.2 + last.1,
+            }
+            touches
+        });
+        let bytes = joined.last().map_or(0, |last| last.2 + last.1);
+        let mut scratch = Box::<[u8]>::new_uninit_slice(bytes);
+        let copy = scratch.as_mut_ptr() as usize;
+        let remote = || joined.iter().map(|run| range(run.0, run.1)).collect::<Ranges>();
+        let in_copy = self.runs().map(|(address, bytes)| {
+            let (start, _, offset) = joined[joined.partition_point(|run| run.0 <= address) - 1];
+            (copy + offset + (address - start), bytes)
+        });
+        // SAFETY: the caller vouches for the runs, the operand and the reply, and the copy has room for the runs.
+        unsafe {
+            cross_memory::read(pid, &mut [range(copy, bytes)], &mut remote())?;
+            self.action.apply_to_runs(in_copy, operand, self.fetches.then_some(reply));
+            cross_memory::write(pid, &mut [range(copy, bytes)], &mut remote())
         }
     }
 }

@@ -5,11 +5,13 @@
 //! refused, the target's helper thread.
 
 mod autotuner;
+mod batch;
 mod command;
 mod origin;
 mod queue;
 mod target_service;
 mod transfer;
 
+pub use batch::Batched;
 pub use origin::Origin;
 pub use target_service::TargetService;

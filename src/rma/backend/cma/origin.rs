@@ -1,11 +1,12 @@
 //! The origin's side: cuts an operation into commands, and sees to it that somebody serves them.
 
 use std::io;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use super::autotuner::{Autotuner, Path};
+use super::batch::{Batch, Batched, Short};
 use super::command::{Command, Reference};
 use super::queue::{CommandQueue, ENTRIES, Producer};
 use super::transfer::Transfer;
@@ -19,7 +20,7 @@ use crate::rma::control::Signal;
 use crate::rma::pieces::Pieces;
 use crate::rma::spin::Backoff;
 use crate::rma::ticket_lock::LockKind;
-use crate::sync::Lock;
+use crate::sync::{Lock, Shared};
 use crate::transport::Payload;
 
 /// How long a target that is polling may need to notice a command: about two system calls.
@@ -38,6 +39,12 @@ pub struct Origin {
     pid: Option<u32>,
     absent_for: AtomicU32,
     autotuners: Lock<[Autotuner; Transfer::CLASSES]>,
+    /// Locked while it is sent, so that another thread's flush waits for that.
+    batch: Lock<Batch>,
+    /// Where the window looks for batches, and the target's rank there.
+    batched: Shared<Batched>,
+    rank: Rank,
+    has_failed: AtomicBool,
 }
 
 impl RmaBackend for Origin {
@@ -46,11 +53,22 @@ impl RmaBackend for Origin {
     }
 
     unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
+        let (mut batch, short) = (self.batch.lock(), Short::new(operation, target, bytes));
+        if !short.as_ref().is_some_and(|short| batch.has_room_for(short)) {
+            self.send(&mut batch);
+        }
+        if let Some(short) = short.filter(|_| !batch.is_empty() || batch.is_promising()) {
+            if batch.is_empty() {
+                self.batched.add(self.rank);
+            }
+            // SAFETY: the caller's promise, and a flush sends the batch.
+            unsafe { batch.add(short) };
+            return Ok(());
+        }
+        drop(batch);
         let _alone = operation.atomic.then(|| self.mapped.exclude_others(target, self.base()));
-        let (endpoint, absent_for) = (self.mapped.host.endpoint(), self.absent_for.load(Relaxed));
-        self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
-        let attentive = absent_for == 0 && !endpoint.oversubscribed();
-        let submission = Submission { origin: self, attentive, outcome: Ok(()) };
+        let (endpoint, submission) = (self.mapped.host.endpoint(), self.submission());
+        let attentive = submission.attentive;
         let is_spinning =
             || endpoint.transports().control_block_of(self.mapped.peer).is_some_and(|control| control.is_spinning());
         // SAFETY: the caller's promise.
@@ -73,19 +91,58 @@ impl RmaBackend for Origin {
     }
 
     fn signal(&self, signal: Signal) -> Result<bool> {
+        if signal == Signal::Complete {
+            self.send(&mut self.batch.lock());
+        }
         self.mapped.signal(signal)
     }
 
     fn unlock(&self, kind: LockKind, notify: &mut dyn FnMut(Rank)) -> Result<()> {
+        self.send(&mut self.batch.lock());
         self.mapped.unlock(kind, notify)
+    }
+
+    fn flush(&self, _: bool) -> bool {
+        self.send(&mut self.batch.lock());
+        let has_failed = self.has_failed.load(Relaxed) && self.has_failed.swap(false, Relaxed);
+        if has_failed {
+            self.batched.remove(self.rank);
+        }
+        !has_failed
     }
 }
 
 impl Origin {
     /// # Safety
     /// `queue` must show the target's command queue.
-    pub unsafe fn new(mapped: Mapped, pid: Option<u32>, queue: View) -> Self {
-        Self { mapped, queue, pid, absent_for: AtomicU32::new(0), autotuners: Lock::default() }
+    pub unsafe fn new(mapped: Mapped, pid: Option<u32>, queue: View, batched: Shared<Batched>, rank: Rank) -> Self {
+        let (absent_for, autotuners, batch, has_failed) = Default::default();
+        Self { mapped, queue, pid, absent_for, autotuners, batch, batched, rank, has_failed }
+    }
+
+    fn submission(&self) -> Submission<'_> {
+        let absent_for = self.absent_for.load(Relaxed);
+        self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
+        let attentive = absent_for == 0 && !self.mapped.host.endpoint().oversubscribed();
+        Submission { origin: self, attentive, outcome: Ok(()) }
+    }
+
+    /// After a failure the target stays listed, so that the next flush reports it.
+    #[inline]
+    fn send(&self, batch: &mut Batch) {
+        if batch.is_empty() {
+            return;
+        }
+        let exclude = |(start, end): (usize, usize)| {
+            self.mapped.control.exclude_others(start - self.base()..end - self.base(), || self.mapped.host.serve())
+        };
+        let (_alone, mut submission, mut producer) =
+            (batch.atomic_span().map(exclude), self.submission(), self.producer());
+        producer.place(|command| batch.fill(command));
+        submission.collect(&mut producer, |command| batch.deliver(command));
+        if submission.outcome.is_ok() || self.has_failed.swap(true, Relaxed) {
+            self.batched.remove(self.rank);
+        }
     }
 
     fn queue(&self) -> &CommandQueue {

@@ -30,13 +30,7 @@ impl<'a> Transfer<'a> {
 
     #[inline]
     pub fn new(pid: u32, operation: Operation<'a>, target: &'a Buffer, is_open: bool) -> Option<Self> {
-        let Operation { action, operand, result, .. } = operation;
-        let local = match (action, result) {
-            (Action::Keep, Some(result)) => result,
-            (Action::Replace | Action::Combine(..), None) if !action.has_padding() => operand,
-            _ => return None,
-        };
-        Some(Self { pid, action, local, target, is_open })
+        Some(Self { pid, action: operation.action, local: operation.only_buffer()?, target, is_open })
     }
 
     /// Operations of one class cost about the same for each byte.

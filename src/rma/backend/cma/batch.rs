@@ -1,0 +1,134 @@
+//! Short operations of one kind that wait at the origin, so that one command carries many.
+
+use super::command::{Command, MAX_RUNS, PAYLOAD_BYTES};
+use crate::datatype::Buffer;
+use crate::group::Rank;
+use crate::rma::action::{Action, Operation};
+use crate::sync::{Counter, Lock};
+
+/// Beyond this, copying an operand twice costs more than a round trip.
+const LONGEST: usize = 512;
+/// How many operations go on their own after one has waited in vain for others.
+const RESPITE: u32 = 64;
+
+/// A contiguous get, put or accumulation that fetches nothing.
+pub struct Short {
+    action: Action,
+    atomic: bool,
+    local: *mut u8,
+    target: usize,
+    bytes: usize,
+}
+
+impl Short {
+    #[inline]
+    pub fn new(operation: Operation, target: &Buffer, bytes: usize) -> Option<Self> {
+        let Operation { action, atomic, .. } = operation;
+        let local = operation.only_buffer().filter(|_| bytes <= LONGEST)?.contiguous()?;
+        Some(Self { action, atomic, local, target: target.contiguous()? as usize, bytes })
+    }
+}
+
+#[derive(Default)]
+pub struct Batch {
+    /// The action and whether it is atomic, unless the batch is empty.
+    kind: Option<(Action, bool)>,
+    /// Addresses and lengths at the target, in the order of the calls. They may overlap.
+    runs: Vec<(usize, usize)>,
+    operands: Vec<u8>,
+    /// Where the gets want their runs.
+    results: Vec<usize>,
+    bytes: usize,
+    respite: u32,
+}
+
+impl Batch {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.kind.is_none()
+    }
+
+    #[inline]
+    pub fn has_room_for(&self, short: &Short) -> bool {
+        self.kind == Some((short.action, short.atomic))
+            && self.runs.len() < MAX_RUNS
+            && self.bytes + short.bytes <= PAYLOAD_BYTES
+    }
+
+    /// Whether an operation should start a batch. A program that flushes after each gains nothing by one.
+    #[inline]
+    pub fn is_promising(&mut self) -> bool {
+        let left = self.respite;
+        self.respite = left.saturating_sub(1);
+        left == 0
+    }
+
+    /// # Safety
+    /// The batch is empty or has room. An operand is readable, and a result stays writable until [`Batch::deliver`].
+    #[inline]
+    pub unsafe fn add(&mut self, short: Short) {
+        (self.kind, self.bytes) = (Some((short.action, short.atomic)), self.bytes + short.bytes);
+        self.runs.push((short.target, short.bytes));
+        match short.action {
+            Action::Keep => self.results.push(short.local as usize),
+            // SAFETY: the caller's promise.
+            _ => self.operands.extend_from_slice(unsafe { std::slice::from_raw_parts(short.local, short.bytes) }),
+        }
+    }
+
+    /// The addresses that enclose the runs, if the operations are atomic.
+    pub fn atomic_span(&self) -> Option<(usize, usize)> {
+        let runs = self.runs.iter().map(|&(start, bytes)| (start, start + bytes));
+        self.kind?.1.then(|| runs.reduce(|all, run| (all.0.min(run.0), all.1.max(run.1))))?
+    }
+
+    pub fn fill(&self, command: &mut Command) {
+        let ((action, _), mut runs) = (self.kind.expect("the batch is not empty"), self.runs.iter());
+        let covered = command.fill(action, action == Action::Keep, self.bytes, |_| *runs.next().expect("it has bytes"));
+        assert_eq!(covered, self.bytes);
+        // SAFETY: `fill` left room for the operands of all that it covers.
+        unsafe { command.operand().copy_from_nonoverlapping(self.operands.as_ptr(), self.operands.len()) };
+    }
+
+    /// Hands out the results of the command that [`Batch::fill`] made, and starts anew.
+    pub fn deliver(&mut self, command: &mut Command) {
+        let mut reply = command.reply();
+        for (result, &(_, bytes)) in self.results.drain(..).zip(&self.runs) {
+            // SAFETY: the reply has all runs, and the promise made to `add` covers the results.
+            unsafe { (result as *mut u8).copy_from_nonoverlapping(reply, bytes) };
+            reply = reply.wrapping_add(bytes);
+        }
+        (self.kind, self.bytes, self.respite) = (None, 0, if self.runs.len() == 1 { RESPITE } else { 0 });
+        self.runs.clear();
+        self.operands.clear();
+    }
+}
+
+/// The members of a window whose batches are not empty.
+#[derive(Default)]
+pub struct Batched {
+    count: Counter,
+    ranks: Lock<Vec<Rank>>,
+}
+
+impl Batched {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.count.get() == 0
+    }
+
+    pub fn ranks(&self) -> smallvec::SmallVec<[Rank; 16]> {
+        self.ranks.lock().iter().rev().copied().collect()
+    }
+
+    pub(super) fn add(&self, rank: Rank) {
+        self.ranks.lock().push(rank);
+        self.count.add(1);
+    }
+
+    pub(super) fn remove(&self, rank: Rank) {
+        let mut ranks = self.ranks.lock();
+        ranks.iter().rposition(|&listed| listed == rank).map(|place| ranks.swap_remove(place));
+        self.count.subtract(1);
+    }
+}
