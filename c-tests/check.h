@@ -27,6 +27,8 @@
         if (actual_ != expected_) FAIL("%s is %lld, not %lld", #actual, actual_, expected_); \
     })
 
+#define OK(call) CHECK_EQ(call, MPI_SUCCESS)
+
 /* The call returns an error of this class. The object's handler must be MPI_ERRORS_RETURN. */
 #define CHECK_ERROR(call, expected) \
     do { \

@@ -3,7 +3,6 @@
 
 #define NAME "management.data"
 #define OPEN(name, mode) MPI_File_open(MPI_COMM_WORLD, name, mode, MPI_INFO_NULL, &file)
-#define OK(call) CHECK_EQ(call, MPI_SUCCESS)
 
 static MPI_File file;
 static MPI_Status status;

@@ -1,8 +1,6 @@
 /* ranks: 1 2. Files in external32 and in registered representations hold converted data at scaled places. */
 #include "check.h"
 
-#define OK(call) CHECK_EQ(call, MPI_SUCCESS)
-
 static MPI_File file;
 static int rank, size, state;
 

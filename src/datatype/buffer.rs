@@ -111,6 +111,13 @@ impl Buffer {
         self.datatype.layout(self.count)
     }
 
+    /// Gives `visit` the address and length of each run of the first `bytes`.
+    #[inline]
+    pub fn for_each_run(&self, bytes: usize, mut visit: impl FnMut(*mut u8, usize)) {
+        let at_address = |offset, bytes| visit(self.address.wrapping_offset(offset), bytes);
+        self.datatype.with_layout(self.count, |layout| layout.for_each_run(bytes, at_address));
+    }
+
     /// The offsets from [`Buffer::address`] that enclose the data, if there is any and they do not overflow.
     #[inline(always)]
     pub fn span(&self) -> Range<isize> {

@@ -100,14 +100,19 @@ impl Map {
     fn place(&mut self, of: &impl Ingredient, lengths: &[usize], displacements: &[isize], scale: isize) -> Result<()> {
         let blocks = || lengths.iter().zip(displacements).filter(|&(&length, _)| length > 0);
         let (mut count, mut least, mut most, extent) = (0usize, isize::MAX, isize::MIN, of.shape().extent);
-        for (&length, displacement) in blocks() {
-            let first = fits(displacement.checked_mul(scale))?;
-            let last = fits(first.checked_add(times(length - 1, extent)?))?;
-            (least, most) = (least.min(first).min(last), most.max(first).max(last));
-            count = fits(count.checked_add(length))?;
-        }
+        fits(blocks().try_for_each(|(&length, displacement)| {
+            let first = displacement.checked_mul(scale)?;
+            let last = first.checked_add(isize::try_from(length - 1).ok()?.checked_mul(extent)?)?;
+            let (lower, upper) = if extent < 0 { (last, first) } else { (first, last) };
+            (least, most, count) = (least.min(lower), most.max(upper), count.checked_add(length)?);
+            Some(())
+        }))?;
         self.shape = *of.shape();
         fits(self.shape.spread(count, least, most))?;
+        if let Shape { contiguous_up_to: usize::MAX, size: size @ 1.., true_lower, .. } = *of.shape() {
+            let run = |(length, displacement): (&usize, &isize)| (displacement * scale + true_lower, length * size);
+            return join::runs(lengths.len(), blocks().map(run)).map(|layout| self.layout = layout);
+        }
         let mut joiner = Joiner::with_capacity(lengths.len())?;
         blocks()
             .try_for_each(|(&length, displacement)| Self::push_block(&mut joiner, of, length, displacement * scale))?;

@@ -9,6 +9,9 @@ const MERGED_SHARE: usize = 4;
 
 #[inline]
 pub(super) fn reserve<T>(list: &mut Vec<T>, more: usize) -> Result<()> {
+    if list.capacity() - list.len() >= more {
+        return Ok(());
+    }
     list.try_reserve(more).map_err(|_| error!(NoMem, "no memory for a datatype of {} blocks", list.len() + more))
 }
 
@@ -25,12 +28,25 @@ pub(super) fn copies(mut item: Layout, offsets: Vec<isize>) -> Result<Layout> {
     if let Some(start) = item.contiguous()
         && steps().filter(|&step| step != item.size as isize).nth(count / MERGED_SHARE).is_none()
     {
-        let mut joiner = Joiner::default();
-        offsets.iter().try_for_each(|offset| joiner.push_run(offset.wrapping_add(start), item.size))?;
-        return Ok(joiner.finish());
+        return runs(count / MERGED_SHARE + 1, offsets.iter().map(|offset| (offset.wrapping_add(start), item.size)));
     }
     let size = count * item.size;
     Ok(Layout::of_list(List::Even { offsets, item }, size))
+}
+
+/// Runs that are not empty, as offset and length. At most `most` are left when those that touch are merged.
+#[inline]
+pub(super) fn runs(most: usize, runs: impl Iterator<Item = (isize, usize)>) -> Result<Layout> {
+    let (mut blocks, mut end, mut next) = (Joiner::with_capacity(most)?.blocks, 0, 0);
+    for (offset, bytes) in runs {
+        end += bytes;
+        match blocks.last_mut() {
+            Some(last) if offset == next => last.end = end,
+            _ => blocks.push(Block { offset, end }),
+        }
+        next = offset.wrapping_add_unsigned(bytes);
+    }
+    Ok(Joiner { blocks, nested: Vec::new() }.finish())
 }
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use super::predefined::{Kind, Predefined};
 use super::shape::Shape;
 
 /// The places of some data's bytes, in packed order. It is as large as its constructors' arguments at most.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Layout {
     pub(super) offset: isize,
     pub(super) size: usize,
@@ -18,6 +18,14 @@ pub struct Layout {
     pub(super) loops: SmallVec<[Loop; 3]>,
     /// What the loops repeat; without a list, one run.
     pub(super) list: Option<Arc<List>>,
+}
+
+/// A small vector's own `clone` goes element by element.
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { loops: SmallVec::from_slice(&self.loops), list: self.list.clone(), ..*self }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -304,20 +312,22 @@ fn walk_even(
 fn walk_uneven(
     blocks: &[Block], nested: &[Layout], base: isize, mut position: usize, bytes: usize, visitor: &mut impl Visitor,
 ) -> ControlFlow<()> {
-    let first = if position == 0 { 0 } else { blocks.partition_point(|block| block.end <= position) };
-    let mut skip = position - packed_size(&blocks[..first]);
     let end = position + bytes;
-    for (index, block) in (first..).zip(&blocks[first..]) {
-        let at = base.wrapping_add(block.offset);
-        let part = block.end.min(end) - position;
+    let mut index = if position == 0 { 0 } else { blocks.partition_point(|block| block.end <= position) };
+    while position < end {
+        let (block, skip) = (blocks[index], position - packed_size(&blocks[..index]));
+        let (at, part) = (base.wrapping_add(block.offset), block.end.min(end) - position);
         match nested.get(index) {
             Some(layout) => layout.walk(at, skip, part, visitor)?,
             None => visitor.run(at.wrapping_add(skip as isize), part)?,
         }
-        if block.end >= end {
-            break;
+        (index, position) = (index + 1, block.end);
+        if nested.is_empty() {
+            for whole in blocks[index..].iter().take_while(|block| block.end <= end) {
+                visitor.run(base.wrapping_add(whole.offset), whole.end - position)?;
+                (index, position) = (index + 1, whole.end);
+            }
         }
-        (position, skip) = (block.end, 0);
     }
     ControlFlow::Continue(())
 }

@@ -162,9 +162,9 @@ impl Action {
             }
             (Action::Combine(op, element), Some(mut from), None) => {
                 let combiner = Combiner::new(op, element);
-                target.layout().for_each_run(operand.bytes(), |to, bytes| {
+                target.for_each_run(operand.bytes(), |to, bytes| {
                     // SAFETY: the runs are whole elements of the target, and together no longer than the operand.
-                    unsafe { combiner.apply(from, target.address().wrapping_offset(to), bytes) };
+                    unsafe { combiner.apply(from, to, bytes) };
                     from = from.wrapping_add(bytes);
                 });
             }

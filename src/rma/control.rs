@@ -145,7 +145,7 @@ impl Control {
     #[inline(always)]
     fn zones(&self, offsets: Range<usize>) -> &[SpinLock] {
         let [first, last] = [offsets.start, offsets.end.saturating_sub(1)].map(|offset| offset >> self.zone_shift);
-        self.header().zones.get(first..last + 1).unwrap_or(&self.header().zones)
+        self.header().zones.get(first..last.max(first) + 1).unwrap_or(&self.header().zones)
     }
 
     /// Keeps other atomic operations off these offsets of the member's memory, and calls `meanwhile` while it waits.
@@ -154,13 +154,20 @@ impl Control {
         SpinLock::lock_all(self.zones(offsets), meanwhile)
     }
 
-    /// The same without a wait.
+    /// Runs `work` under the same exclusion, unless that takes a wait. Returns whether it ran.
     #[inline(always)]
-    pub fn try_exclude_others(&self, offsets: Range<usize>) -> Option<SpinGuard<'_>> {
-        match (offsets.start ^ offsets.end.wrapping_sub(1)) >> self.zone_shift {
-            0 => self.header().zones[(offsets.start >> self.zone_shift) % ZONES].try_lock(),
-            _ => SpinLock::try_lock_all(self.zones(offsets)),
+    pub fn try_exclusively(&self, offsets: Range<usize>, work: impl FnOnce()) -> bool {
+        #[inline(never)]
+        fn across_zones(control: &Control, offsets: Range<usize>, work: impl FnOnce()) -> bool {
+            SpinLock::try_lock_all(control.zones(offsets)).map(|_alone| work()).is_some()
         }
+        let zone = offsets.start >> self.zone_shift;
+        if offsets.end.wrapping_sub(1) >> self.zone_shift != zone {
+            return across_zones(self, offsets, work);
+        }
+        let Some(_alone) = self.header().zones[zone % ZONES].try_lock() else { return false };
+        work();
+        true
     }
 
     pub fn directory(&self) -> &Directory {

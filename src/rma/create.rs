@@ -1,5 +1,6 @@
 //! Making a window. Members exchange only where their control blocks are; the rest is read from those when needed.
 
+use super::backend::cma::Batched;
 use super::control::{Control, Exposure, Extent};
 use super::epoch::Epochs;
 use super::hints::Hints;
@@ -57,7 +58,7 @@ impl Window {
             epochs: Epochs { each: (0..parent.size()).map(|_| Default::default()).collect(), ..Epochs::default() },
             targets: Targets {
                 remote,
-                batched: Shared::default(),
+                batched: Shared::new(Batched::new(!on_one_node)),
                 members,
                 control,
                 is_contiguous,

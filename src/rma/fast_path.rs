@@ -44,38 +44,40 @@ impl Window {
         true
     }
 
-    /// `origin` is `count` of `element`. `result`, if given, is as long, and gets what the target held before.
+    /// `result`, if given, gets what the target held before.
+    ///
+    /// # Safety
+    /// `origin` and `result` are each `count` of `element`.
     #[inline(always)]
-    pub fn try_accumulate(
+    pub unsafe fn try_accumulate(
         &self, origin: Run, result: Option<Run>, (count, element): (usize, Predefined), at: TargetAddress, op: Builtin,
     ) -> bool {
         let bytes = origin.bytes();
         let Some((mapped, target)) = self.mapped_range(at, bytes) else { return false };
         let Some(kernel) = op::packed_kernel(op, element) else { return false };
-        if count * element.size() != bytes
-            || result.is_some_and(|result| result.bytes() != bytes || !self.try_note_poll())
-        {
+        if result.is_some() && !self.try_note_poll() {
             return false;
         }
-        let offset = (target as usize).wrapping_sub(mapped.base);
-        let Some(_alone) = mapped.control.try_exclude_others(offset..offset + bytes) else { return false };
         self.has_written.store(true, Relaxed);
-        // SAFETY: as in `try_put`, and all three hold `count` elements.
-        unsafe {
-            if let Some(result) = result {
-                copy_bytes(target, result.start(), bytes);
-            }
-            kernel(origin.start(), target, target, count);
-        }
-        true
+        let offset = (target as usize).wrapping_sub(mapped.base);
+        mapped.control.try_exclusively(
+            offset..offset + bytes,
+            // SAFETY: as in `try_put`, and all three hold `count` elements.
+            #[inline(always)]
+            move || unsafe {
+                if let Some(result) = result {
+                    copy_bytes(target, result.start(), bytes);
+                }
+                kernel(origin.start(), target, target, count);
+            },
+        )
     }
 
     /// With no `rank`, for all targets.
     #[inline(always)]
     pub fn try_flush(&self, rank: Option<Rank>, locally: bool) -> bool {
         let is_locked = rank.is_none_or(|rank| rank < self.members()) && self.epochs.is_locked(rank);
-        let is_done =
-            is_locked && self.targets.remote.is_none() && self.targets.batched.is_empty() && self.try_note_poll();
+        let is_done = is_locked && self.targets.batched.flush_is_idle() && self.try_note_poll();
         if is_done {
             self.order_accesses(locally);
         }

@@ -125,7 +125,7 @@ impl Window {
     #[inline]
     pub(super) fn flush_remote(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
         let (remote, batched) = (&self.targets.remote, &self.targets.batched);
-        if remote.is_none() && batched.is_empty() {
+        if batched.flush_is_idle() {
             return Ok(());
         }
         let flush = |rank| {

@@ -46,39 +46,43 @@ pub struct SpinLock {
     serving: AtomicU32,
 }
 
-pub struct SpinGuard<'a>(&'a [SpinLock]);
+/// One lock, and any that follow it.
+pub struct SpinGuard<'a>(&'a SpinLock, &'a [SpinLock]);
 
 impl SpinLock {
     #[inline(always)]
     pub fn try_lock(&self) -> Option<SpinGuard<'_>> {
         // Reading first would fetch the cache line twice.
-        let guard = (!self.is_held.swap(true, Acquire)).then(|| SpinGuard(std::slice::from_ref(self)));
-        guard.filter(|_| !self.is_reserved.load(Relaxed))
+        if self.is_held.swap(true, Acquire) {
+            return None;
+        }
+        let guard = SpinGuard(self, &[]);
+        if self.is_reserved.load(Relaxed) { None } else { Some(guard) }
     }
 
-    #[inline(never)]
     pub fn try_lock_all(locks: &[Self]) -> Option<SpinGuard<'_>> {
         let taken = locks.iter().map_while(Self::try_lock).map(std::mem::forget).count();
-        Some(SpinGuard(&locks[..taken])).filter(|_| taken == locks.len())
+        locks[..taken].split_first().map(|(first, rest)| SpinGuard(first, rest)).filter(|_| taken == locks.len())
     }
 
     /// Calls `meanwhile` for as long as it has to wait.
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self, meanwhile: impl Fn()) -> SpinGuard<'_> {
-        Self::lock_all(std::slice::from_ref(self), meanwhile)
+        self.try_lock().unwrap_or_else(|| self.queue(&meanwhile))
     }
 
     /// Takes them in order, so that parts of one array never wait for each other in a circle.
     #[inline(always)]
     pub fn lock_all(locks: &[Self], meanwhile: impl Fn()) -> SpinGuard<'_> {
-        for lock in locks {
-            lock.try_lock().map_or_else(|| lock.queue(&meanwhile), std::mem::forget);
-        }
-        SpinGuard(locks)
+        let (first, rest) = locks.split_first().expect("there is a lock");
+        let mut guard = first.lock(&meanwhile);
+        rest.iter().for_each(|lock| std::mem::forget(lock.lock(&meanwhile)));
+        guard.1 = rest;
+        guard
     }
 
     #[cold]
-    fn queue(&self, meanwhile: &dyn Fn()) {
+    fn queue(&self, meanwhile: &dyn Fn()) -> SpinGuard<'_> {
         let (ticket, mut backoff) = (self.tickets.fetch_add(1, Relaxed), Backoff::SHORT);
         // Those far behind look seldom, and so leave the cache line to the holder.
         while let ahead @ 1.. = ticket.wrapping_sub(self.serving.load(Acquire)) {
@@ -95,7 +99,8 @@ impl SpinLock {
             let has_lock = (0..Backoff::SHORT.spins_left).any(take);
             self.is_reserved.store(false, Relaxed);
             if has_lock {
-                return self.serving.store(ticket.wrapping_add(1), Release);
+                self.serving.store(ticket.wrapping_add(1), Release);
+                return SpinGuard(self, &[]);
             }
             std::thread::yield_now();
         }
@@ -105,7 +110,14 @@ impl SpinLock {
 impl Drop for SpinGuard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.iter().for_each(|lock| lock.is_held.store(false, Release));
+        #[inline(never)]
+        fn release(locks: &[SpinLock]) {
+            locks.iter().for_each(|lock| lock.is_held.store(false, Release));
+        }
+        self.0.is_held.store(false, Release);
+        if !self.1.is_empty() {
+            release(self.1);
+        }
     }
 }
 

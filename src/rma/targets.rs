@@ -110,7 +110,7 @@ impl Targets {
                         rank,
                     )
                 };
-                target(extent, Backend::Cma(origin), None)
+                target(extent, Backend::Cma(Box::new(origin)), None)
             }
             // It has no memory.
             (None, _, None) => target(extent, Backend::Mapped(mapped(0)), None),

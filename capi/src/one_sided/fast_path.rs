@@ -67,8 +67,9 @@ pub fn accumulate<I: Integer>(
     };
     on_window(
         win,
+        // SAFETY: `alike` made both runs of the target's count and datatype.
         #[inline(always)]
-        |window| window.try_accumulate(run, result, (origin.1.wide() as usize, element), at, op),
+        |window| unsafe { window.try_accumulate(run, result, (origin.1.wide() as usize, element), at, op) },
     )
 }
 

@@ -10,7 +10,7 @@ pub use mapped::Mapped;
 
 pub enum Backend {
     Mapped(Mapped),
-    Cma(cma::Origin),
+    Cma(Box<cma::Origin>),
     ActiveMessage(active_message::Origin),
 }
 
@@ -21,7 +21,7 @@ impl std::ops::Deref for Backend {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Mapped(backend) => backend,
-            Self::Cma(backend) => backend,
+            Self::Cma(backend) => &**backend,
             Self::ActiveMessage(backend) => backend,
         }
     }

@@ -105,15 +105,20 @@ impl Batch {
 }
 
 /// The members of a window whose batches are not empty.
-#[derive(Default)]
 pub struct Batched {
+    /// One more in a window that spans nodes, so that the usual flush reads one word.
     count: Counter,
     ranks: Lock<Vec<Rank>>,
 }
 
 impl Batched {
+    pub fn new(spans_nodes: bool) -> Self {
+        Self { count: Counter::new(spans_nodes.into()), ranks: Lock::default() }
+    }
+
+    /// Whether every operation was complete when it returned.
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
+    pub fn flush_is_idle(&self) -> bool {
         self.count.get() == 0
     }
 
