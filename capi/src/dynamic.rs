@@ -50,6 +50,10 @@ fn spawn(
     })
 }
 
+fn listing(port: &str) -> Listing {
+    Listing::Port(dynamic::socket_name(port).into())
+}
+
 fn give_port_name(port_name: Out<c_char>, name: &str) -> Result<()> {
     port_name.set_text("port_name", name, MPI_MAX_PORT_NAME).map(drop)
 }
@@ -102,7 +106,7 @@ pub extern "C-unwind" fn PMPI_Open_port(info: MPI_Info, port_name: Out<c_char>) 
         read_info(info)?;
         port_name.check("port_name")?;
         let name = mpi.ports.open(&mpi.endpoint)?;
-        mpi.job.advertise(Listing::Port(name.clone()), Some(&name));
+        mpi.job.advertise(listing(&name), Some(dynamic::socket_name(&name)));
         give_port_name(port_name, &name)
     })
 }
@@ -111,7 +115,7 @@ pub extern "C-unwind" fn PMPI_Open_port(info: MPI_Info, port_name: Out<c_char>) 
 pub extern "C-unwind" fn PMPI_Close_port(port_name: In<c_char>) -> c_int {
     on_engine("MPI_Close_port", |mpi| {
         let name = port_name.text("port_name")?;
-        mpi.ports.close(&name).map(|()| mpi.job.advertise(Listing::Port(name.into()), None))
+        mpi.ports.close(&name).map(|()| mpi.job.advertise(listing(&name), None))
     })
 }
 
@@ -132,7 +136,7 @@ pub extern "C-unwind" fn PMPI_Comm_connect(
     on("MPI_Comm_connect", comm, |mpi, comm| {
         let port = || {
             let (name, info) = (String::from(port_name.text("port_name")?), read_info(info)?);
-            mpi.job.find_port(Listing::Port(name.clone()));
+            mpi.job.find_port(listing(&name));
             Ok((name, info))
         };
         meet(mpi, "newcomm", newcomm, comm.connect(root, port))

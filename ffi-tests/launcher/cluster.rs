@@ -52,3 +52,22 @@ fn a_fortran_program_is_checked_and_profiled_across_hosts() {
     );
     outcome.failed(0, "profile: 2 ranks ran");
 }
+
+#[test]
+fn a_wrapped_rank_of_srun_admits_its_neighbours_under_yama() {
+    let rig = Rig::new();
+    rig.run("mpicc -rdynamic $SOURCES/tracer.c -o tracer").lines();
+    // Without the capability, root cannot look into slurmstepd any more than a user can.
+    let job = "srun -N 1 --mpi=pmix setpriv --bounding-set -sys_ptrace sh -c './tracer; true'";
+    let Some(outcome) = rig.on_two_hosts(&format!("'{HOSTS}/slurm' {job}")) else { return };
+    assert_eq!(outcome.lines(), "slurmstepd");
+}
+
+#[test]
+fn separate_jobs_on_two_hosts_connect() {
+    let rig = Rig::new();
+    rig.run("mpicc -Wall -Wextra -Werror $SOURCES/meet.c -o meet").lines();
+    let script = "mpiexec -H node2:2 ./meet server & mpiexec -H node1,node2 ./meet client; wait $!";
+    let Some(outcome) = rig.on_two_hosts(script) else { return };
+    assert_eq!(outcome.lines(), "client among 4|server among 4");
+}

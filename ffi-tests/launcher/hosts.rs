@@ -133,7 +133,13 @@ fn each_launchers_conventions_place_the_ranks() {
     rig.write("tune", "-x FLAVOUR=1 --mca plm_rsh_agent ./shell\norte_default_hostfile = hosts\n");
     rig.write("blaunch", SHELL);
     rig.write("qrsh", "#!/bin/sh\n[ \"$1 $2\" = '-inherit -V' ] && shift 2 && exec ./shell \"$@\"");
+    rig.write(
+        "pbs_tmrsh",
+        "#!/bin/sh\nhost=$1; shift; exec env -i PBS_JOBCOOKIE=$PBS_JOBCOOKIE HOSTNAME=$host \"$@\" <&-",
+    );
+    rig.write("nodes", "a\nb\nb\n");
     for (line, expected) in [
+        ("PATH=$PWD:$PATH PBS_JOBCOOKIE=0F1E2D PBS_NODEFILE=nodes mpiexec", "0 a|1 b|2 b"),
         ("PATH=$PWD:$PATH LSB_JOBID=1 LSB_MCPU_HOSTS='a 1 b 2' mpiexec", "0 a|1 b|2 b"),
         ("PATH=$PWD:$PATH PE_HOSTFILE=grid mpiexec", "0 a|1 b|2 b"),
         ("OMPI_MCA_orte_default_hostfile=hosts OMPI_MCA_plm_rsh_agent='./shell : rsh' mpiexec", "0 a|1 b|2 b"),
@@ -175,4 +181,14 @@ fn spawns_ports_and_names_reach_across_hosts() {
     if let Some(outcome) = Rig::new().on_two_hosts(script) {
         assert_eq!(outcome.lines(), "node1 dealt|node2 dealt|node2 named|node2 named");
     }
+}
+
+#[test]
+fn a_bare_host_has_a_slot_for_each_core_where_open_mpi_is_meant() {
+    let rig = with_shell(Rig::new());
+    rig.write("hosts", "a\nb\nb\n");
+    let ranks = |flags: &str| rig.run(&format!("{MPIEXEC} {flags} echo | wc -l")).lines().parse::<usize>().unwrap();
+    let cores = ranks("--map-by ppr:1:core");
+    let counts = ["--hostfile", "--default-hostfile", "--abi openmpi -hostfile", "-hostfile", "--abi openmpi -f"];
+    assert_eq!(counts.map(|flags| ranks(&format!("{flags} hosts"))), [cores + 2, cores + 2, cores + 2, 3, 3]);
 }

@@ -32,12 +32,17 @@ fn check(function: &str, status: c_int) -> Result<()> {
     Ok(())
 }
 
-/// The nearest ancestor that has libpmix loaded, which is the launcher, and its copy of the library.
-fn server() -> Option<(u32, PathBuf)> {
+/// The nearest first, without the rank's own wrappers.
+fn ancestors_outside_rank() -> impl Iterator<Item = u32> {
     let ancestors =
         std::iter::successors(Some(std::os::unix::process::parent_id()), |&pid| Some(process::lineage(pid)?.parent));
     let mark = format!("PMIX_RANK={}", std::env::var("PMIX_RANK").unwrap_or_default());
-    ancestors.filter(|&pid| !process::was_started_with(pid, &mark)).find_map(|pid| {
+    ancestors.filter(move |&pid| !process::was_started_with(pid, &mark))
+}
+
+/// The nearest ancestor that has libpmix loaded, which is the launcher, and its copy of the library.
+fn server() -> Option<(u32, PathBuf)> {
+    ancestors_outside_rank().find_map(|pid| {
         let mut files = loader::mapped_files(pid).into_iter().map(|(_, path)| path);
         Some((pid, files.find(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SONAME)))?))
     })
@@ -149,6 +154,8 @@ impl Launcher for Pmix {
     }
 
     fn local_ancestor(&self) -> u32 {
-        server().map_or_else(std::os::unix::process::parent_id, |(pid, _)| pid)
+        // slurmstepd belongs to root, so what it has loaded cannot be seen.
+        let launcher = server().map(|(pid, _)| pid).or_else(|| ancestors_outside_rank().next());
+        launcher.unwrap_or_else(std::os::unix::process::parent_id)
     }
 }

@@ -23,6 +23,7 @@ pub mod process;
 pub mod signals;
 pub mod socket;
 pub mod standard_streams;
+pub mod tcp;
 pub mod thread;
 
 /// Turns a system call's -1 into `errno`.

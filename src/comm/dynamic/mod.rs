@@ -8,7 +8,7 @@ mod spawn;
 use std::os::fd::{AsFd, RawFd};
 
 pub use names::Names;
-pub use port::Ports;
+pub use port::{Ports, socket_name};
 pub use spawn::program;
 
 use super::Communicator;

@@ -109,6 +109,15 @@ pub fn merged(hosts: &[Host]) -> Vec<(&Host, u32)> {
     merged
 }
 
+/// Open MPI gives a slot for each core to a host that its file names once and with no count.
+pub fn fill_cores(hosts: &mut [Host], cores: impl FnOnce() -> Result<u32, String>) -> Result<(), String> {
+    let slots: HashMap<_, _> = merged(hosts).into_iter().map(|(host, slots)| (host.identity(), slots)).collect();
+    let bare: Vec<_> = hosts.iter_mut().filter(|host| host.slots.is_none() && slots[&host.identity()] == 1).collect();
+    let cores = (!bare.is_empty()).then(cores).transpose()?;
+    bare.into_iter().for_each(|host| host.slots = cores);
+    Ok(())
+}
+
 /// The `chosen` hosts, which take from the file what slots and login they do not have themselves.
 pub fn pick(chosen: &[Host], file: &[Host]) -> Result<Vec<Host>, String> {
     let file: HashMap<_, _> = merged(file).into_iter().map(|entry| (entry.0.identity(), entry)).collect();

@@ -47,6 +47,9 @@ fn cannot_set_up(cause: io::Error) -> Error {
 }
 
 fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    if let Some(status) = remote::call_back::run(&arguments) {
+        return Ok(status);
+    }
     match &arguments[..] {
         [flag, socket_name] if flag == process_tree::WATCHDOG_FLAG => {
             process_tree::be_watchdog(&socket_name.to_string_lossy());

@@ -13,11 +13,13 @@ use tercet::boot::abi::Abi;
 use tercet::boot::control::{self, SOCKET_VARIABLE};
 
 use crate::allocation::{self, variable};
+use crate::detect::detect;
+use crate::environment::{Environment, Search};
 use crate::flags::{self, Key, positive};
 use crate::hosts::Host;
 use crate::interfaces::Interfaces;
 use crate::parameters::{self, PARAMETERS};
-use crate::placement::Policy;
+use crate::placement::{Machine, Policy};
 use crate::remote::shell::RemoteShell;
 use crate::routes::{Label, Routes};
 use crate::{hosts, text_file};
@@ -41,6 +43,9 @@ pub struct App {
     pub hosts: Option<Vec<Host>>,
     #[serde(skip)]
     pub host_file: Option<Vec<Host>>,
+    /// Whose spelling named the file, if only one family has it.
+    #[serde(skip)]
+    pub host_file_family: Option<Abi>,
 }
 
 #[derive(Default)]
@@ -70,6 +75,24 @@ pub struct Options {
     pub answer: Option<String>,
     pub per_node: Option<u32>,
     pub default_hosts: Option<Vec<Host>>,
+}
+
+impl App {
+    /// As far as this host can tell.
+    fn family(&self) -> Option<Abi> {
+        let environment = Environment::new(&Vec::from_iter(std::env::vars_os()));
+        let origin = std::env::current_dir().ok()?;
+        let directory = origin.join(self.program.wdir.as_deref().unwrap_or_default());
+        let search = Search { directory, origin, folders: environment.get("PATH").into() };
+        let detected =
+            || detect(&search.program(&self.program.path).ok()?, &self.program.args, &search, &environment).ok()?.abi;
+        self.abi.or_else(detected)
+    }
+}
+
+/// Other hosts are taken to be built like this one.
+fn cores_of_a_host() -> Result<u32, String> {
+    Ok(Machine::this(&Policy::from_flags(&[])?)?.cores())
 }
 
 type Words = VecDeque<OsString>;
@@ -132,6 +155,11 @@ impl Options {
             return Ok(options);
         }
         for app in &mut options.apps {
+            let is_open_mpis =
+                app.host_file.is_some() && app.host_file_family.or_else(|| app.family()) == Some(Abi::OpenMpi);
+            if let Some(file) = app.host_file.as_mut().filter(|_| is_open_mpis) {
+                hosts::fill_cores(file, cores_of_a_host)?;
+            }
             app.hosts = match (app.hosts.take(), app.host_file.take()) {
                 (Some(chosen), Some(file)) => Some(hosts::pick(&chosen, &file)?),
                 (chosen, file) => chosen.or(file),
@@ -201,6 +229,10 @@ impl Options {
                 } else if flag.key == Key::ConfigFile && std::mem::replace(&mut has_config, true) {
                     return Err(format!("{name} may be given once"));
                 }
+                if flag.key == Key::HostFile {
+                    let is_hydras = ["-f", "-machine"].contains(&&*name).then_some(Abi::Mpich);
+                    app.host_file_family = name.starts_with("--").then_some(Abi::OpenMpi).or(is_hydras);
+                }
                 let value =
                     if flag.values.is_empty() { Some(OsString::new()) } else { attached.or_else(|| words.pop_front()) };
                 let value = value.ok_or_else(|| format!("{name} needs {}", flag.values))?;
@@ -232,7 +264,7 @@ impl Options {
             // Open MPI's own default file holds only comments.
             Key::DefaultHostFile => match hosts::read_file(value.as_ref()) {
                 Err(why) if text == "none" || why.ends_with(hosts::NONE_NAMED) => {}
-                read => self.default_hosts = Some(read?),
+                read => hosts::fill_cores(self.default_hosts.insert(read?), cores_of_a_host)?,
             },
             Key::RankFile => self.rank_file = Some(value.into()),
             Key::MapBy if text.to_ascii_lowercase().starts_with("rankfile:file=") => {

@@ -241,6 +241,10 @@ impl Machine {
         Ok(machine)
     }
 
+    pub fn cores(&self) -> u32 {
+        self.units(Level::Core, &self.cpus).len() as u32
+    }
+
     fn require<'a>(&self, wanted: impl IntoIterator<Item = &'a u32>) -> Result<(), String> {
         let missing = wanted.into_iter().find(|cpu| !self.cpus.contains(cpu));
         missing.map_or(Ok(()), |cpu| Err(format!("CPU {cpu} is not among the allowed ones, {}", describe(&self.cpus))))

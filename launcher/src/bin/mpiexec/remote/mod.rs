@@ -2,6 +2,7 @@
 //!
 //! The two talk over the standard streams of ssh or srun, so neither listens on a network port.
 
+pub mod call_back;
 pub mod frame;
 pub mod proxy;
 pub mod relay;

@@ -12,12 +12,16 @@ use crate::text_file;
 
 /// Followed by TERCET_NODE_TIMEOUT's value, since ssh passes on no variables.
 pub const PROXY_FLAG: &str = "--proxy";
+/// The two ends of `call_back`.
+pub const AWAIT_FLAG: &str = "--await-proxy";
+pub const CALL_FLAG: &str = "--proxy-of";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Ssh,
     Slurm,
     Lsf,
+    Pbs,
     GridEngine,
     /// Pretends: every host's proxy runs on this one.
     Fork,
@@ -36,13 +40,13 @@ impl std::str::FromStr for Kind {
 
     fn from_str(name: &str) -> Result<Self, String> {
         match name {
-            // PBS's own starters pass on no standard input, which the relay needs.
-            "ssh" | "rsh" | "pbs" | "pbsdsh" => Ok(Kind::Ssh),
+            "ssh" | "rsh" => Ok(Kind::Ssh),
+            "pbs" | "pbsdsh" => Ok(Kind::Pbs),
             "slurm" => Ok(Kind::Slurm),
             "lsf" | "blaunch" => Ok(Kind::Lsf),
             "sge" => Ok(Kind::GridEngine),
             "fork" => Ok(Kind::Fork),
-            _ => Err(format!("\"{name}\" is none of ssh, slurm, lsf, sge, fork")),
+            _ => Err(format!("\"{name}\" is none of ssh, slurm, lsf, pbs, sge, fork")),
         }
     }
 }
@@ -54,7 +58,12 @@ impl RemoteShell {
 
     /// A batch system's own starter keeps the ranks under its control, and often ssh is forbidden.
     pub fn kind(&self) -> Kind {
-        let marks = [("SLURM_JOB_ID", Kind::Slurm), ("LSB_JOBID", Kind::Lsf), ("PE_HOSTFILE", Kind::GridEngine)];
+        let marks = [
+            ("SLURM_JOB_ID", Kind::Slurm),
+            ("LSB_JOBID", Kind::Lsf),
+            ("PE_HOSTFILE", Kind::GridEngine),
+            ("PBS_JOBCOOKIE", Kind::Pbs),
+        ];
         let found = marks.into_iter().find(|(name, _)| variable(name).is_some() && self.chosen().is_none());
         self.kind.or(found.map(|(_, kind)| kind)).unwrap_or(Kind::Ssh)
     }
@@ -79,6 +88,17 @@ impl RemoteShell {
             Kind::Lsf => {
                 command = shell("blaunch");
                 command.arg(&host.name).arg(shell_word(&mpiexec.to_string_lossy()));
+            }
+            Kind::Pbs => {
+                let is_torque = variable("PBS_VERSION").is_some_and(|version| version.starts_with("TORQUE"));
+                let starter = shell(if is_torque { "pbsdsh -h" } else { "pbs_tmrsh" });
+                command = Command::new(&mpiexec);
+                command
+                    .arg(AWAIT_FLAG)
+                    .arg(starter.get_program())
+                    .args(starter.get_args())
+                    .arg(&host.name)
+                    .arg(mpiexec);
             }
             Kind::GridEngine => {
                 let folder = variable("SGE_ROOT").zip(variable("ARC")).map(|(root, arc)| format!("{root}/bin/{arc}/"));
