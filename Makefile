@@ -1,6 +1,6 @@
 # make run                 build everything and run an example on 4 ranks
 # make test [ONLY=NAME]    the Rust tests, then the MPI programs of c-tests/ on every ABI
-# make cluster-tests       MPI programs on private hosts, with and without UCC
+# make cluster-tests       MPI programs on private hosts, with and without UCC, and under Slurm [SUSPEND_SECONDS=90]
 # make bench [PEERS=DIRS]  time Tercet beside the installed MPIs, and those in the prefixes DIRS
 # make sanitize            the engine's unit tests under the address sanitizer
 # make lint                formatters and linters
@@ -11,6 +11,7 @@
 #
 # PROFILE=dev builds without optimisation, ABIS names the libraries to build, and FORTRAN=no
 # leaves out everything Fortran. The module files are built when the compiler FC is found.
+# TARGET, a Rust target, cross-compiles together with a CC for it.
 
 PREFIX ?= /usr/local
 PROFILE ?= release
@@ -31,8 +32,11 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
 export DESTINATION = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
-OUT := build/$(PROFILE)$(if $(filter no,$(FORTRAN)),-no-fortran)
-CARGO_OUT := target/$(patsubst dev,debug,$(PROFILE))
+BUILD := build$(TARGET:%=/%)
+OUT := $(BUILD)/$(PROFILE)$(if $(filter no,$(FORTRAN)),-no-fortran)
+# Another rustc may do the cross-compiling, and would rebuild the build scripts that are in target/.
+CARGO_DIR := target$(if $(TARGET),/cross)
+CARGO_OUT := $(CARGO_DIR)$(TARGET:%=/%)/$(patsubst dev,debug,$(PROFILE))
 TRIAL := $(OUT)/prefix
 COMPILE_C = $(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -fPIC -fexceptions -c
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -44,23 +48,29 @@ library_openmpi := libtercet-openmpi.so
 sonames_mpich := libmpi.so.12 libmpifort.so.12 libmpicxx.so.12 libmpich.so.12 libmpichfort.so.12 libmpichcxx.so.12
 sonames_openmpi := libmpi.so.40 libmpi_mpifh.so.40 libmpi_usempi_ignore_tkr.so.40 libmpi_usempif08.so.40 libmpi_cxx.so.40
 shims = $(wildcard capi/shim/*.c capi/shim/$1/*.c)
-objects = $(patsubst capi/shim/%.c,build/shim/$1/%.o,$(call shims,$1)) $(call fortran_objects,$1)
-stand_ins = $(addprefix build/stand-ins/,$(sonames_$1))
+objects = $(patsubst capi/shim/%.c,$(BUILD)/shim/$1/%.o,$(call shims,$1)) $(call fortran_objects,$1)
+stand_ins = $(addprefix $(BUILD)/stand-ins/,$(sonames_$1))
 
-all: cargo $(foreach abi,$(ABIS),$(OUT)/$(library_$(abi)) $(call stand_ins,$(abi)))
+AUDITOR := $(BUILD)/stand-ins/libtercet-audit.so
+
+all: cargo $(AUDITOR) $(foreach abi,$(ABIS),$(OUT)/$(library_$(abi)) $(call stand_ins,$(abi)))
 
 ifneq ($(FORTRAN),no)
 -include fortran/rules.mk
 endif
 
+ifneq ($(if $(TARGET),,$(shell command -v $(firstword $(CXX)))),)
+include capi/cxx/rules.mk
+endif
+
 cargo:
-	+$(CARGO) build --target-dir target --profile $(PROFILE) -p tercet-launcher $(ABIS:%=-p tercet-%)
+	+$(CARGO) build --target-dir $(CARGO_DIR) $(TARGET:%=--target %) --profile $(PROFILE) -p tercet-launcher -p tercet-abi $(ABIS:%=-p tercet-%)
 
 # The empty recipe has make look at the archive's time again, so it links only after a change.
 $(CARGO_OUT)/libtercet_%.a: cargo ;
 
 define abi_rules
-build/shim/$1/%.o: capi/shim/%.c $(wildcard include/*.h capi/shim/*.h)
+$(BUILD)/shim/$1/%.o: capi/shim/%.c $(wildcard include/*.h capi/shim/*.h)
 	@mkdir -p $$(@D)
 	$$(COMPILE_C) -Iinclude -DTERCET_ABI_$1 $$< -o $$@
 
@@ -72,14 +82,20 @@ endef
 $(foreach abi,standard mpich openmpi,$(eval $(call abi_rules,$(abi))))
 
 # An empty library with a family's soname that depends on ours. It needs only our soname to link.
-build/stand-ins/%: Makefile
+$(BUILD)/stand-ins/%: Makefile
 	@mkdir -p $(@D)
 	@$(CC) -shared -nostdlib -x c /dev/null -Wl,-soname,$(library) -o $@.ours
-	@$(CC) -shared -nostdlib -Wl,-soname,$*,-rpath,'$$ORIGIN/..:$$ORIGIN',--no-as-needed $@.ours -o $@
+	@$(CC) -shared -nostdlib -Wl,-soname,$*,-rpath,'$$ORIGIN/..:$$ORIGIN',--no-as-needed $@.ours \
+	    $(contents) -o $@
 	@rm $@.ours
 
+$(AUDITOR): capi/audit/audit.c Makefile
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -Werror -fPIC -shared -nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs \
+	    -DSONAMES='$(foreach name,$(library_standard) $(sonames_mpich) $(sonames_openmpi),"$(name)",)' $< -o $@
+
 install: all
-	@packaging/install "$$DESTINATION" $(VERSION) $(CARGO_OUT) \
+	@packaging/install "$$DESTINATION" $(VERSION) $(CARGO_OUT) $(AUDITOR) \
 	    $(foreach abi,$(ABIS),$(OUT)/$(library_$(abi)) $(call stand_ins,$(abi))) $(fortran_files)
 
 run:
@@ -99,6 +115,7 @@ ACROSS_HOSTS ?= file_consistency flow_control p2p random_traffic send_buffers se
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
+	c-tests/hosts/checkpoint $(TRIAL) $(SUSPEND_SECONDS) || [ $$? = 77 ]
 	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]
 
 # RUSTC_BOOTSTRAP lets a stable compiler take the flag. Naming the target keeps it from the build scripts.

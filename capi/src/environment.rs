@@ -46,6 +46,7 @@ pub extern "C-unwind" fn PMPI_Finalize() -> c_int {
         Ok(mpi) => mpi,
         Err(error) => return raise(CALL, error),
     };
+    crate::extensions::progress::finish(mpi);
     let delete_attributes = |handle: MPI_Comm| mpi.get(handle)?.attributes.delete_all(handle.address());
     // The other ranks wait for this one's goodbye, so an error does not stop the rest.
     let deletions = [MPI_COMM_SELF, MPI_COMM_WORLD]

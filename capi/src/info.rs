@@ -126,14 +126,18 @@ pub extern "C-unwind" fn PMPI_Info_free(info: Out<MPI_Info>) -> c_int {
     })
 }
 
+pub fn set(info: MPI_Info, key: In<c_char>, value: &str) -> Result<()> {
+    let (length, longest) = (value.len(), MPI_MAX_INFO_VAL as usize);
+    ensure!(length <= longest, InfoValue, "value has {length} characters, but MPI_MAX_INFO_VAL is {longest}");
+    let key = key_of(key)?;
+    change(info, |info| info.set(key, value))
+}
+
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Info_set(info: MPI_Info, key: In<c_char>, value: In<c_char>) -> c_int {
     anytime("MPI_Info_set", || {
         ensure!(!value.is_null(), InfoValue, "value is a null pointer");
-        let (length, longest) = (value.bytes("value")?.len(), MPI_MAX_INFO_VAL as usize);
-        ensure!(length <= longest, InfoValue, "value has {length} characters, but MPI_MAX_INFO_VAL is {longest}");
-        let (key, value) = (key_of(key)?, value.text("value")?);
-        change(info, |info| info.set(key, value))
+        set(info, key, &value.text("value")?)
     })
 }
 

@@ -38,7 +38,7 @@ fn binaries_run_on_tercet_wherever_their_dependency_hides() {
 fn a_rank_on_another_mpi_is_reported() {
     for (family, complaint) in [("mpich", "give --abi mpich"), ("openmpi", "give --abi openmpi")] {
         let rig = built_by(family);
-        rig.write("hiding", "#!/bin/sh\n./$(echo dennip | rev) system 'sleep 0.5'\n");
+        rig.write("hiding", "#!/bin/sh\nunset LD_AUDIT\n./$(echo dennip | rev) system 'sleep 0.5'\n");
         rig.run("OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_btl=self mpiexec -n 2 ./hiding").failed(1, complaint);
     }
 }
@@ -100,5 +100,36 @@ fn python_modules_run_on_tercet() {
         rig.run(&format!("mkdir mpi4py; mpicc.{family} -shared -fPIC $SOURCES/rank.c -o {module} {PINNED}")).lines();
         rig.write("load.py", "import ctypes\nctypes.CDLL('mpi4py/MPI.cpython.so').main(0, None)\n");
         assert_eq!(rig.run("PYTHONPATH=$PWD mpiexec -n 2 python3 load.py").lines(), PAIR, "{family}");
+    }
+}
+
+#[test]
+fn an_interpreter_gets_tercet_however_it_loads_an_mpi() {
+    for (family, library) in [("mpich", "libmpich.so.12"), ("openmpi", "libmpi.so.40")] {
+        let rig = Rig::new();
+        rig.run(&format!("mpicc.{family} -shared -fPIC $SOURCES/rank.c -o module.so {PINNED}")).lines();
+        rig.write(
+            "load.py",
+            "import ctypes, os\nctypes.CDLL(os.environ['FIRST'])\nctypes.CDLL('./module.so').main(0, None)",
+        );
+        for first in ["libm.so.6", &format!("/usr/lib/$(cc -print-multiarch)/{library}")] {
+            assert_eq!(rig.run(&format!("FIRST={first} mpiexec -n 2 python3 load.py")).lines(), PAIR, "{first}");
+        }
+    }
+}
+
+#[test]
+fn a_program_with_much_static_thread_local_storage_starts() {
+    let rig = Rig::new();
+    rig.write("large.c", "__thread char bytes[1 << 16];\nint main(void) { return bytes[1]; }");
+    rig.run("cc -shared -fPIC -ftls-model=initial-exec large.c -o large.so && cc $PWD/large.so -o large").lines();
+    rig.run("mpiexec ./large && mpiexec env ./large").lines();
+}
+
+#[test]
+fn the_cxx_bindings_work() {
+    for (family, level) in FAMILIES.into_iter().flat_map(|family| [(family, 0), (family, 2)]) {
+        let line = format!("mpicxx.{family} -w -O{level} $SOURCES/bindings.cpp -o bindings && mpiexec -n 2 ./bindings");
+        assert_eq!(Rig::new().run(&line).lines(), "done|done", "{line}");
     }
 }

@@ -24,9 +24,18 @@ pub struct Communicator {
     name: Lock<Box<str>>,
     pub(super) hints: Lock<Hints>,
     pub(super) topology: Option<Shared<Topology>>,
+    pub(super) streams: Option<Box<Streams>>,
     pub attributes: Attributes,
     pub error_handler: Lock<ErrorHandler>,
     pub send_buffer: SendBuffer,
+}
+
+pub(super) struct Streams {
+    pub local: Vec<i32>,
+    /// How many each rank has.
+    pub counts: Vec<i32>,
+    /// For messages to each index but the first.
+    pub later: Vec<Communicator>,
 }
 
 /// A context for `group` alone, among the disjoint groups that derive theirs from `shared`.
@@ -55,6 +64,7 @@ impl Communicator {
             name: Lock::default(),
             hints: Lock::default(),
             topology: None,
+            streams: None,
             attributes: Attributes::default(),
             error_handler: Lock::new(error_handler),
             send_buffer: SendBuffer::default(),

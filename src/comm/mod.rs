@@ -13,6 +13,7 @@ pub mod hardware;
 mod hints;
 mod inter;
 mod session;
+mod streams;
 pub mod topology;
 
 #[cfg(test)]

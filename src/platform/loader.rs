@@ -59,3 +59,10 @@ pub fn mapped_files(pid: u32) -> Vec<(std::ops::Range<usize>, PathBuf)> {
     };
     maps.split(|&byte| byte == b'\n').filter_map(parse).collect()
 }
+
+pub fn glibc_version() -> (u32, u32) {
+    // SAFETY: it returns a constant string.
+    let text = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
+    let mut numbers = text.split('.').map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}

@@ -1,7 +1,6 @@
 /* Open MPI 4's mpi.h defines C++ classes inline, so every C++ file that includes it imports these
-   five symbols, even if it uses only the C functions. */
-#include <stdio.h>
-#include <stdlib.h>
+   five symbols, even if it uses only the C functions. The rest of the bindings are in capi/cxx. */
+#include <stdint.h>
 
 /* Each of those classes is a virtual table and a C handle. */
 struct object {
@@ -22,10 +21,24 @@ void construct_comm(struct object *comm) { comm->handle = ompi_mpi_comm_null; }
 void free_win(struct object *win) { MPI_Win_free(&win->handle); }
 void free_datatype(struct object *datatype) { MPI_Type_free(&datatype->handle); }
 
-/* Only MPI::Op::Init reaches these two. */
-void ompi_op_set_cxx_callback(void) {
-    fputs("tercet: MPI::Op::Init: the C++ bindings, which MPI 3.0 removed, are not supported; use MPI_Op_create\n",
-          stderr);
-    abort();
+extern const void *const datatype_table[] __asm__("_ZTVN3MPI8DatatypeE") __attribute__((weak));
+typedef void Operation(const void *in, void *inout, int count, const struct object *datatype);
+int PMPI_Op_commutative(void *op, int *commute);
+int PMPIX_Op_create_x(void *function, void *destructor, int commute, void *state, void **op);
+int tercet_replace_op(void *op, void **replacement);
+
+static void apply(void *in, void *inout, int64_t count, void *datatype, Operation *function) {
+    function(in, inout, count, &(struct object){datatype_table + 2, datatype});
 }
-void ompi_mpi_cxx_op_intercept(void) __attribute__((alias("ompi_op_set_cxx_callback")));
+
+void ompi_op_set_cxx_callback(void *op, Operation *function) {
+    int commute;
+    void *replacement;
+    if (PMPI_Op_commutative(op, &commute) == 0 && PMPIX_Op_create_x(apply, 0, commute, function, &replacement) == 0)
+        tercet_replace_op(op, &replacement);
+}
+
+/* MPI::Op::Init makes its operation with this function, which the call above replaces at once. */
+void ompi_mpi_cxx_op_intercept(void *in, void *inout, int *count, void **datatype, Operation *function) {
+    apply(in, inout, *count, *datatype, function);
+}

@@ -10,6 +10,8 @@ use crate::prelude::*;
 static HELD: ProcessLock<Table<Shared<UserHandler>>> = ProcessLock::new(Table::new(Kind::ErrorHandler));
 static OF_FILE_NULL: Lock<ErrorHandler> = Lock::new(ErrorHandler::Return);
 
+pub const EVERY_KIND: &str = "object";
+
 pub fn release() {
     *OF_FILE_NULL.lock() = ErrorHandler::Return;
     HELD.lock().drain();
@@ -31,7 +33,13 @@ pub fn read_error_handler<H: Named>(handle: MPI_Errhandler) -> Result<ErrorHandl
         return Ok(handler);
     }
     let user = handle.dynamic().and_then(|place| HELD.lock().get(place)).ok_or_else(|| handle.invalid())?;
-    ensure!(user.serves == H::NOUN, Arg, "the error handler is for a {}, not for a {}", user.serves, H::NOUN);
+    ensure!(
+        [H::NOUN, EVERY_KIND].contains(&user.serves),
+        Arg,
+        "the error handler is for a {}, not for a {}",
+        user.serves,
+        H::NOUN
+    );
     Ok(ErrorHandler::User(user))
 }
 
@@ -54,7 +62,7 @@ pub fn handle_of(handler: ErrorHandler) -> Result<MPI_Errhandler> {
     })
 }
 
-fn give(out: Out<MPI_Errhandler>, handler: ErrorHandler) -> Result<()> {
+pub fn give(out: Out<MPI_Errhandler>, handler: ErrorHandler) -> Result<()> {
     out.check("errhandler")?.set("errhandler", handle_of(handler)?)
 }
 

@@ -148,6 +148,8 @@ impl Users {
     fn leave(&mut self) {
         self.count -= 1;
         if self.count == 0 {
+            crate::extensions::progress::release();
+            crate::extensions::requests::release();
             tool::engine_stopping();
             // SAFETY: `enter` made the pointer from a box, and its last user has left.
             let engine = unsafe { Box::from_raw(ENGINE.swap(ptr::null_mut(), Acquire)) };

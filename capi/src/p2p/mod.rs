@@ -9,4 +9,4 @@ pub mod probe;
 pub mod receive;
 pub mod send;
 
-pub use arguments::report;
+pub use arguments::{ReceiveArguments, SendArguments, report};

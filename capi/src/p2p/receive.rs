@@ -32,7 +32,7 @@ fn receive_anything(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, sta
 }
 
 #[inline(always)]
-fn start(comm: &Communicator, incoming: &Incoming) -> Request {
+pub fn start(comm: &Communicator, incoming: &Incoming) -> Request {
     let request = Request::Transfer(incoming.start(comm.channel()));
     tool::receiving(comm, incoming, &request);
     request

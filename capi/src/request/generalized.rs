@@ -6,11 +6,13 @@ use tercet::request::{Callbacks, Generalized, Request};
 use super::{forget, on_request};
 use crate::prelude::*;
 
-struct UserCallbacks {
-    query: MPI_Grequest_query_function,
-    free: MPI_Grequest_free_function,
-    cancel: MPI_Grequest_cancel_function,
-    state: Out<c_void>,
+pub struct UserCallbacks {
+    pub query: MPI_Grequest_query_function,
+    pub free: MPI_Grequest_free_function,
+    pub cancel: MPI_Grequest_cancel_function,
+    pub state: Out<c_void>,
+    /// Where a poll function's error code is left.
+    pub failure: Option<Shared<Lock<Option<c_int>>>>,
 }
 
 fn result_of(callback: &str, code: Option<c_int>) -> Result<()> {
@@ -25,7 +27,8 @@ impl Callbacks for UserCallbacks {
         // Whatever numbers it wrote go back to it unchanged.
         let (source, tag) = (Source::Rank(filled.MPI_SOURCE as u32), Some(filled.MPI_TAG));
         let status = Status { source, tag, bytes: filled.bytes(), cancelled: filled.cancelled() };
-        Outcome { status, error: result_of("query function", code).err() }
+        let polled = result_of("poll function", self.failure.as_ref().and_then(|failure| *failure.lock()));
+        Outcome { status, error: polled.and(result_of("query function", code)).err() }
     }
 
     fn free(&self) -> Result<()> {
@@ -42,7 +45,7 @@ impl Callbacks for UserCallbacks {
     }
 }
 
-pub(super) fn release_if(is_over: bool, mpi: &Engine, name: MPI_Request, generalized: &Generalized) -> Result<()> {
+pub fn release_if(is_over: bool, mpi: &Engine, name: MPI_Request, generalized: &Generalized) -> Result<()> {
     if !is_over {
         return Ok(());
     }
@@ -56,7 +59,8 @@ pub extern "C-unwind" fn PMPI_Grequest_start(
     cancel_fn: MPI_Grequest_cancel_function, extra_state: Out<c_void>, request: Out<MPI_Request>,
 ) -> c_int {
     on_engine("MPI_Grequest_start", |mpi| {
-        let callbacks = UserCallbacks { query: query_fn, free: free_fn, cancel: cancel_fn, state: extra_state };
+        let callbacks =
+            UserCallbacks { query: query_fn, free: free_fn, cancel: cancel_fn, state: extra_state, failure: None };
         give_request(mpi, request, MPI_COMM_NULL, Request::Generalized(Shared::new(Generalized::new(callbacks))))
     })
 }

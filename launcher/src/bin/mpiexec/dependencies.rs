@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH, SHT_DYNAMIC};
+use elf::abi::{DF_STATIC_TLS, DT_FLAGS, DT_NEEDED, DT_RPATH, DT_RUNPATH, PT_TLS, SHT_DYNAMIC};
 use elf::{ElfStream, endian::NativeEndian};
 use once_cell::unsync::OnceCell;
 use tercet::boot::abi::Abi;
@@ -22,6 +22,8 @@ pub struct Needs {
     pub has_rpath: bool,
     /// AddressSanitizer's runtime, which insists on being loaded first.
     pub sanitizer: Option<String>,
+    /// The thread-local bytes of libraries that need them in the static block.
+    pub static_tls: u64,
 }
 
 #[derive(Default)]
@@ -29,6 +31,7 @@ struct Dynamic {
     needed: Vec<String>,
     rpath: Vec<PathBuf>,
     runpath: Vec<PathBuf>,
+    static_tls: u64,
 }
 
 fn open(path: &Path) -> Option<ElfStream<NativeEndian, File>> {
@@ -37,6 +40,7 @@ fn open(path: &Path) -> Option<ElfStream<NativeEndian, File>> {
 
 fn read_dynamic(path: &Path) -> Option<Dynamic> {
     let mut file = open(path)?;
+    let tls = file.segments().iter().find(|segment| segment.p_type == PT_TLS).map_or(0, |segment| segment.p_memsz);
     let sections = file.section_headers();
     let names = *sections.get(sections.iter().find(|section| section.sh_type == SHT_DYNAMIC)?.sh_link as usize)?;
     let entries: Vec<_> = file.dynamic().ok()??.iter().collect();
@@ -53,6 +57,7 @@ fn read_dynamic(path: &Path) -> Option<Dynamic> {
             DT_NEEDED => dynamic.needed.push(text()?.into()),
             DT_RPATH => dynamic.rpath = folders(text()?),
             DT_RUNPATH => dynamic.runpath = folders(text()?),
+            DT_FLAGS if entry.d_val() as i64 & DF_STATIC_TLS != 0 => dynamic.static_tls = tls,
             _ => {}
         }
     }
@@ -101,8 +106,9 @@ impl Loader {
         let (mut needs, mut seen) = (Needs::default(), HashSet::new());
         let mut unread = vec![(path.to_path_buf(), Vec::new())];
         while let Some((path, inherited_rpath)) = unread.pop() {
-            let Some(Dynamic { needed, mut rpath, runpath }) = read_dynamic(&path) else { continue };
+            let Some(Dynamic { needed, mut rpath, runpath, static_tls }) = read_dynamic(&path) else { continue };
             needs.has_rpath |= !rpath.is_empty();
+            needs.static_tls = needs.static_tls.saturating_add(static_tls);
             rpath.extend(inherited_rpath);
             for name in needed.into_iter().filter(|name| seen.insert(name.clone())) {
                 if let Some(abi) = Path::new(&name).file_name().and_then(Abi::of_library) {

@@ -20,6 +20,7 @@ pub struct Finding {
     pub abi: Option<Abi>,
     pub needs_preload: bool,
     pub sanitizer: Option<String>,
+    pub static_tls: u64,
 }
 
 fn script(path: &Path) -> Option<String> {
@@ -68,6 +69,7 @@ impl Guess<'_> {
         }
         let needs = self.loader.needs(module.as_deref().unwrap_or(path));
         self.found.has_rpath |= needs.has_rpath && !needs.abis.is_empty();
+        self.found.static_tls = self.found.static_tls.max(needs.static_tls);
         self.found.abis.extend(needs.abis);
         self.found.sanitizer = self.found.sanitizer.take().or(needs.sanitizer);
     }
@@ -126,5 +128,10 @@ pub fn detect(
         needs = guess.found;
     }
     let abi = needs.abis.first().copied().filter(|_| needs.abis.len() == 1);
-    Ok(Finding { abi, needs_preload: needs.has_rpath || is_overridden, sanitizer: needs.sanitizer })
+    Ok(Finding {
+        abi,
+        needs_preload: needs.has_rpath || is_overridden,
+        sanitizer: needs.sanitizer,
+        static_tls: needs.static_tls,
+    })
 }

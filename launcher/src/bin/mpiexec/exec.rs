@@ -11,12 +11,18 @@ use std::process::Command;
 use once_cell::unsync::OnceCell;
 use tercet::boot::Program;
 use tercet::boot::abi::Abi;
+use tercet::platform::loader;
 use tercet_launcher::install::{Install, path_list};
 
 use crate::detect::{Finding, detect};
 use crate::environment::{Environment, Search};
 use crate::failure::Failure;
 use crate::options::App;
+
+const AUDITOR: &str = "libtercet-audit.so";
+
+/// For what a script runs that mpiexec has not seen: enough for jemalloc.
+const UNSEEN_TLS: u64 = 4096;
 
 pub struct Exec {
     program: Program,
@@ -66,9 +72,10 @@ impl Preparer {
         let search = Search { directory: directory.clone().unwrap_or_else(|| origin.clone()), origin, folders };
         let file = search.program(&program.path)?;
 
-        drop_outer_stand_ins(&mut environment);
+        drop_outer_stand_ins(&mut environment, "LD_PRELOAD", b": ");
+        drop_outer_stand_ins(&mut environment, "LD_AUDIT", b":");
         let finding = match app.abi {
-            Some(abi) => Finding { abi: Some(abi), needs_preload: true, sanitizer: None },
+            Some(abi) => Finding { abi: Some(abi), needs_preload: true, ..Finding::default() },
             None => detect(&file, &program.args, &search, &environment)?,
         };
         self.substitute(&finding, &mut environment)?;
@@ -84,6 +91,7 @@ impl Preparer {
         environment.set("LD_LIBRARY_PATH", path_list([stand_ins.as_os_str(), environment.get("LD_LIBRARY_PATH")]));
         let Some(abi) = finding.abi else {
             environment.set_default("MPI4PY_LIBMPI", self.install.library_for_mpi4py(None));
+            self.audit(finding, environment);
             return Ok(());
         };
         if !self.install.library(abi).exists() {
@@ -100,6 +108,18 @@ impl Preparer {
         Ok(())
     }
 
+    /// For a program that may load an MPI later. Before glibc 2.35, auditing slows every call into a library.
+    fn audit(&self, finding: &Finding, environment: &mut Environment) {
+        let auditor = self.install.stand_ins().join(AUDITOR);
+        let has_its_way = finding.sanitizer.is_some() || !environment.get("LD_PRELOAD").is_empty();
+        if loader::glibc_version() >= (2, 35) && !has_its_way && auditor.exists() {
+            // With an auditor, the loader sizes the static block before it has seen the program's libraries.
+            let room = format!("glibc.rtld.optional_static_tls={}", finding.static_tls.saturating_add(UNSEEN_TLS));
+            environment.set("GLIBC_TUNABLES", path_list([room.as_ref(), environment.get("GLIBC_TUNABLES")]));
+            environment.set("LD_AUDIT", path_list([environment.get("LD_AUDIT"), auditor.as_os_str()]));
+        }
+    }
+
     fn preloadable(&self, folder: PathBuf) -> Result<PathBuf, String> {
         if !folder.as_os_str().as_bytes().contains(&b' ') {
             return Ok(folder);
@@ -110,17 +130,17 @@ impl Preparer {
     }
 }
 
-/// What an outer mpiexec preloaded was for its own program.
-fn drop_outer_stand_ins(environment: &mut Environment) {
-    let preload = environment.remove("LD_PRELOAD");
+/// What an outer mpiexec added to this list of libraries was for its own program.
+fn drop_outer_stand_ins(environment: &mut Environment, list: &str, separators: &[u8]) {
+    let preload = environment.remove(list);
     let entries =
-        preload.as_bytes().split(|byte| b": ".contains(byte)).map(|entry| Path::new(OsStr::from_bytes(entry)));
+        preload.as_bytes().split(|byte| separators.contains(byte)).map(|entry| Path::new(OsStr::from_bytes(entry)));
     let is_stand_in = |entry: &Path| {
-        entry.file_name().and_then(Abi::of_library).is_some()
+        entry.file_name().is_some_and(|name| name == AUDITOR || Abi::of_library(name).is_some())
             && (entry.starts_with("/proc") || entry.parent().is_some_and(|folder| folder.ends_with("lib/tercet")))
     };
     let kept = path_list(entries.filter(|entry| !is_stand_in(entry)));
     if !kept.is_empty() {
-        environment.set("LD_PRELOAD", kept);
+        environment.set(list, kept);
     }
 }

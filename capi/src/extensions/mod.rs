@@ -1,0 +1,18 @@
+//! The families' `MPIX_` functions. Those that are not `pub` are MPICH's or Intel's own, and stay out of our `mpi.h`.
+
+mod closures;
+pub mod device;
+pub mod fault_tolerance;
+mod iov;
+mod older_names;
+pub mod progress;
+pub mod requests;
+pub mod streams;
+mod thread_communicators;
+
+use crate::prelude::*;
+
+/// For a function that a binary needs in order to load, though Tercet lacks the feature.
+fn lacking(feature: &str) -> Result<()> {
+    Err(error!(UnsupportedOperation, "Tercet has no {feature}"))
+}
