@@ -104,18 +104,22 @@ run:
 	$(TRIAL)/bin/mpicc -O2 docs/examples/heat.c -o $(OUT)/heat -lm
 	$(TRIAL)/bin/mpiexec -n 4 $(OUT)/heat
 
+# The programs that run again with all their buffers in the memory of the stand-in GPU driver.
+ON_DEVICE ?= collective_neighbours file_access pack.c rma_operations send_buffers
 test:
 	@packaging/need $$(cat packaging/test-packages)
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	PREFIX_UNDER_TEST="$$PWD/$(TRIAL)" $(CARGO) test --target-dir target --workspace $(ONLY)
 	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
+	$(if $(ONLY),,ALL_ON_DEVICE=1 c-tests/run --abis $(firstword $(ABIS)) $(TRIAL) $(ON_DEVICE))
 
 # The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.
-ACROSS_HOSTS ?= file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention
+ACROSS_HOSTS ?= device_ file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
 	c-tests/hosts/checkpoint $(TRIAL) $(SUSPEND_SECONDS) || [ $$? = 77 ]
+	ALL_ON_DEVICE=1 TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) send_buffers || [ $$? = 77 ]
 	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]
 
 # RUSTC_BOOTSTRAP lets a stable compiler take the flag. Naming the target keeps it from the build scripts.

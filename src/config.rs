@@ -46,6 +46,7 @@ settings! {
     SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
     PROTOCOL: Choice("auto", "eager", "pipeline", "single-copy") = "auto",
         "How messages travel: eager, or after their receive by pipeline or single-copy. See `tercet info`.";
+    DEVICE_IPC_CACHE: Bytes = "4G", "How much of other ranks' GPU memory stays mapped for further messages.";
     CPU_PROFILE: Choice("auto", "amd", "xeon", "generic") = "auto",
         "Which processors the copies through shared memory are tuned for: amd, xeon or generic.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";

@@ -2,6 +2,8 @@
 
 use tercet::datatype::Predefined;
 
+use tercet::memory::device;
+
 use crate::prelude::*;
 
 /// Tercet always has its Fortran facts, which are gfortran's.
@@ -91,30 +93,32 @@ pub extern "C-unwind" fn PMPI_Abi_set_fortran_booleans(
     anytime("MPI_Abi_set_fortran_booleans", already_set)
 }
 
-/// Tercet reads and writes only the host's memory.
-const READS_DEVICE_MEMORY: c_int = 0;
+/// MPICH's `MPIX_GPU_SUPPORT_CUDA`. The other vendors' memory is not supported.
+const GPU_TYPE_CUDA: c_int = 0;
 
 #[unsafe(no_mangle)]
-pub extern "C-unwind" fn PMPIX_GPU_query_support(_gpu_type: c_int, is_supported: Out<c_int>) -> c_int {
-    anytime("MPIX_GPU_query_support", || is_supported.set("is_supported", READS_DEVICE_MEMORY))
+pub extern "C-unwind" fn PMPIX_GPU_query_support(gpu_type: c_int, is_supported: Out<c_int>) -> c_int {
+    anytime("MPIX_GPU_query_support", || {
+        is_supported.set_flag("is_supported", gpu_type == GPU_TYPE_CUDA && device::load_cuda())
+    })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPIX_Query_cuda_support() -> c_int {
-    READS_DEVICE_MEMORY
+    device::load_cuda().into()
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPIX_Query_hip_support() -> c_int {
-    READS_DEVICE_MEMORY
+    0
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPIX_Query_rocm_support() -> c_int {
-    READS_DEVICE_MEMORY
+    0
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPIX_Query_ze_support() -> c_int {
-    READS_DEVICE_MEMORY
+    0
 }

@@ -61,7 +61,7 @@ fn environment(command_line: &[String]) -> Info {
             "mpi_initial_errhandler",
             Some(std::env::var(tercet::boot::control::HANDLER_VARIABLE).unwrap_or("mpi_errors_are_fatal".into())),
         ),
-        ("mpi_memory_alloc_kinds", Some(tercet::comm::MEMORY_KINDS.into())),
+        ("mpi_memory_alloc_kinds", Some(tercet::comm::memory_kinds())),
     ];
     let clipped = |value: String| value[..value.floor_char_boundary(MPI_MAX_INFO_VAL as usize - 1)].to_owned();
     entries.into_iter().filter_map(|(key, value)| Some((key, clipped(value?)))).collect()

@@ -16,6 +16,7 @@ pub use crate::attributes::{Attributed, copy_attributes};
 pub use crate::errors::handlers::{default_file_handler, read_error_handler};
 pub use crate::foundation::buffers::Buffers;
 pub use crate::foundation::codes::error_code;
+pub use crate::foundation::fast_paths;
 pub use crate::foundation::guards::*;
 pub use crate::foundation::handles::*;
 pub use crate::foundation::lifecycle::{self, engine, thread_level};

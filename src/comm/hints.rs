@@ -1,9 +1,8 @@
 //! The info keys that a communicator keeps.
 
+use crate::memory::device;
 use crate::object::Info;
 
-/// The value of the key `mpi_memory_alloc_kinds`: the memory that buffers may be in.
-pub const MEMORY_KINDS: &str = "mpi,system";
 pub(super) const MEMORY_KINDS_KEY: &str = "mpi_memory_alloc_kinds";
 pub const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const ASSERTED_KINDS_KEY: &str = "mpi_assert_memory_alloc_kinds";
@@ -24,9 +23,17 @@ pub(super) struct Hints {
     pub resource: Option<&'static str>,
 }
 
-/// Whether a kind of memory, with or without a restriction after a colon, is one of [`MEMORY_KINDS`].
-pub(super) fn is_supported_kind(kind: &str) -> bool {
-    matches!(kind.trim(), "mpi" | "system" | "mpi:alloc_mem" | "mpi:win_allocate" | "mpi:win_allocate_shared")
+/// The value of the key `mpi_memory_alloc_kinds`: the memory that buffers may be in.
+pub fn memory_kinds() -> String {
+    device::driver_name().map_or_else(|| "mpi,system".into(), |name| format!("mpi,system,{name}"))
+}
+
+/// Whether buffers may be in a kind of memory, with or without a restriction after a colon.
+pub fn is_supported_kind(kind: &str) -> bool {
+    match kind.trim() {
+        "cuda" | "cuda:device" | "cuda:managed" | "cuda:host" => device::load_cuda(),
+        kind => matches!(kind, "mpi" | "system" | "mpi:alloc_mem" | "mpi:win_allocate" | "mpi:win_allocate_shared"),
+    }
 }
 
 impl Hints {
@@ -48,7 +55,7 @@ impl Hints {
         for (key, asserted) in ASSERTIONS.iter().zip(self.asserted) {
             info.set(*key, asserted.to_string());
         }
-        info.set(MEMORY_KINDS_KEY, MEMORY_KINDS);
+        info.set(MEMORY_KINDS_KEY, memory_kinds());
         if let Some(kinds) = &self.asserted_kinds {
             info.set(ASSERTED_KINDS_KEY, &**kinds);
         }

@@ -21,5 +21,5 @@ mod tests;
 
 pub use communicator::Communicator;
 pub use groups::{Likeness, ScopedGroup};
-pub use hints::MEMORY_KINDS;
+pub use hints::{is_supported_kind, memory_kinds};
 pub use session::{ProcessSet, Session};

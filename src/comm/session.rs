@@ -1,6 +1,6 @@
 //! A session: one library's own use of MPI, which begins with process sets and no communicator.
 
-use super::hints::{MEMORY_KINDS, MEMORY_KINDS_KEY, is_supported_kind};
+use super::hints::{MEMORY_KINDS_KEY, is_supported_kind, memory_kinds};
 use crate::error;
 use crate::error::Result;
 use crate::group::Group;
@@ -16,7 +16,8 @@ pub struct Session {
 
 impl Session {
     pub fn new(info: &Info, error_handler: ErrorHandler) -> Self {
-        let mut kinds: Vec<&str> = MEMORY_KINDS.split(',').collect();
+        let given = memory_kinds();
+        let mut kinds: Vec<&str> = given.split(',').collect();
         for kind in info.get(MEMORY_KINDS_KEY).unwrap_or_default().split(',').map(str::trim) {
             if is_supported_kind(kind) && !kinds.contains(&kind) {
                 kinds.push(kind);

@@ -99,7 +99,7 @@ impl Buffer {
         self.address
     }
 
-    /// The first byte of the data, if it is one run. It may be null when there is no data.
+    /// The first byte of the data, if it is one run on the host. It may be null when there is no data.
     #[inline(always)]
     pub fn contiguous(&self) -> Option<*mut u8> {
         self.datatype.contiguous(self.count).map(|offset| self.address.wrapping_offset(offset))
@@ -167,6 +167,10 @@ impl Buffer {
     #[inline(never)]
     unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: *mut u8, bytes: usize) {
         // SAFETY: the contract is that of `pack` or `unpack`.
+        if self.is_on_device() && unsafe { self.transfer_on_device(PACK, offset, packed as usize, bytes) } {
+            return;
+        }
+        // SAFETY: as above.
         let transfer = |layout: &Layout| unsafe { copy::transfer::<PACK>(layout, self.address, offset, packed, bytes) };
         self.datatype.with_layout(self.count, transfer)
     }
@@ -181,6 +185,7 @@ impl Buffer {
                 (Some(from), Some(to)) => ptr::copy(from, to, bytes),
                 (Some(from), None) => self.unpack(0, from, bytes),
                 (None, Some(to)) => source.pack(0, to, bytes),
+                (None, None) if self.is_on_device() || source.is_on_device() => self.copy_on_device(source, bytes),
                 (None, None) => self.copy_scattered(source, bytes),
             }
         }
@@ -274,7 +279,7 @@ impl Scratch {
         // SAFETY: the padding makes the size positive.
         let memory = NonNull::new(unsafe { alloc::alloc(allocated) }).ok_or_else(no_memory)?;
         let address = memory.as_ptr().wrapping_offset(start.wrapping_neg());
-        Ok(Self { buffer: Buffer { address, count, datatype: datatype.clone() }, memory, allocated })
+        Ok(Self { buffer: Buffer { address, count, datatype: datatype.on_host().clone() }, memory, allocated })
     }
 
     /// The packed form of `data`.

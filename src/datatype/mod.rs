@@ -7,6 +7,7 @@ mod cursor;
 mod external;
 mod join;
 mod layout;
+mod on_device;
 mod predefined;
 mod recipe;
 mod section;
@@ -20,6 +21,7 @@ pub use buffer::{Buffer, Run, Scratch};
 use compile::{Ingredient, Map};
 pub use cursor::Cursor;
 pub use layout::{Layout, Strip};
+pub use on_device::Staging;
 pub use predefined::{Format, Kind, Number, Predefined};
 use recipe::Constructor;
 pub use recipe::{Distributed, Distribution, FortranKind, Lengths, Order, Slice, Slices, Unit};
@@ -53,6 +55,8 @@ struct Derived {
     large_counts: bool,
     /// The recipe gives only the signature: see [`Datatype::in_section`].
     of_section: bool,
+    /// The recipe only holds the program's type: see [`Datatype::on_device`].
+    on_device: bool,
 }
 
 impl From<Predefined> for Datatype {
@@ -90,8 +94,13 @@ impl Datatype {
     /// `large_counts` records that a `_c` constructor made it, which changes how its contents are reported.
     #[inline(always)]
     pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
-        let mut derived =
-            Shared::new_with(|| Derived { map: Map::empty(), recipe: None, large_counts, of_section: false });
+        let mut derived = Shared::new_with(|| Derived {
+            map: Map::empty(),
+            recipe: None,
+            large_counts,
+            of_section: false,
+            on_device: false,
+        });
         let Derived { map, recipe: kept, .. } = Shared::get_mut(&mut derived).expect("it is new");
         compile::compile(&recipe, map)?;
         // There is nothing to drop.

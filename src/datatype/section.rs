@@ -28,7 +28,8 @@ impl Datatype {
         let (lower, upper) = (map.shape.true_lower, map.shape.true_upper);
         let bounded = map.shape.resize(lower, upper.wrapping_sub(lower)).and_then(|()| map.shape.finish(one_run));
         bounded.ok_or_else(|| error!(Buffer, "{name} is an array section that spans more than 63 bits"))?;
-        Ok(Shared::new(Derived { map, recipe: Some(recipe), large_counts: true, of_section: true }).into())
+        Ok(Shared::new(Derived { map, recipe: Some(recipe), large_counts: true, of_section: true, on_device: false })
+            .into())
     }
 
     /// The count and the type that [`Datatype::in_section`] made this of.

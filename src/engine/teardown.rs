@@ -42,6 +42,7 @@ impl Engine {
         self.objects.release_all();
         drop(self.one_sided);
         let carried = self.endpoint.stop();
+        crate::memory::device::release();
         self.job.mark_active(false);
         carried
     }

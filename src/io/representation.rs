@@ -106,6 +106,9 @@ impl Representation {
 impl Registered {
     /// Converts the basic elements that `in_file` can hold, and returns their size in memory.
     fn convert(&self, conversion: &Conversion, data: &Buffer, in_file: &mut [u8], reads: bool) -> Result<usize> {
+        if data.is_on_device() {
+            return data.with_host_copy(reads, |copy| self.convert(conversion, copy, in_file, reads));
+        }
         // The program's function knows its own datatype, and no gaps of a Fortran array section.
         if let Some((count, item)) = data.datatype().section_items() {
             let scratch = Scratch::new(count, item)?;

@@ -6,16 +6,23 @@ use memmap2::{MmapRaw, UncheckedAdvice};
 
 use super::place::Place;
 
-/// The processor copies, packs and reduces both. They differ in how a peer on the node reaches them.
+/// They differ in how a peer on the node reaches them.
 #[derive(Clone, Copy, Default)]
 pub enum MemoryKind {
     /// Mapped by its owner alone, so peers need cross-memory attach or the owner's help.
     #[default]
     Host,
     SharedHeap(Place),
+    /// Only a driver reaches it: see [`super::device`].
+    Device,
 }
 
 impl MemoryKind {
+    #[inline]
+    pub fn is_device(self) -> bool {
+        matches!(self, Self::Device)
+    }
+
     /// Where peers map it, if they can.
     pub fn place(self) -> Option<Place> {
         if let Self::SharedHeap(place) = self { Some(place) } else { None }

@@ -1,6 +1,7 @@
 //! Kinds of memory, and the shared heap, which the node's other processes can map.
 
 mod allocations;
+pub mod device;
 mod heap;
 mod kind;
 mod place;

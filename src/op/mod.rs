@@ -4,6 +4,7 @@ mod element;
 mod kernels;
 mod located;
 mod loops;
+mod on_device;
 mod reduction;
 
 pub use kernels::packed_kernel;

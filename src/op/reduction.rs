@@ -1,7 +1,7 @@
 //! An operation bound to a datatype, applied to whole buffers.
 
 use super::kernels::{Chosen, kernel};
-use super::{Builtin, Kernel};
+use super::{Builtin, Kernel, on_device};
 use crate::datatype::{Buffer, Datatype, Predefined, Scratch};
 use crate::error;
 use crate::error::Result;
@@ -104,8 +104,25 @@ impl Reduction {
         self.combine_in_general(left, right, out);
     }
 
+    /// What the device has no kernel for is done on copies on the host, so a user's function gets host memory.
+    #[cold]
+    fn combine_on_device(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
+        if matches!(self.0, How::Kernel(chosen) if on_device::combine(chosen.op, chosen.basic, [left, right, out])) {
+            return;
+        }
+        let combine = |left: &Buffer, right: &Buffer| {
+            out.with_host_copy(true, |out| {
+                self.combine(left, right, out);
+                Ok(())
+            })
+        };
+        left.with_host_copy(false, |left| right.with_host_copy(false, |right| combine(left, right)))
+            .expect("memory for the operands of a reduction");
+    }
+
     fn combine_in_general(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
         match &self.0 {
+            _ if [left, right, out].into_iter().any(Buffer::is_on_device) => self.combine_on_device(left, right, out),
             &How::Kernel(&Chosen { op, basic, packed }) => {
                 let arrays = [left, right, out].iter().all(|buffer| buffer.datatype().predefined() == Some(basic));
                 match kernel(op, basic).filter(|_| arrays) {

@@ -79,9 +79,9 @@ impl Matcher {
                 return self.transports().wake_threads();
             }
             Body::Rts(rts) if let end @ 1.. = envelope.bytes.min(buffer.bytes()) => {
-                let path = self.policy.data_path(self.transports(), sender, &rts, buffer.contiguous().is_some(), end);
+                let path = self.policy.data_path(self.transports(), sender, &rts, buffer, end);
                 if !self.copy_across(path, sender, &rts, buffer, end) {
-                    let filling = Filling { receive, envelope, offset: 0, end };
+                    let filling = Filling::new(receive, envelope, end);
                     return self.outbox.request_data(sender, ticket, path, rts.address, filling);
                 }
             }
@@ -93,6 +93,10 @@ impl Matcher {
 
     /// Copies the first `bytes` out of the sender's memory, if that is the path and it works.
     fn copy_across(&self, path: DataPath, sender: Peer, rts: &Rts, buffer: &Buffer, bytes: usize) -> bool {
+        if let (DataPath::Ipc, Some(export)) = (path, &rts.export) {
+            // SAFETY: both sides hold `bytes`, and the sender keeps its data until it is answered.
+            return unsafe { buffer.import(self.transports().pid_of(sender), export, bytes) };
+        }
         let (DataPath::Mapped | DataPath::CrossMemory, Some(to)) = (path, buffer.contiguous()) else { return false };
         let (transports, pid) = (self.transports(), self.transports().pid_of(sender));
         let view = (path == DataPath::Mapped).then(|| transports.view(sender, rts.place).ok()).flatten();

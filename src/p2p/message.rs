@@ -6,9 +6,10 @@ use super::Pattern;
 use super::budget::Charge;
 use super::descriptor::{Receive, Send};
 use super::packet::Ticket;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Staging};
 use crate::group::{Peer, Rank};
 use crate::memory::Place;
+use crate::memory::device::Export;
 use crate::progress::{Outcome, Source, Status};
 use crate::sync::{Lock, Shared};
 use crate::transport::{INLINE_BYTES, Label, Payload};
@@ -99,6 +100,8 @@ pub(super) struct Rts {
     /// Nowhere unless it is in the sender's heap.
     pub place: Place,
     pub suits_pipeline: bool,
+    /// How to map it, if it is on a device.
+    pub export: Option<Box<Export>>,
 }
 
 pub(super) struct Assembly {
@@ -113,14 +116,24 @@ pub(super) struct Filling {
     pub envelope: Envelope,
     pub offset: usize,
     pub end: usize,
+    staging: Staging,
 }
 
 impl Filling {
+    #[inline(always)]
+    pub fn new(receive: Shared<Receive>, envelope: Envelope, end: usize) -> Self {
+        Self { receive, envelope, offset: 0, end, staging: Staging::default() }
+    }
+
     /// Returns whether that was the last part.
     pub fn append(&mut self, part: Payload) -> bool {
         let end = self.offset + part.length();
         match &self.receive.reduce {
             Some(reduce) if reduce.take(self.offset, part.bytes()) => part.spend(),
+            _ if self.receive.buffer.is_on_device() => {
+                self.staging.write(&self.receive.buffer, self.offset, part.bytes(), self.end);
+                part.spend();
+            }
             _ => store_part(&self.receive.buffer, self.offset, part, self.end),
         }
         self.offset = end;

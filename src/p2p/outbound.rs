@@ -104,7 +104,16 @@ impl Outbound {
     }
 
     pub fn on_cts(&mut self, ticket: Ticket, end: usize) {
-        let data = |send| Entry::Message(Queued { send, kind: Kind::Data, offset: 0, end, place: None });
+        let data = |send| {
+            Entry::Message(Queued {
+                send,
+                kind: Kind::Data,
+                offset: 0,
+                end,
+                mapping: None,
+                staging: Default::default(),
+            })
+        };
         let send = self.queue.answered(ticket);
         self.queue.entries.extend(send.map(data));
     }

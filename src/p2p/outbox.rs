@@ -1,5 +1,7 @@
 //! The sending side of an endpoint.
 
+use zerocopy::IntoBytes;
+
 use super::credit::share;
 use super::descriptor::Send;
 use super::message::Filling;
@@ -52,14 +54,18 @@ impl Outbox {
     /// Returns the send, and whether it is the first to wait for the peer's credit.
     pub fn start_send(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> Result<(Shared<Send>, bool)> {
         let kind_of_memory = |start| self.transports.heap.kind_of(start as usize, data.bytes());
-        let (kind, end, place) = match select::protocol(data.bytes(), mode) {
+        let (kind, end, mapping) = match select::protocol(data.bytes(), mode) {
             Protocol::Inject => (Kind::Whole, data.bytes(), None),
             Protocol::Eager => (Kind::Start, data.bytes(), None),
             Protocol::Rendezvous if self.transports.is_remote(to) => (Kind::Rts, 0, None),
-            Protocol::Rendezvous => (Kind::Rts, 0, data.contiguous().and_then(|start| kind_of_memory(start).place())),
+            Protocol::Rendezvous if data.is_on_device() => (Kind::Rts, 0, data.export().map(|it| it.as_bytes().into())),
+            Protocol::Rendezvous => {
+                let place = data.contiguous().and_then(|start| kind_of_memory(start).place());
+                (Kind::Rts, 0, place.map(|place| place.to_bytes().into()))
+            }
         };
         let send = self.new_send(to, label, data, kind == Kind::Rts || mode == Mode::Synchronous);
-        let queued = Queued { send: send.clone(), kind, offset: 0, end, place: place.map(Box::new) };
+        let queued = Queued { send: send.clone(), kind, offset: 0, end, mapping, staging: Default::default() };
         self.enqueue(to, |outbound| {
             let was_holding = outbound.is_holding();
             outbound.submit(queued);

@@ -1,6 +1,7 @@
 //! Acts on each packet from one peer.
 
 use smallvec::SmallVec;
+use zerocopy::FromBytes;
 
 use super::budget::{Account, Charge};
 use super::context::Context;
@@ -13,6 +14,7 @@ use super::{Message, Pattern, Status};
 use crate::error::Error;
 use crate::group::Peer;
 use crate::memory::Place;
+use crate::memory::device::Export;
 use crate::sync::{Lock, Shared};
 use crate::transport::{INLINE_BYTES, Packet, PacketReceiver, Payload, RingReceiver, SharedCopy};
 
@@ -235,7 +237,7 @@ impl<R: PacketReceiver> Reader<R> {
         match (Kind::of(&packet.label), packet.words()) {
             (Kind::Whole, _) if receive.reduce.is_some() => {
                 let envelope = Envelope::new(&packet.label, packet.length);
-                Filling { receive, envelope, offset: 0, end: envelope.bytes }.append(packet.payload());
+                Filling::new(receive, envelope, envelope.bytes).append(packet.payload());
             }
             (Kind::Whole, _) => {
                 store(&receive.buffer, packet.payload());
@@ -243,7 +245,7 @@ impl<R: PacketReceiver> Reader<R> {
             }
             (Kind::Start, [bytes, 0]) => {
                 let envelope = Envelope::new(&packet.label, bytes as usize);
-                self.stream.sink = Some(Sink::Receive(Filling { receive, envelope, offset: 0, end: envelope.bytes }));
+                self.stream.sink = Some(Sink::Receive(Filling::new(receive, envelope, envelope.bytes)));
                 return self.stream.append(matcher, packet.payload());
             }
             _ => matcher.deliver(self.keep(matcher, packet, None), receive),
@@ -263,6 +265,7 @@ impl<R: PacketReceiver> Reader<R> {
                 address: address as usize,
                 suits_pipeline: suits != 0,
                 place: Place::from_bytes(packet.bytes()),
+                export: Export::read_from_bytes(packet.bytes()).ok().map(Box::new),
             })
         } else if envelope.bytes <= INLINE_BYTES {
             Body::Packed(SmallVec::from_slice(packet.bytes()))
@@ -311,7 +314,7 @@ impl Stream {
             Some(Sink::Assembly(envelope, assembly)) => {
                 let mut assembly = assembly.lock();
                 if let Some(receive) = assembly.claimant.take() {
-                    let mut filling = Filling { receive, envelope: *envelope, offset: 0, end: envelope.bytes };
+                    let mut filling = Filling::new(receive, *envelope, envelope.bytes);
                     filling.append(assembly.packed[..].into());
                     matcher.spares.give_back(std::mem::take(&mut assembly.packed));
                     drop(assembly);

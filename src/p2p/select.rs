@@ -2,6 +2,7 @@
 
 use super::message::Rts;
 use crate::config;
+use crate::datatype::Buffer;
 use crate::group::Peer;
 use crate::platform::cpu_profile::CpuProfile;
 use crate::transport::{LARGEST_EAGER_CELL, PacketSender, Transports};
@@ -38,6 +39,8 @@ pub(super) enum DataPath {
     /// The receiver maps the sender's shared heap.
     Mapped,
     CrossMemory,
+    /// The receiver maps the sender's device memory, and its own device copies.
+    Ipc,
     /// The network moves it from buffer to buffer.
     Get,
 }
@@ -106,11 +109,14 @@ impl Policy {
         Self { pipelines_below, takes_help }
     }
 
-    /// For `bytes` of a message, into a buffer that `is_contiguous` or not.
+    /// For `bytes` of a message, into `buffer`.
     pub fn data_path(
-        &self, transports: &Transports, sender: Peer, rts: &Rts, is_contiguous: bool, bytes: usize,
+        &self, transports: &Transports, sender: Peer, rts: &Rts, buffer: &Buffer, bytes: usize,
     ) -> DataPath {
-        if !is_contiguous || rts.address == 0 || config::PROTOCOL.choice() == "pipeline" {
+        if rts.export.is_some() && buffer.is_on_device() && config::PROTOCOL.choice() != "pipeline" {
+            return DataPath::Ipc;
+        }
+        if buffer.contiguous().is_none() || rts.address == 0 || config::PROTOCOL.choice() == "pipeline" {
             return DataPath::Pipeline;
         }
         if transports.is_remote(sender) {
@@ -145,7 +151,8 @@ pub fn describe() -> String {
     };
     format!(
         "Messages, with the CPU profile {:?}\n{}  A rendezvous is pipelined if it is strided, or on a node if {pipelined}.\n  \
-         Otherwise it is copied once: from the mapped heap, by cross-memory attach, or by the network.\n",
+         Otherwise it is copied once: from the mapped heap, by cross-memory attach, or by the network.\n  \
+         Between GPUs of a node it is copied once if the sender's data is contiguous; other GPU data is pipelined.\n",
         CpuProfile::this(),
         lengths.into_iter().map(row).collect::<String>()
     )

@@ -9,7 +9,7 @@ use super::credit::ENVELOPE_COST;
 use super::descriptor::Send;
 use super::packet::{Kind, Ticket};
 use super::select;
-use crate::memory::Place;
+use crate::datatype::Staging;
 use crate::progress::Status;
 use crate::sync::Shared;
 use crate::transport::{LARGEST_EAGER_CELL, Label, PacketSender};
@@ -22,8 +22,9 @@ pub(super) struct Queued {
     pub kind: Kind,
     pub offset: usize,
     pub end: usize,
-    /// Where the peer could map the data.
-    pub place: Option<Box<Place>>,
+    /// How the peer could map the data: a place in the shared heap, or an export of device memory.
+    pub mapping: Option<Box<[u8]>>,
+    pub staging: Staging,
 }
 
 impl Queued {
@@ -49,10 +50,10 @@ impl Queued {
                 Kind::Rts => &opening[..],
                 _ => &[],
             };
-            if let Some(place) = self.place.as_ref().map(|place| place.to_bytes()) {
+            if let Some(mapping) = &self.mapping {
                 // SAFETY: there is space for as many bytes.
-                let fill = |to: *mut u8| unsafe { to.copy_from_nonoverlapping(place.as_ptr(), place.len()) };
-                let is_sent = sender.try_send(self.kind.with(*label), words, place.len(), fill);
+                let fill = |to: *mut u8| unsafe { to.copy_from_nonoverlapping(mapping.as_ptr(), mapping.len()) };
+                let is_sent = sender.try_send(self.kind.with(*label), words, mapping.len(), fill);
                 return (is_sent, is_sent);
             }
             let mut length = part.min(self.end - self.offset);
@@ -61,8 +62,12 @@ impl Queued {
             } else if is_coming && wrote && self.kind == Kind::Data {
                 return (true, false);
             }
+            let part = self.offset..self.offset + length;
+            let staged = if data.is_on_device() { self.staging.read(data, part, self.end) } else { None };
+            let (source, offset, length) =
+                staged.as_ref().map_or((data, self.offset, length), |it| (it, 0, it.bytes()));
             // SAFETY: `end` lies within the data.
-            if !unsafe { sender.try_send_data(self.kind.with(*label), words, data, self.offset, length) } {
+            if !unsafe { sender.try_send_data(self.kind.with(*label), words, source, offset, length) } {
                 return (wrote, false);
             }
             (wrote, self.offset) = (true, self.offset + length);

@@ -12,6 +12,7 @@ pub mod exit;
 pub mod file_server;
 pub mod fork;
 pub mod futex;
+pub mod load_watch;
 pub mod loader;
 pub mod local_socket;
 pub mod lustre;

@@ -1,5 +1,6 @@
 //! What an operation does to the bytes at its target.
 
+use super::on_device;
 use crate::datatype::{Buffer, Cursor, Predefined};
 use crate::op::{self, Builtin, Kernel};
 
@@ -121,6 +122,16 @@ impl Action {
     pub unsafe fn apply_to_runs(
         self, runs: impl Iterator<Item = (usize, usize)> + Clone, operand: *const u8, reply: Option<*mut u8>,
     ) {
+        if let Some(allocation) = on_device::allocation_of(runs.clone()) {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                on_device::with_packed(&allocation, runs, |packed| {
+                    reply.inspect(|reply| reply.copy_from_nonoverlapping(packed.as_ptr(), packed.len()));
+                    self.apply(operand, packed.as_mut_ptr(), packed.len());
+                    self != Action::Keep
+                })
+            };
+        }
         let pieces =
             runs.scan(0, |done, (run, bytes)| Some((run as *mut u8, std::mem::replace(done, *done + bytes), bytes)));
         // SAFETY: the caller's promise.
@@ -154,11 +165,11 @@ impl Action {
                 // SAFETY: both buffers hold that much, and compare-and-swap's operand twice its target.
                 unsafe { self.apply(from, to, bytes) }
             }
-            _ if self.has_padding() || operand.datatype().splits_elements() => {
-                let mut packed = target.to_vec();
-                // SAFETY: the operand is no longer than the target.
-                unsafe { self.apply(operand.to_vec().as_ptr(), packed.as_mut_ptr(), operand.bytes()) };
-                target.unpack_from(0, &packed[..operand.bytes()]);
+            _ if self.has_padding() || operand.datatype().splits_elements() || target.is_on_device() => {
+                let (mut packed, bytes) = (target.to_vec(), target.bytes().min(operand.bytes()));
+                // SAFETY: both hold that much, and compare-and-swap's operand twice its target.
+                unsafe { self.apply(operand.to_vec().as_ptr(), packed.as_mut_ptr(), bytes) };
+                target.unpack_from(0, &packed[..bytes]);
             }
             (Action::Combine(op, element), Some(mut from), None) => {
                 let combiner = Combiner::new(op, element);

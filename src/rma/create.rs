@@ -29,6 +29,7 @@ impl Window {
         let own = Storage::new(parent, memory, info).and_then(|storage| {
             let has_host_memory = flavor == Flavor::Dynamic || (bytes > 0 && storage.kind.place().is_none());
             let service = (has_host_memory && parent.size() > 1).then(|| host.target_service()).transpose()?;
+            service.filter(|_| storage.kind.is_device()).map(|service| service.start_helper()).transpose()?;
             let (extent, queue) =
                 (Extent { base: storage.base, bytes, disp_unit }, service.map(|service| service.place()));
             let exposure = Exposure { extent, kind: storage.kind, queue };

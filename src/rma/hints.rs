@@ -1,6 +1,6 @@
 //! The standard's info keys. Only alignment and contiguity change anything; the rest are kept to be read back.
 
-use crate::comm::MEMORY_KINDS;
+use crate::comm::{is_supported_kind, memory_kinds};
 use crate::error;
 use crate::error::Result;
 use crate::object::Info;
@@ -35,11 +35,10 @@ const HINTS: &[Hint] = &[
     },
     Hint { key: "mpi_accumulate_granularity", default: Some("0"), accepts: |value| value.parse::<u64>().is_ok() },
     Hint { key: ALIGNMENT, default: None, accepts: |value| value.parse().is_ok_and(usize::is_power_of_two) },
-    Hint { key: "mpi_memory_alloc_kinds", default: Some(MEMORY_KINDS), accepts: |_| false },
     Hint {
         key: "mpi_assert_memory_alloc_kinds",
         default: None,
-        accepts: |value| value.split(',').all(|kind| matches!(kind.split(':').next(), Some("mpi" | "system"))),
+        accepts: |value| value.split(',').all(is_supported_kind),
     },
 ];
 
@@ -63,6 +62,7 @@ impl Hints {
                 info.set(hint.key, value);
             }
         }
+        info.set("mpi_memory_alloc_kinds", memory_kinds());
         info
     }
 }

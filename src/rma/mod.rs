@@ -9,6 +9,7 @@ mod epoch;
 mod fast_path;
 mod hints;
 mod host;
+mod on_device;
 mod operations;
 mod passive;
 mod pieces;

@@ -32,7 +32,7 @@ type Located<'a> = (&'a Target, Buffer, Option<View>);
 impl Window {
     /// Nothing if the target buffer holds no data.
     #[inline(always)]
-    fn locate(&self, at: TargetBuffer) -> Result<Option<Located<'_>>> {
+    fn locate(&self, mut at: TargetBuffer) -> Result<Option<Located<'_>>> {
         let rank = at.rank;
         let is_open = self.epochs.has_access(rank);
         ensure!(is_open, RmaSync, "no fence, lock or MPI_Win_start has opened access to rank {rank} of {self}");
@@ -49,7 +49,11 @@ impl Window {
         let inside = located.filter(|(_, span)| span.end <= target.extent.bytes || is_dynamic);
         let (offset, span) = inside.ok_or_else(|| self.out_of_range(&target.extent, &at))?;
         let (address, view) = match is_dynamic {
-            true => self.find_attached(target, &at, offset, span)?,
+            true => self.find_attached(target, &mut at, offset, span)?,
+            false if target.is_on_device => {
+                at.datatype = at.datatype.on_device()?;
+                (target.backend.base().wrapping_add(offset), None)
+            }
             false => (target.backend.base().wrapping_add(offset), None),
         };
         // SAFETY: the memory lies in the window. If it is not mapped here, only the back end uses its addresses.
@@ -58,13 +62,17 @@ impl Window {
 
     #[inline(never)]
     fn find_attached(
-        &self, target: &Target, at: &TargetBuffer, address: usize, span: Range<usize>,
+        &self, target: &Target, at: &mut TargetBuffer, address: usize, span: Range<usize>,
     ) -> Result<(usize, Option<View>)> {
+        let is_on_device = std::cell::Cell::new(false);
         let search = |all: &[Region]| {
             let single = regions::containing(all, span.start).filter(|region| span.end <= region.end);
             // SAFETY: only the addresses are used.
             let layout = || unsafe { Buffer::new(address as *mut u8, at.count, at.datatype.clone()) };
             let is_covered = |(run, bytes): (*mut u8, usize)| regions::cover(all, run as usize, run as usize + bytes);
+            let is_device =
+                |(run, _): (*mut u8, _)| regions::containing(all, run as usize).is_some_and(|it| it.kind.is_device());
+            is_on_device.set(single.map_or_else(|| layout().runs(0).any(is_device), |region| region.kind.is_device()));
             (single.is_some() || layout().runs(0).all(is_covered))
                 .then_some(single)
                 .ok_or_else(|| self.out_of_range(&target.extent, at))
@@ -77,6 +85,9 @@ impl Window {
             // What it has attached, only the target knows.
             Backend::ActiveMessage(_) => None,
         };
+        if is_on_device.get() {
+            at.datatype = at.datatype.on_device()?;
+        }
         let Some((start, place)) = region.and_then(|region| Some((region.start, region.kind.place()?))) else {
             return Ok((address, None));
         };
@@ -96,9 +107,27 @@ impl Window {
         error!(RmaRange, "{call}, which reaches outside the {bytes} bytes that rank {rank} has in {self}")
     }
 
+    /// The back ends take origins on the host alone.
+    #[cold]
+    #[inline(never)]
+    fn perform_from_device(&self, at: TargetBuffer, operation: Operation) -> Result<()> {
+        let (rank, nothing) = (at.rank, Buffer::empty());
+        let operand = if operation.action == Action::Keep { &nothing } else { operation.operand };
+        operand.with_host_copy(false, |operand| {
+            operation.result.unwrap_or(&nothing).with_host_copy(true, |result| {
+                let outcome =
+                    self.perform(at, Operation { operand, result: operation.result.and(Some(result)), ..operation });
+                self.flush_remote(Some(rank), true).and(outcome)
+            })
+        })
+    }
+
     /// Copies all of the target to the result, if there is one, and applies the action to as much as the operand covers.
     #[inline(always)]
     fn perform(&self, at: TargetBuffer, operation: Operation) -> Result<()> {
+        if operation.operand.is_on_device() || operation.result.is_some_and(Buffer::is_on_device) {
+            return self.perform_from_device(at, operation);
+        }
         if operation.result.is_some() {
             self.note_poll();
         }

@@ -6,6 +6,7 @@ use std::slice;
 
 use rustc_hash::FxHashMap;
 
+use super::on_device::exposed_kind;
 use super::spin::SpinLock;
 use crate::error::Result;
 use crate::memory::{Block, Heap, MemoryKind, Place, View};
@@ -185,7 +186,7 @@ impl Attachments {
             self.capacity = capacity;
         }
         self.last = self.last.max(entry);
-        let region = Region { start, end, kind: heap.kind_of(start, bytes), children: [0; 2] };
+        let region = Region { start, end, kind: exposed_kind(heap, start, bytes), children: [0; 2] };
         self.change(directory, |table| {
             table[entry] = region;
             insert(table, entry);

@@ -1,6 +1,7 @@
 //! This process's memory in a window.
 
 use super::hints::{self, NONCONTIGUOUS};
+use super::on_device::exposed_kind;
 use crate::coll::{Team, plain};
 use crate::error::{Class, Error, Result};
 use crate::group::Rank;
@@ -42,9 +43,11 @@ impl Storage {
     /// Collective for a shared window.
     pub fn new(team: &Team, Memory { flavor, base, bytes, .. }: Memory, info: &Info) -> Result<Self> {
         match flavor {
-            Flavor::Create => {
-                Ok(Self { base, kind: team.endpoint().transports().heap.kind_of(base, bytes), ..Self::default() })
-            }
+            Flavor::Create => Ok(Self {
+                base,
+                kind: exposed_kind(&team.endpoint().transports().heap, base, bytes),
+                ..Self::default()
+            }),
             Flavor::Dynamic => Ok(Self::default()),
             Flavor::Allocate => Self::allocated(team, bytes, info),
             Flavor::Shared => Self::shared(team, bytes, info),

@@ -15,6 +15,7 @@ use crate::sync::{Lock, Shared};
 pub struct Target {
     pub extent: Extent,
     pub backend: Backend,
+    pub is_on_device: bool,
     memory: Option<View>,
     exposed: OnceLock<ExposedView>,
 }
@@ -72,7 +73,9 @@ impl Targets {
     fn first_use(&self, rank: Rank) -> Result<&Target> {
         let (host, peer, members) = (self.host.clone(), self.group().peer(rank), self.team.size());
         let (endpoint, (place, cell)) = (self.host.endpoint(), &self.members[rank as usize]);
-        let target = |extent, backend, memory| Box::new(Target { extent, backend, memory, exposed: OnceLock::new() });
+        let target = |extent, backend, memory| {
+            Box::new(Target { extent, backend, is_on_device: false, memory, exposed: OnceLock::new() })
+        };
         if let Some(remote) = self.remote.as_ref().filter(|_| !endpoint.peers().is_local(peer)) {
             let window = self.team.channel().id().0;
             let origin = active_message::Origin { host, peer, window, members, counters: Default::default() };
@@ -88,7 +91,7 @@ impl Targets {
         };
         let (Exposure { extent, kind, queue }, own) = (*control.exposure(), self.control.exposure());
         let mapped = |base| Mapped { base, control, peer, host };
-        let made = match (kind.place(), own.kind.place(), queue) {
+        let mut made = match (kind.place(), own.kind.place(), queue) {
             _ if peer == endpoint.me() => target(extent, Backend::Mapped(mapped(extent.base)), None),
             (Some(place), Some(own_place), _) if self.is_contiguous => {
                 target(extent, Backend::Mapped(mapped(own.extent.base.wrapping_add(place.past(own_place)))), None)
@@ -115,6 +118,7 @@ impl Targets {
             // It has no memory.
             (None, _, None) => target(extent, Backend::Mapped(mapped(0)), None),
         };
+        made.is_on_device = kind.is_device();
         Ok(cell.get_or_init(|| made))
     }
 }

@@ -13,6 +13,7 @@ use crate::coll::Team;
 use crate::ensure;
 use crate::error::Result;
 use crate::group::{Group, Rank};
+use crate::memory::device;
 use crate::object::{Attributes, ErrorHandler, Handle, Info};
 use crate::p2p::Endpoint;
 use crate::sync::Lock;
@@ -83,6 +84,9 @@ impl Window {
     /// The memory must stay readable and writable until it is detached.
     pub unsafe fn attach(&self, base: usize, bytes: usize) -> Result<()> {
         self.require_dynamic()?;
+        if device::find(base).is_some() {
+            self.targets.host.target_service()?.start_helper()?;
+        }
         self.attachments.lock().attach(
             &self.endpoint().transports().heap,
             self.targets.control.directory(),

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use tercet::datatype::Buffer;
+use tercet::datatype::{Buffer, Predefined};
 
 use super::any_type;
+use crate::foundation::buffers::buffer_of;
 use crate::prelude::*;
 
 /// Runs `transfer` on the next `bytes` of a packed buffer of `size` bytes, and moves `position` past them.
@@ -21,23 +22,25 @@ fn advance<T: Integer>(
     position.set_number("position", start + bytes)
 }
 
-fn packed_out<'call>(outbuf: Out<c_void>, range: Range<usize>) -> Result<&'call mut [u8]> {
-    outbuf.check("outbuf")?.cast().at(range.start).slice_mut("outbuf", range.len())
+/// That range of a packed buffer, which may be on a device too.
+fn packed(name: &str, buffer: In<c_void>, range: Range<usize>) -> Result<Buffer> {
+    buffer_of(name, buffer.check(name)?.cast::<u8>().at(range.start), range.len(), Predefined::Byte.into())
 }
 
-fn packed_in<'call>(inbuf: In<c_void>, range: Range<usize>) -> Result<&'call [u8]> {
-    inbuf.check("inbuf")?.cast().at(range.start).slice("inbuf", range.len())
+/// Lends `convert` the bytes of a packed buffer.
+fn with_bytes(packed: Buffer, writes: bool, convert: impl FnOnce(*mut [u8]) -> Result<usize>) -> Result<()> {
+    packed.with_host_copy(writes, |it| convert(std::ptr::slice_from_raw_parts_mut(it.address(), it.bytes())).map(drop))
 }
 
 fn pack<T: Integer>(data: Buffer, outbuf: Out<c_void>, outsize: T, position: Out<T>) -> Result<()> {
     advance(position, ("outsize", outsize), data.bytes(), |range| {
-        packed_out(outbuf, range).map(|packed| data.pack_into(0, packed))
+        packed("outbuf", outbuf.into(), range).map(|packed| _ = packed.copy_from(&data))
     })
 }
 
 fn unpack<T: Integer>(inbuf: In<c_void>, insize: T, position: Out<T>, data: Buffer) -> Result<()> {
     advance(position, ("insize", insize), data.bytes(), |range| {
-        packed_in(inbuf, range).map(|packed| data.fill_from(packed))
+        packed("inbuf", inbuf, range).map(|packed| _ = data.copy_from(&packed))
     })
 }
 
@@ -57,7 +60,8 @@ fn pack_external<T: Integer>(
     check_datarep(datarep)?;
     let bytes = data.count() * data.datatype().external_size();
     advance(position, ("outsize", outsize), bytes, |range| {
-        packed_out(outbuf, range).and_then(|packed| data.pack_external(packed)).map(drop)
+        // SAFETY: the program has given these bytes to be written.
+        with_bytes(packed("outbuf", outbuf.into(), range)?, true, |bytes| data.pack_external(unsafe { &mut *bytes }))
     })
 }
 
@@ -67,7 +71,8 @@ fn unpack_external<T: Integer>(
     check_datarep(datarep)?;
     let bytes = data.count() * data.datatype().external_size();
     advance(position, ("insize", insize), bytes, |range| {
-        packed_in(inbuf, range).and_then(|packed| data.unpack_external(packed)).map(drop)
+        // SAFETY: the program has given these bytes to be read.
+        with_bytes(packed("inbuf", inbuf, range)?, false, |bytes| data.unpack_external(unsafe { &*bytes }))
     })
 }
 

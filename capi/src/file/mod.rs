@@ -5,7 +5,7 @@ mod read;
 mod view;
 mod write;
 
-use tercet::comm::{MEMORY_KINDS, ScopedGroup};
+use tercet::comm::{ScopedGroup, memory_kinds};
 use tercet::io::{File, Flag, Mode, path_of};
 use tercet::platform::disk_file;
 
@@ -136,7 +136,7 @@ pub extern "C-unwind" fn PMPI_File_set_info(fh: MPI_File, info: MPI_Info) -> c_i
 pub extern "C-unwind" fn PMPI_File_get_info(fh: MPI_File, info_used: Out<MPI_Info>) -> c_int {
     on("MPI_File_get_info", fh, |_, file| {
         let mut hints = file.hints();
-        hints.set("mpi_memory_alloc_kinds", MEMORY_KINDS);
+        hints.set("mpi_memory_alloc_kinds", memory_kinds());
         give_info("info_used", info_used, hints)
     })
 }

@@ -5,6 +5,7 @@ use tercet::engine::Engine;
 use tercet::error::Result;
 use tercet::{ensure, error};
 
+use super::fast_paths;
 use super::handles::{MPI_Datatype, Named};
 use super::numbers::{Integer, count_of};
 use super::pointers::Pointer;
@@ -52,7 +53,8 @@ pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Data
         check_sentinel(name, address, count, &datatype)?;
     }
     // SAFETY: the caller's word (see `pointers`), and the size does not overflow.
-    Ok(unsafe { Buffer::new(address as *mut u8, count, datatype) })
+    let buffer = unsafe { Buffer::new(address as *mut u8, count, datatype) };
+    if fast_paths::are_open() { Ok(buffer) } else { fast_paths::locate(buffer) }
 }
 
 /// The bytes of a sound buffer of fewer than 2^32 elements of a predefined datatype without gaps.

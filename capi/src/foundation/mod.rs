@@ -3,6 +3,7 @@
 pub mod announcements;
 pub mod buffers;
 pub mod codes;
+pub mod fast_paths;
 pub mod guards;
 pub mod handles;
 pub mod lifecycle;

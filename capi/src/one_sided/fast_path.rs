@@ -14,7 +14,7 @@ const LONGEST_AMONG_THREADS: usize = 256;
 
 #[inline(always)]
 fn on_window(win: MPI_Win, body: impl FnOnce(&Window) -> bool) -> bool {
-    let Some(mpi) = lifecycle::running().filter(|_| !tool::is_on()) else { return false };
+    let Some(mpi) = lifecycle::running().filter(|_| fast_paths::are_open()) else { return false };
     let done = mpi.objects.windows.try_with(
         Handle(win.to_int() as u32),
         #[inline(always)]

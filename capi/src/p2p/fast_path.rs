@@ -8,7 +8,7 @@ use crate::prelude::*;
 
 #[inline(always)]
 fn on_channel<T>(comm: MPI_Comm, body: impl FnOnce(&Engine, &Channel) -> Option<T>) -> Option<T> {
-    let mpi = lifecycle::running().filter(|_| !tool::is_on())?;
+    let mpi = lifecycle::running().filter(|_| fast_paths::are_open())?;
     if comm == MPI_COMM_WORLD {
         return body(mpi, mpi.world.channel());
     }

@@ -83,7 +83,7 @@ impl<'a> Slots<'a> {
     pub fn like(&self, slot: usize, shape: &Buffer) -> Buffer {
         let address = self.start(slot).wrapping_offset(self.low.wrapping_neg());
         // SAFETY: the slot covers the span of the reserved shape, of which `shape` is a part.
-        unsafe { Buffer::new(address, shape.count(), shape.datatype().clone()) }
+        unsafe { Buffer::new(address, shape.count(), shape.datatype().on_host().clone()) }
     }
 
     /// The first `bytes` of a slot of `reserve`.

@@ -56,7 +56,7 @@ fn arguments(coll_type: c_uint, src: Data, dst: Data, in_place: bool) -> Argumen
 /// UCC's operation and datatype. Its logical operations need not give 0 or 1, so Tercet keeps those.
 fn translate(op: &Reduction, vector: &Buffer) -> Option<(c_uint, u32)> {
     let of_width = |datatypes: [u32; 4], bytes: u8| datatypes.get(bytes.ilog2() as usize).copied();
-    let datatype = match vector.datatype().predefined()?.kind() {
+    let datatype = match vector.datatype().on_host().predefined()?.kind() {
         Kind::Integer(Number::Signed(bytes)) => {
             of_width([UCC_DT_INT8, UCC_DT_INT16, UCC_DT_INT32, UCC_DT_INT64], bytes)?
         }

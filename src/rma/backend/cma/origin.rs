@@ -74,6 +74,7 @@ impl RmaBackend for Origin {
         // SAFETY: the caller's promise.
         let outcome = unsafe {
             match self.pid.and_then(|pid| Transfer::new(pid, operation, target, endpoint.takes_help())) {
+                _ if target.is_on_device() => Submission { pid: None, ..submission }.run(operation, target, bytes),
                 Some(transfer)
                     if attentive && (transfer.suits_origin() || transfer.suits_target()) && is_spinning() =>
                 {
@@ -124,7 +125,7 @@ impl Origin {
         let absent_for = self.absent_for.load(Relaxed);
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
         let attentive = absent_for == 0 && !self.mapped.host.endpoint().oversubscribed();
-        Submission { origin: self, attentive, outcome: Ok(()) }
+        Submission { origin: self, pid: self.pid, attentive, outcome: Ok(()) }
     }
 
     /// After a failure the target stays listed, so that the next flush reports it.
@@ -165,6 +166,8 @@ impl Origin {
 /// One operation on its way through the queue.
 struct Submission<'a> {
     origin: &'a Origin,
+    /// Set if this process can serve the commands itself.
+    pid: Option<u32>,
     attentive: bool,
     outcome: io::Result<()>,
 }
@@ -226,7 +229,7 @@ impl Submission<'_> {
     fn collect(&mut self, producer: &mut Producer, read: impl FnOnce(&mut Command)) {
         let (mut polls, mut since, mut has_woken) = (0u32, None, false);
         // A helper thread may need this very core.
-        let mut backoff = if self.attentive && self.origin.pid.is_some() { Backoff::LONG } else { Backoff::SHORT };
+        let mut backoff = if self.attentive && self.pid.is_some() { Backoff::LONG } else { Backoff::SHORT };
         loop {
             if let Some(command) = producer.collect() {
                 return read(command);
@@ -237,8 +240,8 @@ impl Submission<'_> {
             let overdue = !self.attentive
                 || (polls.is_multiple_of(POLLS_PER_CLOCK_READING)
                     && since.get_or_insert_with(Instant::now).elapsed() > PATIENCE);
-            let origin = self.origin;
-            match origin.pid {
+            let (origin, pid) = (self.origin, self.pid);
+            match pid {
                 Some(pid) if overdue && self.serve_for_target(pid) => continue,
                 None if overdue && !std::mem::replace(&mut has_woken, true) => origin.queue().wake_helper(),
                 _ => {}

@@ -1,0 +1,10 @@
+/* Where programs written for Open MPI look for its extensions. mpi.h declares the functions. */
+#ifndef TERCET_MPI_EXT_H
+#define TERCET_MPI_EXT_H
+
+#include <mpi.h>
+
+/* The library takes CUDA buffers. MPIX_Query_cuda_support says whether this machine has the driver. */
+#define MPIX_CUDA_AWARE_SUPPORT 1
+
+#endif
