@@ -1,5 +1,6 @@
 /* ranks: 1 2 3. Every kind of send meets every kind of receive, at lengths around each change of protocol. */
 /* env: TERCET_SINGLE_COPY=off */
+/* env: TERCET_PROTOCOL=eager TERCET_CPU_PROFILE=amd */
 #include "check.h"
 
 enum { LONGEST = 300000, GUARD = -7 };

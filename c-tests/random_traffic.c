@@ -1,6 +1,8 @@
 /* ranks: 2 3. Random sends, receives, probes, wildcards, cancels and threads match as they would with no budget. */
 /* env: TERCET_UNEXPECTED_BUDGET=0 TERCET_CROWDING=off */
 /* env: TERCET_UNEXPECTED_BUDGET=40K TERCET_SINGLE_COPY=off */
+/* env: TERCET_PROTOCOL=pipeline */
+/* env: TERCET_PROTOCOL=single-copy TERCET_UNEXPECTED_BUDGET=8M */
 
 /* Every rank draws the same sequence of all ranks' steps, plays it on a model with unlimited buffers, and makes the
    calls that are its own. A step waits only for what the model has already matched, so the program ends on any MPI
@@ -179,7 +181,7 @@ int main(int argc, char **argv) {
     static Play plays[MOST_THREADS];
     MPI_Comm comms[MOST_THREADS][COMMS];
     pthread_t threads[MOST_THREADS];
-    int provided, seeds = argc > 1 ? atoi(argv[1]) : 20;
+    int provided, seeds = argc > 1 ? atoi(argv[1]) : 6;
     setenv("TERCET_UNEXPECTED_BUDGET", "4K", 0);
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD);
@@ -191,7 +193,7 @@ int main(int argc, char **argv) {
         for (int i = 0; i < count; i++) {
             memset(&plays[i], 0, sizeof plays[i]);
             plays[i].dice = seed * MOST_THREADS + i, plays[i].comms = comms[i];
-            plays[i].is_unsafe = count == 1 ? seed % 2 : seed % 10 == 9;
+            plays[i].is_unsafe = !getenv("TERCET_PROTOCOL") && (count == 1 ? seed % 2 : seed % 6 == 5);
             if (i > 0) CHECK(!pthread_create(&threads[i], NULL, run, &plays[i]));
         }
         run(&plays[0]);

@@ -137,7 +137,23 @@ impl<T> Table<T> {
         self.stripe(handle.0).lock().slot(handle)?.value.as_mut().map(visit)
     }
 
-    /// The same, but nothing if another thread holds the lock.
+    /// How many of `handles`, from the first on, are here with a value that is `wanted`. That runs as `visit` does.
+    #[inline(always)]
+    pub fn count_while(&self, handles: impl Iterator<Item = Handle>, wanted: impl Fn(&T) -> bool) -> usize {
+        let (mut handles, mut count) = (handles.peekable(), 0);
+        while let Some(number) = handles.peek().map(|handle| handle.0 % STRIPES) {
+            let mut stripe = self.stripe(number).lock();
+            while let Some(handle) = handles.next_if(|handle| handle.0 % STRIPES == number) {
+                if !stripe.slot(handle).is_some_and(|slot| slot.value.as_ref().is_some_and(&wanted)) {
+                    return count;
+                }
+                count += 1;
+            }
+        }
+        count
+    }
+
+    /// As [`Table::with`], but nothing if another thread holds the lock.
     #[inline(always)]
     pub fn try_with<R>(&self, handle: Handle, visit: impl FnOnce(&mut T) -> R) -> Option<R> {
         Some(visit(self.stripe(handle.0).try_lock()?.slot(handle)?.value.as_mut()?))

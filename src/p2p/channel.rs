@@ -386,7 +386,14 @@ impl Channel {
         let from = self.awaited(pattern);
         let (receive, posted) = Shared::pair(
             #[inline(always)]
-            || Receive { completion: Completion::default(), buffer: buffer.clone(), from, context: self.id.0, reduce },
+            || Receive {
+                completion: Completion::default(),
+                buffer: buffer.clone(),
+                from,
+                context: self.id.0,
+                pattern,
+                reduce,
+            },
         );
         matching.lane(lane).posted.push(pattern, posted);
         drop(matching);

@@ -1,7 +1,7 @@
 //! What the queues know of a send or a receive that is under way.
 
-use super::ReceiveReduce;
 use super::packet::Ticket;
+use super::{Pattern, ReceiveReduce};
 use crate::datatype::{Buffer, Scratch};
 use crate::group::Peer;
 use crate::progress::Completion;
@@ -35,5 +35,6 @@ pub(super) struct Receive {
     pub from: Option<Peer>,
     /// Where it was posted, unless it matched at once.
     pub context: u64,
+    pub pattern: Pattern,
     pub reduce: Option<Shared<ReceiveReduce>>,
 }

@@ -9,10 +9,14 @@ use crate::group::Peer;
 use crate::peers::{Address, Failure};
 use crate::progress::Activity;
 use crate::sync::Lock;
-use crate::transport::{ConnectionId, Network, NetworkReceiver, POLLED_RINGS, PacketReceiver, RingReceiver};
+use crate::transport::{ConnectionId, Network, NetworkReceiver, PacketReceiver, RingReceiver};
 
 /// Each look at the network is a system call or so, which makes a wait's spinning long; it offers its core this often.
 const IDLE_TURNS_PER_YIELD: u32 = 32;
+
+const MOST_POLLED: usize = 32;
+/// Every so many looks at the rings, those that brought nothing are a step nearer to not being polled.
+const LOOKS_PER_REVIEW: u32 = 4096;
 
 /// Locks are taken in this order: `readers`, the outbox's backlog, the contexts, a context, a peer's outbound side.
 pub(super) struct Inbox {
@@ -22,10 +26,12 @@ pub(super) struct Inbox {
 
 #[derive(Default)]
 pub(super) struct Readers {
+    /// The senders that have been busy lately.
     polled: Vec<Reader<RingReceiver>>,
     /// The rest, by ring, and those of them that have notified.
     others: FxHashMap<usize, Reader<RingReceiver>>,
     notified: Vec<usize>,
+    looks: u32,
     /// The ring that a direct receive last looked at in passing.
     rotation: usize,
     pub reception: Reception,
@@ -56,17 +62,53 @@ impl Readers {
             let Ok((peer, _)) = matcher.transports().peers.at(&address) else {
                 return log::error!("ignoring messages from {address:?}");
             };
-            let reader = Reader { ring, receiver, peer, stream: stream.unwrap_or_else(|| self.reception.new_stream()) };
-            if ring < POLLED_RINGS { self.polled.push(reader) } else { drop(self.others.insert(ring, reader)) }
+            let reader = Reader {
+                idle_reviews: 0,
+                ring,
+                receiver,
+                peer,
+                stream: stream.unwrap_or_else(|| self.reception.new_stream()),
+            };
+            self.others.insert(ring, reader);
         }
-        if ring >= POLLED_RINGS && !self.notified.contains(&ring) {
-            self.notified.push(ring);
+        if self.polled.len() < MOST_POLLED {
+            self.polled.extend(self.others.remove(&ring).map(|reader| Reader { idle_reviews: 0, ..reader }));
         }
+        match self.polled.iter().find(|reader| reader.ring == ring) {
+            Some(reader) => reader.receiver.set_polled(true),
+            None if !self.notified.contains(&ring) => self.notified.push(ring),
+            None => {}
+        }
+    }
+
+    #[inline(always)]
+    fn count_look(&mut self) {
+        self.looks = self.looks.wrapping_add(1);
+        if self.looks.is_multiple_of(LOOKS_PER_REVIEW) {
+            self.review();
+        }
+    }
+
+    /// An idle sender is first told to notify, and only a review later left unpolled, so that it is not missed while
+    /// it learns that. Should it be, the others take turns at getting a look unasked. The least idle one stays.
+    #[cold]
+    fn review(&mut self) {
+        let stays = self.polled.iter().min_by_key(|reader| reader.idle_reviews).map(|reader| reader.ring);
+        let is_dropped = |reader: &mut Reader<RingReceiver>| {
+            let idle_reviews = if Some(reader.ring) == stays { 0 } else { reader.idle_reviews };
+            reader.receiver.set_polled(idle_reviews == 0);
+            reader.idle_reviews = idle_reviews + 1;
+            idle_reviews > 1 && !reader.receiver.has_packet()
+        };
+        self.others.extend(self.polled.extract_if(.., is_dropped).map(|reader| (reader.ring, reader)));
+        let unasked = self.others.values().nth((self.looks / LOOKS_PER_REVIEW) as usize % self.others.len().max(1));
+        self.notified.extend(unasked.filter(|reader| reader.receiver.has_packet()).map(|reader| reader.ring));
     }
 
     #[inline(always)]
     fn poll_rings(&mut self, matcher: &Matcher) -> Activity {
         let mut moved = false;
+        self.count_look();
         if matcher.transports().control().has_news() || !self.notified.is_empty() {
             moved = self.read_notified(matcher);
         }
@@ -101,13 +143,18 @@ impl Readers {
         if !self.notified.is_empty() || matcher.transports().control().has_news() || matcher.is_throttling() {
             return None;
         }
-        let place = if self.polled.len() == 1 { 0 } else { self.choose(from, turns)? };
+        let place = if self.polled.len() == 1 {
+            0
+        } else {
+            self.choose(from, turns).inspect(|&at| self.polled[at].idle_reviews = 0)?
+        };
         self.polled.get_mut(place).filter(|reader| from.is_none_or(|from| from == reader.peer))
     }
 
     /// Which of several rings to poll.
     #[inline(never)]
     fn choose(&mut self, from: Option<Peer>, turns: u32) -> Option<usize> {
+        self.count_look();
         let (count, has_packet) = (self.polled.len(), |at: usize| self.polled[at].receiver.has_packet());
         let mut next = || {
             self.rotation = if self.rotation + 1 < count { self.rotation + 1 } else { 0 };
@@ -148,7 +195,16 @@ impl Inbox {
         for (id, address) in remote.arrived.drain(..) {
             let Ok((peer, _)) = self.matcher.transports().peers.at(&address) else { continue };
             let new = || {
-                (address, Reader { ring: 0, receiver: NetworkReceiver::new(id), peer, stream: reception.new_stream() })
+                (
+                    address,
+                    Reader {
+                        idle_reviews: 0,
+                        ring: 0,
+                        receiver: NetworkReceiver::new(id),
+                        peer,
+                        stream: reception.new_stream(),
+                    },
+                )
             };
             remote.all.entry(id).or_insert_with(new);
             if !remote.active.contains(&id) {

@@ -161,7 +161,9 @@ impl Matcher {
     pub fn withdraw_message(&self, sender: Peer, label: &Label, ticket: Ticket) -> bool {
         let is_it = |message: &Message| message.sender == sender && message.ticket == ticket;
         self.contexts
-            .with(label.context, |matching| matching.lane(Lane::of(label)).unexpected.withdraw(is_it))
+            .with(label.context, |matching| {
+                matching.lane(Lane::of(label)).unexpected.withdraw(Envelope::new(label, 0).pattern(), is_it)
+            })
             .is_some()
     }
 

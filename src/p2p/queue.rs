@@ -1,6 +1,4 @@
-//! Matching: a queue in arrival order that builds a hash index once a search has to go deep.
-
-use std::ops::{Deref, DerefMut};
+//! Matching: a queue in arrival order that builds hash indexes once searches have to go deep.
 
 use crate::group::Rank;
 
@@ -46,207 +44,194 @@ impl Pattern {
 
 /// A search looks at this many entries before it turns to the index.
 const SHALLOW: usize = 8;
-/// An emptied queue keeps no more room than this.
+/// An emptied queue keeps no more space than this.
 const KEPT_ENTRIES: usize = 4096;
 const END: u32 = u32::MAX;
 
 struct Entry<T> {
     pattern: Pattern,
-    /// The serial number of the next indexed entry in the same bucket.
-    next: u32,
-    /// `None` once it was taken from the middle.
+    /// `None` once it was taken.
     value: Option<T>,
 }
 
-/// A slice that is pushed at the back and popped at the front, in half the instructions of a `VecDeque`.
-struct Entries<T> {
-    all: Vec<Entry<T>>,
-    popped: usize,
-}
-
-impl<T> Entries<T> {
-    #[inline(always)]
-    fn push(&mut self, pattern: Pattern, value: T) {
-        // Making room first lets the entry be written in its place.
-        if self.all.len() == self.all.capacity() {
-            self.reserve();
-        }
-        // SAFETY: there is room now.
-        unsafe { std::hint::assert_unchecked(self.all.len() != self.all.capacity()) };
-        self.all.push(Entry { pattern, next: END, value: Some(value) });
-    }
-
-    #[cold]
-    fn reserve(&mut self) {
-        self.all.drain(..std::mem::take(&mut self.popped));
-        self.all.reserve(self.all.len() / 2 + 1);
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<T> {
-        let value = self.all.get_mut(self.popped)?.value.take();
-        self.popped += 1;
-        if self.popped == self.all.len() {
-            // SAFETY: shortening is always sound, and the popped entries hold nothing to drop.
-            unsafe { self.all.set_len(0) };
-            self.popped = 0;
-        }
-        value
-    }
-}
-
-impl<T> Deref for Entries<T> {
-    type Target = [Entry<T>];
-
-    #[inline(always)]
-    fn deref(&self) -> &[Entry<T>] {
-        &self.all[self.popped..]
-    }
-}
-
-impl<T> DerefMut for Entries<T> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [Entry<T>] {
-        &mut self.all[self.popped..]
-    }
-}
-
-pub(super) struct Queue<T> {
-    entries: Entries<T>,
-    /// The first and last serial numbers in each bucket; empty while there is no index.
+/// Chains of the entries whose patterns hash alike, oldest first.
+struct Index {
+    /// The bits that are set in every pattern before it is hashed or compared.
+    open: u64,
+    /// The first and last place of each chain.
     buckets: Vec<(u32, u32)>,
-    /// The serial number of `entries[0]`.
-    first: u32,
-    /// How many entries are in the index.
-    indexed: u32,
-    holes: u32,
+    /// For each place that is indexed, the next in its chain.
+    next: Vec<u32>,
     has_wildcards: bool,
+}
+
+impl Index {
+    #[inline(always)]
+    fn bucket(&self, pattern: Pattern) -> usize {
+        // Neighbouring tags get neighbouring buckets, which is kind to the cache.
+        let bits = pattern.0 | self.open;
+        bits.wrapping_add((bits >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize & (self.buckets.len() - 1)
+    }
+
+    #[inline(never)]
+    fn extend<T>(&mut self, entries: &[Entry<T>]) {
+        if entries.len() > self.buckets.len() {
+            (self.buckets, self.next) = (vec![(END, END); entries.len().next_power_of_two()], Vec::new());
+        }
+        let first = self.next.len();
+        self.next.resize(entries.len(), END);
+        for (place, entry) in (first as u32..).zip(&entries[first..]).filter(|(_, entry)| entry.value.is_some()) {
+            self.has_wildcards |= entry.pattern.open_bits() != 0;
+            let bucket = self.bucket(entry.pattern);
+            match &mut self.buckets[bucket] {
+                empty @ (END, _) => *empty = (place, place),
+                (_, last) => self.next[std::mem::replace(last, place) as usize] = place,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn oldest<T>(&mut self, entries: &[Entry<T>], pattern: Pattern, wanted: impl Fn(&T) -> bool) -> Option<usize> {
+        let bucket = self.bucket(pattern);
+        let (mut place, mut all_taken) = (self.buckets[bucket].0 as usize, true);
+        while place != END as usize {
+            match &entries[place].value {
+                Some(value) if entries[place].pattern.0 | self.open == pattern.0 && wanted(value) => {
+                    return Some(place);
+                }
+                Some(_) => all_taken = false,
+                None if all_taken => self.buckets[bucket].0 = self.next[place],
+                None => {}
+            }
+            place = self.next[place] as usize;
+        }
+        None
+    }
+}
+
+/// Pushed at the back and popped at the front, in half the instructions of a `VecDeque`.
+pub(super) struct Queue<T> {
+    entries: Vec<Entry<T>>,
+    /// The place of the oldest entry that is not taken.
+    first: usize,
+    /// How many after that are taken.
+    holes: usize,
+    /// Dropped whenever entries move.
+    indexes: Vec<Index>,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        let entries = Entries { all: Vec::new(), popped: 0 };
-        Self { entries, buckets: Vec::new(), first: 0, indexed: 0, holes: 0, has_wildcards: false }
+        Self { entries: Vec::new(), first: 0, holes: 0, indexes: Vec::new() }
     }
 }
 
 impl<T> Queue<T> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.entries.all.is_empty()
+        self.entries.is_empty()
     }
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.entries.len() - self.holes as usize
+        self.entries.len() - self.first - self.holes
     }
 
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, value: T) {
-        self.entries.push(pattern, value);
+        // Reserving first lets the entry be written in its place.
+        if self.entries.len() == self.entries.capacity() {
+            self.reserve();
+        }
+        // SAFETY: there is space now.
+        unsafe { std::hint::assert_unchecked(self.entries.len() != self.entries.capacity()) };
+        self.entries.push(Entry { pattern, value: Some(value) });
+    }
+
+    #[cold]
+    fn reserve(&mut self) {
+        if self.len() < self.entries.len() {
+            self.retain(|_| true);
+        }
+        self.entries.reserve(self.entries.len() / 2 + 1);
     }
 
     /// In a queue of receives, takes the oldest if it accepts `message` and `wanted` agrees.
     #[inline(always)]
     pub fn take_oldest_if(&mut self, message: Pattern, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
-        let oldest = self.entries.all.get(self.entries.popped)?;
-        if oldest.pattern.accepts(message) && wanted(oldest.value.as_ref()?) { self.take(0) } else { None }
-    }
-
-    fn scan(&self, depth: usize, accepts: impl Fn(Pattern) -> bool) -> Option<usize> {
-        self.entries.iter().take(depth).position(|entry| accepts(entry.pattern) && entry.value.is_some())
+        let oldest = self.entries.get(self.first)?;
+        if oldest.pattern.accepts(message) && wanted(oldest.value.as_ref()?) { self.take(self.first) } else { None }
     }
 
     /// In a queue of receives, the place of the oldest that accepts `message`.
     #[inline(always)]
     pub fn find_receive(&mut self, message: Pattern) -> Option<usize> {
-        if self.entries.all.get(self.entries.popped)?.pattern.accepts(message) { Some(0) } else { self.search(message) }
+        if self.entries.get(self.first)?.pattern.accepts(message) {
+            Some(self.first)
+        } else {
+            self.search_receives(message)
+        }
     }
 
     /// In a queue of messages, the place of the oldest that `receive` accepts.
     #[inline(always)]
     pub fn find_message(&mut self, receive: Pattern) -> Option<usize> {
-        if receive.accepts(self.entries.all.get(self.entries.popped)?.pattern) {
-            Some(0)
-        } else if receive.open_bits() != 0 {
-            self.scan(usize::MAX, |message| receive.accepts(message))
+        if receive.accepts(self.entries.get(self.first)?.pattern) {
+            Some(self.first)
         } else {
-            self.search(receive)
+            self.search_messages(receive)
         }
     }
 
-    #[inline(always)]
-    fn bucket(&self, pattern: Pattern) -> usize {
-        // Neighbouring tags get neighbouring buckets, which is kind to the cache.
-        let spread = (pattern.0 >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        pattern.0.wrapping_add(spread) as usize & (self.buckets.len() - 1)
-    }
-
-    /// The oldest entry with the pattern `exact` or an opener form of it.
     #[inline(never)]
-    fn search(&mut self, exact: Pattern) -> Option<usize> {
-        if self.buckets.is_empty() {
-            let found = self.scan(SHALLOW, |pattern| pattern.accepts(exact));
-            if found.is_some() || self.entries.len() <= SHALLOW {
-                return found;
-            }
-        }
-        if self.entries.len() > self.indexed as usize {
-            self.extend_index();
-        }
-        let found = self.oldest(exact);
-        if !self.has_wildcards {
-            return found;
-        }
-        let opener = [ANY_SOURCE, ANY_TAG, ANY_SOURCE | ANY_TAG].map(|open| self.oldest(Pattern(exact.0 | open)));
-        opener.into_iter().chain([found]).flatten().min()
-    }
-
-    #[inline(always)]
-    fn oldest(&mut self, pattern: Pattern) -> Option<usize> {
-        let bucket = self.bucket(pattern);
-        let (mut serial, mut all_dead) = (self.buckets[bucket].0, true);
-        while serial != END {
-            let place = (serial - self.first) as usize;
-            let entry = &self.entries[place];
-            if entry.value.is_some() {
-                if entry.pattern == pattern {
-                    return Some(place);
+    fn search_receives(&mut self, message: Pattern) -> Option<usize> {
+        self.search(
+            0,
+            |pattern, _| pattern.accepts(message),
+            |index, entries| {
+                let found = index.oldest(entries, message, |_| true);
+                if !index.has_wildcards {
+                    return found;
                 }
-                all_dead = false;
-            } else if all_dead {
-                self.buckets[bucket].0 = entry.next;
-            }
-            serial = entry.next;
-        }
-        None
+                let opener = |open| index.oldest(entries, Pattern(message.0 | open), |_| true);
+                [ANY_SOURCE, ANY_TAG, ANY_SOURCE | ANY_TAG].map(opener).into_iter().chain([found]).flatten().min()
+            },
+        )
     }
 
-    fn extend_index(&mut self) {
-        if self.entries.len() > self.buckets.len() {
-            self.drop_index();
-            self.buckets.resize(self.entries.len().next_power_of_two(), (END, END));
-        }
-        for place in self.indexed as usize..self.entries.len() {
-            let (pattern, serial) = (self.entries[place].pattern, self.first + place as u32);
-            self.entries[place].next = END;
-            self.has_wildcards |= pattern.open_bits() != 0;
-            let bucket = self.bucket(pattern);
-            match &mut self.buckets[bucket] {
-                empty @ (END, _) => *empty = (serial, serial),
-                (_, last) => self.entries[(std::mem::replace(last, serial) - self.first) as usize].next = serial,
-            }
-        }
-        self.indexed = self.entries.len() as u32;
+    #[inline(never)]
+    fn search_messages(&mut self, receive: Pattern) -> Option<usize> {
+        self.search(
+            receive.open_bits(),
+            |pattern, _| receive.accepts(pattern),
+            |it, entries| it.oldest(entries, receive, |_| true),
+        )
     }
 
-    fn drop_index(&mut self) {
-        self.buckets.clear();
-        (self.first, self.indexed, self.has_wildcards) = (0, 0, false);
+    /// Tries `fits` on the first few entries, and then `look_up` in the index that leaves those bits `open`.
+    #[inline(always)]
+    fn search(
+        &mut self, open: u64, fits: impl Fn(Pattern, &T) -> bool,
+        look_up: impl FnOnce(&mut Index, &[Entry<T>]) -> Option<usize>,
+    ) -> Option<usize> {
+        let number = self.indexes.iter().position(|index| index.open == open).unwrap_or(self.indexes.len());
+        if number == self.indexes.len() {
+            let is_it = |entry: &Entry<T>| entry.value.as_ref().is_some_and(|value| fits(entry.pattern, value));
+            let found = self.entries[self.first..].iter().take(SHALLOW).position(is_it);
+            if found.is_some() || self.entries.len() - self.first <= SHALLOW {
+                return found.map(|depth| self.first + depth);
+            }
+            self.indexes.push(Index { open, buckets: Vec::new(), next: Vec::new(), has_wildcards: false });
+        }
+        let index = &mut self.indexes[number];
+        if index.next.len() < self.entries.len() {
+            index.extend(&self.entries);
+        }
+        look_up(index, &self.entries)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Pattern, &T)> {
-        self.entries.iter().filter_map(|entry| Some((entry.pattern, entry.value.as_ref()?)))
+        self.entries[self.first..].iter().filter_map(|entry| Some((entry.pattern, entry.value.as_ref()?)))
     }
 
     pub fn pattern(&self, place: usize) -> Pattern {
@@ -259,52 +244,43 @@ impl<T> Queue<T> {
 
     #[inline(always)]
     pub fn take(&mut self, place: usize) -> Option<T> {
-        if place == 0 && self.holes == 0 && self.buckets.is_empty() && self.entries.all.capacity() <= KEPT_ENTRIES {
-            return self.entries.pop();
-        }
         let value = self.entries[place].value.take();
-        self.holes += 1;
-        if place == 0 || self.holes as usize > SHALLOW * self.len() {
+        if place != self.first || self.holes != 0 || !self.indexes.is_empty() || self.entries.capacity() > KEPT_ENTRIES
+        {
             self.tidy();
+        } else if place + 1 < self.entries.len() {
+            self.first += 1;
+        } else {
+            // SAFETY: shortening is always sound, and taken entries hold nothing to drop.
+            unsafe { self.entries.set_len(0) };
+            self.first = 0;
         }
         value
     }
 
-    /// Keeps the first entry alive, the holes in proportion, and the serial numbers small.
+    /// After a take, keeps the first entry alive and the taken ones in proportion.
     #[inline(never)]
     fn tidy(&mut self) {
-        while let Some(&Entry { pattern, next, value: None }) = self.entries.first() {
-            self.entries.pop();
-            self.holes -= 1;
-            if self.indexed > 0 {
-                let bucket = self.bucket(pattern);
-                if self.buckets[bucket].0 == self.first {
-                    self.buckets[bucket].0 = next;
-                }
-                (self.first, self.indexed) = (self.first + 1, self.indexed - 1);
-            }
+        self.holes += 1;
+        while self.entries.get(self.first).is_some_and(|entry| entry.value.is_none()) {
+            (self.first, self.holes) = (self.first + 1, self.holes - 1);
         }
-        if self.indexed == 0 && !self.buckets.is_empty()
-            || self.is_empty()
-            || self.holes as usize > SHALLOW * self.len()
-            || self.first > END / 2
-        {
+        if self.entries.len() > SHALLOW * self.len() {
             self.retain(|_| true);
         }
     }
 
-    /// Drops the entries that `keep` refuses, and the index.
+    /// Drops the entries that `keep` refuses.
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        self.entries.all.retain(|entry| entry.value.as_ref().is_some_and(&mut keep));
-        (self.entries.popped, self.holes) = (0, 0);
-        self.drop_index();
-        self.entries.all.shrink_to(KEPT_ENTRIES.max(2 * self.entries.len()));
-        self.buckets.shrink_to(KEPT_ENTRIES);
+        self.entries.retain(|entry| entry.value.as_ref().is_some_and(&mut keep));
+        (self.first, self.holes, self.indexes) = (0, 0, Vec::new());
+        self.entries.shrink_to(KEPT_ENTRIES.max(2 * self.entries.len()));
     }
 
-    /// Removes the entry that `wanted` picks, wherever it is.
-    pub fn withdraw(&mut self, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        let place = self.entries.iter().position(|entry| entry.value.as_ref().is_some_and(&wanted))?;
+    /// Removes the entry with this very pattern that `wanted` picks.
+    pub fn withdraw(&mut self, pattern: Pattern, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        let place =
+            self.search(0, |_, value| wanted(value), |index, entries| index.oldest(entries, pattern, &wanted))?;
         self.take(place)
     }
 }
@@ -334,8 +310,8 @@ mod tests {
                     queue.push(stored, step);
                     model.push((stored, step));
                 } else if random.u8(0..30) == 0 && !model.is_empty() {
-                    let (_, value) = model.remove(random.usize(..model.len()));
-                    assert_eq!(queue.withdraw(|&other| other == value), Some(value));
+                    let (pattern, value) = model.remove(random.usize(..model.len()));
+                    assert_eq!(queue.withdraw(pattern, |&other| other == value), Some(value));
                 } else {
                     let place = if holds_receives { queue.find_receive(exact) } else { queue.find_message(open) };
                     let expected = model.iter().position(|&(stored, _)| fits(stored)).map(|at| model.remove(at).1);

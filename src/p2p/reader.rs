@@ -23,6 +23,8 @@ const PACKETS_PER_TURN: usize = 64;
 
 pub(super) struct Reader<R> {
     pub ring: usize,
+    /// How often the polled rings were reviewed since its last packet.
+    pub idle_reviews: u8,
     pub receiver: R,
     pub peer: Peer,
     pub stream: Stream,
@@ -79,6 +81,7 @@ impl Reader<RingReceiver> {
     /// As [`Reader::drain`], but quicker for a run of short messages that come in the order of their receives.
     #[inline(never)]
     pub fn drain_ring(&mut self, matcher: &Matcher, reception: &mut Reception) -> bool {
+        self.idle_reviews = 0;
         let Some(context) = &reception.last_context else { return self.drain(matcher, reception) };
         let mut matching = context.matching.lock();
         let (is_open, posted) = (matching.is_open(), &mut matching.lane(Lane::User).posted);

@@ -111,7 +111,7 @@ impl Transfer {
                 if endpoint
                     .matcher()
                     .contexts
-                    .with(receive.context, |it| it.lane(Lane::User).posted.withdraw(is_it))
+                    .with(receive.context, |it| it.lane(Lane::User).posted.withdraw(receive.pattern, is_it))
                     .is_some()
                 {
                     receive.completion.finish(Status::CANCELLED.into());
@@ -133,7 +133,14 @@ impl Message {
             return Transfer::done(self.envelope.outcome(buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
-        let receive = Shared::new(Receive { completion, buffer: buffer.clone(), from, context: 0, reduce: None });
+        let receive = Shared::new(Receive {
+            completion,
+            buffer: buffer.clone(),
+            from,
+            context: 0,
+            pattern: self.envelope.pattern(),
+            reduce: None,
+        });
         endpoint.matcher().deliver(self, receive.clone());
         Transfer(State::Receiving(receive))
     }

@@ -15,6 +15,8 @@ use crate::progress::{Activity, Idleness, Pace, pace, poll_once};
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 /// Nothing rings when the last other rank falls asleep, which flow control wants to know.
 const SLEEP_WHILE_THROTTLING: Duration = Duration::from_millis(5);
+/// Longer than a sender's store takes to be seen, if it missed the doorbell being armed for want of a fence.
+const FIRST_SLEEP: Duration = Duration::from_micros(500);
 /// A program that polls in vain offers its core this often, and more often where ranks are oversubscribed.
 const IDLE_POLLS_PER_YIELD: u32 = 1024;
 const IDLE_POLLS_PER_OVERSUBSCRIBED_YIELD: u32 = 4;
@@ -192,6 +194,7 @@ impl Endpoint {
     /// Returns whether nothing woke it. Only after such a sleep is it worth looking at the other threads.
     #[cold]
     fn sleep(&self, armed: u32, awaited: Option<Peer>, longest: Duration, has_slept_through: bool) -> bool {
+        let longest = if has_slept_through || self.oversubscribed { longest } else { longest.min(FIRST_SLEEP) };
         let is_busy = if has_slept_through { self.has_busy_thread() } else { crate::sync::concurrent() };
         self.transports().control().set_busy(is_busy);
         let limit = longest.min(self.review(if is_busy { Idleness::Busy } else { Idleness::Stuck }, awaited));

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-use rustix::thread::{MembarrierCommand, futex, membarrier};
+use rustix::thread::futex;
 
 /// Sleeps while `word` holds `expected`. It may return early. Returns whether the limit ran out.
 pub fn wait(word: &AtomicU32, expected: u32, limit: Option<Duration>) -> bool {
@@ -19,14 +19,4 @@ pub fn wake_all(word: &AtomicU32) {
     #[cfg(test)]
     super::virtual_time::current().inspect(|thread| thread.wake_all(word));
     _ = futex::wake(word, futex::Flags::empty(), i32::MAX as u32);
-}
-
-/// Lets other processes' [`fence_everyone`] reach this one. False where the kernel refuses.
-pub fn accept_remote_fences() -> bool {
-    membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok()
-}
-
-/// Runs a memory fence on every thread of the processes that called [`accept_remote_fences`].
-pub fn fence_everyone() -> bool {
-    membarrier(MembarrierCommand::GlobalExpedited).is_ok()
 }

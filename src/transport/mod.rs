@@ -23,5 +23,5 @@ pub use network::{
 };
 pub use packet::{INLINE_BYTES, Label, Packet};
 pub use payload::Payload;
-pub use shm::{ControlBlock, LARGEST_EAGER_CELL, POLLED_RINGS, RingReceiver, RingSender, SharedCopy};
+pub use shm::{ControlBlock, LARGEST_EAGER_CELL, RingReceiver, RingSender, SharedCopy};
 pub use transports::{Sender, Suspended, Transports};

@@ -1,6 +1,6 @@
 //! The one body behind the calls that wait for, test or inspect requests.
 
-use tercet::engine::Origin;
+use tercet::engine::{Origin, TrackedRequest};
 use tercet::group::Peer;
 use tercet::p2p::{Outcome, Status};
 use tercet::request::{Request, State};
@@ -154,6 +154,15 @@ impl Batch<'_> {
         if waits { Some(endpoint.wait_for(awaited, ready)) } else { endpoint.poll(ready) }.transpose()
     }
 
+    /// How many unfinished sends and receives follow in a row: task run-times poll hundreds of them.
+    #[inline(always)]
+    fn pending_after(&self, index: usize) -> usize {
+        let handles = self.names[index + 1..].iter().map_while(|name| name.dynamic());
+        let is_pending =
+            |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if !transfer.is_done());
+        self.mpi.objects.requests.count_while(handles, is_pending)
+    }
+
     /// The first request that is done, or `Some(None)` if none is active.
     #[inline(always)]
     fn first_done(&mut self) -> Result<Option<Option<usize>>> {
@@ -165,12 +174,14 @@ impl Batch<'_> {
             }
         }
         self.attempt(awaited, |batch| {
-            let mut none_is_active = true;
-            for index in 0..batch.names.len() {
+            let (mut none_is_active, mut index) = (true, 0);
+            while index < batch.names.len() {
                 match batch.state(index)? {
                     State::Done => return Ok(Some(Some(index))),
-                    state => none_is_active &= state == State::Inactive,
+                    State::Inactive => {}
+                    State::Pending(_) => (none_is_active, index) = (false, index + batch.pending_after(index)),
                 }
+                index += 1;
             }
             Ok(none_is_active.then_some(None))
         })

@@ -22,8 +22,8 @@ pub(super) const MAX_RINGS: usize = 64 * 64;
 #[repr(C)]
 pub(super) struct Fields {
     doorbell: Doorbell,
-    /// The owner fences on everyone's behalf before it sleeps.
-    fences_for_others: AtomicBool,
+    /// The owner begins each sleep with a short one and a second look, so those who wake it need no fence.
+    looks_twice: AtomicBool,
     present: AtomicBool,
     pid: AtomicU32,
     pid_namespace: AtomicU64,
@@ -49,8 +49,6 @@ pub(super) struct Fields {
 #[derive(Clone)]
 pub struct ControlBlock {
     fields: NonNull<Fields>,
-    /// Whether a sleeper's fence reaches this process.
-    remote_fences: bool,
     _mapping: Shared<MmapRaw>,
 }
 
@@ -60,10 +58,10 @@ unsafe impl Send for ControlBlock {}
 unsafe impl Sync for ControlBlock {}
 
 impl ControlBlock {
-    pub(super) fn new(blocks: &Shared<MmapRaw>, rank: u32, remote_fences: bool) -> Self {
+    pub(super) fn new(blocks: &Shared<MmapRaw>, rank: u32) -> Self {
         assert!((rank as usize + 1) * size_of::<Fields>() <= blocks.len());
         let fields = NonNull::new(blocks.as_mut_ptr().cast::<Fields>().wrapping_add(rank as usize)).expect("a mapping");
-        Self { fields, remote_fences, _mapping: blocks.clone() }
+        Self { fields, _mapping: blocks.clone() }
     }
 
     #[inline(always)]
@@ -114,7 +112,7 @@ impl ControlBlock {
     #[inline(always)]
     pub fn wake(&self) {
         let fields = self.fields();
-        if self.remote_fences && fields.fences_for_others.load(Relaxed) {
+        if fields.looks_twice.load(Relaxed) {
             compiler_fence(SeqCst);
         } else {
             fence(SeqCst);
@@ -176,9 +174,9 @@ impl ControlBlock {
 
 /// For the owner alone.
 impl ControlBlock {
-    pub(super) fn attach(&self, fences_for_others: bool, probe: u64) {
+    pub(super) fn attach(&self, looks_twice: bool, probe: u64) {
         let fields = self.fields();
-        fields.fences_for_others.store(fences_for_others, Relaxed);
+        fields.looks_twice.store(looks_twice, Relaxed);
         fields.probe.store(probe, Relaxed);
         fields.pid_namespace.store(process::pid_namespace(), Relaxed);
         fields.pid.store(std::process::id(), Release);
@@ -223,11 +221,7 @@ impl ControlBlock {
 
     /// The first half of going to sleep: look for work once more, then pass the result to [`ControlBlock::sleep`].
     pub fn arm(&self) -> u32 {
-        let fields = self.fields();
-        let armed = fields.doorbell.arm();
-        if fields.fences_for_others.load(Relaxed) && !futex::fence_everyone() {
-            fields.fences_for_others.store(false, Relaxed);
-        }
+        let armed = self.fields().doorbell.arm();
         fence(SeqCst);
         armed
     }

@@ -17,7 +17,7 @@ mod tests;
 
 pub use control_block::ControlBlock;
 pub use eager_cells::LARGEST_EAGER_CELL;
-pub use segment::{Bookmark, POLLED_RINGS, RingReceiver, RingSender, Segment};
+pub use segment::{Bookmark, RingReceiver, RingSender, Segment};
 pub use single_copy::SharedCopy;
 
 /// What rings, fastboxes, eager cells and doorbells are made of; the model checker swaps in its own.

@@ -1,6 +1,6 @@
 //! What two ranks of a job share besides their rings: a [`Fastbox`] and [`EagerCells`].
 //!
-//! The lower rank keeps a few pair segments, and either rank claims one for the pair, so neither waits for the other. All
+//! The lower rank keeps a row of pair segments, and either rank claims one for the pair, so neither waits for the other. All
 //! state lies in the pair segment, where a later engine of the same process finds it.
 
 use std::alloc::{Layout, handle_alloc_error};
@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::platform::cpu_profile::CpuProfile;
 use crate::sync::{Lock, Shared};
 
-pub(super) const PAIRS_PER_RANK: usize = 32;
+pub(super) const PAIRS_PER_RANK: usize = 256;
 pub(super) const PAIR_BYTES: usize = size_of::<Head>() + EagerCells::BYTES;
 
 /// Only its own side touches it. Far from all else, or a prefetcher that follows the fastbox would fetch it too.

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 use memmap2::MmapRaw;
@@ -17,8 +17,8 @@ use crate::config;
 use crate::error::{Error, Result};
 use crate::peers::Address;
 use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
+use crate::platform::file_server;
 use crate::platform::memory_file::MemoryFile;
-use crate::platform::{file_server, futex};
 use crate::sync::Shared;
 use crate::transport::{Label, Packet, PacketReceiver, PacketSender};
 
@@ -26,8 +26,6 @@ use crate::transport::{Label, Packet, PacketReceiver, PacketSender};
 /// rank's memory stays bounded when everyone talks to everyone.
 const CLASSES: [(usize, u32, u32); 4] =
     [(2, 512, 256 << 10), (6, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
-/// The reader polls these rings; writers of the others notify.
-pub const POLLED_RINGS: usize = CLASSES[0].0 + CLASSES[1].0 + CLASSES[2].0;
 /// Rings for processes of other jobs.
 const GUEST_RINGS: usize = 512;
 const ALIGNMENT: usize = 4096;
@@ -35,7 +33,24 @@ const ALIGNMENT: usize = 4096;
 #[repr(C)]
 struct Head {
     credit: CachePadded<AtomicU64>,
+    /// The reader polls this ring at present, so its writer need not notify.
+    is_polled: AtomicBool,
     writer: Address,
+}
+
+/// The address of a head's flag, in a ring that the end which holds this keeps mapped.
+struct PollFlag(usize);
+
+impl PollFlag {
+    fn of(ring: *mut u8) -> Self {
+        Self(ring as usize + std::mem::offset_of!(Head, is_polled))
+    }
+
+    #[inline(always)]
+    fn get(&self) -> &AtomicBool {
+        // SAFETY: the ring is mapped, and only booleans are stored there.
+        unsafe { &*(self.0 as *const AtomicBool) }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -70,7 +85,11 @@ impl Place {
 
     /// Bounds the eager cells that a rank's many senders touch, as the classes do for its rings.
     fn largest_payload(self) -> usize {
-        if self.data_bytes >= CLASSES[1].2 { LARGEST_EAGER_CELL } else { LARGEST_EAGER_CELL / 4 }
+        match self.data_bytes {
+            bytes if bytes >= CLASSES[1].2 => LARGEST_EAGER_CELL,
+            bytes if bytes >= CLASSES[2].2 => LARGEST_EAGER_CELL / 4,
+            _ => 0,
+        }
     }
 
     /// # Safety
@@ -133,7 +152,6 @@ pub struct Segment {
     blocks: Shared<MmapRaw>,
     row: Shared<MmapRaw>,
     pairs: PairSegments,
-    remote_fences: bool,
     _probe: Box<u64>,
 }
 
@@ -143,11 +161,10 @@ impl Segment {
         file.grow_to(address.ring_bytes()).map_err(|cause| Error::from_os("size the job's shared memory", &cause))?;
         let blocks = map(&file, 0, address.control_blocks_bytes())?;
         let row = map(&file, address.row_offset(address.rank), address.row_bytes())?;
-        let remote_fences = !oversubscribed && futex::accept_remote_fences();
-        let (control, probe) = (ControlBlock::new(&blocks, address.rank, remote_fences), Box::new(address.job));
-        control.attach(remote_fences, if config::SINGLE_COPY.is_on() { &raw const *probe as u64 } else { 0 });
+        let (control, probe) = (ControlBlock::new(&blocks, address.rank), Box::new(address.job));
+        control.attach(!oversubscribed, if config::SINGLE_COPY.is_on() { &raw const *probe as u64 } else { 0 });
         let pairs = PairSegments::default();
-        Ok(Self { control, address, file, blocks, row, pairs, remote_fences, _probe: probe })
+        Ok(Self { control, address, file, blocks, row, pairs, _probe: probe })
     }
 
     /// The segment of a process on this node, which has to be running if it is of another job.
@@ -165,24 +182,20 @@ impl Segment {
 
     /// The control block of a rank of this job.
     pub fn neighbour(&self, rank: u32) -> ControlBlock {
-        ControlBlock::new(&self.blocks, rank, self.remote_fences)
+        ControlBlock::new(&self.blocks, rank)
     }
 
     pub fn control_block_of(&self, owner: &Address) -> Result<ControlBlock> {
         if owner.job == self.address.job {
             return Ok(self.neighbour(owner.rank));
         }
-        Ok(ControlBlock::new(
-            &map(&*self.segment_of(owner)?, 0, owner.control_blocks_bytes())?,
-            owner.rank,
-            self.remote_fences,
-        ))
+        Ok(ControlBlock::new(&map(&*self.segment_of(owner)?, 0, owner.control_blocks_bytes())?, owner.rank))
     }
 
-    /// What the ring of that `index` between this process and `other` may use. Its two ends get the same answer.
-    fn pair(&self, other: &Address, index: usize) -> Result<Option<PairSegment>> {
+    /// What the rings between this process and `other` share. Both get the same answer.
+    fn pair(&self, other: &Address) -> Result<Option<PairSegment>> {
         let own = &self.address;
-        if index >= POLLED_RINGS || other.job != own.job || other.rank >= own.job_size || other.rank == own.rank {
+        if other.job != own.job || other.rank >= own.job_size || other.rank == own.rank {
             return Ok(None);
         }
         self.pairs.with(own.rank, other.rank, || {
@@ -201,12 +214,11 @@ impl Segment {
         let place = Place::of(index);
         let offset = owner.row_offset(owner.rank) + place.offset as u64;
         let mapping = map(&file, offset, place.bytes());
-        let (mapping, pair) =
-            mapping.and_then(|mapping| Ok((mapping, self.pair(owner, index)?))).inspect_err(|_| {
-                if bookmark.is_none() {
-                    control.release_ring(index);
-                }
-            })?;
+        let (mapping, pair) = mapping.and_then(|mapping| Ok((mapping, self.pair(owner)?))).inspect_err(|_| {
+            if bookmark.is_none() {
+                control.release_ring(index);
+            }
+        })?;
         // SAFETY: the claim makes this the ring's only writer, the sender keeps it mapped, and the owner
         // reads the head only after the notify.
         let ring = unsafe {
@@ -219,7 +231,13 @@ impl Segment {
         };
         // SAFETY: as above.
         let writer = unsafe { Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default()) };
-        Ok(RingSender { writer, index, control, _memory: (mapping, pair) })
+        Ok(RingSender {
+            writer,
+            is_polled: PollFlag::of(mapping.as_mut_ptr()),
+            index,
+            control,
+            _memory: (mapping, pair),
+        })
     }
 
     /// The reading end of a ring that was notified for, and who writes it. Open each only once at a time.
@@ -230,9 +248,9 @@ impl Segment {
         unsafe {
             let start = self.row.as_mut_ptr().add(place.offset);
             let writer = (*start.cast::<Head>()).writer;
-            let pair = self.pair(&writer, index).unwrap_or_else(|_| pair_segment::lack_of_memory());
+            let pair = self.pair(&writer).unwrap_or_else(|_| pair_segment::lack_of_memory());
             let reader = Reader::new(place.ring(start, pair.as_ref()));
-            (RingReceiver { reader, _memory: (self.row.clone(), pair) }, writer)
+            (RingReceiver { reader, is_polled: PollFlag::of(start), _memory: (self.row.clone(), pair) }, writer)
         }
     }
 
@@ -261,6 +279,7 @@ pub struct Bookmark {
 
 pub struct RingSender {
     writer: Writer,
+    is_polled: PollFlag,
     index: usize,
     control: ControlBlock,
     _memory: (Shared<MmapRaw>, Option<PairSegment>),
@@ -283,7 +302,7 @@ impl PacketSender for RingSender {
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         let is_written = self.writer.try_write(label, words, length, fill);
         if is_written {
-            if self.index >= POLLED_RINGS {
+            if !self.is_polled.get().load(Relaxed) {
                 self.control.notify(self.index);
             }
             self.control.wake();
@@ -300,10 +319,18 @@ impl RingSender {
 
 pub struct RingReceiver {
     reader: Reader,
+    is_polled: PollFlag,
     _memory: (Shared<MmapRaw>, Option<PairSegment>),
 }
 
 impl RingReceiver {
+    /// A packet that is written just as this turns false may come with no notification.
+    pub fn set_polled(&self, is_polled: bool) {
+        if self.is_polled.get().load(Relaxed) != is_polled {
+            self.is_polled.get().store(is_polled, Relaxed);
+        }
+    }
+
     #[inline(always)]
     pub fn has_packet(&self) -> bool {
         self.reader.has_packet()
@@ -349,6 +376,7 @@ impl PacketReceiver for RingReceiver {
 
 impl Drop for RingReceiver {
     fn drop(&mut self) {
+        self.set_polled(false);
         self.reader.return_credit();
     }
 }
