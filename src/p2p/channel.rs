@@ -65,12 +65,7 @@ impl Channel {
 
     #[inline(always)]
     pub fn finish_send(&self, transfer: Transfer) -> Result<()> {
-        if transfer.is_sent() { Ok(()) } else { self.await_send(transfer) }
-    }
-
-    #[inline(never)]
-    fn await_send(&self, transfer: Transfer) -> Result<()> {
-        self.finish(transfer).into_result().map(drop)
+        if transfer.is_sent() { Ok(()) } else { self.finish(transfer).into_result().map(drop) }
     }
 
     #[inline(always)]
@@ -78,13 +73,14 @@ impl Channel {
         self.send_on(Lane::User, data, to, tag, mode)
     }
 
-    /// The same in standard mode, in fewer instructions if the data fits a slot.
+    /// The first half of a standard send, which is all of it if the data fits a slot and can leave at once.
     #[inline(always)]
-    pub fn start_send_run(&self, data: Run, to: Rank, tag: i32) -> Transfer {
-        let is_sent = data.bytes() <= INLINE_BYTES
+    pub fn inject_short(&self, data: Run, to: Rank, tag: i32) -> bool {
+        // So little is kept within the envelope, and costs no more credit.
+        data.bytes() <= INLINE_BYTES
             && self.inject(
                 self.addressed.peer(to),
-                data.bytes(),
+                0,
                 #[inline(always)]
                 |ring| {
                     ring.try_send(
@@ -96,12 +92,12 @@ impl Channel {
                         |to| unsafe { copy_short(data.start(), to, data.bytes()) },
                     )
                 },
-            );
-        if is_sent { Transfer::SENT } else { self.continue_run(data, to, tag) }
+            )
     }
 
-    #[inline(never)]
-    fn continue_run(&self, data: Run, to: Rank, tag: i32) -> Transfer {
+    /// The second half.
+    #[inline]
+    pub fn continue_send(&self, data: Run, to: Rank, tag: i32) -> Transfer {
         match data.bytes() {
             ..=INLINE_BYTES => {
                 self.queue_send(self.addressed.peer(to), self.label(Lane::User, tag), &data.into(), Mode::Standard)

@@ -17,6 +17,8 @@ use crate::transport::Label;
 /// program that will go on by itself, so these are the last resort of programs that rely on unlimited buffering.
 const PATIENCE_WITH_POLLING: Duration = Duration::from_secs(3);
 const PATIENCE_WITH_WORK: Duration = Duration::from_secs(60);
+/// Other ranks are seen at different moments, and with messages on their way, so their sleep counts only if it lasts.
+const CONFIRMATION: Duration = Duration::from_millis(20);
 const LEAST_RISE: u64 = 64 << 10;
 /// Wants that were never met are dropped when there are this many more than at first.
 const STALE_WANTS: usize = 1024;
@@ -44,6 +46,8 @@ pub(super) struct Flow {
     /// How many senders have ever requested credit.
     pub requesters: u64,
     throttled: FxHashMap<Peer, Throttled>,
+    /// Since when all ranks have been stuck, and how much was waiting here then.
+    all_stuck: Option<(u64, Duration)>,
     /// The packets that the methods here leave to be sent.
     pub replies: Vec<(Peer, Label, u64)>,
 }
@@ -63,6 +67,7 @@ impl Flow {
         let record =
             Throttled { account, need, most_wants, wants, wants_told: 0, is_named: false, blocked, last_change };
         self.throttled.insert(sender, record);
+        self.all_stuck = None;
         if self.total.bytes() <= config::UNEXPECTED_BUDGET.get() {
             self.extra = 0;
         }
@@ -138,9 +143,9 @@ impl Flow {
     }
 
     /// Raises the limit if a blocked sender could otherwise wait for ever, and says whether it did. This process waits
-    /// for `awaited`, and `everyone` is the least idle of the others.
+    /// for `awaited`, and `everyone` is the least idle of the others, when that is known.
     pub fn relent(
-        &mut self, now: Duration, own: Idleness, awaited: Option<Peer>, everyone: impl FnOnce() -> Idleness,
+        &mut self, now: Duration, own: Idleness, awaited: Option<Peer>, everyone: impl FnOnce() -> Option<Idleness>,
     ) -> bool {
         let (mut standstill, mut is_stuck, mut is_named) = (Duration::ZERO, false, false);
         for sender in self.throttled.values_mut().filter(|sender| sender.blocked.is_some()) {
@@ -155,7 +160,15 @@ impl Flow {
         let others = match awaited.and_then(|peer| self.throttled.get(&peer)?.blocked) {
             Some(idleness) => idleness,
             None if own == Idleness::Polling && is_named => own,
-            None if own > Idleness::Busy && (is_stuck && own == Idleness::Stuck || is_long) => everyone(),
+            None if own > Idleness::Busy
+                && (is_stuck && own == Idleness::Stuck || is_long)
+                && let Some(idleness) = everyone() =>
+            {
+                let total = self.total.bytes();
+                let since = self.all_stuck.filter(|&(seen, _)| seen == total).map_or(now, |(_, since)| since);
+                self.all_stuck = (idleness == Idleness::Stuck).then_some((total, since));
+                if now - since < CONFIRMATION { idleness.min(Idleness::Polling) } else { idleness }
+            }
             None => Idleness::Busy,
         };
         let (total, step) = (self.total.bytes(), config::UNEXPECTED_BUDGET.get().max(16 * LEAST_RISE));

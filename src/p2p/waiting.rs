@@ -107,7 +107,7 @@ impl Endpoint {
     fn note_awake(&self) {
         let own = gettid();
         self.waits.sleepers.lock().retain(|&id| id != own);
-        self.transports().control().set_busy(true);
+        self.transports().control().set_stuck(false);
     }
 
     fn has_busy_thread(&self) -> bool {
@@ -196,11 +196,13 @@ impl Endpoint {
     fn sleep(&self, armed: u32, awaited: Option<Peer>, longest: Duration, has_slept_through: bool) -> bool {
         let longest = if has_slept_through || self.oversubscribed { longest } else { longest.min(FIRST_SLEEP) };
         let is_busy = if has_slept_through { self.has_busy_thread() } else { crate::sync::concurrent() };
-        self.transports().control().set_busy(is_busy);
+        self.transports().control().set_stuck(!is_busy);
         let limit = longest.min(self.review(if is_busy { Idleness::Busy } else { Idleness::Stuck }, awaited));
         self.transports().running_network().inspect(|network| network.hand_over());
         let timed_out = self.transports().control().sleep(armed, limit);
-        if timed_out && limit == LONGEST_SLEEP {
+        if !timed_out {
+            self.transports().control().set_stuck(false);
+        } else if limit == LONGEST_SLEEP {
             self.inbox.forget_exited();
             self.waits.stall_listener.get().inspect(|listener| listener(armed));
         }

@@ -245,15 +245,14 @@ impl Transports {
         has_stopped || self.is_dead(peer)
     }
 
-    /// That of the least idle other process. The first rank of each node answers for all there.
-    pub fn idleness_of_others(&self) -> Idleness {
-        let local = node_of(&self.segment, &self.job)[1..].iter().map(ControlBlock::idleness).min();
-        let remote = self.running_network().filter(|_| local != Some(Idleness::Busy)).map(|network| {
+    /// That of the least idle other process. The first rank of each node answers for all there, at a later call.
+    pub fn idleness_of_others(&self) -> Option<Idleness> {
+        let local = ControlBlock::least_idle(&node_of(&self.segment, &self.job)[1..]);
+        self.running_network().filter(|_| local != Idleness::Busy).map_or(Some(local), |network| {
             let mut seen = FxHashSet::default();
             let is_first = |&rank: &u32| seen.insert(self.job.nodes().of(rank));
             let firsts = (0..self.job.size()).filter(is_first).map(Peer).filter(|&peer| !self.peers.is_local(peer));
-            network.idleness(firsts.filter_map(|peer| self.connection_to(peer).ok()).collect())
-        });
-        local.into_iter().chain(remote).min().unwrap_or(Idleness::Stuck)
+            Some(local.min(network.idleness(firsts.filter_map(|peer| self.connection_to(peer).ok()).collect())?))
+        })
     }
 }

@@ -1,7 +1,9 @@
 //! The commonest sends and receives, in a third of the instructions: a predefined datatype, sound arguments, no tool.
 //! Any other call is declined before anything is done, and its body checks the arguments one by one.
 
-use tercet::p2p::{Channel, Pattern, Transfer};
+use tercet::datatype::Run;
+use tercet::group::Rank;
+use tercet::p2p::{Channel, Pattern};
 
 use super::arguments::{ReceiveArguments, SendArguments};
 use crate::prelude::*;
@@ -22,17 +24,19 @@ fn pattern(arguments: &ReceiveArguments, channel: &Channel) -> Option<Pattern> {
     Some(Pattern::new(source, tag))
 }
 
-/// Starts a standard send, and gives what `then` makes of it.
+/// Starts a standard send. Gives `sent()` if it is over at once, and otherwise what `rest` makes of its second half.
 #[inline(always)]
-pub fn send<T>(
-    arguments: &SendArguments, comm: MPI_Comm, then: impl FnOnce(&Engine, &Channel, Transfer) -> T,
-) -> Option<T> {
+pub fn send(
+    arguments: &SendArguments, comm: MPI_Comm, sent: impl FnOnce() -> c_int,
+    rest: impl FnOnce(&Channel, Run, Rank, i32) -> c_int,
+) -> Option<c_int> {
     on_channel(
         comm,
         #[inline(always)]
-        |mpi, channel| {
+        |_, channel| {
             let (to, tag) = (arguments.member_of(channel)?, Some(arguments.tag).filter(|&tag| tag >= 0)?);
-            Some(then(mpi, channel, channel.start_send_run(arguments.run()?, to, tag)))
+            let run = arguments.run()?;
+            Some(if channel.inject_short(run, to, tag) { sent() } else { rest(channel, run, to, tag) })
         },
     )
 }

@@ -1,12 +1,15 @@
 //! Sends in all four modes: blocking, nonblocking and persistent.
 
 use tercet::comm::Communicator;
-use tercet::p2p::{Mode, Outgoing, Transfer};
+use tercet::datatype::Run;
+use tercet::group::Rank;
+use tercet::p2p::{Channel, Mode, Outgoing, Transfer};
 use tercet::request::Request;
 
 use super::arguments::SendArguments;
 use super::fast_path;
 use crate::prelude::*;
+use crate::request::SENT;
 
 #[derive(Clone, Copy, PartialEq)]
 enum How {
@@ -33,17 +36,19 @@ impl How {
 
 #[inline(always)]
 fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
+    let rest = |channel: &_, run, to, tag| finish_send(channel, run, to, tag, comm, call);
     if how == STANDARD
-        && let Some(sent) = fast_path::send(
-            &arguments,
-            comm,
-            #[inline(always)]
-            |_, channel, it| channel.finish_send(it),
-        )
+        && let Some(code) = fast_path::send(&arguments, comm, || MPI_SUCCESS, rest)
     {
-        return sent.map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS);
+        return code;
     }
     send_anything(call, how, arguments.moved(), comm)
+}
+
+#[inline(never)]
+fn finish_send(channel: &Channel, data: Run, to: Rank, tag: i32, comm: MPI_Comm, call: &str) -> c_int {
+    let sent = channel.finish_send(channel.continue_send(data, to, tag));
+    sent.map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
 }
 
 #[inline(never)]
@@ -65,18 +70,24 @@ fn send_anything(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm)
 
 #[inline(always)]
 fn start_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
+    let sent = || (request.set_if_wanted(MPI_Request::from_handle(SENT)), MPI_SUCCESS).1;
+    let rest = |channel: &_, run, to, tag| finish_start(channel, run, to, tag, (handle, request), call);
     if how == STANDARD
         && request.address() != 0
-        && let Some(given) = fast_path::send(
-            &arguments,
-            handle,
-            #[inline(always)]
-            |mpi, _, it| give_request(mpi, request, handle, Request::Transfer(it)),
-        )
+        && let Some(code) = fast_path::send(&arguments, handle, sent, rest)
     {
-        return given.map_or_else(|error| raise_on(call, handle, error), |()| MPI_SUCCESS);
+        return code;
     }
     start_anything(call, how, arguments.moved(), handle, request)
+}
+
+#[inline(never)]
+fn finish_start(
+    channel: &Channel, data: Run, to: Rank, tag: i32, (comm, out): (MPI_Comm, Out<MPI_Request>), call: &str,
+) -> c_int {
+    let given =
+        engine().and_then(|mpi| give_request(mpi, out, comm, Request::Transfer(channel.continue_send(data, to, tag))));
+    given.map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
 }
 
 #[inline(never)]

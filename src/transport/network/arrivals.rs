@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Release;
 use super::connection::Phase;
 use super::connections::{ActiveMessages, Connections, Order};
 use super::frame::{self, HEADER_BYTES, Header, Question, Record, Sort};
-use crate::progress::Idleness;
 use crate::transport::interface::{Arrivals, PieceHeader};
 use crate::transport::{ConnectionId, ControlBlock};
 
@@ -110,11 +109,7 @@ impl Connections {
                 if Question::of(question)? == Question::LastReceipt {
                     (self.at(id).is_resting, self.is_stirred) = (true, true);
                 }
-                self.say(
-                    id,
-                    Sort::Pong,
-                    &[question, self.node.iter().map(ControlBlock::idleness).min().unwrap_or(Idleness::Stuck) as u64],
-                );
+                self.say(id, Sort::Pong, &[question, ControlBlock::least_idle(&self.node) as u64]);
             }
             Sort::Pong => {
                 let [question, sleeps] = frame::read::<[u64; _]>(body)?;

@@ -222,8 +222,8 @@ impl Network {
     }
 
     /// That of the least idle rank on the nodes of `asked`, and of other jobs' processes that are in touch with this one,
-    /// when last asked. Asks again.
-    pub fn idleness(&self, asked: Vec<ConnectionId>) -> Idleness {
+    /// once all have answered. Asks again then.
+    pub fn idleness(&self, asked: Vec<ConnectionId>) -> Option<Idleness> {
         let mut worker = self.visit();
         let connections = &mut worker.connections;
         let mut all = connections.live();
@@ -231,18 +231,16 @@ impl Network {
         all.retain(|&id| connections.at(id).other.as_ref().is_some_and(|(other, _)| other.job != job));
         all.extend(asked.into_iter().filter(|&id| !connections.at(id).has_ended()));
         if all.iter().any(|&id| connections.at(id).is_asked && connections.at(id).sleeps.is_none()) {
-            return Idleness::Busy;
+            return None;
         }
         let answers = all.iter().map(|&id| connections.at(id).sleeps.take().unwrap_or(Idleness::Busy));
         let least = answers.min().unwrap_or(Idleness::Stuck);
         for id in all {
-            connections.at(id).is_asked = least != Idleness::Stuck;
-            if least != Idleness::Stuck {
-                connections.ask(id, Question::Asleep);
-            }
+            connections.at(id).is_asked = true;
+            connections.ask(id, Question::Asleep);
         }
         worker.flush();
-        least
+        Some(least)
     }
 
     /// Packets sent less packets read, wrapping: over all processes, the sum is what is on its way.

@@ -33,8 +33,8 @@ pub(super) struct Fields {
     waiting: CachePadded<AtomicBool>,
     /// The owner has polled in vain since anyone last asked.
     polling: CachePadded<AtomicBool>,
-    /// While the owner sleeps, another of its threads may be at work.
-    busy: AtomicBool,
+    /// The owner had a last look for work after arming its doorbell, and has no other thread at work.
+    stuck: AtomicBool,
     /// A bit for each word of `news` that may have one set.
     summary: CachePadded<AtomicU64>,
     /// A bit for each ring that wants a look.
@@ -85,9 +85,17 @@ impl ControlBlock {
         self.fields().doorbell.is_armed()
     }
 
-    pub fn idleness(&self) -> Idleness {
+    /// That of the least idle owner. One may wake another while they are looked at in turn, so no doorbell may ring.
+    pub fn least_idle(blocks: &[Self]) -> Idleness {
+        let rings = || blocks.iter().map(|block| u64::from(block.fields().doorbell.0.load(Acquire))).sum::<u64>();
+        let (before, least) = (rings(), blocks.iter().map(Self::idleness).min().unwrap_or(Idleness::Stuck));
+        fence(Acquire);
+        if least == Idleness::Stuck && rings() != before { Idleness::Busy } else { least }
+    }
+
+    fn idleness(&self) -> Idleness {
         let fields = self.fields();
-        if (self.is_asleep() && !fields.busy.load(Relaxed)) || (fields.pid.load(Acquire) != 0 && !self.is_present()) {
+        if (self.is_asleep() && fields.stuck.load(Relaxed)) || (fields.pid.load(Acquire) != 0 && !self.is_present()) {
             Idleness::Stuck
         } else if fields.polling.swap(false, Relaxed) {
             Idleness::Polling
@@ -195,8 +203,8 @@ impl ControlBlock {
         self.fields().polling.store(true, Relaxed);
     }
 
-    pub fn set_busy(&self, busy: bool) {
-        self.fields().busy.store(busy, Relaxed);
+    pub fn set_stuck(&self, stuck: bool) {
+        self.fields().stuck.store(stuck, Relaxed);
     }
 
     pub(super) fn detach(&self) {
