@@ -23,6 +23,8 @@ pub(super) fn share(budget: u64, senders: u64) -> u64 {
 #[derive(Default)]
 pub(super) struct Credit {
     spare: u64,
+    /// All that is spare while messages may go straight into the ring, so that one test serves for both.
+    pub injectable: u64,
     /// Spent while the request for more is on its way.
     reserve: u64,
     is_requested: bool,
@@ -35,13 +37,13 @@ impl Credit {
     }
 
     /// Leaves the reserve alone.
-    #[inline(always)]
     pub fn try_spend(&mut self, cost: u64) -> bool {
         self.spare.checked_sub(cost).map(|left| self.spare = left).is_some()
     }
 
-    pub fn refund(&mut self, cost: u64) {
-        self.spare += cost;
+    pub fn allow_inject(&mut self, is_allowed: bool) {
+        let spare = self.spare + self.injectable;
+        (self.spare, self.injectable) = if is_allowed { (0, spare) } else { (spare, 0) };
     }
 
     /// Returns whether it is paid, and whether it is time to request more.

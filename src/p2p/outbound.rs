@@ -16,8 +16,6 @@ use crate::transport::{Get, LARGEST_EAGER_CELL, Label, PacketSender, RingSender,
 pub(super) struct Outbound {
     pub sender: Option<Sender>,
     pub credit: Credit,
-    /// Whether a message may go straight into the ring, since it would overtake nothing.
-    pub can_inject: bool,
     /// Whether the peer is in the outbox's backlog.
     pub is_listed: bool,
     pub queue: SendQueue,
@@ -53,14 +51,12 @@ impl Outbound {
     /// Lets `send` write a message of `bytes` to the ring, if it is paid for and would overtake nothing.
     #[inline(always)]
     pub fn try_inject(&mut self, bytes: usize, send: impl FnOnce(&mut RingSender) -> bool) -> bool {
-        let (true, Some(Sender::Ring(ring))) = (self.can_inject, &mut self.sender) else { return false };
-        let cost = ENVELOPE_COST + bytes as u64;
-        if !self.credit.try_spend(cost) {
-            return false;
-        }
+        let left = self.credit.injectable.checked_sub(ENVELOPE_COST + bytes as u64);
+        let (Some(left), Some(Sender::Ring(ring))) = (left, &mut self.sender) else { return false };
+        self.credit.injectable = left;
         let is_sent = send(ring);
         if !is_sent {
-            self.credit.refund(cost);
+            self.credit.injectable += ENVELOPE_COST + bytes as u64;
         }
         is_sent
     }

@@ -93,6 +93,7 @@ impl Outbox {
             drop(outbound);
             outbound = self.connect(to)?;
         }
+        outbound.credit.allow_inject(false);
         let (result, was_listed) = (add(&mut outbound), outbound.is_listed);
         let moved = outbound.flush();
         let is_new_backlog = !was_listed && Self::relist(&mut outbound);
@@ -110,7 +111,7 @@ impl Outbox {
 
     fn relist(outbound: &mut Outbound) -> bool {
         outbound.is_listed = !outbound.is_flushed();
-        outbound.can_inject = !outbound.is_listed && select::is_eager_allowed();
+        outbound.credit.allow_inject(!outbound.is_listed && select::is_eager_allowed());
         outbound.is_listed
     }
 

@@ -153,7 +153,7 @@ impl<T> Queue<T> {
         if self.len() < self.entries.len() {
             self.retain(|_| true);
         }
-        self.entries.reserve(self.entries.len() / 2 + 1);
+        self.entries.reserve_exact(self.entries.len() / 2 + 4);
     }
 
     /// In a queue of receives, takes the oldest if it accepts `message` and `wanted` agrees.

@@ -61,8 +61,12 @@ pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Data
 #[inline(always)]
 pub fn run_of(address: impl Pointer, count: i64, datatype: MPI_Datatype) -> Option<Run> {
     let (address, size, count) = (address.address(), datatype.run_size(), u32::try_from(count).ok()? as usize);
-    if size == 0 || (address < FIRST_PAGE || address == MPI_IN_PLACE) && count > 0 {
+    if size == 0 {
         return None;
+    }
+    if address < FIRST_PAGE || address == MPI_IN_PLACE {
+        std::hint::cold_path();
+        (count == 0).then_some(())?;
     }
     // SAFETY: the caller's word (see `pointers`).
     Some(unsafe { Run::new(address as *mut u8, count * size) })
