@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs sweep.c on Tercet and on other MPIs in turn, each with its defaults, and prints microseconds side by side.
+"""Runs sizes.c on Tercet and on other MPIs in turn, each with its defaults, and prints microseconds side by side.
 
 Debian's MPICH and Open MPI take part where they are installed, unless other prefixes are named.
 """
@@ -14,7 +14,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parent / "sweep.c"
+SOURCE = Path(__file__).resolve().parent / "sizes.c"
 Row = tuple[str, int]
 Table = dict[Row, dict[str, float]]
 
