@@ -114,7 +114,7 @@ test:
 	$(if $(ONLY),,ALL_ON_DEVICE=1 c-tests/run --abis $(firstword $(ABIS)) $(TRIAL) $(ON_DEVICE))
 
 # The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.
-ACROSS_HOSTS ?= device_ file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention
+ACROSS_HOSTS ?= device_ file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention rma_requests
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]

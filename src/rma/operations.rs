@@ -24,6 +24,8 @@ pub struct TargetBuffer {
     pub displacement: isize,
     pub count: usize,
     pub datatype: Datatype,
+    /// The call gives a request, so it must not wait: see [`Window::completion`].
+    pub has_request: bool,
 }
 
 /// Checked target memory, in the addresses of its back end, and what keeps it mapped if it is attached.
@@ -131,6 +133,7 @@ impl Window {
         if operation.result.is_some() {
             self.note_poll();
         }
+        let has_request = at.has_request;
         let Some((target, memory, view)) = self.locate(at)? else { return Ok(()) };
         let written = operation.action.bytes_written(operation.operand, &memory);
         let (bytes, room) = (memory.bytes(), operation.result.map_or(usize::MAX, Buffer::bytes));
@@ -144,10 +147,14 @@ impl Window {
             if let Some(mapped) = target.backend.mapped(view.is_some()) {
                 return mapped.execute(operation, &memory, written);
             }
+            let execute = |operation, bytes| match &target.backend {
+                Backend::ActiveMessage(origin) if has_request => origin.start(operation, &memory, bytes),
+                backend => backend.execute(operation, &memory, bytes),
+            };
             if operation.result.is_some() && written < bytes {
-                target.backend.execute(Operation { action: Action::Keep, ..operation }, &memory, bytes)?;
+                execute(Operation { action: Action::Keep, ..operation }, bytes)?;
             }
-            if written > 0 { target.backend.execute(operation, &memory, written) } else { Ok(()) }
+            if written > 0 { execute(operation, written) } else { Ok(()) }
         }
     }
 

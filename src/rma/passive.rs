@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
+use super::backend::Backend;
 use super::control::Signal;
 use super::epoch::Epoch;
 use super::{LockKind, Window};
@@ -10,6 +11,7 @@ use crate::boot::stall::Role;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::p2p::Pending;
+use crate::progress::{Status, Task};
 use crate::{ensure, sync};
 
 /// How many calls that a program may poll with go by between turns of progress, and between offers of the core.
@@ -119,6 +121,18 @@ impl Window {
         }
         self.note_poll();
         self.flush_remote(rank, locally)
+    }
+
+    /// What ends once the operations on `rank` so far are complete here, unless they are at once, as on a node.
+    pub fn completion(&self, rank: Rank) -> Result<Option<Task>> {
+        let Some(Backend::ActiveMessage(origin)) = self.targets.if_used(rank).map(|target| &target.backend) else {
+            return self.flush(Some(rank), true).map(|()| None);
+        };
+        let accepted = origin.local_completion();
+        Ok(Some(self.endpoint().spawn(async move {
+            ensure!(accepted.await, RmaRange, "an operation reached outside the memory that rank {rank} has attached");
+            Ok(Status::EMPTY)
+        })))
     }
 
     /// Completes the operations on one member or all, as far as they wait in batches or are on other nodes.

@@ -1,4 +1,4 @@
-//! Put, get and the atomic operations. A call that takes a request gives one that is already complete.
+//! Put, get and the atomic operations.
 
 use tercet::datatype::Buffer;
 use tercet::op::Builtin;
@@ -18,12 +18,12 @@ type Wanted = Option<Out<MPI_Request>>;
 /// `None` for `MPI_PROC_NULL`.
 #[inline(always)]
 fn target_buffer(
-    mpi: &Engine, window: &Window, (rank, displacement, count, datatype): Target<impl Integer>,
+    mpi: &Engine, window: &Window, (rank, displacement, count, datatype): Target<impl Integer>, has_request: bool,
 ) -> Result<Option<TargetBuffer>> {
     let Some(rank) = target_of("target_rank", rank, window.members())? else { return Ok(None) };
     let (count, datatype) = (count_of("target_count", count)?, mpi.datatype(datatype)?);
     tool::reaching(|| (window.group().peer(rank), count.saturating_mul(datatype.size())));
-    Ok(Some(TargetBuffer { rank, displacement, count, datatype }))
+    Ok(Some(TargetBuffer { rank, displacement, count, datatype, has_request }))
 }
 
 /// Runs `body` unless the target is `MPI_PROC_NULL`.
@@ -33,15 +33,16 @@ fn operate(
     body: impl FnOnce(&Engine, &Window, TargetBuffer) -> Result<()>,
 ) -> c_int {
     on(call, win, |mpi, window| {
-        if let Some(at) = target_buffer(mpi, window, target)? {
+        if let Some(at) = target_buffer(mpi, window, target, request.is_some())? {
             if let Some(request) = request {
                 request.check("request")?;
                 window.require_lock_on(at.rank)?;
             }
             let rank = at.rank;
             body(mpi, window, at)?;
-            if request.is_some() {
-                window.flush(Some(rank), true)?;
+            if let Some(request) = request {
+                let started = window.completion(rank)?.map_or_else(|| Request::done(Status::EMPTY), Request::task);
+                return give_request(mpi, request, win, started);
             }
         }
         request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::done(Status::EMPTY)))

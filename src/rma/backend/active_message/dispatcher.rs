@@ -20,6 +20,15 @@ pub struct Counters {
     /// Where the last request ends whose answer fills a buffer.
     pub last_fetch: AtomicU64,
     pub refused: AtomicBool,
+    /// How many request-based operations have been started, and how many of them have been sent in full.
+    pub started: AtomicU64,
+    pub sent: AtomicU64,
+}
+
+impl Counters {
+    pub fn take_refusal(&self) -> bool {
+        self.refused.load(Relaxed) && self.refused.swap(false, Relaxed)
+    }
 }
 
 pub type Runs = SmallVec<[Run; 1]>;

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::IntoBytes;
 
@@ -11,6 +11,7 @@ use super::header::{Header, Request, Run};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
+use crate::progress::{Status, until};
 use crate::rma::action::Operation;
 use crate::rma::backend::RmaBackend;
 use crate::rma::control::Signal;
@@ -28,6 +29,21 @@ const MOST_UNANSWERED: u64 = 2 << 20;
 /// What a request weighs besides its data.
 const REQUEST_WEIGHT: usize = 256;
 
+/// What is still to be sent of an operation.
+struct Rest {
+    targets: Pieces,
+    results: Option<Pieces>,
+    done: usize,
+    total: usize,
+}
+
+impl Rest {
+    fn new(operation: Operation, target: &Buffer, total: usize) -> Self {
+        Self { targets: Pieces::of(target), results: operation.result.map(Pieces::of), done: 0, total }
+    }
+}
+
+#[derive(Clone)]
 pub struct Origin {
     pub host: Shared<Host>,
     pub peer: Peer,
@@ -42,25 +58,14 @@ impl RmaBackend for Origin {
     }
 
     unsafe fn execute(&self, operation: Operation, target: &Buffer, total: usize) -> Result<()> {
-        let Operation { action, atomic, operand, result } = operation;
-        let (ratio, mut targets, mut results) = (action.operand_ratio(), Pieces::of(target), result.map(Pieces::of));
-        let mut done = 0;
-        while done < total {
-            let (runs, bytes) =
-                take_runs(&mut targets, (total - done).min(REQUEST_BYTES).min(action.longest_piece()), ratio);
-            let destination = results.as_mut().map_or_else(Runs::new, |results| all_runs(results, bytes));
-            let request = Request::Operation { action, fetches: result.is_some(), atomic, runs: runs.len() as u16 };
-            let runs = runs.as_bytes();
-            // SAFETY: the space is as long as the runs and the operand; the rest is the caller's promise.
-            unsafe {
-                self.send(request, destination, runs.len() + bytes * ratio, |space| {
-                    space[..runs.len()].write_copy_of_slice(runs);
-                    if ratio > 0 {
-                        operand.pack(done * ratio, space[runs.len()..].as_mut_ptr().cast(), bytes * ratio);
-                    }
-                })?;
-            }
-            done += bytes;
+        if operation.atomic {
+            self.wait_for_started();
+        }
+        let mut rest = Rest::new(operation, target, total);
+        while rest.done < total {
+            self.wait_for_room();
+            // SAFETY: the caller's promise.
+            unsafe { self.send_part(operation, &mut rest) }?;
         }
         Ok(())
     }
@@ -71,6 +76,7 @@ impl RmaBackend for Origin {
             let mut has_lock = [1];
             return self.ask(Request::Signal(signal), &mut has_lock).map(|()| has_lock == [1]);
         }
+        self.wait_for_room();
         // SAFETY: there is no destination.
         unsafe { self.send(Request::Signal(signal), Runs::new(), 0, |_| ()) }?;
         self.host.endpoint().transports().network()?.flush();
@@ -79,6 +85,7 @@ impl RmaBackend for Origin {
 
     /// The thread that serves the target cannot notify anyone, so this one does.
     fn unlock(&self, kind: LockKind, notify: &mut dyn FnMut(Rank)) -> Result<()> {
+        self.wait_for_started();
         let mut next = vec![0; self.members.div_ceil(8) as usize];
         self.ask(Request::Unlock(kind), &mut next)?;
         (0..self.members).filter(|rank| next[*rank as usize / 8] >> (rank % 8) & 1 == 1).for_each(notify);
@@ -86,19 +93,90 @@ impl RmaBackend for Origin {
     }
 
     fn flush(&self, locally: bool) -> bool {
-        let Counters { issued, last_fetch, refused, .. } = &*self.counters;
+        self.wait_for_started();
+        let Counters { issued, last_fetch, .. } = &*self.counters;
         self.wait_for((if locally { last_fetch } else { issued }).load(Relaxed));
-        !(refused.load(Relaxed) && refused.swap(false, Relaxed))
+        !self.counters.take_refusal()
     }
 }
 
 impl Origin {
+    /// Like `execute`, but never waits: a task sends what the target has no room for yet.
+    ///
+    /// # Safety
+    /// As for `execute`, and the operand too stays until a flush or [`Origin::local_completion`].
+    pub unsafe fn start(&self, operation: Operation, target: &Buffer, total: usize) -> Result<()> {
+        self.host.dispatcher().and(self.host.endpoint().transports().connection_to(self.peer))?;
+        let (Operation { action, atomic, .. }, mut rest) = (operation, Rest::new(operation, target, total));
+        let (this, operand, result) = (self.clone(), operation.operand.clone(), operation.result.cloned());
+        let turn = self.counters.started.fetch_add(1, Relaxed);
+        self.host.endpoint().spawn(async move {
+            until(|| (this.counters.sent.load(Acquire) == turn).then_some(())).await;
+            let (operation, mut outcome) =
+                (Operation { action, atomic, operand: &operand, result: result.as_ref() }, Ok(()));
+            while rest.done < total && outcome.is_ok() {
+                until(|| this.has_room().then_some(())).await;
+                // SAFETY: the caller's promise.
+                outcome = unsafe { this.send_part(operation, &mut rest) };
+            }
+            this.counters.refused.fetch_or(outcome.is_err(), Relaxed);
+            this.counters.sent.fetch_add(1, Release);
+            Status::EMPTY
+        });
+        self.host.endpoint().transports().network().map(|network| network.flush())
+    }
+
+    /// Ends as a local flush at this moment would, and with the same result.
+    pub fn local_completion(&self) -> impl Future<Output = bool> + Send + use<> {
+        let (counters, started) = (self.counters.clone(), self.counters.started.load(Relaxed));
+        async move {
+            until(|| (counters.sent.load(Acquire) >= started).then_some(())).await;
+            let position = counters.last_fetch.load(Relaxed);
+            until(|| (counters.answered.load(Acquire) >= position).then_some(())).await;
+            !counters.take_refusal()
+        }
+    }
+
+    fn wait_for_started(&self) {
+        let started = self.counters.started.load(Relaxed);
+        self.host.endpoint().wait_until(|| (self.counters.sent.load(Acquire) >= started).then_some(()));
+    }
+
+    fn has_room(&self) -> bool {
+        self.counters.issued.load(Relaxed) <= self.counters.answered.load(Acquire) + MOST_UNANSWERED
+    }
+
+    fn wait_for_room(&self) {
+        self.wait_for(self.counters.issued.load(Relaxed).saturating_sub(MOST_UNANSWERED));
+    }
+
+    /// # Safety
+    /// As for `execute`.
+    unsafe fn send_part(&self, operation: Operation, rest: &mut Rest) -> Result<()> {
+        let (Operation { action, atomic, operand, result }, done) = (operation, rest.done);
+        let (ratio, limit) =
+            (action.operand_ratio(), (rest.total - done).min(REQUEST_BYTES).min(action.longest_piece()));
+        let (runs, bytes) = take_runs(&mut rest.targets, limit, ratio);
+        let destination = rest.results.as_mut().map_or_else(Runs::new, |results| all_runs(results, bytes));
+        let request = Request::Operation { action, fetches: result.is_some(), atomic, runs: runs.len() as u16 };
+        let runs = runs.as_bytes();
+        rest.done += bytes;
+        // SAFETY: the space is as long as the runs and the operand; the rest is the caller's promise.
+        unsafe {
+            self.send(request, destination, runs.len() + bytes * ratio, |space| {
+                space[..runs.len()].write_copy_of_slice(runs);
+                if ratio > 0 {
+                    operand.pack(done * ratio, space[runs.len()..].as_mut_ptr().cast(), bytes * ratio);
+                }
+            })
+        }
+    }
+
     /// # Safety
     /// `destination` must stay writable until the answer has come.
     unsafe fn send(
         &self, request: Request, destination: Runs, body_bytes: usize, fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) -> Result<()> {
-        self.wait_for(self.counters.issued.load(Relaxed).saturating_sub(MOST_UNANSWERED));
         let (dispatcher, connection) =
             (self.host.dispatcher()?, self.host.endpoint().transports().connection_to(self.peer)?);
         let weight = REQUEST_WEIGHT + body_bytes + destination.iter().map(|run| run[1]).sum::<usize>();
@@ -115,6 +193,7 @@ impl Origin {
 
     /// Waits for the answer, and so for all earlier ones.
     fn ask(&self, request: Request, answer: &mut [u8]) -> Result<()> {
+        self.wait_for_room();
         // SAFETY: this returns only once the answer has come.
         unsafe { self.send(request, Runs::from_buf([[answer.as_mut_ptr() as usize, answer.len()]]), 0, |_| ()) }?;
         self.wait_for(self.counters.last_fetch.load(Relaxed));
