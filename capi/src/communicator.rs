@@ -119,12 +119,12 @@ pub extern "C-unwind" fn PMPI_Comm_get_info(comm: MPI_Comm, info_used: Out<MPI_I
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_dup(comm: MPI_Comm, newcomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Comm_dup", comm, |mpi, object| duplicate(mpi, (comm, object), MPI_Info::NULL, newcomm, true))
+    on_all("MPI_Comm_dup", comm, |mpi, object| duplicate(mpi, (comm, object), MPI_Info::NULL, newcomm, true))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Comm_dup_with_info", comm, |mpi, object| duplicate(mpi, (comm, object), info, newcomm, true))
+    on_all("MPI_Comm_dup_with_info", comm, |mpi, object| duplicate(mpi, (comm, object), info, newcomm, true))
 }
 
 #[unsafe(no_mangle)]
@@ -141,7 +141,9 @@ pub extern "C-unwind" fn PMPI_Comm_idup_with_info(
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_create(comm: MPI_Comm, group: MPI_Group, newcomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Comm_create", comm, |mpi, comm| construct(mpi, "newcomm", newcomm, comm.create(&mpi.get(group)?.members)))
+    on_all("MPI_Comm_create", comm, |mpi, comm| {
+        construct(mpi, "newcomm", newcomm, comm.create(&mpi.get(group)?.members))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -155,7 +157,7 @@ pub extern "C-unwind" fn PMPI_Comm_create_group(
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Comm_split(comm: MPI_Comm, color: c_int, key: c_int, newcomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Comm_split", comm, |mpi, comm| {
+    on_all("MPI_Comm_split", comm, |mpi, comm| {
         construct(mpi, "newcomm", newcomm, comm.split((color != MPI_UNDEFINED).then_some(color), key))
     })
 }
@@ -164,7 +166,7 @@ pub extern "C-unwind" fn PMPI_Comm_split(comm: MPI_Comm, color: c_int, key: c_in
 pub extern "C-unwind" fn PMPI_Comm_split_type(
     comm: MPI_Comm, split_type: c_int, key: c_int, info: MPI_Info, newcomm: Out<MPI_Comm>,
 ) -> c_int {
-    on("MPI_Comm_split_type", comm, |mpi, comm| {
+    on_all("MPI_Comm_split_type", comm, |mpi, comm| {
         newcomm.check("newcomm")?;
         let split_type = match split_type {
             MPI_UNDEFINED => None,
@@ -217,7 +219,7 @@ pub extern "C-unwind" fn PMPI_Intercomm_create(
     local_comm: MPI_Comm, local_leader: c_int, peer_comm: MPI_Comm, remote_leader: c_int, tag: c_int,
     newintercomm: Out<MPI_Comm>,
 ) -> c_int {
-    on("MPI_Intercomm_create", local_comm, |mpi, comm| {
+    on_all("MPI_Intercomm_create", local_comm, |mpi, comm| {
         let bridge = || Ok(mpi.get(peer_comm)?.into_owned());
         construct(mpi, "newintercomm", newintercomm, comm.create_inter(local_leader, bridge, remote_leader, tag))
     })
@@ -225,7 +227,7 @@ pub extern "C-unwind" fn PMPI_Intercomm_create(
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Intercomm_merge(intercomm: MPI_Comm, high: c_int, newintracomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Intercomm_merge", intercomm, |mpi, comm| {
+    on_all("MPI_Intercomm_merge", intercomm, |mpi, comm| {
         construct(mpi, "newintracomm", newintracomm, comm.merge(high != 0))
     })
 }

@@ -16,14 +16,15 @@ pub extern "C-unwind" fn PMPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr:
     on_engine("MPI_Alloc_mem", |mpi| {
         baseptr.check("baseptr")?;
         let (bytes, alignment) = (length_of("size", size)?, tercet::rma::alignment(&read_info(info)?)?);
-        baseptr
-            .cast::<usize>()
-            .set("baseptr", ALLOCATIONS.insert(mpi.endpoint.transports().heap.allocate(bytes, alignment)?))
+        let base = ALLOCATIONS.insert(mpi.endpoint.transports().heap.allocate(bytes, alignment)?);
+        tool::allocated(base, bytes);
+        baseptr.cast::<usize>().set("baseptr", base)
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Free_mem(base: Out<c_void>) -> c_int {
+    tool::freeing(base.address());
     // Other libraries give a null pointer for no bytes, so programs free one.
     on_engine("MPI_Free_mem", |_| if base.is_null() { Ok(()) } else { ALLOCATIONS.free(base.address()) })
 }

@@ -27,7 +27,8 @@ impl Reductions for Engine {
     fn reduction(&self, op: MPI_Op, datatype: MPI_Datatype) -> Result<Reduction> {
         let Some(builtin) = op.as_builtin() else { return user_reduction(self, op, datatype) };
         ensure!(builtin.commutes(), Op, "op is {}, which is for one-sided calls only", builtin.name());
-        Reduction::builtin(builtin, &self.datatype(datatype)?)
+        let datatype = self.datatype(datatype)?;
+        Reduction::builtin(builtin, &datatype).inspect(|_| tool::reducing(builtin, &datatype))
     }
 }
 
@@ -70,6 +71,7 @@ fn reduce_local(
             (mpi.buffer("inbuf", inbuf, count, datatype)?, mpi.buffer("inoutbuf", inoutbuf, count, datatype)?);
         let reduction = mpi.reduction(op, datatype)?;
         ensure!(inout.bytes() == 0 || input.address() != inout.address(), Buffer, "inbuf and inoutbuf are the same");
+        let _tracked = [tool::accessing(&input, false), tool::accessing(&inout, true)];
         reduction.apply(&input, &inout);
         Ok(())
     })

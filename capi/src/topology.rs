@@ -82,7 +82,7 @@ pub extern "C-unwind" fn PMPI_Cart_create(
     comm_old: MPI_Comm, ndims: c_int, dims: In<c_int>, periods: In<c_int>, reorder: c_int, comm_cart: Out<MPI_Comm>,
 ) -> c_int {
     let _ = reorder;
-    on("MPI_Cart_create", comm_old, |mpi, comm| {
+    on_all("MPI_Cart_create", comm_old, |mpi, comm| {
         construct(mpi, "comm_cart", comm_cart, async { comm.create_cartesian(read_grid(ndims, dims, periods)?).await })
     })
 }
@@ -98,7 +98,7 @@ pub extern "C-unwind" fn PMPI_Cart_map(
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Cart_sub(comm: MPI_Comm, remain_dims: In<c_int>, newcomm: Out<MPI_Comm>) -> c_int {
-    on("MPI_Cart_sub", comm, |mpi, comm| {
+    on_all("MPI_Cart_sub", comm, |mpi, comm| {
         let flags = remain_dims.slice("remain_dims", comm.cartesian()?.dimensions().len())?;
         let kept: Vec<_> = flags.iter().map(|&flag| flag != 0).collect();
         construct(mpi, "newcomm", newcomm, comm.cartesian_slice(&kept))
@@ -157,7 +157,7 @@ pub extern "C-unwind" fn PMPI_Graph_create(
     comm_old: MPI_Comm, nnodes: c_int, indx: In<c_int>, edges: In<c_int>, reorder: c_int, comm_graph: Out<MPI_Comm>,
 ) -> c_int {
     let _ = reorder;
-    on("MPI_Graph_create", comm_old, |mpi, comm| {
+    on_all("MPI_Graph_create", comm_old, |mpi, comm| {
         construct(mpi, "comm_graph", comm_graph, async { comm.create_graph(read_graph(nnodes, indx, edges)?).await })
     })
 }
@@ -214,7 +214,7 @@ pub extern "C-unwind" fn PMPI_Dist_graph_create_adjacent(
     destinations: In<c_int>, destweights: In<c_int>, info: MPI_Info, reorder: c_int, comm_dist_graph: Out<MPI_Comm>,
 ) -> c_int {
     let _ = reorder;
-    on("MPI_Dist_graph_create_adjacent", comm_old, |mpi, comm| {
+    on_all("MPI_Dist_graph_create_adjacent", comm_old, |mpi, comm| {
         let (indegree, outdegree) = (length_of("indegree", indegree)?, length_of("outdegree", outdegree)?);
         let incoming = read_edges(indegree, ("sources", sources), ("sourceweights", sourceweights))?;
         let outgoing = read_edges(outdegree, ("destinations", destinations), ("destweights", destweights))?;
@@ -229,7 +229,7 @@ pub extern "C-unwind" fn PMPI_Dist_graph_create(
     info: MPI_Info, reorder: c_int, comm_dist_graph: Out<MPI_Comm>,
 ) -> c_int {
     let _ = reorder;
-    on("MPI_Dist_graph_create", comm_old, |mpi, comm| {
+    on_all("MPI_Dist_graph_create", comm_old, |mpi, comm| {
         let n = length_of("n", n)?;
         let (sources, degrees) = (sources.slice("sources", n)?, degrees.slice("degrees", n)?);
         let count = degrees.iter().map(|&degree| length_of("an element of degrees", degree)).sum::<Result<_>>()?;

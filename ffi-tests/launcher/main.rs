@@ -2,6 +2,7 @@
 
 mod cluster;
 mod deadlocks;
+mod diagnosis;
 mod drop_in;
 mod faults;
 mod flags;

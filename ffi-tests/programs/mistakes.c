@@ -23,7 +23,7 @@ static void root(void) {
 static void operands(void) {
     int counts[] = {2, 2, 2}, places[] = {0, 2, 4};
     MPI_Allreduce(numbers, results, 1, MPI_INT, rank ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD); /* op */
-    MPI_Bcast(numbers, 4, rank == 2 ? MPI_FLOAT : MPI_INT, 0, MPI_COMM_WORLD); /* type of bcast */
+    MPI_Bcast(rank == 2 ? (void *)reals : numbers, 4, rank == 2 ? MPI_FLOAT : MPI_INT, 0, MPI_COMM_WORLD); /* type of bcast */
     MPI_Gatherv(numbers, rank == 1 ? 1 : 2, MPI_INT, results, counts, places, MPI_INT, 0, MPI_COMM_WORLD); /* gather */
 }
 
@@ -51,6 +51,25 @@ static void leaks(void) {
     }
     MPI_Comm_dup(MPI_COMM_WORLD, &comm); /* comm */
     if (rank == 1) MPI_Info_create(&info); /* info */
+}
+
+static void constructor(void) {
+    MPI_Comm comm;
+    if (rank == 1) MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm); /* split */
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+}
+
+static void window(void) {
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    if (rank != 1) MPI_Win_fence(0, win);
+    MPI_Win_free(&win); /* free */
+}
+
+static void file(void) {
+    MPI_File handle;
+    if (rank != 1) MPI_Barrier(MPI_COMM_WORLD);
+    MPI_File_open(MPI_COMM_WORLD, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &handle); /* open */
 }
 
 /* Correct, but close to each mistake. */
@@ -85,11 +104,11 @@ static void none(void) {
 }
 
 int main(int argc, char **argv) {
-    const char *names[] = {"order", "skipped", "root", "operands", "messages", "leaks", "none"};
-    void (*mistakes[])(void) = {order, skipped, root, operands, messages, leaks, none};
+    const char *names[] = {"order", "skipped", "root", "operands", "messages", "leaks", "constructor", "window", "file", "none"};
+    void (*mistakes[])(void) = {order, skipped, root, operands, messages, leaks, constructor, window, file, none};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (int i = 0; i < 7; i++)
+    for (int i = 0; i < 10; i++)
         if (!strcmp(argv[1], names[i])) mistakes[i]();
     MPI_Finalize();
     return 0;

@@ -32,10 +32,33 @@ fn a_correct_program_gets_no_finding() {
 }
 
 #[test]
+fn each_mistake_is_found_at_its_line_and_its_twin_is_not() {
+    const TWINS: &str = include_str!("../programs/twins.c");
+    let build = |flag| Program::build(mpicc(Abi::Standard).args(["-g", "-pthread", flag]), "twins.c", TWINS);
+    let [plain, optimised] = ["-O0", "-O2"].map(build);
+    for program in [&plain, &optimised] {
+        assert_findings(&Ending::of(mpiexec(3).arg("--check").arg(program.path())), &["found nothing wrong".into()]);
+    }
+    let Ending { stderr, .. } = Ending::of(mpiexec(3).arg("--check").arg(plain.path()).arg("wrong"));
+    let found: Vec<_> = stderr.lines().filter(|line| line.starts_with("tercet: check: ")).collect();
+    let marked = TWINS.lines().zip(1..).filter_map(|(line, number)| Some((line.split_once("; /* ")?.1, number)));
+    let expected: Vec<_> = marked.map(|(text, number)| (text.trim_end_matches(" */"), number)).collect();
+    let is_as = |finding: &str, &(text, number): &(&str, u32)| {
+        finding.contains(text) && finding.split([' ', ',']).any(|word| word == format!("twins.c:{number}"))
+    };
+    let missed: Vec<_> = expected.iter().filter(|it| !found.iter().any(|finding| is_as(finding, it))).collect();
+    let surplus: Vec<_> = found.iter().filter(|finding| !expected.iter().any(|it| is_as(finding, it))).collect();
+    assert!(missed.is_empty() && surplus.is_empty(), "missed {missed:#?}, and found {surplus:#?} in:\n{stderr}");
+}
+
+#[test]
 fn collectives_out_of_step_end_the_job() {
     for (mistake, parts) in [
         ("order", [format!("rank 1 calls MPI_Barrier at {}", at("barrier")), format!("root 0 at {}", at("bcast"))]),
         ("skipped", ["rank 2 calls MPI_Finalize".into(), "calls MPI_Bcast".into()]),
+        ("constructor", [format!("rank 1 calls MPI_Comm_split at {}", at("split")), "calls MPI_Comm_dup".into()]),
+        ("window", [format!("rank 1 calls MPI_Win_free at {}", at("free")), "calls MPI_Win_fence".into()]),
+        ("file", [format!("rank 1 calls MPI_File_open at {}", at("open")), "calls MPI_Barrier".into()]),
         ("root", ["rank 2 calls MPI_Ireduce with root 1".into(), "with root 0".into()]),
     ] {
         let Ending { status, stderr } = check(mistake);
@@ -69,7 +92,9 @@ fn messages_are_followed_in_every_abi() {
                     "MPI_Send at {ints} sends MPI_INT, but MPI_Recv at {floats} receives it as MPI_FLOAT (5 times, on rank 1)"
                 ),
                 format!("a message of MPI_Send at {lost} was never received (once, on rank 0)"),
-                format!("the buffer of MPI_Isend at {changed} changed before the send was complete (once, on rank 2)"),
+                format!(
+                    "the send buffer of MPI_Isend at {changed} changed before the operation was complete (once, on rank 2)"
+                ),
             ],
         );
     }

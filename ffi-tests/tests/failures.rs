@@ -25,7 +25,8 @@ fn run(body: &str) -> (i32, String) {
 #[test]
 fn a_fatal_error_names_the_call_and_exits_with_its_class() {
     let said = "tercet: rank 0: MPI_Comm_size: the communicator is MPI_COMM_NULL (MPI_ERR_COMM)\n";
-    assert_eq!(run("MPI_Init(0, 0); MPI_Comm_size(MPI_COMM_NULL, &n);"), (5, said.into()));
+    let (status, all) = run("MPI_Init(0, 0); MPI_Comm_size(MPI_COMM_NULL, &n);");
+    assert!(status == 5 && all.starts_with(said) && all.contains("    in main in program+0x"), "{status}: {all}");
 }
 
 #[test]

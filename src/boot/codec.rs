@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Changes whenever a message does.
-const PROTOCOL: u8 = 2;
+const PROTOCOL: u8 = 3;
 
 /// The bytes are no message of this version.
 #[derive(Debug, PartialEq)]
@@ -14,6 +14,14 @@ pub struct Malformed;
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     let body = postcard::to_allocvec(&(PROTOCOL, value, b'\n')).expect("every sequence knows its length");
     [&(body.len() as u32).to_le_bytes()[..], &body].concat()
+}
+
+/// The same without allocating, if there is room.
+pub fn encode_into<'a>(value: &impl Serialize, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    let (length, rest) = room.split_first_chunk_mut()?;
+    let body = postcard::to_slice(&(PROTOCOL, value, b'\n'), rest).ok()?.len();
+    *length = (body as u32).to_le_bytes();
+    room.get(..size_of::<u32>() + body)
 }
 
 /// Removes the first frame from `received` and reads it, if all of it has come.

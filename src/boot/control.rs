@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 use super::Nodes;
+use super::diagnosis::Diagnosis;
 use super::stall::Stall;
 use crate::error::{Error, Result};
 use crate::platform::memory_file::MemoryFile;
@@ -49,6 +50,7 @@ pub struct Place {
     pub ranks_per_core: u32,
     pub parent_port: Option<String>,
     pub nodes: Nodes,
+    pub awaits_debugger: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,9 +61,14 @@ pub enum Listing {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
+    /// Signal handlers rely on its being the first.
+    Diagnosis(Diagnosis),
     /// Asks for the rank that has this index in the process table. The answer is `Welcome`, with the job's memory attached, or `Taken`.
     Join {
         proc: u32,
+        /// These two are for debuggers.
+        pid: u32,
+        executable: String,
     },
     Welcome(Place),
     /// Asks for the job's memory again. The answer is `Welcome`, with only the id filled in.

@@ -3,6 +3,7 @@
 pub mod abi;
 pub mod codec;
 pub mod control;
+pub mod diagnosis;
 mod foreign;
 mod launcher;
 mod mpiexec;
@@ -221,6 +222,11 @@ impl Job {
         }
     }
 
+    /// From now on a crash is reported with its stack. Call [`diagnosis::stop`] before the job is dropped.
+    pub fn report_crashes(&self) {
+        diagnosis::start(self.rank(), self.mpiexec.get().and_then(Mpiexec::launchers_socket));
+    }
+
     /// Only Tercet's own mpiexec looks for deadlocks.
     pub fn hears_of_stalls(&self) -> bool {
         self.mpiexec.get().is_some() && self.is_this_process()
@@ -240,6 +246,7 @@ impl Job {
             self.complain(why);
         }
         if self.is_this_process() {
+            diagnosis::report_abort();
             self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Abort { status }));
             self.foreign.as_ref().inspect(|launcher| launcher.abort(status));
         }

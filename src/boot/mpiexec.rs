@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::{Child, Command};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::codec;
 use super::control::{Listing, Message, PROC_VARIABLE, Place, Program, SERVE_FLAG};
+use super::diagnosis::Diagnosis;
 use super::stall::Stall;
 use crate::error::{Error, Result};
 use crate::platform::memory_file::MemoryFile;
@@ -49,10 +50,14 @@ impl Mpiexec {
         let proc =
             proc.ok_or_else(|| error!(Other, "{PROC_VARIABLE} was lost; pass mpiexec's variables on to the program"))?;
         let (mpiexec, pid) = Self::connect(socket_name)?;
-        match mpiexec.ask(&Message::Join { proc })? {
+        let executable = std::env::current_exe().unwrap_or_default().display().to_string();
+        match mpiexec.ask(&Message::Join { proc, pid: std::process::id(), executable })? {
             (Message::Welcome(place), Some(segment)) => {
                 process::admit_descendants_of(pid);
                 close_decoy(pid);
+                if place.awaits_debugger {
+                    mpiexec.ask(&Message::Diagnosis(Diagnosis::AwaitDebugger))?;
+                }
                 Ok(Some((mpiexec, place, segment.into())))
             }
             (Message::Taken, _) => Ok(None),
@@ -70,6 +75,11 @@ impl Mpiexec {
         let (socket, theirs) = UnixStream::pair().map_err(failed)?;
         let child = Command::new(&program).arg(SERVE_FLAG).stdin(OwnedFd::from(theirs)).spawn().map_err(failed)?;
         Ok(Self { socket, turn: Mutex::new(()), child: Some(child) })
+    }
+
+    /// `None` if this process has started it.
+    pub fn launchers_socket(&self) -> Option<RawFd> {
+        self.child.is_none().then(|| self.socket.as_raw_fd())
     }
 
     /// If mpiexec is gone, this process is about to be killed, so a failure needs no handling.
@@ -161,14 +171,20 @@ pub fn running_jobs() -> BTreeMap<u32, String> {
     String::from_utf8_lossy(&sockets).lines().filter_map(job).collect()
 }
 
-/// What the ranks of one of the [`running_jobs`] are doing.
-pub fn status_of(socket_name: &str) -> Result<String> {
+/// What the ranks of one of the [`running_jobs`] are doing, or their stacks.
+pub fn status_of(socket_name: &str, as_stacks: bool) -> Result<String> {
     const PATIENCE: Duration = Duration::from_secs(20);
-    let (mpiexec, _) = Mpiexec::connect(socket_name)?;
+    const PATIENCE_WITH_RANKS: Duration = Duration::from_secs(3);
+    let ((mpiexec, _), began) = (Mpiexec::connect(socket_name)?, Instant::now());
     _ = mpiexec.socket.set_read_timeout(Some(PATIENCE));
-    match mpiexec.ask(&Message::Status)? {
-        (Message::Snapshot(text), _) => Ok(text),
-        _ => Err(not_understood()),
+    let mut question = if as_stacks { Message::Diagnosis(Diagnosis::Sample) } else { Message::Status };
+    loop {
+        match mpiexec.ask(&question)?.0 {
+            Message::Snapshot(text) => return Ok(text),
+            Message::Noted => std::thread::sleep(Duration::from_millis(20)),
+            _ => return Err(not_understood()),
+        }
+        question = Message::Diagnosis(Diagnosis::Stacks { wants_all: began.elapsed() < PATIENCE_WITH_RANKS });
     }
 }
 

@@ -43,7 +43,7 @@ pub struct Stall {
     /// The other jobs that could wake it.
     pub partners: Vec<u64>,
     pub call: String,
-    /// The caller, for [`crate::platform::caller::source_line`].
+    /// The caller, for [`crate::platform::symbols::source_line`].
     pub place: String,
     pub items: Vec<Item>,
 }

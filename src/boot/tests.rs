@@ -26,7 +26,7 @@ fn samples() -> Vec<Message> {
     };
     let item = Item { role: Role::HoldsLock, context: 9, object: "w".into(), peer: Some((1, 2)), tag: None };
     vec![
-        Message::Join { proc: 9 },
+        Message::Join { proc: 9, pid: 7, executable: "program".into() },
         Message::Welcome(Place { id: u64::MAX, nodes: Nodes::new([4, 4, 7]), ..Place::default() }),
         Message::Spawn { programs: vec![program; 2], parent_port: "p".into(), directory: awkward.into() },
         Message::Stalled(Stall { partners: vec![5], items: vec![item; 2], ..Stall::default() }),

@@ -1,78 +1,122 @@
 //! Where in the program a call into this library came from.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
+use std::fmt::{self, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use once_cell::sync::OnceCell;
+use super::loader;
 
-use super::loader::{self, Object};
-
-/// The object that has `address` in one of its loaded segments, and that segment.
-fn segment_at(address: usize) -> Option<(Range<usize>, Object)> {
-    loader::objects().into_iter().find_map(|object| {
-        let loaded = object.headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-        let starts = loaded.map(|header| (object.bias + header.p_vaddr as usize, header.p_memsz as usize));
-        Some((starts.map(|(start, bytes)| start..start + bytes).find(|range| range.contains(&address))?, object))
-    })
+/// One call on a thread's stack.
+#[derive(Clone, Copy, Default)]
+pub struct Frame {
+    /// Within the instruction that the function is at.
+    pub address: usize,
+    /// Its stack pointer, and that of its caller.
+    pub bottom: usize,
+    pub top: usize,
 }
 
-/// Shows `inside` each call on this thread's stack that the library made, and returns the first that it did not.
-fn walk_out(mut inside: impl FnMut(usize)) -> usize {
-    static OWN_CODE: OnceCell<Range<usize>> = OnceCell::new();
-    let own_code = OWN_CODE.get_or_init(|| segment_at(place as *const () as usize).map_or(0..0, |found| found.0));
-    let mut address = 0;
-    let visit = |frame: &backtrace::Frame| {
+/// Takes no lock, so that a signal handler may ask.
+pub fn is_own_code(address: usize) -> bool {
+    static BOUNDS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+    if BOUNDS.iter().any(|bound| bound.load(Relaxed) == 0) {
+        loader::with_object_at(place as *const () as usize, |_, _, segment| {
+            BOUNDS[0].store(segment.start, Relaxed);
+            BOUNDS[1].store(segment.end, Relaxed);
+        });
+    }
+    (BOUNDS[0].load(Relaxed)..BOUNDS[1].load(Relaxed)).contains(&address)
+}
+
+/// Shows `visit` this thread's frames, from the innermost, for as long as it says so. Allocates nothing.
+pub fn walk(mut visit: impl FnMut(Frame) -> bool) {
+    let mut inner = None;
+    let step = |frame: &backtrace::Frame| {
         // The address is the one to return to, which may belong to the next line.
-        address = (frame.ip() as usize).wrapping_sub(1);
-        own_code.contains(&address).then(|| inside(address)).is_some()
+        let (address, bottom) = ((frame.ip() as usize).wrapping_sub(1), frame.sp() as usize);
+        inner.replace(Frame { address, bottom, top: 0 }).is_none_or(|inner| visit(Frame { top: bottom, ..inner }))
     };
     // SAFETY: Linux's unwinder needs no lock.
-    unsafe { backtrace::trace_unsynchronized(visit) };
-    address
+    unsafe { backtrace::trace_unsynchronized(step) };
 }
 
-fn exported_name_at(address: usize) -> Option<String> {
-    // SAFETY: all zeros is an empty record, `dladdr` only compares the address, and a name that it gives is a C string.
-    unsafe {
+/// The innermost frame of this thread that is `wanted`.
+pub fn find(mut wanted: impl FnMut(Frame) -> bool) -> Option<Frame> {
+    let mut found = None;
+    walk(|frame| {
+        found = wanted(frame).then_some(frame);
+        found.is_none()
+    });
+    found
+}
+
+/// The nearest call on this thread's stack from outside the library.
+pub fn frame() -> Frame {
+    find(|frame| !is_own_code(frame.address)).unwrap_or_default()
+}
+
+/// The addresses of the stack that this thread was started with.
+pub fn thread_stack() -> Range<usize> {
+    thread_local!(static KNOWN: Cell<Option<(usize, usize)>> = const { Cell::new(None) });
+    // SAFETY: the attributes are read and destroyed only once they have been filled.
+    let (start, bytes) = KNOWN.get().unwrap_or_else(|| unsafe {
+        let (mut attributes, mut start, mut bytes) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut bytes);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+        (start as usize, bytes)
+    });
+    KNOWN.set(Some((start, bytes)));
+    start..start + bytes
+}
+
+/// The MPI function whose entry point holds `address`, which is in this library.
+pub fn function_at(address: usize) -> Option<&'static str> {
+    // SAFETY: all zeros is an empty record, and `dladdr` only compares the address. A name that it gives is a C string,
+    // which lasts as long as the library.
+    let name = unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
         libc::dladdr(address as *const c_void, &mut found);
-        (!found.dli_sname.is_null()).then(|| CStr::from_ptr(found.dli_sname).to_string_lossy().into())
-    }
+        (!found.dli_sname.is_null()).then(|| CStr::from_ptr(found.dli_sname))
+    };
+    Some(name?.to_str().ok()?.trim_start_matches(['P', 'p']))
 }
 
 /// The MPI function that this thread is in, unless it has left no frame by ending in a jump.
 pub fn function() -> Option<String> {
     let mut name = None;
-    walk_out(|address| name = name.take().or_else(|| exported_name_at(address)));
-    name.map(|name| name.trim_start_matches(['P', 'p']).into())
+    walk(|Frame { address, .. }| {
+        name = is_own_code(address).then(|| function_at(address)).flatten();
+        name.is_none() && is_own_code(address)
+    });
+    name.map(Into::into)
 }
 
-/// The nearest call on this thread's stack from outside the library, as `FILE+0xADDRESS`, which any process that
-/// has the file can give to [`source_line`].
-pub fn place() -> String {
-    let address = walk_out(|_| ());
-    let Some((_, Object { path, bias, .. })) = segment_at(address) else { return "an unknown place".into() };
-    let file = if path.as_os_str().is_empty() { std::env::current_exe().unwrap_or_default() } else { path };
-    format!("{}+{:#x}", file.display(), address - bias)
-}
-
-fn last_part(path: &str) -> String {
-    Path::new(path).file_name().unwrap_or_default().display().to_string()
-}
-
-/// `solver.c:12` where the file has debug information, else the function, if its symbol is left.
-pub fn source_line(place: &str) -> String {
-    let Some((file, offset)) = place.rsplit_once("+0x") else { return place.into() };
-    let bare = format!("{}+0x{offset}", last_part(file));
-    let (Ok(tables), Ok(address)) = (addr2line::Loader::new(file), u64::from_str_radix(offset, 16)) else {
-        return bare;
-    };
-    match (tables.find_location(address), tables.find_symbol(address)) {
-        (Ok(Some(addr2line::Location { file: Some(source), line: Some(line), .. })), _) => {
-            format!("{}:{line}", last_part(source))
+/// Writes an address as `FILE+0xADDRESS`, which any process that has the file can turn into a line of source.
+/// Allocates nothing.
+pub fn write_place(out: &mut impl Write, address: usize) -> fmt::Result {
+    let written = loader::with_object_at(address, |path, bias, _| {
+        let (mut own, mut path) = ([0; 1024], path);
+        if path.is_empty() {
+            let length = rustix::fs::readlinkat_raw(rustix::fs::CWD, c"/proc/self/exe", &mut own).unwrap_or(0);
+            path = &own[..length];
         }
-        (_, Some(symbol)) => format!("{} in {bare}", addr2line::demangle_auto(symbol.into(), None)),
-        _ => bare,
-    }
+        path.utf8_chunks().try_for_each(|chunk| out.write_str(chunk.valid()))?;
+        write!(out, "+{:#x}", address - bias)
+    });
+    written.unwrap_or_else(|| out.write_str("an unknown place"))
+}
+
+pub fn place_of(address: usize) -> String {
+    let mut place = String::new();
+    _ = write_place(&mut place, address);
+    place
+}
+
+/// The place of [`frame`].
+pub fn place() -> String {
+    place_of(frame().address)
 }

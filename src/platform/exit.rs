@@ -31,7 +31,7 @@ pub(super) fn is_flushing() -> bool {
     FLUSHING.load(Relaxed)
 }
 
-fn die_after(seconds: u32) {
+pub(super) fn die_after(seconds: u32) {
     // SAFETY: both calls take only numbers.
     unsafe { (libc::signal(libc::SIGALRM, libc::SIG_DFL), libc::alarm(seconds)) };
     super::signals::block_only(&[]);

@@ -1,6 +1,7 @@
 //! What the dynamic loader has loaded into this process.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -12,23 +13,54 @@ pub struct Object {
     pub headers: Vec<libc::Elf64_Phdr>,
 }
 
-pub fn objects() -> Vec<Object> {
-    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record with its name and headers, and `all` is the vector below.
-        unsafe {
-            let object = &*object;
-            (*all.cast::<Vec<Object>>()).push(Object {
-                path: OsStr::from_bytes(CStr::from_ptr(object.dlpi_name).to_bytes()).into(),
-                bias: object.dlpi_addr as usize,
-                headers: std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()).into(),
-            });
-        }
-        0
+/// Shows `visit` each object's record, name and headers, until it gives something. Allocates nothing.
+fn search<T>(mut visit: impl FnMut(&libc::dl_phdr_info, &[u8], &[libc::Elf64_Phdr]) -> Option<T>) -> Option<T> {
+    type Step<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, step: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid record, and `step` is the closure below.
+        unsafe { (*step.cast::<Step>())(&*object).into() }
     }
-    let mut all = Vec::<Object>::new();
-    // SAFETY: `note` gets the vector that it expects, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut all).cast()) };
+    let mut found = None;
+    let mut step: Step = &mut |object| {
+        // SAFETY: the loader's record has a name, and so many headers.
+        let (name, headers) = unsafe {
+            (CStr::from_ptr(object.dlpi_name), std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()))
+        };
+        found = visit(object, name.to_bytes(), headers);
+        found.is_some()
+    };
+    // SAFETY: `note` gets the closure that it expects, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut step).cast()) };
+    found
+}
+
+pub fn objects() -> Vec<Object> {
+    let mut all = Vec::new();
+    search(|object, name, headers| {
+        let path = OsStr::from_bytes(name).into();
+        all.push(Object { path, bias: object.dlpi_addr as usize, headers: headers.into() });
+        None::<()>
+    });
     all
+}
+
+/// The addresses of the segments of one type.
+pub fn segments(bias: usize, headers: &[libc::Elf64_Phdr], kind: u32) -> impl Iterator<Item = Range<usize>> {
+    let starts = headers.iter().filter(move |it| it.p_type == kind).map(move |it| (bias + it.p_vaddr as usize, it));
+    starts.map(|(start, header)| start..start + header.p_memsz as usize)
+}
+
+/// Gives `visit` the path and the bias of the object that holds `address`, and that segment. Allocates nothing.
+pub fn with_object_at<T>(address: usize, mut visit: impl FnMut(&[u8], usize, Range<usize>) -> T) -> Option<T> {
+    search(|object, name, headers| {
+        let bias = object.dlpi_addr as usize;
+        segments(bias, headers, libc::PT_LOAD).find(|it| it.contains(&address)).map(|it| visit(name, bias, it))
+    })
+}
+
+/// Changes whenever an object is loaded or unloaded.
+pub fn generation() -> u64 {
+    search(|object, _, _| Some(object.dlpi_adds + object.dlpi_subs)).unwrap_or_default()
 }
 
 /// The paths of all loaded libraries, as the loader found them.
@@ -49,7 +81,7 @@ pub fn own_file() -> Option<PathBuf> {
 }
 
 /// The files that a process has mapped, and where.
-pub fn mapped_files(pid: u32) -> Vec<(std::ops::Range<usize>, PathBuf)> {
+pub fn mapped_files(pid: u32) -> Vec<(Range<usize>, PathBuf)> {
     let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
     let parse = |line: &[u8]| {
         let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);

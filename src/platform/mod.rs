@@ -6,12 +6,16 @@ pub mod children;
 pub mod clock;
 pub mod cpu_profile;
 pub mod cpus;
+pub mod crash;
 pub mod cross_memory;
+pub mod debug_file;
 pub mod disk_file;
 pub mod exit;
 pub mod file_server;
 pub mod fork;
 pub mod futex;
+pub mod heap_blocks;
+pub mod import_table;
 pub mod load_watch;
 pub mod loader;
 pub mod local_socket;
@@ -21,11 +25,15 @@ pub mod notice;
 pub mod parked;
 pub mod poll;
 pub mod process;
+pub mod sanitizer;
 pub mod signals;
 pub mod socket;
+pub mod stack;
 pub mod standard_streams;
+pub mod symbols;
 pub mod tcp;
 pub mod thread;
+pub mod variables;
 
 /// Turns a system call's -1 into `errno`.
 fn checked(result: impl TryInto<usize>) -> std::io::Result<usize> {

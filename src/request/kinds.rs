@@ -53,14 +53,6 @@ impl Request {
         Self::Persistent(Shared::new(Persistent { start, active: Lock::default(), partitions }))
     }
 
-    pub fn persistent_task<F>(endpoint: &Shared<Endpoint>, future: impl Fn() -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<Status>> + Send + 'static,
-    {
-        let endpoint = endpoint.clone();
-        Self::persistent(move || Ok(Self::Task(endpoint.spawn(future()))))
-    }
-
     #[inline]
     pub fn is_persistent(&self) -> bool {
         match self {
@@ -186,8 +178,10 @@ impl Observed {
 
     #[cold]
     fn outcome(&self) -> Outcome {
+        // An inner observer may have yet to deliver the data.
+        let outcome = self.request.outcome();
         self.observer.completed();
-        self.request.outcome()
+        outcome
     }
 
     #[cold]
@@ -202,7 +196,7 @@ impl Observed {
         let kept = this.clone();
         this.endpoint.spawn(async move {
             until(|| (!matches!(kept.request.state(), State::Pending(_))).then_some(())).await;
-            kept.observer.completed();
+            kept.outcome();
             Ok(Status::EMPTY)
         });
     }

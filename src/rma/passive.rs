@@ -135,6 +135,11 @@ impl Window {
         })))
     }
 
+    /// Has the results of the operations on a member arrive, in any kind of epoch.
+    pub fn complete_locally(&self, rank: Rank) -> Result<()> {
+        self.flush_remote(Some(rank), true)
+    }
+
     /// Completes the operations on one member or all, as far as they wait in batches or are on other nodes.
     #[inline]
     pub(super) fn flush_remote(&self, rank: Option<Rank>, locally: bool) -> Result<()> {

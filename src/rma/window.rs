@@ -64,6 +64,10 @@ impl Window {
         self.storage.base as *mut u8
     }
 
+    pub fn disp_unit_of(&self, rank: Rank) -> usize {
+        self.targets.get(rank).map_or(1, |target| target.extent.disp_unit)
+    }
+
     pub fn name(&self) -> String {
         self.name.lock().clone()
     }

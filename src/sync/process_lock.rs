@@ -1,6 +1,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A mutex for what any thread may use at any thread level. A C++ exception that passes through does not spoil it.
+#[derive(Default)]
 pub struct ProcessLock<T>(Mutex<T>);
 
 impl<T> ProcessLock<T> {

@@ -1,6 +1,6 @@
 //! The MPI call that a thread is in. Calls made from callbacks count as part of it.
 
-use super::state::{self, BYTES, INSIDE};
+use super::state::{self, BYTES, HAS_NESTED, INSIDE};
 use super::{check, profile};
 
 /// Lasts as long as the call.
@@ -29,18 +29,22 @@ impl Drop for Call<'_> {
 #[cold]
 #[inline(never)]
 fn begin(name: &str) -> u64 {
-    if !INSIDE.get() && profile::count_untimed(name) { 0 } else { begin_timed(name) }
+    if !INSIDE.get() && !state::checks() && profile::count_untimed(name) { 0 } else { begin_timed(name) }
 }
 
 #[inline(never)]
 fn begin_timed(name: &str) -> u64 {
     if INSIDE.replace(true) {
+        HAS_NESTED.set(true);
         return 0;
     }
-    if state::checks() {
+    if state::follows_buffers() {
         state::set_current_call(name);
     }
-    profile::now()
+    if state::checks() {
+        check::call_began(name);
+    }
+    if state::profiles() { profile::now() } else { 1 }
 }
 
 #[cold]
@@ -50,6 +54,7 @@ fn end(name: &str, began: u64) {
     if state::profiles() {
         profile::record_call(name, began, bytes);
     }
+    check::buffers::call_ended();
     if state::checks() {
         check::call_ended();
     }

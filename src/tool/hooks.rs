@@ -1,21 +1,29 @@
-//! What the C interface tells the checker and the profiler.
+//! What the C interface tells the checker, the profiler and a sanitizer.
 
-use super::check::{self, Described};
+use std::fmt::Display;
+
+use super::check::buffering::{self, Awaited};
+use super::check::buffers::{self, Duties, SharedClaim};
+use super::check::claims::{self, Claim, Purpose};
+use super::check::{self, Described, Operands, Site, Synchronisation, collectives, messages, windows};
 use super::profile;
-use super::state::{self, checks, is_on, profiles};
-use crate::coll::Collective;
+use super::state::{self, checks, follows_buffers, is_on, profiles};
+use crate::coll::{Barrier, Collective, Team};
 use crate::comm::Communicator;
+use crate::datatype::{Buffer, Datatype};
 use crate::error::Result;
 use crate::group::Peer;
 use crate::object::Handle;
-use crate::p2p::{Incoming, Outcome, Outgoing, Pattern, Status, Task, Transfer};
+use crate::op::Builtin;
+use crate::p2p::{Endpoint, Incoming, Outcome, Outgoing, Pattern, Status, Transfer};
+use crate::platform::heap_blocks;
 use crate::request::Request;
+use crate::rma::{TargetBuffer, Window};
+use crate::sync::Shared;
 
 #[inline(always)]
-fn if_on(hook: impl FnOnce()) {
-    if is_on() {
-        out_of_line(hook);
-    }
+fn if_on<R: Default>(hook: impl FnOnce() -> R) -> R {
+    if is_on() { out_of_line(hook) } else { R::default() }
 }
 
 #[cold]
@@ -24,49 +32,124 @@ fn out_of_line<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// What the tools keep of an operation while it lasts.
+#[derive(Default)]
+#[must_use]
+pub struct Tracked(Option<Box<Duties>>);
+
+impl Tracked {
+    fn claiming<U: IntoIterator<Item = claims::Use>>(uses: impl FnOnce() -> U) -> Self {
+        let claim = || SharedClaim::new(Claim::new(uses()));
+        Self(follows_buffers().then(|| Box::new(Duties { claim: claim(), ..Duties::default() })))
+    }
+
+    /// For a send that waits for no receive.
+    #[inline(always)]
+    pub fn buffered_if(mut self, is_buffered: bool) -> Self {
+        self.0.iter_mut().filter(|_| is_buffered).for_each(|duties| duties.wait = None);
+        self
+    }
+
+    /// For a send whose data has been copied.
+    #[inline(always)]
+    pub fn copied_if(mut self, is_copied: bool) -> Self {
+        self.0.iter_mut().filter(|_| is_copied).for_each(|duties| duties.claim = SharedClaim::default());
+        self
+    }
+
+    /// A blocking operation is over.
+    #[inline(always)]
+    pub fn finish(self) {
+        if let Some(duties) = self.0 {
+            out_of_line(|| {
+                duties.claim.complete();
+                duties.wait.into_iter().for_each(buffering::waited);
+            });
+        }
+    }
+
+    /// The request to give the program for an operation that has just started.
+    #[inline(always)]
+    pub fn guard(self, endpoint: &Shared<Endpoint>, request: Request) -> Request {
+        let Some(duties) = self.0 else { return request };
+        out_of_line(|| {
+            duties.claim.with(|claim| claim.seal(Purpose::Read));
+            buffers::guard(endpoint, request, *duties)
+        })
+    }
+}
+
 /// Just before a send starts.
 #[inline(always)]
-pub fn sending(comm: &Communicator, outgoing: &Outgoing) {
+pub fn sending(comm: &Communicator, outgoing: &Outgoing) -> Tracked {
     if_on(|| {
-        let Some(to) = outgoing.to else { return };
+        let Some(to) = outgoing.to else { return Tracked::default() };
         state::count_bytes(outgoing.data.bytes());
         if profiles() {
             profile::record_traffic(Some(comm), Some(comm.channel().addressed().peer(to)), outgoing.data.bytes());
         }
-        if checks() {
-            check::announce_send(comm, outgoing, to);
+        let mut tracked = Tracked::claiming(|| [Purpose::Read.of(claims::SENT, &outgoing.data)]);
+        if let Some(duties) = tracked.0.as_mut().filter(|_| checks()) {
+            (duties.wait, duties.if_cancelled) = messages::announce_send(comm, outgoing, to).unzip();
         }
-    });
+        tracked
+    })
 }
 
-/// The request to give the program for a send that has just started.
+/// Just before a blocking receive.
 #[inline(always)]
-pub fn guard_send(comm: &Communicator, outgoing: &Outgoing, request: Request) -> Request {
-    if is_on() && checks() { check::guard_send(comm, outgoing, request) } else { request }
+pub fn receiving(incoming: &Incoming) -> Tracked {
+    if_on(|| Tracked::claiming(|| incoming.from.map(|_| Purpose::Write.of(claims::RECEIVED, &incoming.buffer))))
 }
 
-/// Just after a receive has been posted.
+/// Just after it.
 #[inline(always)]
-pub fn receiving(comm: &Communicator, incoming: &Incoming, request: &Request) {
-    if is_on() && checks() {
-        check::expect(comm, incoming.from, Some(incoming.buffer.datatype()), request.clone());
-    }
-}
-
-/// Just after a blocking receive.
-#[inline(always)]
-pub fn received(comm: &Communicator, incoming: &Incoming, outcome: &Outcome) {
+pub fn received(tracked: Tracked, comm: &Communicator, incoming: &Incoming, outcome: &Outcome) {
     if_on(|| {
+        tracked.0.inspect(|duties| duties.claim.complete_with(outcome.status.bytes));
         state::count_bytes(outcome.status.bytes);
-        receiving(comm, incoming, &Request::Transfer(Transfer::done(outcome.clone())));
+        let request = Request::Transfer(Transfer::done(outcome.clone()));
+        messages::expect(comm, incoming.from, Some(incoming.buffer.datatype()), request)
+            .into_iter()
+            .for_each(buffering::waited);
     });
+}
+
+/// Has `start` post a receive, perhaps into other memory, and gives the program's request.
+#[inline(always)]
+pub fn start_receive(comm: &Communicator, incoming: &Incoming, start: impl FnOnce(&Incoming) -> Request) -> Request {
+    if !(is_on() && follows_buffers() && incoming.from.is_some()) {
+        return start(incoming);
+    }
+    out_of_line(|| {
+        let Incoming { ref buffer, from } = *incoming;
+        let (request, duties) =
+            buffers::start_receive(buffer, |buffer| start(&Incoming { buffer: buffer.clone(), from }));
+        let wait = messages::expect(comm, from, Some(buffer.datatype()), request.clone());
+        buffers::guard(comm.endpoint(), request, Duties { wait, ..duties })
+    })
 }
 
 /// A matched probe has taken a message.
 pub fn claimed(comm: &Communicator, status: Status) {
-    if is_on() && checks() {
-        check::expect(comm, Some(Pattern::new(None, None)), None, Request::done(status));
+    if is_on() {
+        messages::expect(comm, Some(Pattern::new(None, None)), None, Request::done(status));
     }
+}
+
+/// Just before a call fills a buffer, or only reads it.
+#[inline(always)]
+pub fn accessing(buffer: &Buffer, writes: bool) -> Tracked {
+    if_on(|| {
+        state::count_bytes(buffer.bytes());
+        Tracked::claiming(|| [if writes { Purpose::Write } else { Purpose::Read }.of("the buffer", buffer)])
+    })
+}
+
+/// A predefined operation is to be applied to a datatype.
+#[inline(always)]
+pub fn reducing(op: Builtin, datatype: &Datatype) {
+    if_on(|| checks().then(|| check::note_misapplied(op, datatype, false)));
 }
 
 /// A one-sided operation, with its target and its bytes.
@@ -79,10 +162,50 @@ pub fn reaching(operation: impl FnOnce() -> (Peer, usize)) {
     });
 }
 
-/// A read or write of a file.
+/// Has `perform` start a one-sided operation.
 #[inline(always)]
-pub fn accessing(bytes: usize) {
-    if_on(|| state::count_bytes(bytes));
+pub fn operate(
+    window: &Window, at: TargetBuffer, operands: Operands, perform: impl FnOnce(TargetBuffer) -> Result<()>,
+) -> Result<()> {
+    if is_on() && follows_buffers() {
+        out_of_line(|| windows::operate(window, at, operands, perform))
+    } else {
+        perform(at)
+    }
+}
+
+/// The request to give the program for the one-sided operation that it has just started.
+#[inline(always)]
+pub fn guard_operation(window: &Window, request: Request) -> Request {
+    if is_on() && follows_buffers() { windows::guard(window, request) } else { request }
+}
+
+#[inline(always)]
+pub fn synchronised(window: &Window, call: Synchronisation) -> Result<()> {
+    if is_on() && follows_buffers() { windows::synchronised(window, call) } else { Ok(()) }
+}
+
+/// A window is given some of the program's memory.
+///
+/// # Safety
+/// The program keeps the memory for as long as the window has it.
+pub unsafe fn attached(window: &Window, base: usize, bytes: usize) {
+    // SAFETY: the caller's promise.
+    let memory = unsafe { Buffer::of_bytes(base as *mut u8, bytes) };
+    if_on(|| follows_buffers().then(|| windows::attached(window, &memory)));
+}
+
+pub fn detached(window: &Window, base: usize) {
+    if_on(|| follows_buffers().then(|| windows::detached(window, base)));
+}
+
+/// MPI_Alloc_mem has given a block.
+pub fn allocated(base: usize, bytes: usize) {
+    if_on(|| heap_blocks::allocated(base, bytes));
+}
+
+pub fn freeing(base: usize) {
+    if_on(|| heap_blocks::freeing(base));
 }
 
 /// The program is given a handle that it should free.
@@ -101,28 +224,68 @@ fn count_collective(comm: &Communicator, collective: &impl Described) {
     }
 }
 
-/// Before a collective that may block.
-#[inline(always)]
-pub fn agree(comm: &Communicator, collective: &impl Described) -> Result<()> {
-    if !is_on() {
+/// Holds a call that may block against those of the team's other ranks.
+fn agree(team: &Team, object: &dyn Display, collective: &impl Described) -> Result<()> {
+    if !checks() {
         return Ok(());
     }
+    if !team.is_inter() {
+        buffering::waited((Awaited::Collective { context: team.channel().id().0 }, Site::here()));
+        windows::in_collective(team);
+    }
+    team.endpoint().block_on(collectives::agree(team, object, collective)?)
+}
+
+/// Before a collective call on a communicator, window or file that moves none of the program's data.
+#[inline(always)]
+pub fn in_order(team: &Team, object: &dyn Display) -> Result<()> {
+    if is_on() { out_of_line(|| agree(team, object, &Barrier)) } else { Ok(()) }
+}
+
+/// Before a persistent collective is made.
+pub fn prepare_collective(comm: &Communicator, collective: &impl Described) -> Result<()> {
+    if_on(|| count_collective(comm, collective));
+    if is_on() { agree(comm.team(), comm, collective) } else { Ok(()) }
+}
+
+/// Each time that it starts.
+#[inline(always)]
+pub fn restarting(team: &Team, collective: &impl Described) -> Tracked {
+    if_on(|| Tracked::claiming(|| collective.uses(team)))
+}
+
+/// Before a blocking collective.
+#[inline(always)]
+pub fn collective(comm: &Communicator, collective: &impl Described) -> Result<Tracked> {
+    if !is_on() {
+        return Ok(Tracked::default());
+    }
     out_of_line(|| {
-        count_collective(comm, collective);
-        if checks() { comm.endpoint().block_on(check::agree(comm, collective)?) } else { Ok(()) }
+        let tracked = restarting(comm.team(), collective);
+        prepare_collective(comm, collective).map(|()| tracked)
     })
 }
 
 /// Starts a nonblocking collective.
 #[inline(always)]
-pub fn start_collective(comm: &Communicator, collective: impl Collective + Described) -> Result<Task> {
+pub fn start_collective(comm: &Communicator, collective: impl Collective + Described) -> Result<Request> {
     if_on(|| count_collective(comm, &collective));
-    if !(is_on() && checks()) {
-        return Ok(comm.team().start(collective));
-    }
-    let (agreement, round) = (check::agree(comm, &collective)?, comm.team().begin());
-    Ok(comm.endpoint().spawn(async move {
-        agreement.await?;
-        round.run(&collective).await.map(|()| Status::EMPTY)
-    }))
+    let tracked = restarting(comm.team(), &collective);
+    let Some(claim) = tracked.0.as_ref().map(|duties| duties.claim.clone()) else {
+        return Ok(Request::task(comm.team().start(collective)));
+    };
+    let agreement = checks().then(|| collectives::agree(comm.team(), comm, &collective)).transpose()?;
+    let round = comm.team().begin();
+    // A write to the result can be told from the library's own only before and after the collective runs.
+    claim.with(|claim| claim.seal(Purpose::Write));
+    let task = comm.endpoint().spawn(async move {
+        if let Some(agreement) = agreement {
+            agreement.await?;
+        }
+        claim.with(|claim| claim.unseal(Purpose::Write));
+        round.run(&collective).await?;
+        claim.with(|claim| claim.seal(Purpose::Write));
+        Ok(Status::EMPTY)
+    });
+    Ok(tracked.guard(comm.endpoint(), Request::task(task)))
 }

@@ -1,7 +1,7 @@
 //! Tools that see a program from inside its calls: where its time goes, and what it does wrong.
 //!
 //! Every hook is one test of a flag unless `TERCET_PROFILE` or `TERCET_CHECK` is on, as they must be on all ranks
-//! or none. `docs/profiling.md` and `docs/checking.md` show the reports.
+//! or none, or a sanitizer is present. `docs/profiling.md` and `docs/checking.md` show the reports.
 
 mod call;
 mod check;
@@ -13,12 +13,13 @@ mod state;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use call::Call;
-pub use check::Described;
+pub use check::threads::set_level as set_thread_level;
+pub use check::{Described, Operands, Promises, Synchronisation};
 pub use hooks::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use state::is_on;
-use state::{ON, checks, profiles};
+use state::{ON, checks, follows_buffers, profiles};
 
 use crate::engine::Engine;
 use crate::error::Result;
@@ -27,6 +28,14 @@ use crate::object::Handle;
 /// On the world's internal lane.
 const REPORT_TAG: i32 = 0xfffe;
 
+/// The program may allocate its buffers before MPI_Init, and change the setting too.
+pub fn library_loaded() {
+    let setting = &crate::config::CHECK;
+    if std::env::var(setting.name).is_ok_and(|text| setting.kind.parse(&text) == Some(1)) {
+        check::follow_heap();
+    }
+}
+
 pub fn engine_started(engine: &Engine) {
     if profiles() {
         profile::start(&engine.job);
@@ -34,7 +43,7 @@ pub fn engine_started(engine: &Engine) {
     if checks() {
         check::start(engine);
     }
-    ON.store(profiles() || checks(), Relaxed);
+    ON.store(profiles() || follows_buffers(), Relaxed);
 }
 
 pub fn engine_stopping() {
@@ -49,7 +58,7 @@ pub fn end_world(engine: &Engine, is_alive: impl Fn(Handle) -> bool) -> Result<(
     let checks_all = is_on() && checks() && engine.objects.sessions.is_empty();
     {
         let _call = Call::enter("MPI_Finalize");
-        agree(&engine.world, &crate::coll::Barrier)?;
+        in_order(engine.world.team(), &*engine.world)?;
         if checks_all {
             check::note_leaks(|handle| engine.objects.contains(handle) || is_alive(handle));
         }
@@ -59,8 +68,11 @@ pub fn end_world(engine: &Engine, is_alive: impl Fn(Handle) -> bool) -> Result<(
         gather(engine, record)?.inspect(|records| profile::report(&engine.job, records));
     }
     if is_on() && checks() {
-        check::note_unreceived(engine, checks_all)?;
-        gather(engine, check::take_findings())?.inspect(|findings| check::report(findings.iter().flatten(), true));
+        check::messages::note_unreceived(engine, checks_all)?;
+        if let Some(all) = gather(engine, (check::take_findings(), check::buffering::take()))? {
+            let (findings, logs): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+            check::report(findings.iter().flatten().chain(&check::buffering::replay(&logs)), true);
+        }
     }
     Ok(())
 }

@@ -16,8 +16,8 @@ pub fn blocking<C: Collective + tool::Described>(
         #[inline(always)]
         |mpi, comm| {
             let collective = describe(mpi, comm)?;
-            tool::agree(comm, &collective)?;
-            comm.team().run(&collective)
+            let tracked = tool::collective(comm, &collective)?;
+            comm.team().run(&collective).map(|()| tracked.finish())
         },
     )
 }
@@ -29,7 +29,7 @@ pub fn nonblocking<C: Collective + tool::Described>(
     on(name, comm, |mpi, communicator| {
         let collective = describe(mpi, communicator)?;
         request.check("request")?;
-        give_request(mpi, request, comm, Request::task(tool::start_collective(communicator, collective)?))
+        give_request(mpi, request, comm, tool::start_collective(communicator, collective)?)
     })
 }
 
@@ -41,15 +41,16 @@ pub fn persistent<C: Collective + tool::Described>(
         let collective = describe(mpi, communicator)?;
         read_info(info)?;
         request.check("request")?;
-        tool::agree(communicator, &collective)?;
+        tool::prepare_collective(communicator, &collective)?;
         give_request(mpi, request, comm, standing_request(communicator, collective))
     })
 }
 
-fn standing_request(comm: &Communicator, collective: impl Collective) -> Request {
-    let standing = Shared::new((comm.team().reserve(), collective));
-    Request::persistent_task(comm.endpoint(), move || {
-        let standing = standing.clone();
-        async move { standing.0.run(&standing.1).await.map(|()| tercet::p2p::Status::EMPTY) }
+fn standing_request(comm: &Communicator, collective: impl Collective + tool::Described) -> Request {
+    let (standing, endpoint) = (Shared::new((comm.team().reserve(), collective)), comm.endpoint().clone());
+    Request::persistent(move || {
+        let (tracked, standing) = (tool::restarting(standing.0.team(), &standing.1), standing.clone());
+        let run = async move { standing.0.run(&standing.1).await.map(|()| tercet::p2p::Status::EMPTY) };
+        Ok(tracked.guard(&endpoint, Request::task(endpoint.spawn(run))))
     })
 }

@@ -116,10 +116,12 @@ fn send(
         let outgoing = what.check(mpi, comm)?;
         let comm = comm.between_streams((Some(comm.rank()), from), (outgoing.to, to))?;
         request.map(|request| request.check("request")).transpose()?;
-        tool::sending(comm, &outgoing);
-        let Some(request) = request else { return outgoing.send(comm.channel(), Mode::Standard) };
+        let tracked = tool::sending(comm, &outgoing);
+        let Some(request) = request else {
+            return outgoing.send(comm.channel(), Mode::Standard).map(|()| tracked.finish());
+        };
         let started = Request::Transfer(outgoing.start(comm.channel(), Mode::Standard));
-        give_request(mpi, request, handle, tool::guard_send(comm, &outgoing, started))
+        give_request(mpi, request, handle, tracked.guard(&mpi.endpoint, started))
     })
 }
 
@@ -135,8 +137,9 @@ fn receive(
         if let Some(request) = request {
             return give_request(mpi, request.check("request")?, handle, crate::p2p::receive::start(comm, &incoming));
         }
+        let tracked = tool::receiving(&incoming);
         let outcome = incoming.receive(comm.channel());
-        tool::received(comm, &incoming, &outcome);
+        tool::received(tracked, comm, &incoming, &outcome);
         report(outcome, status)
     })
 }

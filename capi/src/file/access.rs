@@ -11,7 +11,7 @@ pub struct Access<P, C>(pub Direction, pub Start, pub P, pub C, pub MPI_Datatype
 
 impl<P: Pointer, C: Integer> Access<P, C> {
     fn data(&self, mpi: &Engine) -> Result<Buffer> {
-        mpi.buffer("buf", self.2, self.3, self.4).inspect(|data| tool::accessing(data.bytes()))
+        mpi.buffer("buf", self.2, self.3, self.4).inspect(|data| drop(tool::accessing(data, self.0 == Direction::Read)))
     }
 
     pub fn alone(self, call: &str, fh: MPI_File, status: Out<MPI_Status>) -> c_int {
@@ -30,6 +30,7 @@ impl<P: Pointer, C: Integer> Access<P, C> {
 
     pub fn together(self, call: &str, fh: MPI_File, status: Out<MPI_Status>) -> c_int {
         on(call, fh, |mpi, file| {
+            tool::in_order(file.team(), &"a file")?;
             let access = File::access_together(file, self.0, self.1, self.data(mpi), false);
             mpi.endpoint.block_on(access).map(|done| status.set_status(&done))
         })

@@ -70,6 +70,7 @@ pub extern "C-unwind" fn PMPI_File_open(
         fh.set_if_wanted(MPI_FILE_NULL);
         let comm = mpi.get(comm)?;
         comm.require_intra()?;
+        tool::in_order(comm.team(), &**comm)?;
         let arguments = fh
             .check("fh")
             .and_then(|_| Ok((path_of(filename.bytes("filename")?)?, read_mode(amode)?, read_info(info)?)));
@@ -84,6 +85,7 @@ pub extern "C-unwind" fn PMPI_File_open(
 pub extern "C-unwind" fn PMPI_File_close(fh: Out<MPI_File>) -> c_int {
     match fh.get("fh") {
         Ok(handle) => on("MPI_File_close", handle, |mpi, file| {
+            tool::in_order(file.team(), &"a file")?;
             let closed = mpi.endpoint.block_on(file.close());
             mpi.take("fh", fh).and(closed)
         }),

@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 
+use tercet::comm::Communicator;
 use tercet::engine::Engine;
 use tercet::error::{Error, Result};
 use tercet::object::ErrorHandler;
-use tercet::sync::Lock;
+use tercet::sync::{Lock, Shared};
 use tercet::tool::Call;
 use tercet::tool::mpi_t::Event;
 
@@ -64,6 +65,11 @@ pub fn on<H: Guarded>(call: &str, handle: H, body: impl FnOnce(&Engine, &H::Obje
 }
 
 pub use on as on_comm;
+
+/// For a call that all ranks of a communicator make at the same place in their order of collectives.
+pub fn on_all(call: &str, comm: MPI_Comm, body: impl FnOnce(&Engine, &Shared<Communicator>) -> Result<()>) -> c_int {
+    on(call, comm, |mpi, comm| tercet::tool::in_order(comm.team(), &**comm).and_then(|()| body(mpi, comm)))
+}
 
 /// For a call whose objects have no error handler.
 #[inline(always)]

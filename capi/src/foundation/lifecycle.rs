@@ -110,6 +110,8 @@ pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
         // SAFETY: no thread has the engine to itself before the world begins.
         unsafe { sync::allow_threads() };
     }
+    let name = THREAD_LEVELS.iter().find(|level| level.0 == thread_level).map_or("", |level| level.1);
+    tool::set_thread_level(name, thread_level <= MPI_THREAD_FUNNELED);
     *STAGE.lock() = Stage::Running(World { thread_level, main_thread: process::thread_id(), self_has_handler: false });
     Ok(mpi)
 }
@@ -176,6 +178,7 @@ fn connected_job() -> Result<Arc<Job>> {
     });
     let job = Arc::new(Job::connect()?);
     logger::start(job.rank());
+    job.report_crashes();
     if job.rank() == 0 {
         config::complaints().for_each(|complaint| eprintln!("tercet: warning: {complaint}"));
     }
@@ -205,9 +208,18 @@ extern "C" fn unload() {
     crate::memory::write_off();
     crate::mpi_t::release();
     super::codes::release();
+    tercet::boot::diagnosis::stop();
     JOB.lock().take();
     logger::stop();
 }
+
+extern "C" fn load() {
+    tool::library_loaded();
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static LOAD: extern "C" fn() = load;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]

@@ -5,6 +5,7 @@ use tercet::op::Builtin;
 use tercet::p2p::Status;
 use tercet::request::Request;
 use tercet::rma::{TargetBuffer, Window};
+use tercet::tool::Operands;
 
 use super::fast_path;
 use crate::prelude::*;
@@ -42,7 +43,7 @@ fn operate(
             body(mpi, window, at)?;
             if let Some(request) = request {
                 let started = window.completion(rank)?.map_or_else(|| Request::done(Status::EMPTY), Request::task);
-                return give_request(mpi, request, win, started);
+                return give_request(mpi, request, win, tool::guard_operation(window, started));
             }
         }
         request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::done(Status::EMPTY)))
@@ -63,7 +64,8 @@ fn put<I: Integer>(
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
-        window.put(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, at)
+        let origin = mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?;
+        tool::operate(window, at, Operands::put(&origin), |at| window.put(&origin, at))
     })
 }
 
@@ -75,7 +77,8 @@ fn get<I: Integer>(
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
-        window.get(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, at)
+        let origin = mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?;
+        tool::operate(window, at, Operands::get(&origin), |at| window.get(&origin, at))
     })
 }
 
@@ -89,7 +92,10 @@ fn accumulate<I: Integer>(
     operate(call, target, win, request, move |mpi, window, at| {
         let op = builtin(op)?;
         ensure!(op != Builtin::NoOp, Op, "op is MPI_NO_OP, which is only for calls that fetch");
-        window.accumulate(&mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?, None, at, op)
+        let origin = mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?;
+        tool::operate(window, at, Operands::accumulate(&origin, None, op), |at| {
+            window.accumulate(&origin, None, at, op)
+        })
     })
 }
 
@@ -107,7 +113,10 @@ fn get_accumulate<I: Integer>(
             Builtin::NoOp => Buffer::empty(),
             _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
         };
-        window.accumulate(&origin, Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?), at, op)
+        let result = Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?);
+        tool::operate(window, at, Operands::accumulate(&origin, result, op), |at| {
+            window.accumulate(&origin, result, at, op)
+        })
     })
 }
 
@@ -300,6 +309,8 @@ pub extern "C-unwind" fn PMPI_Compare_and_swap(
     operate("MPI_Compare_and_swap", (target_rank, target_disp, 1, datatype), win, None, |mpi, window, at| {
         let new = mpi.buffer("origin_addr", origin_addr, 1, datatype)?;
         let expected = mpi.buffer("compare_addr", compare_addr, 1, datatype)?;
-        window.compare_and_swap(&new, &expected, &mpi.buffer("result_addr", result_addr, 1, datatype)?, at)
+        let result = mpi.buffer("result_addr", result_addr, 1, datatype)?;
+        let operands = Operands::compare_and_swap(&new, &expected, &result);
+        tool::operate(window, at, operands, |at| window.compare_and_swap(&new, &expected, &result, at))
     })
 }

@@ -2,6 +2,7 @@
 
 use tercet::group::Rank;
 use tercet::rma::{LockKind, Window};
+use tercet::tool::{Promises, Synchronisation, synchronised};
 
 use super::fast_path;
 use crate::prelude::*;
@@ -26,9 +27,13 @@ fn flush(call: &str, rank: Option<c_int>, locally: bool, win: MPI_Win) -> c_int 
 
 #[inline(never)]
 fn flush_anything(call: &str, rank: Option<c_int>, locally: bool, win: MPI_Win) -> c_int {
-    on(call, win, |_, window| match rank {
-        Some(rank) => unless_null(window, rank, |rank| window.flush(Some(rank), locally)),
-        None => window.flush(None, locally),
+    on(call, win, |_, window| {
+        let flush = |target| {
+            window
+                .flush(target, locally)
+                .and_then(|()| synchronised(window, Synchronisation::Flush { target, locally }))
+        };
+        rank.map_or_else(|| flush(None), |rank| unless_null(window, rank, |rank| flush(Some(rank))))
     })
 }
 
@@ -36,7 +41,12 @@ fn flush_anything(call: &str, rank: Option<c_int>, locally: bool, win: MPI_Win) 
 pub extern "C-unwind" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_fence", win, |_, window| {
         check_assert(assert, FENCE_MODES)?;
-        window.fence(assert & MPI_MODE_NOSUCCEED != 0)
+        let [no_precede, no_succeed, no_put] =
+            [MPI_MODE_NOPRECEDE, MPI_MODE_NOSUCCEED, MPI_MODE_NOPUT].map(|mode| assert & mode != 0);
+        window.require_no_epoch()?;
+        tool::in_order(window.team(), &**window)?;
+        window.fence(no_succeed)?;
+        synchronised(window, Synchronisation::Fence(Promises { no_precede, no_succeed, no_put }))
     })
 }
 
@@ -44,7 +54,9 @@ pub extern "C-unwind" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
 pub extern "C-unwind" fn PMPI_Win_post(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_post", win, |mpi, window| {
         check_assert(assert, POST_MODES)?;
-        window.post(&mpi.get(group)?.members)
+        let origins = &mpi.get(group)?.members;
+        window.post(origins)?;
+        synchronised(window, Synchronisation::Post(origins, assert & MPI_MODE_NOPUT != 0))
     })
 }
 
@@ -52,25 +64,31 @@ pub extern "C-unwind" fn PMPI_Win_post(group: MPI_Group, assert: c_int, win: MPI
 pub extern "C-unwind" fn PMPI_Win_start(group: MPI_Group, assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_start", win, |mpi, window| {
         check_assert(assert, MPI_MODE_NOCHECK)?;
-        window.start(&mpi.get(group)?.members)
+        let targets = &mpi.get(group)?.members;
+        window.start(targets)?;
+        synchronised(window, Synchronisation::Start(targets))
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_complete(win: MPI_Win) -> c_int {
-    on("MPI_Win_complete", win, |_, window| window.complete())
+    on("MPI_Win_complete", win, |_, window| {
+        window.complete().and_then(|()| synchronised(window, Synchronisation::Complete))
+    })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_wait(win: MPI_Win) -> c_int {
-    on("MPI_Win_wait", win, |_, window| window.wait())
+    on("MPI_Win_wait", win, |_, window| window.wait().and_then(|()| synchronised(window, Synchronisation::Wait)))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_test(win: MPI_Win, flag: Out<c_int>) -> c_int {
     on("MPI_Win_test", win, |_, window| {
         flag.check("flag")?;
-        flag.set_flag("flag", window.test()?)
+        let is_over = window.test()?;
+        is_over.then(|| synchronised(window, Synchronisation::Wait)).transpose()?;
+        flag.set_flag("flag", is_over)
     })
 }
 
@@ -83,26 +101,39 @@ pub extern "C-unwind" fn PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_
             _ => return Err(error!(Locktype, "lock_type is {lock_type}, not MPI_LOCK_SHARED or MPI_LOCK_EXCLUSIVE")),
         };
         check_assert(assert, MPI_MODE_NOCHECK)?;
-        unless_null(window, rank, |rank| window.lock(rank, (assert == 0).then_some(kind)))
+        unless_null(window, rank, |rank| {
+            window.lock(rank, (assert == 0).then_some(kind))?;
+            synchronised(
+                window,
+                Synchronisation::Lock { target: Some(rank), is_exclusive: kind == LockKind::Exclusive },
+            )
+        })
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_unlock(rank: c_int, win: MPI_Win) -> c_int {
-    on("MPI_Win_unlock", win, |_, window| unless_null(window, rank, |rank| window.unlock(rank)))
+    on("MPI_Win_unlock", win, |_, window| {
+        unless_null(window, rank, |rank| {
+            window.unlock(rank).and_then(|()| synchronised(window, Synchronisation::Unlock(Some(rank))))
+        })
+    })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_lock_all(assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_lock_all", win, |_, window| {
         check_assert(assert, MPI_MODE_NOCHECK)?;
-        window.lock_all(assert != 0)
+        window.lock_all(assert != 0)?;
+        synchronised(window, Synchronisation::Lock { target: None, is_exclusive: false })
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_unlock_all(win: MPI_Win) -> c_int {
-    on("MPI_Win_unlock_all", win, |_, window| window.unlock_all())
+    on("MPI_Win_unlock_all", win, |_, window| {
+        window.unlock_all().and_then(|()| synchronised(window, Synchronisation::Unlock(None)))
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -13,7 +13,7 @@ fn create(
     call: &str, flavor: Flavor, (base, size, disp_unit): (usize, MPI_Aint, impl Integer), baseptr: Option<Out<c_void>>,
     info: MPI_Info, comm: MPI_Comm, win: Out<MPI_Win>,
 ) -> c_int {
-    on(call, comm, |mpi, comm| {
+    on_all(call, comm, |mpi, comm| {
         let (bytes, disp_unit) = (size_in_bytes(size)?, disp_unit.wide());
         ensure!(disp_unit > 0, Disp, "disp_unit is {disp_unit}, which is not positive");
         win.check("win")?;
@@ -21,6 +21,10 @@ fn create(
         let memory = Memory { flavor, base, bytes, disp_unit: disp_unit as usize };
         // SAFETY: the standard has the program keep the memory until it frees the window.
         let window = unsafe { Window::create(&mpi.one_sided, comm, memory, &read_info(info)?) }?;
+        if flavor == Flavor::Create {
+            // SAFETY: as above.
+            unsafe { tool::attached(&window, base, bytes) };
+        }
         baseptr.map_or(Ok(()), |baseptr| baseptr.cast().set("baseptr", window.base()))?;
         mpi.give("win", win, Shared::new(window))
     })
@@ -75,13 +79,18 @@ pub extern "C-unwind" fn PMPI_Win_create_dynamic(info: MPI_Info, comm: MPI_Comm,
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_attach(win: MPI_Win, base: Out<c_void>, size: MPI_Aint) -> c_int {
-    // SAFETY: the standard has the program keep the memory until it detaches it.
-    on("MPI_Win_attach", win, |_, window| unsafe { window.attach(base.address(), size_in_bytes(size)?) })
+    on("MPI_Win_attach", win, |_, window| {
+        let (base, bytes) = (base.address(), size_in_bytes(size)?);
+        // SAFETY: the standard has the program keep the memory until it detaches it.
+        unsafe { window.attach(base, bytes).map(|()| tool::attached(window, base, bytes)) }
+    })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Win_detach(win: MPI_Win, base: In<c_void>) -> c_int {
-    on("MPI_Win_detach", win, |_, window| window.detach(base.address()))
+    on("MPI_Win_detach", win, |_, window| {
+        window.detach(base.address()).map(|()| tool::detached(window, base.address()))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -93,7 +102,9 @@ pub extern "C-unwind" fn PMPI_Win_free(win: Out<MPI_Win>) -> c_int {
     on("MPI_Win_free", handle, |mpi, window| {
         window.require_no_epoch()?;
         window.attributes.delete_all(handle.address())?;
+        tool::in_order(window.team(), &**window)?;
         window.barrier()?;
+        tool::synchronised(window, tool::Synchronisation::Free)?;
         mpi.take("win", win).map(drop)
     })
 }

@@ -22,18 +22,19 @@ fn exchange(
         if let Ending::Request(request) = ending {
             request.check("request")?;
         }
-        tool::sending(comm, &outgoing);
+        let sent = tool::sending(comm, &outgoing).copied_if(replaces);
         let sending = if replaces { outgoing.start_copy(channel)? } else { outgoing.start(channel, Mode::Standard) };
         match ending {
             Ending::Wait(status) => {
+                let tracked = tool::receiving(&incoming);
                 let outcome = incoming.receive_beside(channel, sending);
-                tool::received(comm, &incoming, &outcome);
+                tool::received(tracked, comm, &incoming, &outcome);
+                sent.finish();
                 report(outcome, status)
             }
             Ending::Request(request) => {
-                let both = Request::task(incoming.start_beside(channel, sending));
-                tool::receiving(comm, &incoming, &both);
-                give_request(mpi, request, handle, both)
+                let both = tool::start_receive(comm, &incoming, |it| Request::task(it.start_beside(channel, sending)));
+                give_request(mpi, request, handle, sent.guard(&mpi.endpoint, both))
             }
         }
     })

@@ -81,6 +81,7 @@ fn matched_receive(
             .unwrap_or(origin);
         let buffer = mpi.buffer("buf", buf, count, datatype)?;
         request.map(|request| request.check("request")).transpose()?;
+        let claim = if name == MPI_MESSAGE_NO_PROC { Default::default() } else { tool::accessing(&buffer, true) };
         let transfer = if name == MPI_MESSAGE_NO_PROC {
             Transfer::done(Status::FROM_NOBODY)
         } else {
@@ -89,8 +90,10 @@ fn matched_receive(
         };
         out.set("message", MPI_MESSAGE_NULL)?;
         match request {
-            Some(request) => give_request_from(mpi, request, origin, Request::Transfer(transfer)),
-            None => report(mpi.endpoint.wait(&transfer), status),
+            Some(request) => {
+                give_request_from(mpi, request, origin, claim.guard(&mpi.endpoint, Request::Transfer(transfer)))
+            }
+            None => report(mpi.endpoint.wait(&transfer), status).map(|()| claim.finish()),
         }
     };
     body().map_or_else(|error| raise_at(call, origin, error), |()| MPI_SUCCESS)

@@ -24,8 +24,9 @@ fn receive_anything(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, sta
         #[inline(always)]
         |mpi, comm| {
             let incoming = arguments.check(mpi, comm)?;
+            let tracked = tool::receiving(&incoming);
             let outcome = incoming.receive(comm.channel());
-            tool::received(comm, &incoming, &outcome);
+            tool::received(tracked, comm, &incoming, &outcome);
             report(outcome, status)
         },
     )
@@ -33,9 +34,12 @@ fn receive_anything(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, sta
 
 #[inline(always)]
 pub fn start(comm: &Communicator, incoming: &Incoming) -> Request {
-    let request = Request::Transfer(incoming.start(comm.channel()));
-    tool::receiving(comm, incoming, &request);
-    request
+    tool::start_receive(
+        comm,
+        incoming,
+        #[inline(always)]
+        |incoming| Request::Transfer(incoming.start(comm.channel())),
+    )
 }
 
 #[inline(always)]

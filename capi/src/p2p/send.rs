@@ -25,12 +25,12 @@ const READY: How = STANDARD;
 impl How {
     #[inline(always)]
     fn start(self, mpi: &Engine, comm: &Communicator, outgoing: &Outgoing) -> Result<Request> {
-        tool::sending(comm, outgoing);
+        let tracked = tool::sending(comm, outgoing).buffered_if(self == How::Buffered);
         let transfer = match self {
             How::Direct(mode) => outgoing.start(comm.channel(), mode),
             How::Buffered => mpi.send_buffered(comm, outgoing).map(|()| Transfer::SENT)?,
         };
-        Ok(tool::guard_send(comm, outgoing, Request::Transfer(transfer)))
+        Ok(tracked.guard(&mpi.endpoint, Request::Transfer(transfer)))
     }
 }
 
@@ -59,11 +59,12 @@ fn send_anything(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm)
         #[inline(always)]
         |mpi, comm| {
             let outgoing = arguments.check(mpi, comm)?;
-            tool::sending(comm, &outgoing);
+            let tracked = tool::sending(comm, &outgoing).buffered_if(how == How::Buffered);
             match how {
                 How::Direct(mode) => outgoing.send(comm.channel(), mode),
                 How::Buffered => mpi.send_buffered(comm, &outgoing),
             }
+            .map(|()| tracked.finish())
         },
     )
 }

@@ -17,7 +17,7 @@ const HELP: &str = "Usage: tercet COMMAND
                    which programs with a DT_RPATH need
   info             print the version, ABIs, transports, launchers and settings
   status [PID]     print what each rank of your running jobs, or of the mpiexec with this
-                   process id, is doing
+                   process id, is doing; with --stacks, their stacks, merged
   --version        print the version
   --help           print this";
 
@@ -86,11 +86,14 @@ fn info(install: &Install) -> String {
     text
 }
 
-fn status(wanted: Option<&str>) -> Result<String, String> {
+fn status(wanted: Option<&str>, as_stacks: bool) -> Result<String, String> {
     let jobs =
         boot::running_jobs().into_iter().filter(|(pid, _)| wanted.is_none_or(|wanted| wanted == pid.to_string()));
     let describe = |(pid, socket): (u32, String)| {
-        format!("mpiexec {pid}\n{}", boot::status_of(&socket).unwrap_or_else(|error| format!("  {}", error.message())))
+        format!(
+            "mpiexec {pid}\n{}",
+            boot::status_of(&socket, as_stacks).unwrap_or_else(|error| format!("  {}", error.message()))
+        )
     };
     match (jobs.map(describe).collect::<Vec<_>>(), wanted) {
         (snapshots, _) if !snapshots.is_empty() => Ok(snapshots.join("\n")),
@@ -105,8 +108,10 @@ fn run(arguments: &[&str]) -> Result<String, String> {
         [] | ["help"] | [.., "--help" | "-h"] => Ok(HELP.into()),
         ["--version" | "-V" | "version"] => Ok(format!("tercet (Tercet) {VERSION}")),
         ["info"] => Ok(info(&install)),
-        ["status"] => status(None),
-        ["status", pid] => status(Some(pid)),
+        ["status"] => status(None, false),
+        ["status", "--stacks"] => status(None, true),
+        ["status", pid] => status(Some(pid), false),
+        ["status", "--stacks", pid] | ["status", pid, "--stacks"] => status(Some(pid), true),
         ["env"] => env(&install, None),
         ["env", "--abi", abi] => env(&install, Some(abi.parse()?)),
         [command @ ("env" | "info" | "status"), rest @ ..] => {

@@ -1,65 +1,141 @@
-//! A send's buffer must stay as it is until the program has learnt that the send is complete.
+//! Requests that hold on to their buffers until the program has learnt that they are complete.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::findings::{self, here};
-use super::messages;
-use crate::comm::Communicator;
-use crate::datatype::Buffer;
-use crate::p2p::Outgoing;
-use crate::request::{Observed, Observer, Request};
-use crate::sync::{Lock, Shared};
-use crate::tool::state;
+use super::buffering::{self, Wait};
+use super::claims::{self, Claim, Purpose};
+use super::messages::Withdrawal;
+use crate::datatype::{Buffer, Scratch};
+use crate::p2p::Endpoint;
+use crate::platform::sanitizer;
+use crate::request::{Observed, Observer, Request, State};
+use crate::sync::{ProcessLock, Shared};
 
-struct Guarded<W> {
-    data: Buffer,
-    /// Until it has been compared, or the program has freed the request and may know of its end by other means.
-    checksum: Lock<Option<u64>>,
-    request: Request,
-    withdraw: W,
-    finding: String,
-}
+/// The longest receive that goes through a copy only to show whether the program writes to its buffer.
+const LONGEST_COPY: usize = 256 << 10;
 
-fn checksum(data: &Buffer) -> u64 {
-    let (mut hasher, mut piece) = (DefaultHasher::new(), [0; 4096]);
-    for offset in (0..data.bytes()).step_by(piece.len()) {
-        let piece = &mut piece[..(data.bytes() - offset).min(4096)];
-        data.pack_into(offset, piece);
-        hasher.write(piece);
+/// Freed receives, whose data must be in place by the end of the call in which it comes.
+static FREED: ProcessLock<Vec<Guard>> = ProcessLock::new(Vec::new());
+static HAS_FREED: AtomicBool = AtomicBool::new(false);
+/// The copies of receives that were never completed, which a message may yet fill.
+static ORPHANS: ProcessLock<Vec<Scratch>> = ProcessLock::new(Vec::new());
+
+/// A claim that either of two calls may end.
+#[derive(Clone, Default)]
+pub struct SharedClaim(Arc<ProcessLock<Option<Claim>>>);
+
+impl SharedClaim {
+    pub fn new(claim: Claim) -> Self {
+        Self(Arc::new(ProcessLock::new(Some(claim))))
     }
-    hasher.finish()
+
+    pub fn with(&self, visit: impl FnOnce(&mut Claim)) {
+        self.0.lock().as_mut().map(visit);
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.0.lock().is_none()
+    }
+
+    pub fn complete(&self) {
+        self.complete_with(usize::MAX);
+    }
+
+    pub fn complete_with(&self, bytes: usize) {
+        self.0.lock().take().into_iter().for_each(|claim| claim.complete(bytes));
+    }
 }
 
-impl<W: Fn() + Send + Sync> Observer for Guarded<W> {
+/// What is to be done when a request is complete.
+#[derive(Default)]
+pub struct Duties {
+    pub claim: SharedClaim,
+    pub wait: Option<Wait>,
+    pub if_cancelled: Option<Withdrawal>,
+    pub copy: Option<Delivery>,
+}
+
+/// Where a receive's data waits, and its buffer.
+pub struct Delivery(Option<Scratch>, Buffer);
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|copy| ORPHANS.lock().push(copy));
+    }
+}
+
+#[derive(Clone)]
+struct Guard {
+    request: Request,
+    duties: Arc<ProcessLock<Option<Duties>>>,
+}
+
+impl Observer for Guard {
     fn starting(&self) {}
 
     fn completed(&self) {
-        let Some(before) = self.checksum.lock().take() else { return };
-        if self.request.outcome().status.cancelled {
-            (self.withdraw)();
-        } else if checksum(&self.data) != before {
-            findings::note(self.finding.clone(), || {
-                format!("{} bytes, until {}", self.data.bytes(), state::current_call())
-            });
+        let Some(Duties { claim, wait, if_cancelled, copy }) = self.duties.lock().take() else { return };
+        let status = self.request.outcome().status;
+        wait.into_iter().for_each(buffering::waited);
+        if status.cancelled {
+            if_cancelled.into_iter().for_each(Withdrawal::send);
         }
+        if let Some((Some(copy), buffer)) = copy.map(|mut it| (it.0.take(), it.1.clone())).filter(|_| !status.cancelled)
+        {
+            // SAFETY: the receive is done, and has filled so much.
+            let arrived = unsafe { copy.buffer() }.elements(0, status.bytes.min(copy.bytes()));
+            claims::mark_filled(&arrived, arrived.bytes());
+            claim.with(Claim::before_delivery);
+            buffer.copy_from(&arrived);
+        }
+        claim.complete();
     }
 
+    /// The program may learn of the end by other means, so its buffers are its own again.
     fn abandoned(&self) {
-        self.checksum.lock().take();
+        let has_copy = self.duties.lock().as_mut().is_some_and(|duties| {
+            (*duties.claim.0.lock(), duties.wait) = (None, None);
+            duties.copy.is_some()
+        });
+        if self.request.state() == State::Done {
+            self.completed();
+        } else if has_copy {
+            FREED.lock().push(self.clone());
+            HAS_FREED.store(true, Relaxed);
+        }
     }
 }
 
-#[cold]
-pub fn guard_send(comm: &Communicator, outgoing: &Outgoing, request: Request) -> Request {
-    if outgoing.to.is_none() {
-        return request;
+pub fn guard(endpoint: &Shared<Endpoint>, request: Request, duties: Duties) -> Request {
+    let observer = Box::new(Guard { request: request.clone(), duties: Arc::new(ProcessLock::new(Some(duties))) });
+    Request::Observed(Shared::new(Observed { request, observer, endpoint: endpoint.clone() }))
+}
+
+/// Has `start` receive into a copy, so that nothing may touch the program's buffer until the request is complete.
+pub fn start_receive(buffer: &Buffer, start: impl FnOnce(&Buffer) -> Request) -> (Request, Duties) {
+    let mut claim = Claim::new([Purpose::Write.of(claims::RECEIVED, buffer)]);
+    let is_worth_it = claim.is_sound() && (buffer.bytes() <= LONGEST_COPY || sanitizer::present().is_some());
+    let copy = is_worth_it.then(|| Scratch::of_bytes(buffer.bytes()).ok()).flatten();
+    // SAFETY: the delivery keeps the copy for as long as the receive may fill it.
+    let request = start(copy.as_ref().map_or(buffer, |copy| unsafe { copy.buffer() }));
+    let copy = copy.inspect(|_| claim.seal(Purpose::Write)).map(|copy| Delivery(Some(copy), buffer.clone()));
+    (request, Duties { claim: SharedClaim::new(claim), copy, ..Duties::default() })
+}
+
+pub fn call_ended() {
+    if HAS_FREED.load(Relaxed) {
+        let mut freed = FREED.lock();
+        freed.extract_if(.., |guard| guard.request.state() == State::Done).for_each(|guard| guard.completed());
+        HAS_FREED.store(!freed.is_empty(), Relaxed);
     }
-    let observer = Box::new(Guarded {
-        data: outgoing.data.clone(),
-        checksum: Lock::new(Some(checksum(&outgoing.data))),
-        request: request.clone(),
-        withdraw: messages::withdrawal(),
-        finding: format!("the buffer of {} at {} changed before the send was complete", state::current_call(), here()),
-    });
-    Request::Observed(Shared::new(Observed { request, observer, endpoint: comm.endpoint().clone() }))
+}
+
+pub fn stop() {
+    call_ended();
+    *FREED.lock() = Vec::new();
+}
+
+pub fn release() {
+    *ORPHANS.lock() = Vec::new();
 }

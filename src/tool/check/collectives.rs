@@ -1,14 +1,15 @@
 //! Before a collective, each rank holds its call against that of the rank before it. A ring of agreements is
 //! agreement among all. Between two groups, only the functions are compared, within each group.
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 
 use super::exchange::{self, Awaited};
 use super::findings::{self, here};
 use super::operands::Described;
 use super::signature::Signature;
-use crate::coll::{Root, Round, plain};
-use crate::comm::Communicator;
+use crate::coll::{Root, Round, Team, plain};
 use crate::error::Result;
 use crate::op::Builtin;
 use crate::progress::until;
@@ -33,11 +34,11 @@ struct Pairs {
 }
 
 impl Intent {
-    fn of(comm: &Communicator, collective: &impl Described) -> Self {
-        let function = state::current_call().trim_end_matches("_c").into();
-        let mut intent = Self { rank: comm.rank().into(), function, place: here(), ..Self::default() };
-        if !comm.is_inter() {
-            let root = collective.root().map(|root| if let Root::At(rank) = root { rank } else { comm.rank() });
+    fn of(team: &Team, collective: &impl Described) -> Self {
+        let function = state::current_call().as_str().trim_end_matches("_c").into();
+        let mut intent = Self { rank: team.rank().into(), function, place: here(), ..Self::default() };
+        if !team.is_inter() {
+            let root = collective.root().map(|root| if let Root::At(rank) = root { rank } else { team.rank() });
             let op = collective.op().map(|op| op.builtin_op().map_or("its own operation", Builtin::name));
             intent.root = root.map_or("".into(), |rank| format!(" with root {rank}"));
             intent.op = op.unwrap_or_default().into();
@@ -69,11 +70,11 @@ impl Intent {
 }
 
 impl Pairs {
-    fn of<C: Described>(comm: &Communicator, collective: &C) -> Option<Self> {
+    fn of<C: Described>(team: &Team, collective: &C) -> Option<Self> {
         let signatures =
-            |other| collective.pair(comm.rank(), other).map(|data| data.as_ref().map(Signature::of)).into();
-        let (sent, expected) = (C::PAIRWISE && !comm.is_inter()).then(|| (0..comm.size()).map(signatures).unzip())?;
-        Some(Self { round: comm.team().begin(), sent, expected })
+            |other| collective.pair(team.rank(), other).map(|data| data.as_ref().map(Signature::of)).into();
+        let (sent, expected) = (C::PAIRWISE && !team.is_inter()).then(|| (0..team.size()).map(signatures).unzip())?;
+        Some(Self { round: team.begin(), sent, expected })
     }
 
     async fn compare(self, own: &Intent, comm: &str) -> Result<()> {
@@ -94,21 +95,21 @@ impl Pairs {
 }
 
 /// Another job may not be checking, and would not answer.
-fn is_within_job(comm: &Communicator) -> bool {
-    let mut members = comm.group().iter().chain(comm.remote_group().into_iter().flat_map(|group| group.iter()));
-    members.all(|peer| peer.0 < comm.endpoint().world().size())
+pub fn is_within_job(team: &Team) -> bool {
+    let mut members = [team, team.local()].into_iter().flat_map(|team| team.channel().addressed().iter());
+    members.all(|peer| peer.0 < team.endpoint().world().size())
 }
 
 /// Takes the call's place in the order now; the future does the waiting.
 pub fn agree<C: Described>(
-    comm: &Communicator, collective: &C,
+    team: &Team, object: &dyn Display, collective: &C,
 ) -> Result<impl Future<Output = Result<()>> + Send + use<C>> {
     let mut pending = None;
-    if is_within_job(comm) {
-        let (channel, own, size) = (comm.team().local().channel(), Intent::of(comm, collective), comm.size());
-        exchange::send(channel, (comm.rank() + 1) % size, &own)?;
-        let awaited = Awaited::post(channel, Some((comm.rank() + size - 1) % size))?;
-        pending = Some((own, awaited, Pairs::of(comm, collective), comm.to_string()));
+    if is_within_job(team) {
+        let (channel, own, size) = (team.local().channel(), Intent::of(team, collective), team.size());
+        exchange::send(channel, (team.rank() + 1) % size, &own)?;
+        let awaited = Awaited::post(channel, Some((team.rank() + size - 1) % size))?;
+        pending = Some((own, awaited, Pairs::of(team, collective), object.to_string()));
     }
     Ok(async move {
         let Some((own, awaited, pairs, comm)) = pending else { return Ok(()) };

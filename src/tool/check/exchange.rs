@@ -7,6 +7,7 @@ use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::p2p::{Channel, Transfer};
+use crate::platform::sanitizer;
 
 /// Room for a path and a few names.
 const CAPACITY: usize = 8192;
@@ -14,12 +15,15 @@ const CAPACITY: usize = 8192;
 const TAG: i32 = 0xffff;
 
 pub fn send(channel: &Channel, to: Rank, value: &impl Serialize) -> Result<()> {
-    let bytes = postcard::to_allocvec(value).unwrap_or_default();
+    send_bytes(channel, to, TAG, &postcard::to_allocvec(value).unwrap_or_default())
+}
+
+pub fn send_bytes(channel: &Channel, to: Rank, tag: i32, bytes: &[u8]) -> Result<()> {
     let copy = Scratch::of_bytes(bytes.len())?;
     // SAFETY: the transfer owns the copy.
     let data = unsafe { copy.buffer() };
-    data.fill_from(&bytes);
-    channel.send_internal(data, to, TAG).owning(copy);
+    data.fill_from(bytes);
+    channel.send_internal(data, to, tag).owning(copy);
     Ok(())
 }
 
@@ -38,6 +42,7 @@ impl Awaited {
 
     pub fn value<T: DeserializeOwned>(&self) -> Option<T> {
         let length = self.transfer.outcome()?.status.bytes.min(CAPACITY);
+        sanitizer::mark_initialized(self.scratch.address().addr(), length);
         // SAFETY: only the bytes that have arrived are read.
         postcard::from_bytes(&unsafe { self.scratch.buffer() }.elements(0, length).to_vec()).ok()
     }

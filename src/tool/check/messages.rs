@@ -8,8 +8,9 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::buffering::{self, Wait};
 use super::exchange::{self, Awaited};
-use super::findings::{self, here};
+use super::findings::{self, Site};
 use super::signature::Signature;
 use crate::coll::plain;
 use crate::comm::Communicator;
@@ -41,6 +42,19 @@ pub struct Note {
     pub comm: String,
     /// The function and its place.
     pub call: String,
+    pub step: usize,
+    /// How many notes its receiver had heard before it.
+    #[serde(skip)]
+    pub arrival: u64,
+}
+
+/// Takes a note back, should its send be cancelled.
+pub struct Withdrawal(Peer, Note);
+
+impl Withdrawal {
+    pub fn send(self) {
+        with_ledger(|ledger| ledger.send(self.0, &self.1));
+    }
 }
 
 /// A context, the sender's rank in the job, and a tag.
@@ -52,7 +66,11 @@ struct Receive {
     /// A matched probe has none.
     datatype: Option<Datatype>,
     request: Request,
-    call: String,
+    call: Site,
+    awaited: buffering::Awaited,
+    /// When it was posted: its rank's step, and how many notes had been heard.
+    step: usize,
+    heard: u64,
 }
 
 #[derive(Default)]
@@ -61,7 +79,7 @@ struct Ledger {
     inbox: Option<(Channel, Awaited)>,
     sent: Vec<u64>,
     heard: u64,
-    last_sent: Option<(Peer, Note)>,
+    posted: u64,
     notes: FxHashMap<Stream, VecDeque<Note>>,
     /// In the order of posting.
     receives: Vec<Receive>,
@@ -101,39 +119,37 @@ pub fn release() {
     *LEDGER.lock() = None;
 }
 
-fn this_call() -> String {
-    format!("{} at {}", state::current_call(), here())
-}
-
-pub fn announce_send(comm: &Communicator, outgoing: &Outgoing, to: Rank) {
-    let (channel, data, call) = (comm.channel(), Signature::of(&outgoing.data), this_call());
+pub fn announce_send(comm: &Communicator, outgoing: &Outgoing, to: Rank) -> Option<(Wait, Withdrawal)> {
+    let (channel, data, site) = (comm.channel(), Signature::of(&outgoing.data), Site::here());
+    let (to, Peer(from), step) = (channel.addressed().peer(to), channel.endpoint().me(), buffering::step());
     with_ledger(|ledger| {
-        let to = channel.addressed().peer(to);
-        ledger.last_sent = None;
-        let Some(&number) = ledger.sent.get(to.0 as usize) else { return };
-        let (context, sender, tag) = (channel.id().0, channel.endpoint().me().0.into(), outgoing.tag as u64);
-        let threaded = ledger.note_thread();
-        let note = Note { number, threaded, context, sender, tag, data, comm: comm.to_string(), call };
+        let (number, threaded) = (*ledger.sent.get(to.0 as usize)?, ledger.note_thread());
+        let (context, tag, comm, call) = (channel.id().0, outgoing.tag as u64, comm.to_string(), site.to_string());
+        let note = Note { number, threaded, context, sender: from.into(), tag, data, comm, call, step, arrival: 0 };
         ledger.send(to, &note);
-        ledger.last_sent = Some((to, note));
-    });
+        Some(((buffering::Awaited::Send { from, to: to.0, number }, site), Withdrawal(to, note)))
+    })?
 }
 
-/// What takes back the latest [`announce_send`], should that send be cancelled.
-pub(super) fn withdrawal() -> impl Fn() + Send + Sync {
-    let last = with_ledger(|ledger| ledger.last_sent.take()).flatten();
-    move || _ = with_ledger(|ledger| last.as_ref().inspect(|(to, note)| ledger.send(*to, note)))
-}
-
+/// Just after a receive has been posted. Does nothing unless checking.
 #[cold]
-pub fn expect(comm: &Communicator, pattern: Option<Pattern>, datatype: Option<&Datatype>, request: Request) {
-    let Some(pattern) = pattern else { return };
+pub fn expect(
+    comm: &Communicator, pattern: Option<Pattern>, datatype: Option<&Datatype>, request: Request,
+) -> Option<Wait> {
+    let (pattern, Peer(rank)) = (pattern.filter(|_| state::checks())?, comm.endpoint().me());
+    // Which message comes first from any source depends on timing.
+    if pattern.source().is_none() {
+        buffering::close();
+    }
     let comm = (comm.channel().id().0, comm.channel().addressed().clone());
-    let receive = Receive { comm, pattern, datatype: datatype.cloned(), request, call: this_call() };
+    let (datatype, call, step) = (datatype.cloned(), Site::here(), buffering::step());
     with_ledger(|ledger| {
         ledger.note_thread();
-        ledger.receives.push(receive);
-    });
+        ledger.posted += 1;
+        let (awaited, heard) = (buffering::Awaited::Receive { rank, number: ledger.posted }, ledger.heard);
+        ledger.receives.push(Receive { comm, pattern, datatype, request, call, awaited, step, heard });
+        (awaited, call)
+    })
 }
 
 pub fn call_ended() {
@@ -195,7 +211,8 @@ impl Ledger {
         }
     }
 
-    fn file(&mut self, note: Note) {
+    fn file(&mut self, mut note: Note) {
+        note.arrival = self.heard;
         self.heard += 1;
         self.threaded |= note.threaded;
         let stream = self.notes.entry((note.context, note.sender, note.tag)).or_default();
@@ -234,6 +251,20 @@ impl Ledger {
         let Some(note) = self.notes.get_mut(&stream).and_then(VecDeque::pop_front) else { return false };
         if self.notes[&stream].is_empty() {
             self.notes.remove(&stream);
+        }
+        if let (buffering::Awaited::Receive { rank, .. }, false) = (receive.awaited, self.threaded) {
+            let send = buffering::Awaited::Send { from: sender, to: rank, number: note.number };
+            buffering::matched([
+                (send, (sender as usize, note.step)),
+                (receive.awaited, (rank as usize, receive.step)),
+            ]);
+            if note.arrival < receive.heard
+                && ["MPI_Rsend", "MPI_Irsend"].iter().any(|name| note.call.starts_with(name))
+            {
+                findings::note(format!("{} comes before {} is posted", note.call, receive.call), || {
+                    note.describe(rank)
+                });
+            }
         }
         // A truncated message is an error already.
         let comparable = receive.datatype.as_ref().filter(|_| !self.threaded && note.data.bytes == status.bytes as u64);

@@ -1,12 +1,14 @@
-//! What each collective's ranks have to agree on.
+//! What each collective's ranks have to agree on, and what it does to their buffers.
 
+use super::claims::{Purpose, RECEIVED, SENT, Use};
+use super::findings::{self, Site};
 use crate::coll::*;
 use crate::comm::Communicator;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Datatype, Kind, Predefined, Recipe};
 use crate::group::Rank;
-use crate::op::Reduction;
+use crate::op::{Builtin, Reduction};
 
-pub trait Described {
+pub trait Described: AsCall {
     /// Whether each pair of ranks has data of its own to agree on.
     const PAIRWISE: bool = false;
 
@@ -28,12 +30,75 @@ pub trait Described {
         [None, None]
     }
 
+    fn uses(&self, team: &Team) -> Vec<Use> {
+        uses(self.call(), team)
+    }
+
     /// The bytes that this rank sends, not counting what an algorithm passes on.
     fn contribution(&self, comm: &Communicator) -> usize {
         let others = 0..if Self::PAIRWISE { comm.team().addressed_size() } else { 0 };
         let sent = others.filter_map(|other| Some(self.pair(comm.rank(), other)[0].as_ref()?.bytes()));
         sent.sum::<usize>() + self.common().map_or(0, Buffer::bytes)
     }
+}
+
+fn uses(call: Call, team: &Team) -> Vec<Use> {
+    let all = |blocks: &Blocks| match blocks {
+        Blocks::Same(all) | Blocks::Even { all, .. } => vec![all.clone()],
+        Blocks::Listed(each) => each.clone(),
+    };
+    let of_edges = |blocks: &Blocks, edges: &[Option<Rank>]| {
+        edges.iter().zip(0..).filter(|(other, _)| other.is_some()).map(|(_, place)| blocks.get(place)).collect()
+    };
+    let (one, many) =
+        (|own: &Option<Buffer>| own.iter().cloned().collect(), |it: &Option<Blocks>| it.iter().flat_map(all).collect());
+    let (sent, received): (Vec<_>, Vec<_>) = match call {
+        Call::Barrier(_) => Default::default(),
+        Call::Broadcast(Broadcast { data, root: Root::Here }) => (vec![data.clone()], vec![]),
+        Call::Broadcast(Broadcast { data, .. }) => (vec![], vec![data.clone()]),
+        Call::Gather(call) => (one(&call.send), many(&call.receive)),
+        Call::Scatter(call) => (many(&call.send), one(&call.receive)),
+        Call::Allgather(call) => (one(&call.send), all(&call.receive)),
+        Call::Alltoall(call) => (many(&call.send), all(&call.receive)),
+        Call::NeighbourExchange(NeighbourExchange { neighbours, send, receive }) => {
+            (of_edges(send, &neighbours.destinations), of_edges(receive, &neighbours.sources))
+        }
+        Call::Scan(Scan { operands, exclusive: true, .. }) if team.rank() == 0 => {
+            (vec![operands.input.clone()], vec![])
+        }
+        Call::Reduce(Reduce { operands: Operands { input, output }, .. })
+        | Call::Allreduce(Allreduce { operands: Operands { input, output }, .. })
+        | Call::ReduceScatter(ReduceScatter { operands: Operands { input, output }, .. })
+        | Call::Scan(Scan { operands: Operands { input, output }, .. }) => match input.address() == output.address() {
+            true => (vec![], vec![input.clone()]),
+            false => (vec![input.clone()], vec![output.clone()]),
+        },
+    };
+    let read = sent.iter().map(|buffer| Purpose::Read.of(SENT, buffer));
+    read.chain(received.iter().map(|buffer| Purpose::Write.of(RECEIVED, buffer))).collect()
+}
+
+/// What Tercet computes although the standard does not define it, and other libraries refuse.
+pub fn note_misapplied(op: Builtin, datatype: &Datatype, is_one_sided: bool) {
+    fn is_derived(datatype: &Datatype) -> bool {
+        match datatype.recipe() {
+            None | Some(Recipe::Fortran(_)) => false,
+            Some(Recipe::Dup(of)) => is_derived(of),
+            Some(_) => datatype.section_items().is_none(),
+        }
+    }
+    let is_logical = matches!(op, Builtin::Land | Builtin::Lor | Builtin::Lxor);
+    let what = match datatype.basic() {
+        _ if is_derived(datatype) && !is_one_sided => "a derived datatype",
+        Some(basic) if is_logical && (matches!(basic.kind(), Kind::Real(_)) || basic == Predefined::Integer) => {
+            basic.name()
+        }
+        _ => return,
+    };
+    findings::note(
+        format!("{} applies {} to {what}, for which it is not defined", Site::here(), op.name()),
+        String::new,
+    );
 }
 
 impl Described for Barrier {}

@@ -58,6 +58,7 @@ pub enum Key {
     Timeout,
     Check,
     Profile,
+    Debug,
     Help,
     Version,
     Ignored,
@@ -133,8 +134,9 @@ const FLAGS: &[Flag] = &[
     flag(Key::Merge, "--merge-stderr-to-stdout", "", "send standard error to standard output"),
     flag(Key::Stdin, "--stdin -s", "RANKS", "who reads standard input: ranks such as 1,4-6 (default 0), all or none"),
     flag(Key::Timeout, "--timeout", "SECONDS", "end the job after this long; also MPIEXEC_TIMEOUT"),
-    flag(Key::Check, "--check", "", "report mismatches, lost messages and leaks"),
+    flag(Key::Check, "--check", "", "report mistakes that MPI need not notice"),
     flag(Key::Profile, "--profile", "", "report where the time went, with a page and a trace"),
+    flag(Key::Debug, "--debug", "RANK", "run this rank under gdb, which gets standard input"),
     flag(Key::Help, "-h --help", "", "print this"),
     flag(Key::Version, "-V --version -info", "", "print the version"),
     flag(

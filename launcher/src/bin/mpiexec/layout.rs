@@ -108,8 +108,9 @@ impl Layout {
         }
         options.default_hosts = Some(common);
         let size = layout.host_of_rank.len();
+        let flag = if options.debugged.is_some() { "--debug" } else { "--stdin" };
         match options.readers.iter().find(|ranks| *ranks.start() as usize >= size) {
-            Some(ranks) => Err(format!("--stdin names rank {}, but the last is {}", ranks.start(), size - 1)),
+            Some(ranks) => Err(format!("{flag} names rank {}, but the last is {}", ranks.start(), size - 1)),
             None => Ok(layout),
         }
     }

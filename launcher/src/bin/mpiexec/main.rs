@@ -2,8 +2,10 @@
 
 mod allocation;
 mod connections;
+mod debugger;
 mod dependencies;
 mod detect;
+mod diagnoses;
 mod environment;
 mod exec;
 mod failure;
@@ -15,6 +17,7 @@ mod layout;
 mod node;
 mod options;
 mod other_mpi;
+mod out_of_memory;
 mod output;
 mod parameters;
 mod placement;

@@ -25,6 +25,7 @@ use crate::flags::Key;
 use crate::interfaces::Interfaces;
 use crate::options::App;
 use crate::other_mpi::{self, Decoy};
+use crate::out_of_memory::Kills;
 use crate::placement::{self, Cores, Machine, Policy};
 use crate::process_tree::ProcessTree;
 
@@ -42,6 +43,7 @@ pub struct Slot {
     pub app: usize,
     pub cores: Option<Cores>,
     pub reads_input: bool,
+    pub is_debugged: bool,
 }
 
 /// One node's ranks of one job.
@@ -84,6 +86,7 @@ pub struct Node {
     quota: OnceCell<usize>,
     began: Instant,
     pub next_scan: Option<Instant>,
+    pub memory_kills: Kills,
 }
 
 impl Node {
@@ -103,6 +106,7 @@ impl Node {
             quota: OnceCell::new(),
             began,
             next_scan: Some(began + FIRST_SCAN),
+            memory_kills: Kills::default(),
         })
     }
 
@@ -166,6 +170,9 @@ impl Node {
             command.envs(self.decoy.as_ref().map(|decoy| ("PMI_FD", decoy.theirs.as_raw_fd().to_string())));
             let names_devices = launch.apps[slot.app].program.env.iter().any(|(name, _)| name == "UCX_NET_DEVICES");
             command.envs(devices.iter().filter(|_| !names_devices).map(|devices| ("UCX_NET_DEVICES", devices)));
+            if slot.is_debugged {
+                command = crate::debugger::under_gdb(&command);
+            }
             command.stdin(if slot.reads_input { streams.input()? } else { Stdio::null() });
             let stdout = streams.output(slot.proc, 0)?;
             command.stderr(match launch.merge_output {
@@ -178,9 +185,9 @@ impl Node {
             }
             let mask = (*cpus != machine.cpus || policy.is_restricted()).then(|| Mask::of(cpus));
             let pid = children::start(command, mask, self.file_limit, &[]).map_err(|cause| {
-                let error =
-                    Error::from_os(format_args!("run {}", launch.apps[slot.app].program.path.display()), &cause);
-                let is_missing = cause.kind() == io::ErrorKind::NotFound;
+                let program = if slot.is_debugged { "gdb".as_ref() } else { &*launch.apps[slot.app].program.path };
+                let error = Error::from_os(format_args!("run {}", program.display()), &cause);
+                let is_missing = cause.kind() == io::ErrorKind::NotFound && !slot.is_debugged;
                 let hint = if is_missing { "; its interpreter or loader is missing" } else { "" };
                 Failure { status: 126, message: format!("{}{hint}", error.message()) }
             })?;
@@ -237,6 +244,7 @@ impl Node {
     pub fn scan(&mut self, has_joined: impl Fn(usize) -> bool) -> Option<String> {
         self.next_scan.take_if(|time| Instant::now() >= *time)?;
         self.ensure_watchdog();
+        self.memory_kills.start();
         self.proc_of_child.values().find(|&&proc| !has_joined(proc))?;
         let warning = self.tree.members().into_iter().find_map(other_mpi::inspect);
         let gap = (self.began.elapsed() / 2).clamp(FIRST_SCAN, LONGEST_SCAN_GAP);

@@ -70,6 +70,8 @@ pub struct Options {
     /// The ranks that read standard input.
     pub readers: Vec<RangeInclusive<u32>>,
     pub timeout: Option<Duration>,
+    /// The rank that runs under gdb.
+    pub debugged: Option<u32>,
     pub universe_size: Option<u32>,
     /// Printed instead of running anything.
     pub answer: Option<String>,
@@ -320,6 +322,10 @@ impl Options {
             Key::Timeout => self.timeout = time_limit(&text)?,
             Key::Check => self.env.push((tercet::config::CHECK.name.into(), "on".into())),
             Key::Profile => self.env.push((tercet::config::PROFILE.name.into(), "on".into())),
+            Key::Debug => {
+                let rank = text.parse().map_err(|_| format!("\"{text}\" is not a rank"))?;
+                (self.debugged, self.readers) = (Some(rank), vec![rank..=rank]);
+            }
             Key::Help => self.answer = Some(flags::help() + &parameters::help()),
             Key::Version => self.answer = Some(format!("mpiexec (Tercet) {}", tercet_launcher::install::VERSION)),
             Key::Ignored => {}

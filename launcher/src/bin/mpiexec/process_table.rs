@@ -33,6 +33,7 @@ pub struct Proc {
     pub is_disconnected: bool,
     /// mpiexec has given up its world alone, so its end is no fault.
     pub is_cancelled: bool,
+    pub ran_out_of_memory: bool,
 }
 
 impl Proc {
@@ -187,6 +188,7 @@ impl ProcessTable {
             (Cause::Aborted(status), _) => {
                 return Some((status, format!("{} aborted the job with status {status}", proc.name())));
             }
+            _ if proc.ran_out_of_memory => "was killed by the kernel for lack of memory".into(),
             (_, Some(signal)) => format!("was killed by {}", signals::describe(signal)),
             (Cause::Unfinalized, _) => format!("{ending} without calling MPI_Finalize"),
             (Cause::Absent, _) => format!("{ending} without calling MPI_Init, which other ranks called"),

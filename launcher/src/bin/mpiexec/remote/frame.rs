@@ -58,6 +58,7 @@ pub enum Frame {
     Ended {
         proc: usize,
         raw_status: i32,
+        ran_out_of_memory: bool,
     },
     Output {
         proc: usize,

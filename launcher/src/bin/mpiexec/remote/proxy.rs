@@ -180,7 +180,7 @@ impl Proxy {
                 Heard::Nothing => return,
                 Heard::HungUp | Heard::Message(Message::Leave) => self.hang_up(id),
                 Heard::Message(message) => {
-                    if let Message::Join { proc } = message {
+                    if let Message::Join { proc, .. } = message {
                         self.hear_last_words(proc as usize);
                         self.claims.insert(id, proc as usize);
                     }
@@ -209,7 +209,8 @@ impl Proxy {
     fn report_ended(&mut self) {
         while let Some((proc, status)) = self.node.reap() {
             self.hear_last_words(proc);
-            self.relay.outbox.send(&Frame::Ended { proc, raw_status: status.into_raw() });
+            let ran_out_of_memory = self.node.memory_kills.explain(status);
+            self.relay.outbox.send(&Frame::Ended { proc, raw_status: status.into_raw(), ran_out_of_memory });
         }
     }
 

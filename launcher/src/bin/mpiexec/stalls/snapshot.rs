@@ -67,6 +67,11 @@ impl<'a> Snapshot<'a> {
         Self { table, worlds_of_jobs: jobs.collect(), stalls }
     }
 
+    /// Only for [`Snapshot::name`].
+    pub fn of_names(table: &'a ProcessTable) -> Self {
+        Self { table, stalls: Vec::new(), worlds_of_jobs: BTreeMap::new() }
+    }
+
     /// The rank of an item's peer, if it names one of ours.
     pub(super) fn peer_of(&self, item: &Item) -> Option<usize> {
         let (job, rank) = item.peer?;
@@ -74,7 +79,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Such as `ranks 0-3,7`, for rising ranks of one world.
-    pub(super) fn name(&self, procs: &[usize]) -> String {
+    pub fn name(&self, procs: &[usize]) -> String {
         let rank = |proc: usize| self.table.procs[proc].rank;
         let range = |run: &[usize]| match *run {
             [first, .., last] => format!("{}-{}", rank(first), rank(last)),

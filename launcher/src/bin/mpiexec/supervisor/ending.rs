@@ -126,6 +126,7 @@ impl Supervisor {
         self.output.close();
         let verdict = self.verdict();
         verdict.iter().for_each(|(_, message)| self.output.say(message));
+        self.diagnoses.last_words(&self.table).iter().for_each(|line| self.output.say(line));
 
         // A stalled reader is waited for, but not once somebody wants mpiexec to end.
         let mut give_up = None;

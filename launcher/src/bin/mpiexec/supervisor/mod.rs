@@ -1,5 +1,6 @@
 //! The event loop that runs from the first rank's start to the last one's end.
 
+mod diagnosing;
 mod ending;
 mod ports;
 mod proxies;
@@ -45,6 +46,8 @@ impl Supervisor {
             isolated_status: None,
             table: ProcessTable::default(),
             stalls: Stalls::default(),
+            diagnoses: Default::default(),
+            mpir: Default::default(),
             worlds: Vec::new(),
             connections,
             output: Output::new()?,
@@ -153,6 +156,7 @@ impl Supervisor {
         if signal.number == libc::SIGCHLD {
             while let Some((proc, status)) = self.node.reap() {
                 self.hear_last_words(proc);
+                self.table.procs[proc].ran_out_of_memory = self.node.memory_kills.explain(status);
                 self.table.child_ended(proc, status);
             }
         } else if FATAL_SIGNALS.contains(&signal.number) {

@@ -135,7 +135,10 @@ impl Supervisor {
                 self.listen(id);
             }
             Frame::HungUp { connection } => self.hang_up(crate::connections::relayed_id(host, connection)),
-            Frame::Ended { proc, raw_status } => self.table.child_ended(proc, ExitStatus::from_raw(raw_status)),
+            Frame::Ended { proc, raw_status, ran_out_of_memory } => {
+                self.table.procs[proc].ran_out_of_memory = ran_out_of_memory;
+                self.table.child_ended(proc, ExitStatus::from_raw(raw_status));
+            }
             Frame::Output { proc, stream, bytes } => {
                 self.remotes[host].unconfirmed_output += bytes.len();
                 if !self.output.feed(proc, stream, Some(&bytes)) {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use tercet::boot::stall::Stall;
 use tercet::config;
-use tercet::platform::caller::source_line;
+use tercet::platform::symbols::source_line;
 
 use super::state::Supervisor;
 use crate::failure::Failure;
@@ -45,7 +45,7 @@ impl Supervisor {
         message.extend(snapshot.causes().iter().map(|cause| format!("\n  likely cause: {cause}")));
         if listener.is_some() {
             return self.output.say(&message);
-        } else if config::END_DEADLOCKS.is_on() {
+        } else if config::END_DEADLOCKS.is_on() && self.options.debugged.is_none() && !crate::debugger::is_attached() {
             return self.fail(Failure { status: DEADLOCK_STATUS, message });
         }
         // A rank's own word is good only in its PID namespace.

@@ -24,9 +24,13 @@ impl Supervisor {
         while let Some(connection) = self.connections.open.get_mut(&id) {
             match (connection.hear(), connection.proc) {
                 (Heard::Nothing, _) => return,
-                (Heard::Message(Message::Join { proc }), None) if (proc as usize) < self.table.procs.len() => {
+                (Heard::Message(Message::Join { proc, pid, executable }), None)
+                    if (proc as usize) < self.table.procs.len() =>
+                {
                     self.join(id, proc as usize).unwrap_or_else(|error| self.fail(error.into()));
+                    self.show_to_debugger(proc as usize, pid, executable);
                 }
+                (Heard::Message(Message::Diagnosis(diagnosis)), proc) => self.diagnose(id, proc, diagnosis),
                 (Heard::Message(Message::Segment), Some(proc)) => {
                     let proc = &self.table.procs[proc];
                     let run = &self.worlds[proc.world].runs[&(proc.joins - 1)];
@@ -137,6 +141,7 @@ impl Supervisor {
             ranks_per_core: self.node.ranks_per_core(index),
             parent_port: world.parent_port.clone().filter(|_| proc.joins == 0),
             nodes: world.nodes.clone(),
+            awaits_debugger: self.mpir.holds_ranks() && proc.world == 0,
         };
         self.connections.open[&id].answer(Message::Welcome(place), Some(run.segment.as_fd()));
         self.connections.open.entry(id).and_modify(|it| it.proc = Some(index));

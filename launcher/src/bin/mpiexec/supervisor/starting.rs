@@ -50,6 +50,7 @@ impl Supervisor {
         let mut launch = self.add_world(apps, layout, World::default());
         launch.report_bindings = self.options.report_bindings;
         for slot in &mut launch.slots {
+            slot.is_debugged = self.options.debugged == Some(slot.rank);
             slot.reads_input = self.options.readers.iter().any(|ranks| ranks.contains(&slot.rank));
         }
         self.start_world(launch, layout, None);
@@ -63,7 +64,7 @@ impl Supervisor {
             let name = Path::new(&app.program.path).file_name().unwrap_or_default().to_string_lossy();
             for _ in 0..app.program.count {
                 let (rank, cores) = (slots.len() as u32, layout.cores_of_rank.get(slots.len()).cloned().flatten());
-                slots.push(Slot { proc: self.table.procs.len(), rank, app: number, cores, reads_input: false });
+                slots.push(Slot { proc: self.table.procs.len(), rank, app: number, cores, ..Slot::default() });
                 self.table.procs.push(Proc::new(self.worlds.len(), rank, number as u32, name.clone().into_owned()));
             }
         }

@@ -9,6 +9,8 @@ use tercet::platform::memory_file::MemoryFile;
 use tercet::platform::signals::{Signal, Signals};
 
 use crate::connections::{ConnectionId, Connections};
+use crate::debugger::Mpir;
+use crate::diagnoses::Diagnoses;
 use crate::failure::Failure;
 use crate::input::InputPipes;
 use crate::node::Node;
@@ -44,6 +46,8 @@ pub struct Supervisor {
     pub last_echo: Option<Instant>,
     pub table: ProcessTable,
     pub stalls: Stalls,
+    pub diagnoses: Diagnoses,
+    pub mpir: Mpir,
     pub worlds: Vec<World>,
     pub connections: Connections,
     pub output: Output,

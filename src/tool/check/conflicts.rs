@@ -1,0 +1,64 @@
+//! Accesses to one place of a window that nothing orders, of which one writes and not both are atomic.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::findings;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Effect {
+    Get,
+    Put,
+    Fetch,
+    Update,
+}
+
+impl Effect {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Put | Self::Update)
+    }
+
+    pub fn conflicts_with(self, other: Self) -> bool {
+        (self.writes() || other.writes()) && [self, other].iter().any(|it| matches!(it, Self::Get | Self::Put))
+    }
+}
+
+/// An access, as its origin tells its target. Only those of one `period` can meet: under locks it counts the barriers
+/// before the access, and otherwise it is the greatest.
+#[derive(Serialize, Deserialize)]
+pub struct Access {
+    pub origin: u32,
+    pub effect: Effect,
+    pub period: u64,
+    pub runs: Vec<Range<usize>>,
+    pub call: String,
+}
+
+pub fn note(mut calls: [(&str, u32); 2], bytes: Range<usize>, target: u32, window: &str) {
+    calls.sort_unstable();
+    let [(first, one), (second, other)] = calls;
+    let origins = if one == other { format!("rank {one} reaches") } else { format!("ranks {one} and {other} reach") };
+    let example = || format!("{origins} bytes {} to {} of rank {target} in {window}", bytes.start, bytes.end - 1);
+    findings::note(format!("{first} conflicts with {second} in one epoch"), example);
+}
+
+/// At the target. Each origin has compared its own accesses.
+pub fn find(accesses: &[Access], target: u32, window: &str) {
+    let mut runs: Vec<_> = accesses.iter().flat_map(|it| it.runs.iter().map(move |run| (it, run))).collect();
+    runs.sort_by_key(|(access, run)| (access.period, run.start));
+    for period in runs.chunk_by(|a, b| a.0.period == b.0.period) {
+        // For each effect, the run that reaches furthest.
+        let mut furthest = [None::<(&Access, &Range<usize>)>; 4];
+        for &(access, run) in period {
+            for (other, earlier) in furthest.into_iter().flatten().filter(|(_, earlier)| earlier.end > run.start) {
+                if other.origin != access.origin && other.effect.conflicts_with(access.effect) {
+                    let calls = [access, other].map(|it| (it.call.as_str(), it.origin));
+                    note(calls, run.start..run.end.min(earlier.end), target, window);
+                }
+            }
+            let kept = &mut furthest[access.effect as usize];
+            *kept = kept.filter(|(_, earlier)| earlier.end > run.end).or(Some((access, run)));
+        }
+    }
+}
