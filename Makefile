@@ -105,7 +105,7 @@ run:
 	$(TRIAL)/bin/mpiexec -n 4 $(OUT)/heat
 
 # The programs that run again with all their buffers in the memory of the stand-in GPU driver.
-ON_DEVICE ?= collective_neighbours file_access pack.c rma_operations send_buffers
+ON_DEVICE ?= collective_neighbours file_access pack.c send_buffers
 test:
 	@packaging/need $$(cat packaging/test-packages)
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=

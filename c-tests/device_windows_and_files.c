@@ -40,11 +40,16 @@ static void window(int kind, int is_dynamic) {
     if (is_dynamic) MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win), MPI_Win_attach(win, exposed, 4 * (N + 1));
     else MPI_Win_create(exposed, 4 * (N + 1), 1, MPI_INFO_NULL, WORLD, &win);
     MPI_Allgather(&own, 1, MPI_AINT, places, 1, MPI_AINT, WORLD);
+    long opens = counts[OPENS];
     for (int origin = HOST; origin <= DEVICE; origin++) {
         operate(win, exposed, places[peer], peer, origin, 2);
         operate(win, exposed, places[peer], peer, origin, N);
         operate(win, exposed, own, rank, origin, 100);
     }
+    MPI_Comm node;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    CHECK_EQ(counts[OPENS] - opens, kind == DEVICE && !is_dynamic && size_of(node) == 2);
+    MPI_Comm_free(&node);
 
     /* The target makes no MPI call until the put has come. */
     int seen = 0, flag = 99;

@@ -1,5 +1,6 @@
 /* ranks: 1 3. Starting and ending, versions, names, clocks and the ABI queries. */
 #include "check.h"
+#include <dlfcn.h>
 #include <pthread.h>
 
 static void check_stage(int initialized, int finalized) {
@@ -57,7 +58,7 @@ static void check_abi_facts(void) {
     CHECK_ERROR(MPI_Abi_get_fortran_booleans(3, yes, no, &is_set), MPI_ERR_ARG);
     CHECK_ERROR(MPI_Abi_set_fortran_booleans(2, yes, no), MPI_ERR_ABI);
     MPIX_GPU_query_support(0, &is_set);
-    CHECK(!is_set && !MPIX_Query_cuda_support() && !MPIX_Query_hip_support());
+    CHECK(is_set == !!dlopen("libcuda.so.1", RTLD_LAZY) && is_set == MPIX_Query_cuda_support() && !MPIX_Query_hip_support());
     CHECK(!MPIX_Query_rocm_support() && !MPIX_Query_ze_support());
 }
 

@@ -131,13 +131,13 @@ impl Buffer {
         Export::new(&self.allocation()?, start, self.bytes())
     }
 
-    /// Fills the first `bytes` from the device memory of process `owner`, if this buffer is on a device that can map it.
+    /// Copies the first `bytes` to or from the device memory of process `owner`, if this buffer's device can map it.
     ///
     /// # Safety
-    /// As for [`Export::read`].
-    pub unsafe fn import(&self, owner: u32, export: &Export, bytes: usize) -> bool {
+    /// As for [`Export::copy`].
+    pub unsafe fn copy_with_peer(&self, owner: u32, export: &Export, writes: bool, bytes: usize) -> bool {
         // SAFETY: the caller's promise.
-        self.with_rows(|rows| unsafe { export.read(owner, rows, bytes) }) == Some(true)
+        self.with_rows(|rows| unsafe { export.copy(owner, writes, rows, bytes) }) == Some(true)
     }
 }
 

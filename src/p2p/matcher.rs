@@ -95,7 +95,7 @@ impl Matcher {
     fn copy_across(&self, path: DataPath, sender: Peer, rts: &Rts, buffer: &Buffer, bytes: usize) -> bool {
         if let (DataPath::Ipc, Some(export)) = (path, &rts.export) {
             // SAFETY: both sides hold `bytes`, and the sender keeps its data until it is answered.
-            return unsafe { buffer.import(self.transports().pid_of(sender), export, bytes) };
+            return unsafe { buffer.copy_with_peer(self.transports().pid_of(sender), export, false, bytes) };
         }
         let (DataPath::Mapped | DataPath::CrossMemory, Some(to)) = (path, buffer.contiguous()) else { return false };
         let (transports, pid) = (self.transports(), self.transports().pid_of(sender));

@@ -11,6 +11,7 @@ use super::spin::{SpinGuard, SpinLock};
 use super::ticket_lock::{LockKind, Ticket, TicketLock};
 use crate::error::Result;
 use crate::group::Rank;
+use crate::memory::device::Export;
 use crate::memory::{Block, Heap, MemoryKind, Place, View};
 use crate::sync::Shared;
 
@@ -31,6 +32,7 @@ pub struct Exposure {
     pub kind: MemoryKind,
     /// The member's command queue, if others may have to reach host memory.
     pub queue: Option<Place>,
+    pub export: Option<Export>,
 }
 
 /// What another member, whose rank it names, does to a control block.

@@ -10,6 +10,7 @@ use super::{Host, Window};
 use crate::comm::Communicator;
 use crate::ensure;
 use crate::error::Result;
+use crate::memory::device::{self, Export};
 use crate::object::Info;
 use crate::sync::{Lock, Shared};
 
@@ -32,7 +33,9 @@ impl Window {
             service.filter(|_| storage.kind.is_device()).map(|service| service.start_helper()).transpose()?;
             let (extent, queue) =
                 (Extent { base: storage.base, bytes, disp_unit }, service.map(|service| service.place()));
-            let exposure = Exposure { extent, kind: storage.kind, queue };
+            let allocation = storage.kind.is_device().then(|| device::find(storage.base)).flatten();
+            let export = allocation.and_then(|allocation| Export::new(&allocation, storage.base, bytes));
+            let exposure = Exposure { extent, kind: storage.kind, queue, export };
             Ok((Control::allocate(&endpoint.transports().heap, parent.size(), exposure)?, storage, service))
         });
         let (((control, _), storage, service), members) =

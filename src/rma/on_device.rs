@@ -1,4 +1,4 @@
-//! Windows in a GPU's memory. Only their owner can reach them, so origins hand their operations to its helper thread.
+//! Windows in a GPU's memory. The kernel cannot copy from them, so origins hand their operations to a helper thread.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

@@ -19,6 +19,7 @@ use crate::{ensure, error};
 const LARGEST_INTEGER: usize = 16;
 
 /// The target's side of an operation. The rank is one of the window's.
+#[derive(Clone)]
 pub struct TargetBuffer {
     pub rank: Rank,
     pub displacement: isize,
@@ -109,10 +110,27 @@ impl Window {
         error!(RmaRange, "{call}, which reaches outside the {bytes} bytes that rank {rank} has in {self}")
     }
 
+    /// Puts or gets from device to device, if the target is a run that the origin's device can map.
+    fn copy_between_devices(&self, at: TargetBuffer, Operation { operand, result, .. }: Operation) -> Result<bool> {
+        let Some((Target { backend: Backend::Cma(origin), .. }, memory, _)) = self.locate(at)? else {
+            return Ok(false);
+        };
+        let (Some(export), Some(start)) = (origin.mapped.control.exposure().export, memory.start_of_run()) else {
+            return Ok(false);
+        };
+        let (owner, bytes) = (self.endpoint().transports().pid_of(origin.mapped.peer), memory.bytes());
+        // SAFETY: the target lies in the window, and the origin is as long.
+        Ok(operand.bytes() == bytes
+            && unsafe { operand.copy_with_peer(owner, &export.at(start), result.is_none(), bytes) })
+    }
+
     /// The back ends take origins on the host alone.
     #[cold]
     #[inline(never)]
     fn perform_from_device(&self, at: TargetBuffer, operation: Operation) -> Result<()> {
+        if !operation.atomic && self.copy_between_devices(at.clone(), operation)? {
+            return Ok(());
+        }
         let (rank, nothing) = (at.rank, Buffer::empty());
         let operand = if operation.action == Action::Keep { &nothing } else { operation.operand };
         operand.with_host_copy(false, |operand| {

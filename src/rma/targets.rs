@@ -89,7 +89,7 @@ impl Targets {
             // SAFETY: the member announced this place, and keeps the block until all have left the window.
             false => unsafe { Control::of_peer(endpoint.transports().view(peer, *place)?, members) },
         };
-        let (Exposure { extent, kind, queue }, own) = (*control.exposure(), self.control.exposure());
+        let (Exposure { extent, kind, queue, .. }, own) = (*control.exposure(), self.control.exposure());
         let mapped = |base| Mapped { base, control, peer, host };
         let mut made = match (kind.place(), own.kind.place(), queue) {
             _ if peer == endpoint.me() => target(extent, Backend::Mapped(mapped(extent.base)), None),

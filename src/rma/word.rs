@@ -26,7 +26,7 @@ impl AtomicWord {
     pub fn new(host: &Shared<Host>, team: &Team, name: u64, value: u64) -> Result<(Self, Place)> {
         let (endpoint, block) = (host.endpoint(), host.endpoint().transports().heap.allocate(BYTES, BYTES)?);
         let (base, kind) = (block.address(), MemoryKind::SharedHeap(block.place()));
-        let exposure = Exposure { extent: Extent { base, bytes: BYTES, disp_unit: 1 }, kind, queue: None };
+        let exposure = Exposure { extent: Extent { base, bytes: BYTES, disp_unit: 1 }, kind, ..Exposure::default() };
         let (control, place) = Control::allocate(&endpoint.transports().heap, 0, exposure)?;
         let dispatcher =
             (!endpoint.peers().holds(team.channel().addressed())).then(|| host.dispatcher()).transpose()?;

@@ -15,3 +15,6 @@ mod reduce_scatter;
 mod reduction;
 mod scan;
 mod scatter;
+
+pub use modes::blocking;
+pub use reduction::{Vectors, allreduce};

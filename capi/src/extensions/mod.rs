@@ -2,6 +2,7 @@
 
 mod closures;
 pub mod device;
+mod enqueue;
 pub mod fault_tolerance;
 mod iov;
 mod older_names;

@@ -16,6 +16,8 @@ pub const MPIX_STREAM_NULL: MPIX_Stream = 0x3c00_0000;
 pub struct Stream {
     /// What only MPIX_Stream_progress on this stream runs.
     pub tasks: Tasks,
+    /// The GPU's stream that it stands for.
+    pub on_device: Option<usize>,
 }
 
 /// A stream's handle counts on from the null one.
@@ -40,19 +42,28 @@ pub(super) fn release() {
     *STREAMS.lock() = Vec::new();
 }
 
+fn device_stream(info: &Info) -> Result<Option<usize>> {
+    let Some(kind) = info.get("type") else { return Ok(None) };
+    if kind != "cudaStream_t" {
+        super::lacking(&format!("streams of type {kind}"))?;
+    }
+    let value = info.get("value").unwrap_or_default();
+    let bytes = usize::from_str_radix(value, 16).ok().filter(|_| value.len() == 2 * size_of::<usize>());
+    let bytes = bytes.ok_or_else(|| error!(InfoValue, "value is \"{value}\", not a stream from MPIX_Info_set_hex"))?;
+    Ok(Some(usize::from_be(bytes)))
+}
+
 #[unsafe(no_mangle)]
 extern "C-unwind" fn PMPIX_Stream_create(info: MPI_Info, stream: Out<MPIX_Stream>) -> c_int {
     on_engine("MPIX_Stream_create", |_| {
         stream.check("stream")?;
-        if let Some(kind) = read_info(info)?.get("type") {
-            super::lacking(&format!("streams of type {kind}"))?;
-        }
+        let on_device = device_stream(&read_info(info)?)?;
         let mut streams = STREAMS.lock();
         let place = streams.iter().position(Option::is_none).unwrap_or_else(|| {
             streams.push(None);
             streams.len() - 1
         });
-        streams[place] = Some(Shared::new(Stream { tasks: Tasks::default() }));
+        streams[place] = Some(Shared::new(Stream { tasks: Tasks::default(), on_device }));
         stream.set("stream", MPIX_STREAM_NULL + 1 + place as c_int)
     })
 }
@@ -109,7 +120,7 @@ extern "C-unwind" fn PMPIX_Comm_get_stream(comm: MPI_Comm, idx: c_int, stream: O
 }
 
 /// Without `request`, it waits.
-fn send(
+pub(super) fn send(
     call: &str, what: SendArguments, handle: MPI_Comm, [from, to]: [c_int; 2], request: Option<Out<MPI_Request>>,
 ) -> c_int {
     on(call, handle, |mpi, comm| {
@@ -125,7 +136,7 @@ fn send(
     })
 }
 
-fn receive(
+pub(super) fn receive(
     call: &str, what: ReceiveArguments, handle: MPI_Comm, [from, to]: [c_int; 2], request: Option<Out<MPI_Request>>,
     status: Out<MPI_Status>,
 ) -> c_int {

@@ -5,6 +5,7 @@ pub mod completion;
 pub mod generalized;
 pub mod status;
 
+pub use batch::{Batch, Manner};
 use tercet::engine::{Origin, TrackedRequest};
 use tercet::object::Kind;
 use tercet::p2p::Transfer;

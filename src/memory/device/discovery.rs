@@ -7,6 +7,8 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 
 use super::cuda::Cuda;
 use super::driver::{Allocation, Driver};
+use crate::error;
+use crate::error::Result;
 use crate::platform::load_watch::LoadWatch;
 use crate::platform::loader::loaded_libraries;
 use crate::sync::ProcessLock;
@@ -58,6 +60,16 @@ pub fn driver_name() -> Option<&'static str> {
 /// For a program that asks about CUDA before it has used it. Returns whether the machine has the driver.
 pub fn load_cuda() -> bool {
     driver().or_else(|| adopt(&CUDA, "libcuda.so.1".as_ref(), 0)).is_some()
+}
+
+/// Waits for one of the program's streams.
+///
+/// # Safety
+/// It is live.
+pub unsafe fn wait_for_stream(stream: usize) -> Result<()> {
+    let driver = driver().ok_or_else(|| error!(Other, "the program has loaded no GPU's driver"))?;
+    // SAFETY: the caller's promise. A stream knows its context, and a default stream means the program's current one.
+    unsafe { driver.synchronize(stream) }
 }
 
 /// The device or managed memory that holds an address.

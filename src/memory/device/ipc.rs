@@ -30,11 +30,17 @@ impl Export {
         (address + bytes <= end).then_some(Self { handle, id: allocation.id, start, end, address })
     }
 
-    /// Copies the first `bytes` from process `owner` into `data`. Returns false if the driver cannot map them.
+    /// The same for an address further on in the run.
+    pub fn at(self, address: usize) -> Self {
+        Self { address, ..self }
+    }
+
+    /// Copies the first `bytes` of `data` to process `owner` if it `writes`, and else from there. Returns false if the
+    /// driver cannot map them.
     ///
     /// # Safety
     /// Both have that many, and the owner keeps its memory meanwhile.
-    pub unsafe fn read(&self, owner: u32, data: &Scattered, bytes: usize) -> bool {
+    pub unsafe fn copy(&self, owner: u32, writes: bool, data: &Scattered, bytes: usize) -> bool {
         or_exit(within(&data.allocation, |context| {
             let base = match self.map(context, owner) {
                 Ok(base) => base,
@@ -44,7 +50,7 @@ impl Export {
                 }
             };
             // SAFETY: the caller's promise, and kernels reach what their context has opened.
-            unsafe { data.enqueue(context, false, 0..bytes, base + (self.address - self.start)) }?;
+            unsafe { data.enqueue(context, writes, 0..bytes, base + (self.address - self.start)) }?;
             context.wait()?;
             trim(context, config::DEVICE_IPC_CACHE.get() as usize).map(|()| true)
         }))

@@ -10,7 +10,7 @@ mod moves;
 mod slot;
 
 pub use context::release;
-pub use discovery::{driver_name, find, load_cuda};
+pub use discovery::{driver_name, find, load_cuda, wait_for_stream};
 pub use driver::Allocation;
 pub use ipc::Export;
 pub use kernels::{Arithmetic, Element};
