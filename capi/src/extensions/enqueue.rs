@@ -35,7 +35,7 @@ fn send(call: &str, what: SendArguments, comm: MPI_Comm, request: Option<Out<MPI
     on(call, comm, |mpi, comm| {
         let outgoing = what.check(mpi, comm)?;
         wait_for_stream(comm)?;
-        tool::sending(comm, &outgoing);
+        tool::sending(comm, &outgoing).buffered_if(true).finish();
         let transfer = outgoing.start_copy(comm.channel())?;
         transfer.entrust(comm.session().map(|session| session.0));
         transfer.outcome().and_then(|outcome| outcome.error).map_or(Ok(()), Err)
