@@ -92,7 +92,7 @@ pub enum Message {
     },
     /// How the network reaches this rank.
     Publish(Vec<u8>),
-    /// The answer is `Address`, once that rank has published it, or has left without.
+    /// The answer is `Address`, once that rank has published one; none if it has left.
     LookUp {
         rank: u32,
     },

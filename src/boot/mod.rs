@@ -140,7 +140,7 @@ impl Job {
         &self.place.nodes
     }
 
-    /// Tells the job how the network reaches this rank. Every rank of a job that spans nodes calls it once.
+    /// Tells the job how the network reaches this rank. Every rank of a job that spans nodes calls it at its first start.
     pub fn publish(&self, address: &[u8]) -> Result<()> {
         self.has_published.store(true, Relaxed);
         match &self.foreign {
@@ -148,6 +148,11 @@ impl Job {
             Some(launcher) => launcher.put_value(self.rank(), "address", &address).and_then(|()| launcher.fence()),
             None => self.own_mpiexec().map(|mpiexec| mpiexec.tell(&Message::Publish(address.into()))),
         }
+    }
+
+    /// PMI and PMIx show a value only after a fence of all ranks, which a rank's later sessions cannot count on.
+    pub fn can_publish_again(&self) -> bool {
+        self.foreign.is_none()
     }
 
     /// What another rank has published; waits until it has. Any thread may call it, but only one at a time.

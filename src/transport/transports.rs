@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use once_cell::sync::OnceCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::network::Dormant;
 use super::shm::{Bookmark, Segment};
 use super::{ConnectionId, ControlBlock, Network, NetworkSender, RingSender};
 use crate::boot::Job;
@@ -42,7 +43,9 @@ pub enum Sender {
 #[derive(Default)]
 pub struct Suspended {
     bookmarks: FxHashMap<Address, Bookmark>,
+    /// Only if it could not be released.
     pub network: Option<Arc<Network>>,
+    dormant: Option<Dormant>,
 }
 
 pub struct Transports {
@@ -55,6 +58,7 @@ pub struct Transports {
     segment_server: Option<FileServer>,
     /// Started when the job spans nodes, or when it first meets a job on another node.
     network: OnceCell<Arc<Network>>,
+    dormant: Lock<Option<Dormant>>,
     job: Arc<Job>,
 }
 
@@ -74,9 +78,9 @@ impl Transports {
         let heap = Heap::new(file.clone(), own.ring_bytes(), job.nodes().neighbours(own.rank, own.job_size).count());
         let segment = Segment::open(own, file, oversubscribed)?;
         if peers.spans_nodes() && suspended.network.is_none() {
-            suspended.network = Some(Network::start(own, job)?);
+            suspended.network = Some(Network::start(own, job, &mut suspended.dormant)?);
         }
-        let Suspended { bookmarks, network } = std::mem::take(suspended);
+        let Suspended { bookmarks, network, dormant } = std::mem::take(suspended);
         network.iter().for_each(|network| network.attend(node_of(&segment, job)));
         let (network, neighbours) = (network.map_or_else(OnceCell::new, OnceCell::from), PeerTable::new(own.job_size));
         Ok(Self {
@@ -87,6 +91,7 @@ impl Transports {
             bookmarks: Lock::new(bookmarks),
             segment_server,
             network,
+            dormant: Lock::new(dormant),
             job: job.clone(),
         })
     }
@@ -99,7 +104,10 @@ impl Transports {
                 bookmarks.insert(self.peers.address_of(peer), ring.bookmark());
             }
         }
-        Suspended { bookmarks, network: self.running_network().inspect(|network| network.attend(Vec::new())).cloned() }
+        let released = self.running_network().and_then(|network| network.release(&self.job));
+        let network =
+            self.running_network().filter(|_| released.is_none()).inspect(|it| it.attend(Vec::new())).cloned();
+        Suspended { bookmarks, network, dormant: released.or_else(|| self.dormant.lock().take()) }
     }
 
     /// This process's own.
@@ -218,7 +226,8 @@ impl Transports {
     /// Starts it if need be.
     pub fn network(&self) -> Result<&Arc<Network>> {
         let attend = |network: &Arc<Network>| network.attend(node_of(&self.segment, &self.job));
-        self.network.get_or_try_init(|| Network::start(self.peers.own(), &self.job).inspect(attend))
+        self.network
+            .get_or_try_init(|| Network::start(self.peers.own(), &self.job, &mut self.dormant.lock()).inspect(attend))
     }
 
     /// Opens nothing yet, but may wait for the peer to have started MPI.

@@ -8,6 +8,8 @@ use super::frame::{self, HEADER_BYTES, Header, Question, Record, Sort};
 use crate::transport::interface::{Arrivals, PieceHeader};
 use crate::transport::{ConnectionId, ControlBlock};
 
+const UNREADABLE: &str = "it sent something that this version of Tercet cannot read";
+
 impl Arrivals for Connections {
     fn frame(&mut self, frame: &[u8]) {
         let Some(header) = frame::read::<Header>(frame).filter(|header| header.to == self.network_address.key) else {
@@ -16,17 +18,22 @@ impl Arrivals for Connections {
         let id = self.with_key(header.from);
         let state = self.at(id);
         state.silent_seconds = 0;
-        if state.has_ended() {
+        let hello = Record::first(&frame[HEADER_BYTES..]).filter(|record| record.sort == Sort::Hello);
+        if let Some(hello) = hello {
+            if self.on_hello(id, hello.body).is_none() {
+                return self.give_up(id, UNREADABLE);
+            }
+        } else if state.phase == Phase::Broken {
             return;
-        }
-        if header.sequence != state.frames_read {
+        } else if state.is_greeted && header.sequence == state.frames_read {
+            self.read(id, frame);
+        } else {
             state.early_frames.insert(header.sequence, frame.into());
-            return;
         }
-        self.read(id, frame);
-        loop {
-            let state = self.at(id);
-            let Some(next) = state.early_frames.remove(&state.frames_read) else { return };
+        while let state = self.at(id)
+            && state.is_greeted
+            && let Some(next) = state.early_frames.remove(&state.frames_read)
+        {
             self.read(id, &next);
         }
     }
@@ -45,6 +52,14 @@ impl Arrivals for Connections {
     }
 
     fn broken(&mut self, id: ConnectionId, cause: &str) {
+        if !self.excuse_break(id, cause) {
+            self.give_up(id, cause);
+        }
+    }
+}
+
+impl Connections {
+    pub fn give_up(&mut self, id: ConnectionId, cause: &str) {
         if !self.at(id).has_ended() {
             // One that was only asked how idle it is may have exited long ago.
             if !self.at(id).is_resting && self.at(id).packets + self.at(id).packets_read > 0 {
@@ -53,19 +68,17 @@ impl Arrivals for Connections {
             self.end(id, Phase::Broken);
         }
     }
-}
 
-impl Connections {
     /// Acts on the connection's next frame.
     fn read(&mut self, id: ConnectionId, frame: &[u8]) {
         let state = &mut self.all[id.0 as usize];
-        (state.frames_read, state.has_read) = (state.frames_read.wrapping_add(1), true);
+        state.frames_read = state.frames_read.wrapping_add(1);
         let credit = frame::read::<Header>(frame).map_or(state.bytes_credited, |header| header.credit);
         self.is_stirred |= std::mem::replace(&mut state.bytes_credited, credit) != credit;
         let mut rest = &frame[HEADER_BYTES..];
         while !rest.is_empty() {
             let Some(record) = Record::first(rest).filter(|record| self.act_on(id, record).is_some()) else {
-                return self.broken(id, "it sent something that this version of Tercet cannot read");
+                return self.give_up(id, UNREADABLE);
             };
             rest = &rest[record.whole.len()..];
         }
@@ -74,14 +87,10 @@ impl Connections {
     /// `None` if the record is malformed.
     fn act_on(&mut self, id: ConnectionId, record: &Record) -> Option<()> {
         let body = record.body;
-        if record.sort == Sort::Hello {
-            let (address, network_address) = postcard::from_bytes(body).ok()?;
-            return (self.introduce(address, network_address) == id).then_some(());
-        }
         let key = self.at(id).other.as_ref()?.1.key;
         self.at(id).packets_read += u64::from(record.sort.is_content());
         match record.sort {
-            Sort::Hello => {}
+            Sort::Hello => return None,
             Sort::Packet => {
                 frame::split_packet(body)?;
                 if self.at(id).inbox.is_empty() {
@@ -117,34 +126,23 @@ impl Connections {
                     Question::Alive => {}
                     Question::Asleep => self.at(id).sleeps = Some(sleeps.into()),
                     Question::Receipt | Question::LastReceipt => {
-                        self.at(id).receipts_due = self.at(id).receipts_due.checked_sub(1)?;
+                        self.at(id).receipts_due = self.at(id).receipts_due.saturating_sub(1);
                         self.is_stirred = true;
                     }
                 }
             }
             Sort::Leave => {
-                self.leave(id);
-                self.end(id, Phase::Closed);
+                let [next_generation] = frame::read::<[u64; _]>(body)?;
+                self.on_leave(id, next_generation);
             }
         }
         Some(())
     }
 
     fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: usize, bytes: usize) {
-        if self.at(id).phase == Phase::Unopened {
-            self.reserve(id, 0);
-            self.seal(id);
-        }
+        self.open(id);
         self.at(id).payload_bytes += bytes as u64;
         self.orders.push_back((id, Order::SendInPlace { piece, from, bytes }));
         self.is_stirred = true;
-    }
-
-    /// Tells the other side, once, that nothing more will come. It answers in kind, and then both close.
-    pub fn leave(&mut self, id: ConnectionId) {
-        if !std::mem::replace(&mut self.at(id).is_leaving, true) {
-            self.say(id, Sort::Leave, &[]);
-            self.seal(id);
-        }
     }
 }

@@ -12,11 +12,11 @@ pub const WINDOW: u32 = 512 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Phase {
-    /// Nothing has been sent.
+    /// Nothing has been sent since both sides last had a new transport.
     #[default]
     Unopened,
     Open,
-    /// One side said that it was leaving.
+    /// The other side has exited, or has left and cannot be looked up.
     Closed,
     Broken,
 }
@@ -43,6 +43,10 @@ pub struct Connection {
     pub is_resting: bool,
     pub is_leaving: bool,
     pub silent_seconds: u64,
+    /// Frames that wait for the other side's next address, or were sent to one that it may just have given up.
+    pub held: Vec<Vec<u8>>,
+    /// Why the first attempt to connect failed, while the launcher may yet tell of a newer address.
+    pub refusal: Option<String>,
 
     /// The frame being filled.
     pub frame: Vec<u8>,
@@ -53,7 +57,8 @@ pub struct Connection {
     pub burst: u32,
     pub last_packet: Option<Duration>,
 
-    pub has_read: bool,
+    /// Whether the other side's `Hello` has come.
+    pub is_greeted: bool,
     pub frames_read: u32,
     pub early_frames: BTreeMap<u32, Vec<u8>>,
     /// Packets that no receiver has taken yet.
@@ -78,9 +83,8 @@ pub struct Connection {
 impl Connection {
     /// The counts start just below their wrap, so that every long conversation tests it.
     pub fn new() -> Self {
-        let ([frames_sent, frames_read], bytes) = ([u32::MAX - 2; 2], u32::MAX - WINDOW / 2);
-        let [bytes_sent, bytes_credited, bytes_used, bytes_reported] = [bytes; 4];
-        Self { frames_sent, frames_read, bytes_sent, bytes_credited, bytes_used, bytes_reported, ..Self::default() }
+        let [bytes_sent, bytes_credited, bytes_used, bytes_reported] = [u32::MAX - WINDOW / 2; 4];
+        Self { bytes_sent, bytes_credited, bytes_used, bytes_reported, ..Self::default() }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -89,7 +93,17 @@ impl Connection {
 
     /// Whether the other side knows of this connection, or soon will.
     pub fn is_live(&self) -> bool {
-        !self.has_ended() && (self.phase == Phase::Open || self.has_read || !self.frame.is_empty())
+        let is_due = self.has_address() && !self.frame.is_empty();
+        !self.has_ended() && (self.phase == Phase::Open || self.is_greeted || is_due)
+    }
+
+    #[inline(always)]
+    pub fn count_frame(&mut self) {
+        (self.frames_sent, self.bytes_reported) = (self.frames_sent.wrapping_add(1), self.bytes_used);
+    }
+
+    pub fn has_address(&self) -> bool {
+        self.other.as_ref().is_some_and(|(_, other)| !other.transport.is_empty())
     }
 
     pub fn has_credit_for(&self, bytes: usize) -> bool {

@@ -61,6 +61,10 @@ pub struct GetTarget {
 pub struct Connections {
     pub address: Address,
     pub network_address: NetworkAddress,
+    /// Whether the job's ranks release their transports between engines, and publish new addresses.
+    pub ranks_move: bool,
+    /// The connections to ask the launcher about.
+    pub sought: Vec<ConnectionId>,
     pub all: Vec<Connection>,
     by_key: FxHashMap<u64, ConnectionId>,
     pub by_address: FxHashMap<Address, ConnectionId>,
@@ -84,6 +88,8 @@ impl Connections {
         Self {
             address,
             network_address,
+            ranks_move: false,
+            sought: Vec::new(),
             all: Vec::new(),
             by_key: FxHashMap::default(),
             by_address: FxHashMap::default(),
@@ -116,13 +122,6 @@ impl Connections {
         })
     }
 
-    pub fn introduce(&mut self, address: Address, network_address: NetworkAddress) -> ConnectionId {
-        let id = self.with_key(network_address.key);
-        self.at(id).other.get_or_insert((address, network_address));
-        self.by_address.insert(address, id);
-        id
-    }
-
     pub fn take_buffer(&mut self) -> Vec<u8> {
         self.spare.pop().unwrap_or_default()
     }
@@ -143,10 +142,6 @@ impl Connections {
         self.seal(id);
         let mut frame = self.take_buffer();
         frame.resize(HEADER_BYTES, 0);
-        if self.at(id).phase == Phase::Unopened && !self.at(id).has_read {
-            let hello = frame::encode(&(self.address, &self.network_address));
-            frame::append(&mut frame, Sort::Hello, &[], hello.len(), |body| _ = body.write_copy_of_slice(&hello));
-        }
         self.at(id).frame = frame;
         if !self.unsealed.contains(&id) {
             self.unsealed.push(id);
@@ -159,9 +154,11 @@ impl Connections {
         fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) {
         let is_content = sort.is_content();
-        match self.at(id).phase {
+        let phase = self.at(id).phase;
+        match phase {
             Phase::Broken if is_content => self.blame(id, "the connection broke earlier"),
             Phase::Broken | Phase::Closed => {}
+            _ if !is_content && (self.at(id).is_leaving || !self.at(id).has_address()) => {}
             Phase::Unopened | Phase::Open => {
                 self.reserve(id, frame::record_bytes(8 * words.len() + length));
                 let state = self.at(id);
@@ -183,17 +180,32 @@ impl Connections {
 
     /// Orders the connection's frame to be sent, if it has begun one.
     pub fn seal(&mut self, id: ConnectionId) {
-        let state = &mut self.all[id.0 as usize];
-        let (Some((_, other)), false) = (&state.other, state.frame.is_empty()) else { return };
-        if state.phase == Phase::Unopened {
-            state.phase = Phase::Open;
-            self.orders.push_back((id, Order::Connect(other.transport.clone())));
+        if self.at(id).frame.is_empty() {
+            return;
         }
-        let mut frame = std::mem::take(&mut state.frame);
-        Header { to: other.key, from: self.network_address.key, sequence: state.frames_sent, credit: state.bytes_used }
-            .write_to_prefix(&mut frame)
-            .expect("a frame begins with space for its header");
-        (state.frames_sent, state.bytes_reported) = (state.frames_sent.wrapping_add(1), state.bytes_used);
+        self.open(id);
+        let frame = std::mem::take(&mut self.at(id).frame);
+        if self.at(id).phase != Phase::Open || self.at(id).is_leaving {
+            self.at(id).held.push(frame);
+            return self.seek(id);
+        }
+        if !self.at(id).is_greeted && self.may_move(id) {
+            self.at(id).held.push(frame.clone());
+        }
+        self.transmit(id, frame);
+    }
+
+    /// That of the connection's next frame.
+    #[inline(always)]
+    pub fn header(&self, id: ConnectionId) -> Header {
+        let state = &self.all[id.0 as usize];
+        let to = state.other.as_ref().map_or(0, |(_, other)| other.key);
+        Header { to, from: self.network_address.key, sequence: state.frames_sent, credit: state.bytes_used }
+    }
+
+    pub fn transmit(&mut self, id: ConnectionId, mut frame: Vec<u8>) {
+        self.header(id).write_to_prefix(&mut frame).expect("a frame begins with space for its header");
+        self.at(id).count_frame();
         self.orders.push_back((id, Order::Send(frame)));
     }
 
@@ -201,7 +213,7 @@ impl Connections {
     pub fn end(&mut self, id: ConnectionId, phase: Phase) {
         let state = self.at(id);
         let was_open = std::mem::replace(&mut state.phase, phase) == Phase::Open;
-        (state.frame, state.early_frames, state.receipts_due) = Default::default();
+        (state.frame, state.held, state.early_frames, state.receipts_due, state.refusal) = Default::default();
         if was_open {
             self.orders.push_back((id, Order::Close { flush: phase == Phase::Closed }));
         }
@@ -221,6 +233,7 @@ impl Connections {
 
     /// Asks after processes that have been quiet, and gives up on those that were for `limit` seconds.
     pub fn pass_second(&mut self, limit: u64) {
+        self.doubt_addresses();
         if self.node.is_empty() || limit == 0 {
             return;
         }

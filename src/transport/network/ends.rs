@@ -37,7 +37,9 @@ impl PacketSender for NetworkSender {
         if !state.has_ended() && !state.has_credit_for(bytes) {
             return false;
         }
-        state.bytes_sent = state.bytes_sent.wrapping_add(bytes as u32);
+        if !state.has_ended() {
+            state.bytes_sent = state.bytes_sent.wrapping_add(bytes as u32);
+        }
         let is_close = state.last_packet.is_some_and(|last| now - last < BURST_GAP);
         state.burst = if is_close { state.burst.saturating_add(1) } else { 0 };
         let is_in_burst = state.burst >= BURST && config::BATCHING.is_on();

@@ -12,7 +12,6 @@ use crate::transport::Label;
 const LARGEST_PAYLOAD: usize = 64 << 10;
 /// The longest message for a `Handler`.
 pub const LARGEST_ACTIVE_MESSAGE: usize = LARGEST_PAYLOAD + 256;
-/// Only a connection's first frame, which introduces its sender, may be longer.
 pub const LARGEST_FRAME: usize = LARGEST_ACTIVE_MESSAGE + 768;
 pub const HEADER_BYTES: usize = size_of::<Header>();
 
@@ -34,7 +33,7 @@ pub struct Header {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sort {
-    /// The sender's address and network address.
+    /// The sender's address and network address. It has a frame of its own, with no place in the sequence.
     Hello,
     /// A label, words and a payload.
     Packet,
@@ -45,7 +44,7 @@ pub enum Sort {
     Ping,
     /// Words: the question, and the `Idleness` of the sender's node.
     Pong,
-    /// The sender is closing the connection.
+    /// The sender is closing the connection. Word: the first of its generations that can be reached again.
     Leave,
 }
 
@@ -132,10 +131,13 @@ pub fn split_packet(body: &[u8]) -> Option<(Label, &[u8], &[u8])> {
 }
 
 /// Who a process is on the network. Whoever holds it can send to that process.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NetworkAddress {
     pub key: u64,
     pub host: String,
+    /// How many transports the process has released.
+    pub generation: u64,
+    /// Empty while it has none.
     pub transport: Vec<u8>,
 }
 

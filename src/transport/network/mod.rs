@@ -1,13 +1,14 @@
 //! Moves packets between nodes, in order and with flow control, over a transport that promises neither.
 //!
-//! It uses the standard library's locks, since its progress thread runs at every thread level. It outlives engines:
-//! a launcher hands out a process's network address only once.
+//! It uses the standard library's locks, since its progress thread runs at every thread level. It ends with its engine,
+//! except under a launcher that hands out a process's network address only once.
 
 mod arrivals;
 mod connection;
 mod connections;
 mod ends;
 pub(super) mod frame;
+mod handshake;
 mod progress_thread;
 #[cfg(test)]
 mod tests;
@@ -25,7 +26,7 @@ pub use ends::{NetworkReceiver, NetworkSender};
 pub use frame::LARGEST_ACTIVE_MESSAGE;
 use frame::{NetworkAddress, Question, Sort};
 use progress_thread::ProgressThread;
-use worker::Worker;
+use worker::{Directory, Worker};
 
 use super::{Abilities, ConnectionId, ControlBlock, Transport, list};
 use crate::boot::Job;
@@ -35,7 +36,7 @@ use crate::platform::process;
 use crate::progress::Idleness;
 use crate::{ensure, error};
 
-/// How long an exiting process waits for the others to close their ends.
+/// How long a transport is given to send its last frames, and an exiting process waits for the others to close.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 /// A read of another process's memory that is under way.
@@ -47,8 +48,8 @@ impl Get {
     }
 }
 
-/// Gives the network address that a rank of this job has published.
-pub type Directory = Box<dyn Fn(u32) -> Result<Vec<u8>> + Send>;
+/// What the next network of this process goes on with.
+pub struct Dormant(Connections);
 
 /// Fields drop in order, so the launcher's connection outlasts the transport.
 pub struct Network {
@@ -56,18 +57,25 @@ pub struct Network {
     worker: Arc<Mutex<Worker>>,
     thread: Option<ProgressThread>,
     /// Held from a question to the launcher to its answer.
-    directory: Mutex<Directory>,
+    directory: Arc<Mutex<Directory>>,
     pid: u32,
 }
 
 impl Network {
     /// Starts a transport and the progress thread. If the job spans nodes, tells the launcher how to reach this process.
-    pub(super) fn start(address: Address, job: &Arc<Job>) -> Result<Arc<Self>> {
+    pub(super) fn start(address: Address, job: &Arc<Job>, dormant: &mut Option<Dormant>) -> Result<Arc<Self>> {
         crate::platform::standard_streams::avoid_from_now_on();
         let launcher = job.clone();
         let mut network = Self::new(address, list::start()?, Box::new(move |rank| launcher.look_up(rank)));
-        let thread = ProgressThread::start(network.worker.clone(), job.clone());
+        let thread = ProgressThread::start(network.worker.clone(), network.directory.clone(), job.clone());
         network.thread = Some(thread.map_err(|cause| Error::from_os("start the network's thread", &cause))?);
+        let mut worker = network.visit();
+        if let Some(Dormant(mut connections)) = dormant.take() {
+            connections.network_address.transport = worker.transport.address();
+            worker.connections = connections;
+        }
+        worker.connections.ranks_move = job.nodes().are_several() && job.can_publish_again();
+        drop(worker);
         if job.nodes().are_several() {
             job.publish(&network.own_address())?;
         }
@@ -76,20 +84,75 @@ impl Network {
 
     /// With no progress thread, it moves only when polled, and the loss of a rank does not end the job.
     pub(super) fn new(address: Address, transport: Box<dyn Transport>, directory: Directory) -> Self {
-        let own = NetworkAddress { key: process::random(), host: process::host_name(), transport: transport.address() };
+        let own = NetworkAddress {
+            key: process::random(),
+            host: process::host_name(),
+            generation: 0,
+            transport: transport.address(),
+        };
         let abilities = transport.abilities();
         let worker = Worker { connections: Connections::new(address, own), transport, visits: 0, is_kept: false };
         Self {
             abilities,
             worker: Arc::new(worker.into()),
             thread: None,
-            directory: directory.into(),
+            directory: Arc::new(directory.into()),
             pid: std::process::id(),
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, Worker> {
-        self.worker.lock().unwrap_or_else(PoisonError::into_inner)
+        worker::lock(&self.worker)
+    }
+
+    fn look_up_sought(&self) {
+        self.visit().flush();
+        worker::look_up_sought(&self.worker, &self.directory.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// Closes every connection, while both transports still run. The others need not be inside MPI.
+    fn close_all(&self, patience: Duration) -> MutexGuard<'_, Worker> {
+        let (began, mut last_open) = (Instant::now(), Instant::now());
+        loop {
+            let mut worker = self.visit();
+            let moved = worker.turn();
+            let (live, next) = (worker.connections.live(), worker.connections.network_address.generation + 1);
+            live.iter().for_each(|&id| worker.connections.leave(id, next));
+            worker.flush();
+            if !live.is_empty() {
+                last_open = Instant::now();
+            }
+            let is_over = live.is_empty() && (worker.transport.is_idle() || last_open.elapsed() > FAREWELL);
+            if is_over || began.elapsed() > patience {
+                return worker;
+            }
+            drop(worker);
+            if !moved {
+                std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(10)));
+            }
+        }
+    }
+
+    /// Closes the connections and withdraws this process's address, so that the network can be dropped.
+    /// `None` if it has to stay, since the launcher could not hand out another.
+    pub(super) fn release(&self, job: &Job) -> Option<Dormant> {
+        let is_published = job.nodes().are_several();
+        if self.thread.is_none() || !job.is_this_process() || (is_published && !job.can_publish_again()) {
+            return None;
+        }
+        self.look_up_sought();
+        let mut worker = self.close_all(Duration::MAX);
+        let nobody = NetworkAddress { key: process::random(), ..Default::default() };
+        let nobody = Connections::new(worker.connections.address, nobody);
+        let mut connections = std::mem::replace(&mut worker.connections, nobody);
+        drop(worker);
+        (connections.node, connections.get_targets, connections.spare, connections.handler) = Default::default();
+        connections.network_address.generation += 1;
+        connections.network_address.transport = Vec::new();
+        if is_published {
+            _ = job.publish(&frame::encode(&connections.network_address));
+        }
+        Some(Dormant(connections))
     }
 
     /// For every call that may leave the transport with work.
@@ -120,7 +183,10 @@ impl Network {
     /// Takes note of what [`Network::own_address`] gave in another process.
     pub fn introduce(&self, address: &Address, bytes: &[u8]) -> Result<ConnectionId> {
         let theirs = postcard::from_bytes(bytes).map_err(|_| error!(Other, "a peer's network address is damaged"))?;
-        Ok(self.lock().connections.introduce(*address, theirs))
+        let mut worker = self.visit();
+        let id = worker.connections.introduce(*address, theirs);
+        worker.dispatch();
+        Ok(id)
     }
 
     fn known(&self, address: &Address) -> Option<ConnectionId> {
@@ -195,6 +261,7 @@ impl Network {
 
     /// Asks who was sent anything to confirm its arrival. The `last` time, tells all that this process may exit.
     pub fn ask_for_receipts(&self, last: bool) {
+        self.look_up_sought();
         let mut worker = self.visit();
         let connections = &mut worker.connections;
         for id in connections.live() {
@@ -213,12 +280,18 @@ impl Network {
 
     /// Whether the process is known to have exited, or to be out of reach.
     pub fn is_gone(&self, address: &Address) -> bool {
-        self.known(address).is_some_and(|id| self.lock().connections.at(id).has_ended())
+        self.known(address).is_some_and(|id| {
+            if !self.lock().connections.at(id).has_address() {
+                self.visit().connections.seek(id);
+            }
+            self.lock().connections.at(id).has_ended()
+        })
     }
 
     /// Whether the process is known to have stopped its engine.
     pub fn is_resting(&self, address: &Address) -> bool {
-        self.known(address).is_some_and(|id| self.lock().connections.at(id).is_resting)
+        let is_resting = |state: &mut connection::Connection| state.is_resting || !state.has_address();
+        self.known(address).is_some_and(|id| is_resting(self.lock().connections.at(id)))
     }
 
     /// That of the least idle rank on the nodes of `asked`, and of other jobs' processes that are in touch with this one,
@@ -229,7 +302,12 @@ impl Network {
         let mut all = connections.live();
         let job = connections.address.job;
         all.retain(|&id| connections.at(id).other.as_ref().is_some_and(|(other, _)| other.job != job));
+        // A rank between two sessions cannot answer, and may come back.
         all.extend(asked.into_iter().filter(|&id| !connections.at(id).has_ended()));
+        if let Some(&id) = all.iter().find(|&&id| !connections.at(id).has_address()) {
+            connections.seek(id);
+            return Idleness::Busy;
+        }
         if all.iter().any(|&id| connections.at(id).is_asked && connections.at(id).sleeps.is_none()) {
             return None;
         }
@@ -273,7 +351,6 @@ impl Network {
 }
 
 impl Drop for Network {
-    /// Both ends of each connection close it while both transports still run.
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
         if self.pid != std::process::id() {
@@ -281,17 +358,6 @@ impl Drop for Network {
             return std::mem::forget((thread, self.worker.clone()));
         }
         thread.dismiss();
-        let mut worker = self.lock();
-        let all = worker.connections.live();
-        all.iter().for_each(|&id| worker.connections.leave(id));
-        let began = Instant::now();
-        while began.elapsed() < FAREWELL {
-            if !worker.turn() {
-                if worker.transport.is_idle() && all.iter().all(|&id| worker.connections.at(id).has_ended()) {
-                    break;
-                }
-                std::thread::sleep(Duration::from_micros(50));
-            }
-        }
+        drop(self.close_all(FAREWELL));
     }
 }

@@ -8,11 +8,11 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, TryLockError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::worker::Worker;
+use super::worker::{self, Directory, Worker};
 use crate::boot::Job;
 use crate::config;
 use crate::platform::poll::PollSet;
@@ -30,12 +30,14 @@ pub struct ProgressThread {
 }
 
 impl ProgressThread {
-    pub fn start(worker: Arc<Mutex<Worker>>, job: Arc<Job>) -> io::Result<Self> {
+    pub fn start(worker: Arc<Mutex<Worker>>, directory: Arc<Mutex<Directory>>, job: Arc<Job>) -> io::Result<Self> {
         let (summons, heard) = UnixStream::pair()?;
         summons.set_nonblocking(true)?;
         let is_handed_over = Arc::new(AtomicBool::new(false));
         let mut rounds = Rounds {
             worker,
+            directory,
+            search: None,
             job,
             summons: heard,
             is_handed_over: is_handed_over.clone(),
@@ -68,6 +70,9 @@ impl ProgressThread {
 
 struct Rounds {
     worker: Arc<Mutex<Worker>>,
+    directory: Arc<Mutex<Directory>>,
+    /// While addresses are sought: since when, and when to ask again.
+    search: Option<(Instant, Instant)>,
     job: Arc<Job>,
     summons: UnixStream,
     is_handed_over: Arc<AtomicBool>,
@@ -82,9 +87,21 @@ impl Rounds {
     fn round(&mut self) -> bool {
         let mut watch = PollSet::default();
         watch.readable(&self.summons, true);
-        let limit = self.work(&mut watch);
+        self.look_up();
+        let mut limit = self.work(&mut watch);
+        if let Some((_, next)) = self.search {
+            limit = limit.min(next.saturating_duration_since(Instant::now()));
+        }
         let is_summoned = watch.wait(Some(limit)).any(|is_summons| is_summons);
         !is_summoned || !matches!((&self.summons).read(&mut [0; 64]), Ok(0))
+    }
+
+    /// The longer a rank stays between two sessions, the less often it asks.
+    fn look_up(&mut self) {
+        if let Some((began, next)) = self.search.as_mut().filter(|(_, next)| *next <= Instant::now()) {
+            _ = self.directory.try_lock().map(|directory| worker::look_up_sought(&self.worker, &directory));
+            *next = Instant::now() + (began.elapsed() / 4).clamp(TICK, SECOND);
+        }
     }
 
     /// Returns how long to sleep.
@@ -95,7 +112,7 @@ impl Rounds {
         let mut worker = match self.worker.try_lock() {
             Ok(worker) => worker,
             Err(TryLockError::WouldBlock) if !is_handed_over && !is_new_second => return TICK,
-            Err(_) => self.worker.lock().unwrap_or_else(PoisonError::into_inner),
+            Err(_) => worker::lock(&self.worker),
         };
         if is_new_second {
             self.second = Instant::now();
@@ -114,6 +131,8 @@ impl Rounds {
         if let (true, Some(control)) = (worker.connections.is_stirred, worker.connections.node.first()) {
             control.wake();
         }
+        let is_seeking = !worker.connections.sought.is_empty();
+        self.search = is_seeking.then(|| self.search.unwrap_or_else(|| (Instant::now(), Instant::now())));
         worker.is_kept = false;
         if !is_needed {
             return TICK;

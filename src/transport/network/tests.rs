@@ -106,6 +106,8 @@ fn a_sender_stops_at_the_window_until_its_packets_are_read() {
 fn frames_with_another_key_or_damaged_records_are_not_acted_on() {
     let (pair, echo) = (Pair::new(2), Arc::new(Echo::default()));
     pair.networks[0].serve(Some(echo.clone()));
+    pair.networks[1].post(|post| post.0.open(pair.ids[1]));
+    pair.settle();
     let sender = &mut pair.networks[1].lock().connections;
     let mut next_frame = || {
         ActiveMessages(sender).send(pair.ids[1], &[b"hello"]);
@@ -162,6 +164,8 @@ fn fuzzed_frames_do_no_harm() {
         pair.networks[0].serve(Some(Arc::new(Echo::default())));
         // With no engine, a get reads no memory.
         pair.networks[0].attend(Vec::new());
+        pair.networks[1].post(|post| post.0.open(pair.ids[1]));
+        pair.settle();
         let mut frame = {
             let (sender, id) = (&mut pair.networks[1].lock().connections, pair.ids[1]);
             sender.append(id, Sort::Packet, &frame::label_words(Label::default(), 1), 16, |it| {

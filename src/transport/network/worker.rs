@@ -1,10 +1,16 @@
 //! The connections and its transport, which the program's threads and the progress thread take turns at.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use super::connections::{Connections, Order};
+use crate::error::Result;
 use crate::transport::{ConnectionId, Transport};
 
 /// With this many sends waiting in the transport, a connection's next frame goes on filling.
 const UNSENT_LIMIT: usize = 4;
+
+/// Gives the network address that a rank of this job has last published.
+pub type Directory = Box<dyn Fn(u32) -> Result<Vec<u8>> + Send>;
 
 pub struct Worker {
     pub connections: Connections,
@@ -13,6 +19,26 @@ pub struct Worker {
     pub visits: u64,
     /// The progress thread sleeps on the transport's descriptor, and has to be told of the program's next call.
     pub is_kept: bool,
+}
+
+pub fn lock(worker: &Mutex<Worker>) -> MutexGuard<'_, Worker> {
+    worker.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Asks the launcher about each connection that is sought. It answers at once, since those ranks have published before.
+pub fn look_up_sought(worker: &Mutex<Worker>, directory: &Directory) {
+    let sought = lock(worker).connections.sought.clone();
+    for id in sought {
+        let other = |connections: &Connections| Some(connections.all.get(id.0 as usize)?.other.as_ref()?.0);
+        let Some(address) = other(&lock(worker).connections) else { continue };
+        let theirs = directory(address.rank).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        let mut worker = lock(worker);
+        // The connections may have been taken away meanwhile.
+        if other(&worker.connections) == Some(address) {
+            worker.connections.on_lookup(id, address, theirs);
+            worker.dispatch();
+        }
+    }
 }
 
 impl Worker {

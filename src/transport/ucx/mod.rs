@@ -34,9 +34,16 @@ struct Pending {
 }
 
 enum Purpose {
-    Send { id: ConnectionId, _memory: Vec<u8> },
+    Send {
+        id: ConnectionId,
+        _memory: Vec<u8>,
+    },
     Receive(PieceHeader, usize),
     Close,
+    /// A send on a connection that has been closed, and whose number may be in use again.
+    Orphan {
+        _memory: Vec<u8>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -185,7 +192,7 @@ impl Worker {
                 }
                 Purpose::Receive(piece, bytes) if status == UCS_OK => arrivals.piece_arrived(piece, bytes),
                 // The endpoint's error handler reports the cause.
-                Purpose::Receive(..) | Purpose::Close => {}
+                Purpose::Receive(..) | Purpose::Close | Purpose::Orphan { .. } => {}
             }
             false
         });
@@ -246,6 +253,15 @@ impl Transport for Worker {
 
     fn close(&mut self, id: ConnectionId, flush: bool) {
         let endpoint = std::mem::replace(&mut self.connection(id).endpoint, null_mut());
+        self.connection(id).unsent = 0;
+        self.failures.retain(|&(failed, _)| failed != id);
+        for Pending { purpose, .. } in &mut self.pending {
+            if let Purpose::Send { id: to, _memory: memory } = purpose
+                && *to == id
+            {
+                *purpose = Purpose::Orphan { _memory: std::mem::take(memory) };
+            }
+        }
         if !endpoint.is_null() {
             let options = options(if flush { 0 } else { UCP_EP_CLOSE_FLAG_FORCE });
             // SAFETY: the endpoint was open, and is not used again.

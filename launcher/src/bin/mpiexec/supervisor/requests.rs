@@ -91,7 +91,7 @@ impl Supervisor {
         self.stalls.forget(proc);
         self.update_run(proc, |run, rank| {
             run.ranks_to_leave -= 1;
-            run.addresses.entry(rank).or_default();
+            run.addresses.insert(rank, None);
         });
     }
 
