@@ -117,7 +117,8 @@ test:
 ACROSS_HOSTS ?= device_ file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention rma_requests
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
-	TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ]
+	for network in ucx ofi; do TERCET_NETWORK=$$network TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" \
+	    c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) $(ACROSS_HOSTS) || [ $$? = 77 ] || exit; done
 	c-tests/hosts/checkpoint $(TRIAL) $(SUSPEND_SECONDS) || [ $$? = 77 ]
 	ALL_ON_DEVICE=1 TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) send_buffers || [ $$? = 77 ]
 	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]

@@ -86,6 +86,7 @@ int main(void) {
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     rank = rank_in(WORLD), size = size_of(WORLD);
     for (int i = 0; i < BURST; i++) values[i][0] = i;
+    MPI_Barrier(WORLD); /* A network library makes its pools at the first message. */
     long before = heap_bytes();
     for (int polls = 0; polls < 2; polls++)
         the_marker_behind_a_burst_arrives(1, polls), the_marker_behind_a_burst_arrives(MPI_ANY_SOURCE, polls);

@@ -58,9 +58,11 @@ settings! {
     NODE_TIMEOUT: Count = "30", "Seconds of silence after which mpiexec and a host give each other up; 0 is never.";
     PMIX_LIBRARY: Text = "", "The libpmix to load under a PMIx launcher, instead of the launcher's own or the system's.";
     CONNECT_TIMEOUT: Count = "120", "Seconds that a connect or a spawn waits for the other side; 0 is for ever.";
+    NETWORK: Choice("auto", "ucx", "ofi") = "auto", "What carries messages between nodes: ucx, or ofi for libfabric.";
+    OFI_LIBRARY: Text = "", "The libfabric to load for a job on several nodes, instead of the system's.";
     UCX_LIBRARY: Text = "", "The libucp to load for a job on several nodes, instead of the system's.";
     LINK_TIMEOUT: Count = "60", "Seconds of silence from a rank on another node that end the job; 0 is for ever.";
-    BATCHING: Switch = "on", "Let a burst of small messages to another node travel together; its last may wait 1 ms.";
+    BATCHING: Switch = "on", "Let a burst of small messages over TCP travel together; its last may wait 1 ms.";
     CHECK: Switch = "off", "Look for mistakes that MPI need not notice, and report them at the end (mpiexec --check).";
     PROFILE: Switch = "off", "Measure every call, and report at the end (mpiexec --profile).";
     PROFILE_PATH: Text = "tercet-profile", "Where the profile's page and trace go, without .html and .json.";

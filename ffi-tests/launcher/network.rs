@@ -45,12 +45,8 @@ fn what_finalize_leaves_does_not_depend_on_what_was_unfreed() {
         return;
     };
     let figures: Vec<i64> = outcome.lines().split([' ', '|']).map(|figure| figure.parse().unwrap()).collect();
-    // The other rank may already have exited, and its connection have been closed.
     let (one, other) = figures.split_at(3);
-    assert!(
-        (one[0] - other[0]).abs() < 16 << 10 && (one[1] - other[1]).abs() <= 2 && one[2] == other[2],
-        "{outcome:#?}"
-    );
+    assert!((one[0] - other[0]).abs() < 16 << 10 && one[1..] == other[1..], "{outcome:#?}");
 }
 
 /// Only the interface that UCX uses is cut, so mpiexec's own connection sees nothing wrong.
@@ -69,8 +65,23 @@ fn a_cut_link_ends_the_job_and_names_the_node() {
 }
 
 #[test]
-fn without_ucx_the_job_is_told_what_to_install() {
-    if let Some(outcome) = on_two_hosts("TERCET_UCX_LIBRARY=libabsent.so mpiexec -n 2 ./across finish") {
+fn without_a_network_library_the_job_is_told_what_to_install() {
+    let script = "TERCET_UCX_LIBRARY=libabsent.so TERCET_OFI_LIBRARY=libabsent.so mpiexec -n 2 ./across finish";
+    if let Some(outcome) = on_two_hosts(script) {
+        assert!(outcome.errors.contains("Debian: libfabric1"), "{outcome:#?}");
         outcome.refused("Debian: libucx0");
+    }
+}
+
+#[test]
+fn without_ucx_libfabric_moves_messages_while_their_sender_is_outside_mpi() {
+    passes_in_silence("TERCET_UCX_LIBRARY=libabsent.so mpiexec -n 2 ./across overlap");
+}
+
+#[test]
+fn ranks_on_different_networks_are_told_so() {
+    let script = "mpiexec -n 1 env TERCET_NETWORK=ucx ./across finish : -n 1 env TERCET_NETWORK=ofi ./across finish";
+    if let Some(outcome) = on_two_hosts(script) {
+        assert!(outcome.status != 0 && outcome.errors.contains("set TERCET_NETWORK"), "{outcome:#?}");
     }
 }

@@ -18,7 +18,9 @@ use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
-use crate::transport::{INLINE_BYTES, Label, Packet, PacketSender, Payload, RingReceiver, RingSender, copy_short};
+use crate::transport::{
+    INLINE_BYTES, Label, Packet, PacketSender, Payload, RingReceiver, RingSender, copy_short, pack,
+};
 
 /// A few microseconds in which a blocking receive polls the rings itself before it is posted.
 const DIRECT_TURNS: u32 = 512;
@@ -99,6 +101,18 @@ impl Channel {
     #[inline]
     pub fn continue_send(&self, data: Run, to: Rank, tag: i32) -> Transfer {
         match data.bytes() {
+            // SAFETY: as in `start_send_run`.
+            bytes @ ..=INLINE_BYTES
+                if self.inject_remote(
+                    self.addressed.peer(to),
+                    self.label(Lane::User, tag),
+                    bytes,
+                    #[inline(always)]
+                    |into| unsafe { copy_short(data.start(), into, bytes) },
+                ) =>
+            {
+                Transfer::SENT
+            }
             ..=INLINE_BYTES => {
                 self.queue_send(self.addressed.peer(to), self.label(Lane::User, tag), &data.into(), Mode::Standard)
             }
@@ -292,6 +306,18 @@ impl Channel {
         outbound.try_inject(bytes, send)
     }
 
+    /// The same to another node, for a payload of `bytes` that `fill` writes.
+    #[inline(always)]
+    fn inject_remote(&self, to: Peer, label: Label, bytes: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        let outbound = (to != self.endpoint.me()).then(|| self.endpoint.outbox().outbound.get(to).try_lock());
+        let Some(Some(mut outbound)) = outbound else { return false };
+        outbound.try_inject_remote(
+            bytes,
+            #[inline(always)]
+            |connection| connection.try_send(label, &[], bytes, fill),
+        )
+    }
+
     #[inline(always)]
     fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
         let (label, to, bytes) = (self.label(lane, tag), self.addressed.peer(to), data.bytes());
@@ -318,6 +344,14 @@ impl Channel {
                 .matcher()
                 .send_to_self(&self.context, label, data, mode)
                 .map_or(Transfer::SENT, sending);
+        }
+        // SAFETY: the range is the whole of the data, and a packet has space for it.
+        let fill = |into| unsafe { pack(data, 0, into, data.bytes()) };
+        if self.endpoint.transports().running_network().is_some()
+            && select::protocol(data.bytes(), mode) == select::Protocol::Inject
+            && self.inject_remote(to, label, data.bytes(), fill)
+        {
+            return Transfer::SENT;
         }
         self.endpoint.outbox().start_send(to, label, data, mode).map_or_else(Transfer::done, |(send, lacks_credit)| {
             if lacks_credit {

@@ -24,13 +24,25 @@ pub(super) fn share(budget: u64, senders: u64) -> u64 {
 pub(super) struct Credit {
     spare: u64,
     /// All that is spare while messages may go straight into the ring, so that one test serves for both.
-    pub injectable: u64,
+    injectable: u64,
     /// Spent while the request for more is on its way.
     reserve: u64,
     is_requested: bool,
 }
 
 impl Credit {
+    /// Lets `send` run if a message of `cost` may be injected, and keeps the credit if it sends nothing.
+    #[inline(always)]
+    pub fn paying(&mut self, cost: u64, send: impl FnOnce() -> bool) -> bool {
+        let Some(left) = self.injectable.checked_sub(cost) else { return false };
+        self.injectable = left;
+        let is_sent = send();
+        if !is_sent {
+            self.injectable += cost;
+        }
+        is_sent
+    }
+
     pub fn add(&mut self, bytes: u64) {
         self.spare += self.reserve + bytes - bytes / 2;
         (self.reserve, self.is_requested) = (bytes / 2, false);

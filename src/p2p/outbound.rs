@@ -10,7 +10,7 @@ use super::send_queue::{Entry, Queued, SendQueue};
 use crate::error::Error;
 use crate::progress::{Idleness, Status};
 use crate::sync::Shared;
-use crate::transport::{Get, LARGEST_EAGER_CELL, Label, PacketSender, RingSender, Sender};
+use crate::transport::{Get, LARGEST_EAGER_CELL, Label, NetworkSender, PacketSender, RingSender, Sender};
 
 #[derive(Default)]
 pub(super) struct Outbound {
@@ -51,14 +51,23 @@ impl Outbound {
     /// Lets `send` write a message of `bytes` to the ring, if it is paid for and would overtake nothing.
     #[inline(always)]
     pub fn try_inject(&mut self, bytes: usize, send: impl FnOnce(&mut RingSender) -> bool) -> bool {
-        let left = self.credit.injectable.checked_sub(ENVELOPE_COST + bytes as u64);
-        let (Some(left), Some(Sender::Ring(ring))) = (left, &mut self.sender) else { return false };
-        self.credit.injectable = left;
-        let is_sent = send(ring);
-        if !is_sent {
-            self.credit.injectable += ENVELOPE_COST + bytes as u64;
-        }
-        is_sent
+        let Some(Sender::Ring(ring)) = &mut self.sender else { return false };
+        self.credit.paying(
+            ENVELOPE_COST + bytes as u64,
+            #[inline(always)]
+            || send(ring),
+        )
+    }
+
+    /// The same for a peer on another node.
+    #[inline(always)]
+    pub fn try_inject_remote(&mut self, bytes: usize, send: impl FnOnce(&mut NetworkSender) -> bool) -> bool {
+        let Some(Sender::Network(connection)) = &mut self.sender else { return false };
+        self.credit.paying(
+            ENVELOPE_COST + bytes as u64,
+            #[inline(always)]
+            || send(connection),
+        )
     }
 
     /// Returns whether anything was written.

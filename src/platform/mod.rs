@@ -1,5 +1,6 @@
 //! Every system call, behind safe types.
 
+pub mod adapters;
 pub mod caller;
 pub mod census;
 pub mod children;

@@ -10,7 +10,7 @@ use crate::platform::cpu_profile::{CpuProfile, LINE};
 /// # Safety
 /// As there.
 #[inline(always)]
-pub(super) unsafe fn pack(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
+pub unsafe fn pack(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match data.contiguous() {

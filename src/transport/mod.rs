@@ -6,6 +6,7 @@ mod ends;
 mod interface;
 mod list;
 pub mod network;
+mod ofi;
 mod packet;
 mod payload;
 mod shm;
@@ -14,10 +15,10 @@ pub mod sim;
 mod transports;
 mod ucx;
 
-pub use copy::{copy_bytes, copy_short};
+pub use copy::{copy_bytes, copy_short, pack};
 pub use ends::{PacketReceiver, PacketSender};
 pub use interface::{Abilities, ConnectionId, Transport};
-pub use list::TRANSPORTS;
+pub use list::describe_networks;
 pub use network::{
     ActiveMessages, Get, Handler, LARGEST_ACTIVE_MESSAGE, Network, NetworkReceiver, NetworkSender, Traffic,
 };

@@ -4,6 +4,8 @@
 #![allow(nonstandard_style, unsafe_op_in_unsafe_fn, clippy::all)]
 
 #[rustfmt::skip]
+pub mod libfabric;
+#[rustfmt::skip]
 pub mod pmix;
 #[rustfmt::skip]
 pub mod ucc;

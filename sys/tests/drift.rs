@@ -6,6 +6,7 @@ use std::{env, fs};
 struct Library {
     /// Of its module. `NAME_PREFIX` in the environment says where it is installed, unless pkg-config knows or it is /usr.
     name: &'static str,
+    /// One or more, separated by spaces.
     header: &'static str,
     /// Matches the constants that tell its releases apart.
     version: &'static str,
@@ -21,14 +22,15 @@ impl Library {
         let listed =
             listed.filter(|it| it.status.success()).map(|it| String::from_utf8_lossy(&it.stdout).trim().into());
         let include = PathBuf::from(env::var(&variable).ok().or(listed).unwrap_or("/usr".into())).join("include");
-        if !include.join(self.header).exists() {
+        let headers: Vec<_> = self.header.split(' ').map(|header| include.join(header)).collect();
+        if !headers.iter().all(|header| header.exists()) {
             return eprintln!("skipped: {} has no {}; see {variable}", include.display(), self.header);
         }
         if clang_sys::load().is_err() {
             return eprintln!("skipped: bindgen needs libclang (Debian: libclang-dev)");
         }
         let builder = bindgen::builder()
-            .header(include.join(self.header).to_string_lossy())
+            .headers(headers.iter().map(|header| header.to_string_lossy()))
             .clang_arg(format!("-I{}", include.display()))
             .formatter(bindgen::Formatter::Prettyplease)
             .disable_header_comment()
@@ -86,4 +88,13 @@ fn pmix_is_as_its_header_says() {
     let functions = "PMIx_(Init|Get|Put|Commit|Fence|Abort|Finalize)";
     let items = "PMIX_(RANK_WILDCARD|BOOL|STRING|UINT32|GLOBAL|JOB_SIZE|UNIV_SIZE|COLLECT_DATA|APPNUM)";
     Library { name: "pmix", header: "pmix.h", version: "PMIX_VERSION_M(AJ|IN)OR", functions, items }.check();
+}
+
+#[test]
+fn libfabric_is_as_its_headers_say() {
+    let functions = "fi_(version|getinfo|dupinfo|freeinfo|fabric|strerror)";
+    let items = "FI_(MSG|TAGGED|SEND|RECV|REMOTE_COMM|CONTEXT2?|ORDER_SAS|ENABLE|EAVAIL|SOCKADDR_IN6) fi_context2
+        FI_MR_(VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT) fi_cq_msg_entry";
+    let header = "rdma/fi_cm.h rdma/fi_tagged.h rdma/fi_errno.h";
+    Library { name: "libfabric", header, version: "FI_M(AJ|IN)OR_VERSION", functions, items }.check();
 }

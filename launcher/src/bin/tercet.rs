@@ -61,9 +61,7 @@ fn info(install: &Install) -> String {
     let pmix = if tercet::boot::has_pmix() { "libpmix found" } else { "no libpmix on the loader's path" };
     let found = |is_there: bool| if is_there { "found" } else { "not found" };
     let ucc = found(tercet::coll::ucc::is_installed());
-    let networks = tercet::transport::TRANSPORTS
-        .iter()
-        .map(|it| format!("{}, between nodes: {}\n  ", it.name, found((it.is_installed)())));
+    let networks = tercet::transport::describe_networks().into_iter().map(|line| line + "\n  ");
     _ = write!(
         text,
         "\nTransports\n  shared memory, on one node; {allowed} CPUs allowed, {} usable at once\n  \

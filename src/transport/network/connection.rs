@@ -53,8 +53,9 @@ pub struct Connection {
     pub frames_sent: u32,
     pub bytes_sent: u32,
     pub bytes_credited: u32,
-    /// How many packets in a row have followed hard on each other, and when the last one did.
+    /// How many packets have followed each other since the program's poll of this number, and when the last one did.
     pub burst: u32,
+    pub poll: u64,
     pub last_packet: Option<Duration>,
 
     /// Whether the other side's `Hello` has come.
@@ -100,6 +101,13 @@ impl Connection {
     #[inline(always)]
     pub fn count_frame(&mut self) {
         (self.frames_sent, self.bytes_reported) = (self.frames_sent.wrapping_add(1), self.bytes_used);
+    }
+
+    #[inline(always)]
+    pub fn count_content(&mut self, payload_bytes: usize) {
+        self.wants_receipt = true;
+        self.packets += 1;
+        self.payload_bytes += payload_bytes as u64;
     }
 
     pub fn has_address(&self) -> bool {

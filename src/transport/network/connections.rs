@@ -48,6 +48,7 @@ pub enum Order {
     Connect(Vec<u8>),
     Send(Vec<u8>),
     SendInPlace { piece: PieceHeader, from: usize, bytes: usize },
+    Expect { piece: PieceHeader, to: usize, bytes: usize },
     Close { flush: bool },
 }
 
@@ -163,9 +164,9 @@ impl Connections {
                 self.reserve(id, frame::record_bytes(8 * words.len() + length));
                 let state = self.at(id);
                 frame::append(&mut state.frame, sort, words, length, fill);
-                state.wants_receipt |= is_content;
-                state.packets += u64::from(is_content);
-                state.payload_bytes += length as u64;
+                if is_content {
+                    state.count_content(length);
+                }
             }
         }
     }

@@ -1,24 +1,84 @@
 //! The two ends of a connection for packets.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Network;
-use super::frame::{self, Record, Sort};
+use super::connection::Phase;
+use super::frame::{self, Header, Record, Sort};
+use super::worker::Worker;
 use crate::config;
 use crate::platform::clock;
 use crate::transport::packet::Footprint;
 use crate::transport::{ConnectionId, INLINE_BYTES, Label, Packet, PacketReceiver, PacketSender};
 
-/// A system call costs far more than a small packet. So once this many have followed each other with less than
-/// the gap between them, the rest share frames, which leave when they are this full or at the next turn.
+/// A system call costs far more than a small packet. So once this many have gone to one process without a poll, those
+/// that follow within the gap share frames, which leave when they are this full or at the next turn.
 const BURST: u32 = 3;
 const BURST_GAP: Duration = Duration::from_micros(2);
 const BATCH_BYTES: usize = 8 << 10;
 
+/// A frame of one small packet, made on the stack.
+#[repr(C)]
+struct ShortFrame {
+    header: Header,
+    record: u64,
+    label: [u64; 3],
+    /// The words and the payload.
+    rest: [MaybeUninit<u64>; 32],
+}
+
+const SHORT_HEAD: usize = std::mem::offset_of!(ShortFrame, rest);
+
 pub struct NetworkSender {
     pub network: Arc<Network>,
     pub id: ConnectionId,
+}
+
+impl NetworkSender {
+    /// The path of most messages, with no allocation and one call of the transport.
+    #[inline(always)]
+    fn send_short(&self, worker: &mut Worker, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) {
+        let body = 8 * words.len() + length;
+        let mut short = ShortFrame {
+            header: worker.connections.header(self.id),
+            record: frame::record_head(Sort::Packet, size_of::<[u64; 3]>() + body),
+            label: frame::label_words(label, words.len()),
+            rest: [MaybeUninit::uninit(); _],
+        };
+        // The padding.
+        short.rest[body / 8].write(0);
+        short.rest[..words.len()].write_copy_of_slice(words);
+        fill(short.rest[words.len()..].as_mut_ptr().cast());
+        // SAFETY: the struct has no gaps, and is written that far.
+        let frame =
+            unsafe { std::slice::from_raw_parts((&raw const short).cast(), SHORT_HEAD + body.next_multiple_of(8)) };
+        let state = worker.connections.at(self.id);
+        state.count_frame();
+        state.count_content(length);
+        if !worker.transport.inject(self.id, frame) {
+            worker.send_copy(self.id, frame);
+        }
+    }
+
+    #[inline(never)]
+    fn append(
+        &self, worker: &mut Worker, may_wait: bool, label: Label, words: &[u64], length: usize,
+        fill: impl FnOnce(*mut u8),
+    ) {
+        let mut head = smallvec::SmallVec::<[u64; 8]>::from_slice(&frame::label_words(label, words.len()));
+        head.extend_from_slice(words);
+        worker.connections.append(self.id, Sort::Packet, &head, length, |payload| fill(payload.as_mut_ptr().cast()));
+        if worker.connections.at(self.id).frame.len() >= BATCH_BYTES || !(may_wait || worker.is_congested(self.id)) {
+            worker.connections.seal(self.id);
+            worker.connections.unsealed.pop_if(|last| *last == self.id);
+        }
+        self.network.dispatch(worker);
+        if worker.is_dozing && !worker.connections.sought.is_empty() {
+            self.network.summon(worker);
+        }
+    }
 }
 
 impl PacketSender for NetworkSender {
@@ -28,31 +88,36 @@ impl PacketSender for NetworkSender {
         self.network.abilities.largest_payload
     }
 
+    #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        let mut head = smallvec::SmallVec::<[u64; 8]>::from_slice(&frame::label_words(label, words.len()));
-        head.extend_from_slice(words);
-        let bytes = frame::record_bytes(8 * head.len() + length);
-        let (mut worker, id, mut now) = (self.network.visit(), self.id, clock::now());
-        let state = worker.connections.at(id);
-        if !state.has_ended() && !state.has_credit_for(bytes) {
-            return false;
-        }
+        let (abilities, body) = (&self.network.abilities, 8 * words.len() + length);
+        let bytes = frame::record_bytes(size_of::<[u64; 3]>() + body);
+        let worker = &mut *self.network.visit();
+        let state = worker.connections.at(self.id);
         if !state.has_ended() {
+            if !state.has_credit_for(bytes) {
+                return false;
+            }
             state.bytes_sent = state.bytes_sent.wrapping_add(bytes as u32);
         }
-        let is_close = state.last_packet.is_some_and(|last| now - last < BURST_GAP);
-        state.burst = if is_close { state.burst.saturating_add(1) } else { 0 };
-        let is_in_burst = state.burst >= BURST && config::BATCHING.is_on();
-        worker.connections.append(id, Sort::Packet, &head, length, |payload| fill(payload.as_mut_ptr().cast()));
-        if worker.connections.at(id).frame.len() >= BATCH_BYTES || !(is_in_burst || worker.is_congested(id)) {
-            worker.connections.seal(id);
-            worker.connections.unsealed.pop_if(|last| *last == id);
+        let is_unpolled = std::mem::replace(&mut state.poll, worker.polls) == worker.polls;
+        state.burst = if is_unpolled { state.burst.saturating_add(1) } else { 1 };
+        let is_timed = state.burst >= BURST && abilities.uses_kernel && config::BATCHING.is_on();
+        let began = is_timed.then(clock::now);
+        let may_wait = began.is_some_and(|now| state.last_packet.is_some_and(|last| now - last < BURST_GAP));
+        let is_clear =
+            state.phase == Phase::Open && !state.is_leaving && state.frame.is_empty() && state.held.is_empty();
+        let is_short =
+            SHORT_HEAD + body < size_of::<ShortFrame>() && frame::HEADER_BYTES + bytes <= abilities.inject_bytes;
+        if is_clear && is_short && !may_wait {
+            self.send_short(worker, label, words, length, fill);
+        } else {
+            self.append(worker, may_wait, label, words, length, fill);
         }
-        if !worker.connections.orders.is_empty() {
-            worker.dispatch();
-            now = clock::now();
+        if is_timed {
+            let state = worker.connections.at(self.id);
+            state.last_packet = if state.frame.is_empty() { Some(clock::now()) } else { began };
         }
-        worker.connections.at(id).last_packet = Some(now);
         true
     }
 }

@@ -71,7 +71,13 @@ impl Question {
     }
 }
 
+#[inline(always)]
+pub fn record_head(sort: Sort, body: usize) -> u64 {
+    transmute!([sort as u32, body as u32])
+}
+
 /// How much of a frame a record takes.
+#[inline(always)]
 pub fn record_bytes(body: usize) -> usize {
     8 + body.next_multiple_of(8)
 }
@@ -82,7 +88,7 @@ pub fn append(
 ) {
     let body = 8 * words.len() + length;
     frame.reserve(record_bytes(body));
-    frame.extend_from_slice([sort as u32, body as u32].as_bytes());
+    frame.extend_from_slice(record_head(sort, body).as_bytes());
     frame.extend_from_slice(words.as_bytes());
     fill(&mut frame.spare_capacity_mut()[..length]);
     // SAFETY: the space was reserved, and `fill` has written it.
@@ -119,6 +125,7 @@ struct PacketHead {
     words: u32,
 }
 
+#[inline(always)]
 pub fn label_words(Label { kind, context, source, tag }: Label, words: usize) -> [u64; 3] {
     transmute!(PacketHead { context, source, tag, kind: kind.into(), words: words as u32 })
 }
@@ -135,6 +142,8 @@ pub fn split_packet(body: &[u8]) -> Option<(Label, &[u8], &[u8])> {
 pub struct NetworkAddress {
     pub key: u64,
     pub host: String,
+    /// The name of its transport.
+    pub network: String,
     /// How many transports the process has released.
     pub generation: u64,
     /// Empty while it has none.

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use connection::Traffic;
 pub use connections::{ActiveMessages, Handler};
-use connections::{Connections, GetTarget};
+use connections::{Connections, GetTarget, Order};
 pub use ends::{NetworkReceiver, NetworkSender};
 pub use frame::LARGEST_ACTIVE_MESSAGE;
 use frame::{NetworkAddress, Question, Sort};
@@ -66,7 +66,7 @@ impl Network {
     pub(super) fn start(address: Address, job: &Arc<Job>, dormant: &mut Option<Dormant>) -> Result<Arc<Self>> {
         crate::platform::standard_streams::avoid_from_now_on();
         let launcher = job.clone();
-        let mut network = Self::new(address, list::start()?, Box::new(move |rank| launcher.look_up(rank)));
+        let mut network = Self::new(address, list::start(address.rank)?, Box::new(move |rank| launcher.look_up(rank)));
         let thread = ProgressThread::start(network.worker.clone(), network.directory.clone(), job.clone());
         network.thread = Some(thread.map_err(|cause| Error::from_os("start the network's thread", &cause))?);
         let mut worker = network.visit();
@@ -87,11 +87,19 @@ impl Network {
         let own = NetworkAddress {
             key: process::random(),
             host: process::host_name(),
+            network: transport.name(),
             generation: 0,
             transport: transport.address(),
         };
         let abilities = transport.abilities();
-        let worker = Worker { connections: Connections::new(address, own), transport, visits: 0, is_kept: false };
+        let worker = Worker {
+            connections: Connections::new(address, own),
+            transport,
+            visits: 0,
+            polls: 0,
+            is_dozing: false,
+            is_kept: false,
+        };
         Self {
             abilities,
             worker: Arc::new(worker.into()),
@@ -101,6 +109,7 @@ impl Network {
         }
     }
 
+    #[inline(always)]
     fn lock(&self) -> MutexGuard<'_, Worker> {
         worker::lock(&self.worker)
     }
@@ -156,16 +165,32 @@ impl Network {
     }
 
     /// For every call that may leave the transport with work.
+    #[inline(always)]
     fn visit(&self) -> MutexGuard<'_, Worker> {
         self.note_visit(self.lock())
     }
 
+    #[inline(always)]
     fn note_visit<'a>(&self, mut worker: MutexGuard<'a, Worker>) -> MutexGuard<'a, Worker> {
         worker.visits += 1;
-        if std::mem::take(&mut worker.is_kept) {
-            self.thread.as_ref().inspect(|thread| thread.summon());
+        if worker.is_kept {
+            self.summon(&mut worker);
         }
         worker
+    }
+
+    #[cold]
+    fn summon(&self, worker: &mut Worker) {
+        (worker.is_kept, worker.is_dozing) = (false, false);
+        self.thread.as_ref().inspect(|thread| thread.summon());
+    }
+
+    /// Leaves the frames that were begun to the program's next turn, or else to the progress thread.
+    fn dispatch(&self, worker: &mut Worker) {
+        worker.dispatch();
+        if worker.is_dozing && !worker.connections.unsealed.is_empty() {
+            self.summon(worker);
+        }
     }
 
     /// Names the control blocks of this process and then of the node's other ranks, or none when its engine has stopped.
@@ -182,8 +207,16 @@ impl Network {
 
     /// Takes note of what [`Network::own_address`] gave in another process.
     pub fn introduce(&self, address: &Address, bytes: &[u8]) -> Result<ConnectionId> {
-        let theirs = postcard::from_bytes(bytes).map_err(|_| error!(Other, "a peer's network address is damaged"))?;
+        let theirs: NetworkAddress =
+            postcard::from_bytes(bytes).map_err(|_| error!(Other, "a peer's network address is damaged"))?;
         let mut worker = self.visit();
+        let (own, NetworkAddress { network, host, .. }) = (&worker.connections.network_address.network, &theirs);
+        ensure!(
+            own == network,
+            Other,
+            "this rank uses {own}, but rank {} on {host} uses {network}; install the same on both, or set TERCET_NETWORK and FI_PROVIDER",
+            address.rank
+        );
         let id = worker.connections.introduce(*address, theirs);
         worker.dispatch();
         Ok(id)
@@ -209,6 +242,7 @@ impl Network {
     /// which the progress thread will end the job.
     pub fn poll(&self, mut has_packets: impl FnMut(ConnectionId, &Address)) -> Option<(bool, Vec<Failure>)> {
         let mut worker = self.note_visit(self.worker.try_lock().ok()?);
+        worker.polls += 1;
         worker.turn();
         let connections = &mut worker.connections;
         for id in connections.news.drain(..) {
@@ -232,7 +266,7 @@ impl Network {
     pub fn post<T>(&self, write: impl FnOnce(&mut ActiveMessages) -> T) -> T {
         let mut worker = self.visit();
         let result = write(&mut ActiveMessages(&mut worker.connections));
-        worker.dispatch();
+        self.dispatch(&mut worker);
         result
     }
 
@@ -253,6 +287,10 @@ impl Network {
             connections
                 .get_targets
                 .insert(connections.gets, GetTarget { to: to as usize, bytes, missing: missing.clone() });
+            if !connections.at(id).has_ended() {
+                let piece = [connections.network_address.key, connections.gets, 0];
+                connections.orders.push_back((id, Order::Expect { piece, to: to as usize, bytes }));
+            }
             connections.say(id, Sort::Get, &[connections.gets, from as u64, bytes as u64]);
             worker.flush();
         }
@@ -302,11 +340,12 @@ impl Network {
         let mut all = connections.live();
         let job = connections.address.job;
         all.retain(|&id| connections.at(id).other.as_ref().is_some_and(|(other, _)| other.job != job));
-        // A rank between two sessions cannot answer, and may come back.
-        all.extend(asked.into_iter().filter(|&id| !connections.at(id).has_ended()));
-        if let Some(&id) = all.iter().find(|&&id| !connections.at(id).has_address()) {
-            connections.seek(id);
-            return Idleness::Busy;
+        for id in asked {
+            // A rank between two sessions does nothing for the others, but may come back.
+            match connections.at(id).has_address() {
+                true => all.extend((!connections.at(id).has_ended()).then_some(id)),
+                false => connections.seek(id),
+            }
         }
         if all.iter().any(|&id| connections.at(id).is_asked && connections.at(id).sleeps.is_none()) {
             return None;

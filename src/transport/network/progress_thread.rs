@@ -1,6 +1,6 @@
 //! The thread that keeps the network going while the program computes or sleeps, and notices lost ranks.
 //!
-//! While the program makes calls, the progress thread only looks in once a tick, so that messages do not wake it.
+//! While the program makes calls, the progress thread only looks in now and then, so that messages do not wake it.
 //! Otherwise it sleeps on the transport's descriptor, and rings the program's doorbell when there is news.
 
 use std::io::{self, Read, Write};
@@ -17,8 +17,13 @@ use crate::boot::Job;
 use crate::config;
 use crate::platform::poll::PollSet;
 use crate::platform::thread::spawn_without_signals;
+use crate::transport::interface::Wait;
 
 const TICK: Duration = Duration::from_millis(1);
+/// It sleeps an eighth of the time for which it has had nothing to do, from one tick up to this.
+const LONGEST_NAP: Duration = Duration::from_millis(32);
+/// A program that makes fewer calls than this in a tick may be computing.
+const CALLS_WHILE_POLLING: u128 = 16;
 const SECOND: Duration = Duration::from_secs(1);
 /// The launcher knows better why a rank has gone, so it is given this long to say so.
 const GRACE_SECONDS: u32 = 2;
@@ -42,6 +47,8 @@ impl ProgressThread {
             summons: heard,
             is_handed_over: is_handed_over.clone(),
             visits: 0,
+            idle_since: Instant::now(),
+            nap: TICK,
             second: Instant::now(),
             seconds_at_fault: 0,
         };
@@ -78,6 +85,8 @@ struct Rounds {
     is_handed_over: Arc<AtomicBool>,
     /// The worker's count when the progress thread last looked.
     visits: u64,
+    idle_since: Instant,
+    nap: Duration,
     second: Instant,
     seconds_at_fault: u32,
 }
@@ -93,6 +102,9 @@ impl Rounds {
             limit = limit.min(next.saturating_duration_since(Instant::now()));
         }
         let is_summoned = watch.wait(Some(limit)).any(|is_summons| is_summons);
+        if is_summoned {
+            (self.idle_since, self.nap) = (Instant::now(), TICK);
+        }
         !is_summoned || !matches!((&self.summons).read(&mut [0; 64]), Ok(0))
     }
 
@@ -111,7 +123,7 @@ impl Rounds {
         let is_new_second = self.second.elapsed() >= SECOND;
         let mut worker = match self.worker.try_lock() {
             Ok(worker) => worker,
-            Err(TryLockError::WouldBlock) if !is_handed_over && !is_new_second => return TICK,
+            Err(TryLockError::WouldBlock) if !is_handed_over && !is_new_second => return self.nap,
             Err(_) => worker::lock(&self.worker),
         };
         if is_new_second {
@@ -126,8 +138,14 @@ impl Rounds {
                 }
             }
         }
-        let is_needed = std::mem::replace(&mut self.visits, worker.visits) == worker.visits || is_handed_over;
-        let moved = worker.turn();
+        let calls = worker.visits - std::mem::replace(&mut self.visits, worker.visits);
+        let (is_needed, moved) = (calls == 0 || is_handed_over, worker.turn());
+        let is_polling = u128::from(calls) >= CALLS_WHILE_POLLING * self.nap.as_millis();
+        if (is_needed && moved) || !(is_needed || is_polling) {
+            self.idle_since = Instant::now();
+        }
+        self.nap = (self.idle_since.elapsed() / 8).clamp(TICK, LONGEST_NAP);
+        worker.is_dozing = self.nap > TICK;
         if let (true, Some(control)) = (worker.connections.is_stirred, worker.connections.node.first()) {
             control.wake();
         }
@@ -135,13 +153,19 @@ impl Rounds {
         self.search = is_seeking.then(|| self.search.unwrap_or_else(|| (Instant::now(), Instant::now())));
         worker.is_kept = false;
         if !is_needed {
-            return TICK;
+            return self.nap;
         }
-        let descriptor = if moved { None } else { worker.transport.arm().map(|fd| fd.as_raw_fd()) };
-        let Some(descriptor) = descriptor else { return Duration::ZERO };
+        let descriptor = match if moved { Wait::Busy } else { worker.transport.arm() } {
+            Wait::Busy => return Duration::ZERO,
+            Wait::Descriptor(descriptor) => descriptor.as_raw_fd(),
+            Wait::Blind => {
+                worker.is_kept = worker.is_dozing;
+                return self.nap;
+            }
+        };
         // SAFETY: the transport keeps it open, and outlives the progress thread.
         watch.readable(unsafe { BorrowedFd::borrow_raw(descriptor) }, false);
-        worker.is_kept = true;
+        (worker.is_kept, self.idle_since) = (true, Instant::now());
         SECOND.saturating_sub(self.second.elapsed())
     }
 }

@@ -17,10 +17,14 @@ pub struct Worker {
     pub transport: Box<dyn Transport>,
     /// Counts the program's calls, by which the progress thread sees whether it is needed.
     pub visits: u64,
+    pub polls: u64,
+    /// The progress thread looks in so rarely that it has to be told of a frame that is left unsent.
+    pub is_dozing: bool,
     /// The progress thread sleeps on the transport's descriptor, and has to be told of the program's next call.
     pub is_kept: bool,
 }
 
+#[inline(always)]
 pub fn lock(worker: &Mutex<Worker>) -> MutexGuard<'_, Worker> {
     worker.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -60,9 +64,20 @@ impl Worker {
                 Order::SendInPlace { piece, from, bytes } => unsafe {
                     self.transport.send_in_place(id, piece, from as *const u8, bytes)
                 },
+                // SAFETY: whoever began the get vouches for its target.
+                Order::Expect { piece, to, bytes } => unsafe { self.transport.expect(id, piece, to as *mut u8, bytes) },
                 Order::Close { flush } => self.transport.close(id, flush),
             }
         }
+    }
+
+    /// For a frame that could not be injected.
+    #[inline(never)]
+    pub fn send_copy(&mut self, id: ConnectionId, frame: &[u8]) {
+        let mut copy = self.connections.take_buffer();
+        copy.extend_from_slice(frame);
+        self.connections.orders.push_back((id, Order::Send(copy)));
+        self.dispatch();
     }
 
     /// Sends the frames that were begun.

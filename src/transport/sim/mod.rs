@@ -1,14 +1,13 @@
 //! A transport within one process, on a virtual clock. It delays and reorders frames as a topology and a seed say.
 
 use std::collections::BTreeMap;
-use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::Network;
-use super::interface::{Abilities, Arrivals, ConnectionId, PieceHeader, Transport};
+use super::interface::{Abilities, Arrivals, ConnectionId, PieceHeader, Transport, Wait};
 use crate::boot::Nodes;
 use crate::peers::Address;
 use crate::platform::virtual_time::Clock;
@@ -131,11 +130,17 @@ impl Port {
 }
 
 impl Transport for Port {
+    fn name(&self) -> String {
+        "the simulator".into()
+    }
+
     /// Every third seed gives a lesser network.
     fn abilities(&self) -> Abilities {
         let is_lesser = self.fabric.seed % 3 == 2;
         Abilities {
             largest_payload: if is_lesser { 8 << 10 } else { 64 << 10 },
+            inject_bytes: if is_lesser { 0 } else { 192 },
+            uses_kernel: true,
             has_zero_copy: !is_lesser,
             serves_own_node: true,
         }
@@ -147,6 +152,11 @@ impl Transport for Port {
 
     fn connect(&mut self, id: ConnectionId, address: &[u8]) {
         self.connected.extend(address.first_chunk().map(|rank| (id, u32::from_le_bytes(*rank))));
+    }
+
+    fn inject(&mut self, id: ConnectionId, frame: &[u8]) -> bool {
+        // Now and then there is no room.
+        self.dice.u8(..8) > 0 && self.send(id, frame.into()).is_none()
     }
 
     fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>> {
@@ -200,7 +210,7 @@ impl Transport for Port {
         !due.is_empty() || broken > 0
     }
 
-    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        None
+    fn arm(&mut self) -> Wait<'_> {
+        Wait::Blind
     }
 }

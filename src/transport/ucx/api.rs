@@ -12,13 +12,16 @@ use crate::{config, ensure, error};
 
 const SONAME: &str = "libucp.so.0";
 
-pub struct Api(ManuallyDrop<Library>);
+pub struct Api {
+    library: ManuallyDrop<Library>,
+    pub version: String,
+}
 
 impl Deref for Api {
     type Target = Library;
 
     fn deref(&self) -> &Library {
-        &self.0
+        &self.library
     }
 }
 
@@ -29,18 +32,16 @@ impl Api {
         let path = if chosen.is_empty() { SONAME } else { &chosen };
         // SAFETY: libucp's initialisers have no preconditions.
         let library = signals::keeping_handlers(|| unsafe { Library::new(path) });
-        let api = library.map(|library| Self(ManuallyDrop::new(library))).map_err(|cause| {
-            error!(
-                Other,
-                "a job on several nodes needs UCX, but {cause}; install it on every node (Debian: libucx0, \
-                 conda-forge: ucx), or name its libucp in TERCET_UCX_LIBRARY"
-            )
-        })?;
+        let mut api = Self {
+            library: ManuallyDrop::new(library.map_err(|cause| error!(Other, "{cause}"))?),
+            version: String::new(),
+        };
         let (mut major, mut minor, mut release) = (0, 0, 0);
         // SAFETY: all three are writable.
         unsafe { (api.ucp_get_version)(&mut major, &mut minor, &mut release) };
         let is_recent = (major, minor) >= (UCP_API_MAJOR, UCP_API_MINOR);
         ensure!(is_recent, Other, "{path} is UCX {major}.{minor}; install {UCP_API_MAJOR}.{UCP_API_MINOR} or later");
+        api.version = format!("{major}.{minor}.{release}");
         Ok(api)
     }
 

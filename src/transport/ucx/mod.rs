@@ -12,18 +12,19 @@ use api::Api;
 use callbacks::{Callbacks, FRAME, PIECE};
 use tercet_sys::ucx::*;
 
-use super::interface::{Abilities, Arrivals, ConnectionId, PieceHeader, Transport};
+use super::interface::{Abilities, Arrivals, ConnectionId, PieceHeader, Transport, Wait};
+use super::network::frame::LARGEST_FRAME;
 use crate::error::Result;
+use crate::platform::adapters;
 
 /// Up to this many segments, copying a get out of UCX's buffers is quicker than another round trip.
 const EAGER_SEGMENTS: usize = 8;
 
-/// Whether a recent enough UCX can be loaded here.
-pub fn is_installed() -> bool {
-    Api::load().is_ok()
+pub fn probe() -> Result<String> {
+    Api::load().map(|api| format!("version {}", api.version))
 }
 
-pub fn start() -> Result<Box<dyn Transport>> {
+pub fn start(_rank: u32) -> Result<Box<dyn Transport>> {
     Ok(Box::new(Worker::start()?))
 }
 
@@ -61,6 +62,7 @@ pub struct Worker {
     address: Vec<u8>,
     /// What every transport in use sends in one piece.
     segment_bytes: usize,
+    at_once: ucp_request_param_t,
     connections: Vec<Connection>,
     pending: Vec<Pending>,
     failures: Vec<(ConnectionId, ucs_status_t)>,
@@ -84,6 +86,10 @@ impl Worker {
             descriptor: -1,
             address: Vec::new(),
             segment_bytes: 0,
+            at_once: ucp_request_param_t {
+                op_attr_mask: UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+                ..options(UCP_AM_SEND_FLAG_EAGER)
+            },
             connections: Vec::new(),
             pending: Vec::new(),
             failures: Vec::new(),
@@ -201,8 +207,15 @@ impl Worker {
 }
 
 impl Transport for Worker {
+    fn name(&self) -> String {
+        "UCX".into()
+    }
+
     fn abilities(&self) -> Abilities {
-        Abilities { largest_payload: 64 << 10, has_zero_copy: true, serves_own_node: false }
+        // Only TCP is given segments that hold any frame.
+        let uses_kernel = self.segment_bytes >= LARGEST_FRAME || adapters::drivers().is_empty();
+        let inject_bytes = self.segment_bytes;
+        Abilities { largest_payload: 64 << 10, inject_bytes, uses_kernel, has_zero_copy: true, serves_own_node: false }
     }
 
     fn address(&self) -> Vec<u8> {
@@ -226,6 +239,14 @@ impl Transport for Worker {
             UCS_OK => self.connection(id).endpoint = endpoint,
             status => self.failures.push((id, status)),
         }
+    }
+
+    fn inject(&mut self, id: ConnectionId, frame: &[u8]) -> bool {
+        let endpoint = self.connections.get(id.0 as usize).map_or(null_mut(), |connection| connection.endpoint);
+        let send = self.api.ucp_am_send_nbx;
+        // SAFETY: the endpoint is open, and with these options UCX either is done with the frame or refuses it.
+        !endpoint.is_null()
+            && unsafe { send(endpoint, FRAME, null(), 0, frame.as_ptr().cast(), frame.len(), &self.at_once) }.is_null()
     }
 
     fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>> {
@@ -294,9 +315,15 @@ impl Transport for Worker {
         moved
     }
 
-    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+    fn arm(&mut self) -> Wait<'_> {
         // SAFETY: the worker is live, and keeps its descriptor open.
-        unsafe { ((self.api.ucp_worker_arm)(self.worker) == UCS_OK).then(|| BorrowedFd::borrow_raw(self.descriptor)) }
+        unsafe {
+            match (self.api.ucp_worker_arm)(self.worker) {
+                UCS_OK => Wait::Descriptor(BorrowedFd::borrow_raw(self.descriptor)),
+                UCS_ERR_BUSY => Wait::Busy,
+                _ => Wait::Blind,
+            }
+        }
     }
 }
 

@@ -168,8 +168,13 @@ impl Node {
             command.env("OMPI_UNIVERSE_SIZE", launch.universe_size.to_string());
             command.env(SOCKET_VARIABLE, &self.socket_name).env(PROC_VARIABLE, slot.proc.to_string());
             command.envs(self.decoy.as_ref().map(|decoy| ("PMI_FD", decoy.theirs.as_raw_fd().to_string())));
-            let names_devices = launch.apps[slot.app].program.env.iter().any(|(name, _)| name == "UCX_NET_DEVICES");
-            command.envs(devices.iter().filter(|_| !names_devices).map(|devices| ("UCX_NET_DEVICES", devices)));
+            // libfabric takes one interface.
+            let networks = devices
+                .iter()
+                .flat_map(|all| [("UCX_NET_DEVICES", &**all), ("FI_TCP_IFACE", all.split(',').next().unwrap_or(all))]);
+            command.envs(
+                networks.filter(|(name, _)| launch.apps[slot.app].program.env.iter().all(|(set, _)| set != name)),
+            );
             if slot.is_debugged {
                 command = crate::debugger::under_gdb(&command);
             }

@@ -1,0 +1,161 @@
+//! A reliable connectionless endpoint, with its address vector and completion queue.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::ptr::null_mut;
+
+use tercet_sys::libfabric::*;
+
+use super::provider::Provider;
+use crate::error::Result;
+use crate::transport::interface::Wait;
+
+pub const ANYONE: fi_addr_t = fi_addr_t::MAX;
+pub const TRY_AGAIN: i32 = -libc::EAGAIN;
+
+/// Calls through an object's table of operations, as the header's inline functions do.
+macro_rules! call {
+    ($object:expr, $table:ident.$operation:ident($($argument:expr),*)) => {
+        (*(*$object).$table).$operation.map_or(-libc::ENOSYS, |operation| operation($object.cast(), $($argument),*) as i32)
+    };
+}
+
+/// An operation's context, and its length or its error.
+pub type Completion = (*mut c_void, std::result::Result<usize, i32>);
+
+pub enum Operation {
+    Receive { to: *mut u8, bytes: usize, tag: Option<u64> },
+    Send { from: *const u8, bytes: usize, tag: Option<u64> },
+}
+
+pub struct Endpoint {
+    fabric: *mut fid_fabric,
+    domain: *mut fid_domain,
+    addresses: *mut fid_av,
+    queue: *mut fid_cq,
+    endpoint: *mut fid_ep,
+    /// Not every provider has one.
+    descriptor: Option<i32>,
+    pub address: Vec<u8>,
+    pub provider: Provider,
+}
+
+impl Endpoint {
+    pub fn open(provider: Provider) -> Result<Self> {
+        let (fabric, domain, addresses, queue, endpoint) = (null_mut(), null_mut(), null_mut(), null_mut(), null_mut());
+        let mut it =
+            Self { fabric, domain, addresses, queue, endpoint, descriptor: None, address: vec![0; 256], provider };
+        let (api, info) = (&it.provider.api, it.provider.info);
+        let mut addresses = fi_av_attr { type_: FI_AV_TABLE, ..Default::default() };
+        let (mut descriptor, mut length) = (-1, it.address.len());
+        // SAFETY: each object is open before it is used, and each begins with its `fid`.
+        unsafe {
+            api.check("open the fabric", api.fi_fabric((*info).fabric_attr, &mut it.fabric, null_mut()))?;
+            api.check("open the device", call!(it.fabric, ops.domain(info, &mut it.domain, null_mut())))?;
+            api.check("keep addresses", call!(it.domain, ops.av_open(&mut addresses, &mut it.addresses, null_mut())))?;
+            let mut open_queue = |wait_obj| {
+                let mut queue = fi_cq_attr { format: FI_CQ_FORMAT_MSG, wait_obj, ..Default::default() };
+                call!(it.domain, ops.cq_open(&mut queue, &mut it.queue, null_mut()))
+            };
+            if open_queue(FI_WAIT_FD) != 0 {
+                api.check("open a completion queue", open_queue(FI_WAIT_NONE))?;
+            } else if call!(it.queue.cast::<fid>(), ops.control(FI_GETWAIT as i32, (&raw mut descriptor).cast())) == 0 {
+                it.descriptor = Some(descriptor);
+            }
+            api.check("open an endpoint", call!(it.domain, ops.endpoint(info, &mut it.endpoint, null_mut())))?;
+            let endpoint = it.endpoint.cast::<fid>();
+            api.check("bind its addresses", call!(endpoint, ops.bind(it.addresses.cast(), 0)))?;
+            api.check("bind its queue", call!(endpoint, ops.bind(it.queue.cast(), (FI_SEND | FI_RECV).into())))?;
+            api.check("enable its endpoint", call!(endpoint, ops.control(FI_ENABLE as i32, null_mut())))?;
+            api.check("tell its address", call!(it.endpoint, cm.getname(it.address.as_mut_ptr().cast(), &mut length)))?;
+        }
+        it.address.truncate(length);
+        Ok(it)
+    }
+
+    pub fn insert(&mut self, address: &[u8]) -> Option<fi_addr_t> {
+        // The provider reads as much as its format takes.
+        let (padded, mut number) = ([address, &[0; 256]].concat(), ANYONE);
+        // SAFETY: both pointers are to one element.
+        let count = unsafe { call!(self.addresses, ops.insert(padded.as_ptr().cast(), 1, &mut number, 0, null_mut())) };
+        (count == 1).then_some(number)
+    }
+
+    /// For up to the provider's `inject_bytes`. No completion follows.
+    #[inline(always)]
+    pub fn inject(&mut self, to: fi_addr_t, bytes: &[u8]) -> bool {
+        // SAFETY: the provider is done with the bytes when it returns.
+        unsafe { call!(self.endpoint, msg.inject(bytes.as_ptr().cast(), bytes.len(), to)) == 0 }
+    }
+
+    /// # Safety
+    /// The operation's memory, and an `fi_context2` at `context`, must last until it completes or this is dropped.
+    pub unsafe fn post(&mut self, operation: Operation, peer: fi_addr_t, context: *mut c_void) -> i32 {
+        let (endpoint, unregistered) = (self.endpoint, null_mut());
+        // SAFETY: the caller's promise.
+        unsafe {
+            match operation {
+                Operation::Receive { to, bytes, tag: None } => {
+                    call!(endpoint, msg.recv(to.cast(), bytes, unregistered, peer, context))
+                }
+                Operation::Receive { to, bytes, tag: Some(tag) } => {
+                    call!(endpoint, tagged.recv(to.cast(), bytes, unregistered, peer, tag, 0, context))
+                }
+                Operation::Send { from, bytes, tag: None } => {
+                    call!(endpoint, msg.send(from.cast(), bytes, unregistered, peer, context))
+                }
+                Operation::Send { from, bytes, tag: Some(tag) } => {
+                    call!(endpoint, tagged.send(from.cast(), bytes, unregistered, peer, tag, context))
+                }
+            }
+        }
+    }
+
+    /// The operation still completes, perhaps with an error.
+    pub fn cancel(&mut self, context: *mut c_void) {
+        // SAFETY: the provider only looks the context up.
+        _ = unsafe { call!(self.endpoint, ops.cancel(context)) };
+    }
+
+    /// Makes progress, and adds some completions.
+    pub fn poll(&mut self, completions: &mut Vec<Completion>) {
+        let mut entries = [MaybeUninit::<fi_cq_msg_entry>::uninit(); 16];
+        // SAFETY: the queue has this format, and writes as many entries as it says.
+        unsafe {
+            let count = call!(self.queue, ops.read(entries.as_mut_ptr().cast(), entries.len()));
+            let written = entries.iter().take(count.max(0) as usize).map(|entry| entry.assume_init_ref());
+            completions.extend(written.map(|entry| (entry.op_context, Ok(entry.len))));
+            if count == -(FI_EAVAIL as i32) {
+                // Later releases have a longer entry.
+                let mut error = [fi_cq_err_entry::default(); 2];
+                if call!(self.queue, ops.readerr(error.as_mut_ptr(), 0)) > 0 {
+                    completions.push((error[0].op_context, Err(error[0].err)));
+                }
+            }
+        }
+    }
+
+    pub fn arm(&mut self) -> Wait<'_> {
+        let Some(descriptor) = self.descriptor else { return Wait::Blind };
+        // SAFETY: the list is of one open queue, which keeps its descriptor open.
+        unsafe {
+            match call!(self.fabric, ops.trywait(&mut self.queue.cast(), 1)) {
+                0 => Wait::Descriptor(BorrowedFd::borrow_raw(descriptor)),
+                TRY_AGAIN => Wait::Busy,
+                _ => Wait::Blind,
+            }
+        }
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        let objects: [*mut fid; _] =
+            [self.endpoint.cast(), self.queue.cast(), self.addresses.cast(), self.domain.cast(), self.fabric.cast()];
+        for object in objects.into_iter().filter(|object| !object.is_null()) {
+            // SAFETY: each is closed once, after those that depend on it.
+            _ = unsafe { call!(object, ops.close()) };
+        }
+    }
+}
