@@ -101,13 +101,13 @@ impl Channel {
     #[inline]
     pub fn continue_send(&self, data: Run, to: Rank, tag: i32) -> Transfer {
         match data.bytes() {
-            // SAFETY: as in `start_send_run`.
             bytes @ ..=INLINE_BYTES
                 if self.inject_remote(
                     self.addressed.peer(to),
                     self.label(Lane::User, tag),
                     bytes,
                     #[inline(always)]
+                    // SAFETY: as in `start_send_run`.
                     |into| unsafe { copy_short(data.start(), into, bytes) },
                 ) =>
             {

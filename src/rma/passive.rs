@@ -149,6 +149,9 @@ impl Window {
         }
         let flush = |rank| {
             let accepted = self.targets.if_used(rank).is_none_or(|target| target.backend.flush(locally));
+            if !accepted {
+                self.endpoint().peers().check(self.group().peer(rank))?;
+            }
             ensure!(accepted, RmaRange, "an operation reached outside the memory that rank {rank} has in {self}");
             Ok(())
         };

@@ -2,9 +2,10 @@
 
 use super::*;
 use crate::coll::Barrier;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Predefined};
 use crate::error::Class;
 use crate::p2p::{Mode, Pattern};
+use crate::rma::{Flavor, LockKind, Memory, TargetBuffer, Window};
 use crate::transport::sim::DETECTION;
 
 fn on_nodes(ranks: u32, ranks_per_node: u32) -> Simulation {
@@ -148,4 +149,23 @@ fn a_program_that_relies_on_buffering_ends_even_if_it_polls() {
         });
         assert!(reports[0].as_ref().unwrap().time < limit);
     }
+}
+
+#[test]
+fn a_flush_or_a_lock_on_a_failed_peer_ends_with_its_error() {
+    let reports = Simulation { deaths: vec![(1, Duration::from_secs(1))], ..on_nodes(2, 1) }.run(|engine| {
+        let mut memory = [[0; 8]; 2];
+        let own = Memory { flavor: Flavor::Create, base: memory[0].as_mut_ptr() as usize, bytes: 8, disp_unit: 1 };
+        // SAFETY: the window drops before the memory.
+        let window = unsafe { Window::create(&engine.one_sided, &engine.world, own, &Default::default()) }.unwrap();
+        window.lock(1, None).unwrap();
+        compute(2);
+        let result = buffer(&mut memory[1]);
+        let at =
+            TargetBuffer { rank: 1, displacement: 0, count: 8, datatype: Predefined::Byte.into(), has_request: false };
+        let flushed = window.get(&result, at).and_then(|()| window.flush(Some(1), false));
+        _ = window.unlock(1);
+        [flushed, window.lock(1, Some(LockKind::Exclusive))].map(|outcome| outcome.unwrap_err().class())
+    });
+    assert_eq!(reports[0].as_ref().unwrap().result, [Class::ProcAborted; 2]);
 }

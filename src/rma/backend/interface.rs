@@ -23,7 +23,7 @@ pub trait RmaBackend {
     fn unlock(&self, kind: LockKind, notify: &mut dyn FnMut(Rank)) -> Result<()>;
 
     /// Waits until results have come, and unless `locally` until all is done at the target. Returns false if the target
-    /// has refused something since the last flush.
+    /// has failed, or has refused something since the last flush.
     fn flush(&self, _locally: bool) -> bool {
         true
     }

@@ -125,13 +125,11 @@ impl Network {
         loop {
             let mut worker = self.visit();
             let moved = worker.turn();
-            let (live, next) = (worker.connections.live(), worker.connections.network_address.generation + 1);
-            live.iter().for_each(|&id| worker.connections.leave(id, next));
-            worker.flush();
-            if !live.is_empty() {
+            let has_left = worker.leave_all();
+            if !has_left {
                 last_open = Instant::now();
             }
-            let is_over = live.is_empty() && (worker.transport.is_idle() || last_open.elapsed() > FAREWELL);
+            let is_over = has_left && (worker.transport.is_idle() || last_open.elapsed() > FAREWELL);
             if is_over || began.elapsed() > patience {
                 return worker;
             }
@@ -150,14 +148,7 @@ impl Network {
             return None;
         }
         self.look_up_sought();
-        let mut worker = self.close_all(Duration::MAX);
-        let nobody = NetworkAddress { key: process::random(), ..Default::default() };
-        let nobody = Connections::new(worker.connections.address, nobody);
-        let mut connections = std::mem::replace(&mut worker.connections, nobody);
-        drop(worker);
-        (connections.node, connections.get_targets, connections.spare, connections.handler) = Default::default();
-        connections.network_address.generation += 1;
-        connections.network_address.transport = Vec::new();
+        let connections = self.close_all(Duration::MAX).take_connections();
         if is_published {
             _ = job.publish(&frame::encode(&connections.network_address));
         }

@@ -190,3 +190,34 @@ fn fuzzed_frames_do_no_harm() {
         }
     }
 }
+
+/// Rank 1 closes at a random moment, whether or not it has heard of the connection, and goes on with a new transport.
+#[test]
+fn messages_to_a_rank_that_changes_its_transport_are_handled_once_and_in_order() {
+    for seed in 0..200 {
+        let (pair, echo, mut random) = (Pair::new(seed), Arc::new(Echo::default()), fastrand::Rng::with_seed(seed));
+        pair.networks[1].serve(Some(echo.clone()));
+        pair.networks.iter().for_each(|network| network.lock().connections.ranks_move = true);
+        for number in 2..30 {
+            pair.networks[0].post(|post| post.send(pair.ids[0], &[&[number]]));
+            (0..random.usize(..3)).for_each(|_| _ = random.choice(&pair.networks).unwrap().poll(|_, _| ()));
+            if random.u8(..6) > 0 {
+                continue;
+            }
+            while !pair.networks[1].lock().leave_all() {
+                pair.networks.iter().for_each(|network| _ = network.poll(|_, _| ()));
+                pair.networks[0].post(|post| post.send(pair.ids[0], &[]));
+            }
+            let mut connections = pair.networks[1].lock().take_connections();
+            // What comes now finds nobody.
+            pair.settle();
+            connections.network_address.transport = pair.networks[1].lock().transport.address();
+            connections.handler = Some(echo.clone());
+            let theirs = connections.network_address.clone();
+            pair.networks[1].lock().connections = connections;
+            pair.networks[0].lock().connections.on_lookup(pair.ids[0], address(1), Some(theirs));
+        }
+        pair.settle();
+        assert_eq!(echo.0.lock().unwrap().concat(), Vec::from_iter(2..30), "seed {seed}");
+    }
+}

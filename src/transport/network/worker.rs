@@ -3,7 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::connections::{Connections, Order};
+use super::frame::NetworkAddress;
 use crate::error::Result;
+use crate::platform::process;
 use crate::transport::{ConnectionId, Transport};
 
 /// With this many sends waiting in the transport, a connection's next frame goes on filling.
@@ -92,6 +94,25 @@ impl Worker {
         });
         self.connections.unsealed = unsealed;
         self.dispatch();
+    }
+
+    /// Begins to close every connection. Returns whether all were closed already.
+    pub fn leave_all(&mut self) -> bool {
+        let (live, next) = (self.connections.live(), self.connections.network_address.generation + 1);
+        live.iter().for_each(|&id| self.connections.leave(id, next));
+        self.flush();
+        live.is_empty()
+    }
+
+    /// For the next transport. What still reaches this one is dropped, since it has another key.
+    pub fn take_connections(&mut self) -> Connections {
+        let nobody = NetworkAddress { key: process::random(), ..Default::default() };
+        let nobody = Connections::new(self.connections.address, nobody);
+        let mut connections = std::mem::replace(&mut self.connections, nobody);
+        (connections.node, connections.get_targets, connections.spare, connections.handler) = Default::default();
+        connections.network_address.generation += 1;
+        connections.network_address.transport = Vec::new();
+        connections
     }
 
     /// Returns whether the transport did anything.

@@ -264,10 +264,10 @@ impl Transport for Worker {
             let Some(&Context { slot, .. }) = (unsafe { context.cast::<Context>().as_ref() }) else { continue };
             match (self.finish(slot, outcome.err()), outcome) {
                 (Some(Work::ReceiveFrame(buffer)), _) => {
-                    // SAFETY: the provider has written that much.
-                    outcome.iter().for_each(|&bytes| {
-                        arrivals.frame(unsafe { std::slice::from_raw_parts(buffer.as_ptr(), bytes) })
-                    });
+                    if let Ok(bytes) = outcome {
+                        // SAFETY: the provider has written that much.
+                        arrivals.frame(unsafe { std::slice::from_raw_parts(buffer.as_ptr(), bytes) });
+                    }
                     self.begin(None, ANYONE, Work::ReceiveFrame(buffer));
                 }
                 (Some(Work::ReceivePiece { piece, .. }), Ok(bytes)) => arrivals.piece_arrived(piece, bytes),

@@ -63,7 +63,7 @@ impl RmaBackend for Origin {
         }
         let mut rest = Rest::new(operation, target, total);
         while rest.done < total {
-            self.wait_for_room();
+            self.wait_for_room()?;
             // SAFETY: the caller's promise.
             unsafe { self.send_part(operation, &mut rest) }?;
         }
@@ -76,7 +76,7 @@ impl RmaBackend for Origin {
             let mut has_lock = [1];
             return self.ask(Request::Signal(signal), &mut has_lock).map(|()| has_lock == [1]);
         }
-        self.wait_for_room();
+        self.wait_for_room()?;
         // SAFETY: there is no destination.
         unsafe { self.send(Request::Signal(signal), Runs::new(), 0, |_| ()) }?;
         self.host.endpoint().transports().network()?.flush();
@@ -95,8 +95,8 @@ impl RmaBackend for Origin {
     fn flush(&self, locally: bool) -> bool {
         self.wait_for_started();
         let Counters { issued, last_fetch, .. } = &*self.counters;
-        self.wait_for((if locally { last_fetch } else { issued }).load(Relaxed));
-        !self.counters.take_refusal()
+        self.wait_for((if locally { last_fetch } else { issued }).load(Relaxed)).is_ok()
+            && !self.counters.take_refusal()
     }
 }
 
@@ -115,9 +115,9 @@ impl Origin {
             let (operation, mut outcome) =
                 (Operation { action, atomic, operand: &operand, result: result.as_ref() }, Ok(()));
             while rest.done < total && outcome.is_ok() {
-                until(|| this.has_room().then_some(())).await;
+                let room = until(|| this.reached(this.room())).await;
                 // SAFETY: the caller's promise.
-                outcome = unsafe { this.send_part(operation, &mut rest) };
+                outcome = room.and_then(|()| unsafe { this.send_part(operation, &mut rest) });
             }
             this.counters.refused.fetch_or(outcome.is_err(), Relaxed);
             this.counters.sent.fetch_add(1, Release);
@@ -128,12 +128,12 @@ impl Origin {
 
     /// Ends as a local flush at this moment would, and with the same result.
     pub fn local_completion(&self) -> impl Future<Output = bool> + Send + use<> {
-        let (counters, started) = (self.counters.clone(), self.counters.started.load(Relaxed));
+        let (this, started) = (self.clone(), self.counters.started.load(Relaxed));
         async move {
+            let counters = &this.counters;
             until(|| (counters.sent.load(Acquire) >= started).then_some(())).await;
             let position = counters.last_fetch.load(Relaxed);
-            until(|| (counters.answered.load(Acquire) >= position).then_some(())).await;
-            !counters.take_refusal()
+            until(|| this.reached(position)).await.is_ok() && !counters.take_refusal()
         }
     }
 
@@ -142,12 +142,13 @@ impl Origin {
         self.host.endpoint().wait_until(|| (self.counters.sent.load(Acquire) >= started).then_some(()));
     }
 
-    fn has_room(&self) -> bool {
-        self.counters.issued.load(Relaxed) <= self.counters.answered.load(Acquire) + MOST_UNANSWERED
+    /// The position up to which answers must have come before more is sent.
+    fn room(&self) -> u64 {
+        self.counters.issued.load(Relaxed).saturating_sub(MOST_UNANSWERED)
     }
 
-    fn wait_for_room(&self) {
-        self.wait_for(self.counters.issued.load(Relaxed).saturating_sub(MOST_UNANSWERED));
+    fn wait_for_room(&self) -> Result<()> {
+        self.wait_for(self.room())
     }
 
     /// # Safety
@@ -193,15 +194,22 @@ impl Origin {
 
     /// Waits for the answer, and so for all earlier ones.
     fn ask(&self, request: Request, answer: &mut [u8]) -> Result<()> {
-        self.wait_for_room();
+        self.wait_for_room()?;
         // SAFETY: this returns only once the answer has come.
         unsafe { self.send(request, Runs::from_buf([[answer.as_mut_ptr() as usize, answer.len()]]), 0, |_| ()) }?;
-        self.wait_for(self.counters.last_fetch.load(Relaxed));
-        Ok(())
+        self.wait_for(self.counters.last_fetch.load(Relaxed))
     }
 
-    fn wait_for(&self, position: u64) {
-        self.host.endpoint().wait_until(|| (self.counters.answered.load(Acquire) >= position).then_some(()));
+    /// No answer is read from a peer that has failed, so destinations may go after an error too.
+    fn reached(&self, position: u64) -> Option<Result<()>> {
+        match self.counters.answered.load(Acquire) >= position {
+            true => Some(Ok(())),
+            false => self.host.endpoint().peers().check(self.peer).err().map(Err),
+        }
+    }
+
+    fn wait_for(&self, position: u64) -> Result<()> {
+        self.host.endpoint().wait_until(|| self.reached(position))
     }
 }
 
