@@ -1,34 +1,64 @@
-//! Which partitions of a send are ready.
+//! Which partitions of a send are ready, and which of a receive have arrived.
+
+use std::ops::Range;
 
 use crate::error::Result;
 use crate::p2p::Endpoint;
 use crate::sync::Lock;
 use crate::{ensure, error};
 
+/// A partition of this size is worth a message of its own, and leaves as soon as it is ready.
+const LONG_PARTITION: usize = 256 << 10;
+
 pub struct Partitions {
-    count: usize,
-    /// `None` for a receive, and between a send's rounds.
-    unready: Lock<Option<Unready>>,
+    pub(super) count: usize,
+    bytes_each: usize,
     is_send: bool,
+    round: Lock<Round>,
 }
 
-struct Unready {
-    flags: Vec<bool>,
-    left: usize,
+#[derive(Default)]
+struct Round {
+    /// For each partition, the bytes that have not arrived, or 1 while it is not ready.
+    missing: Vec<usize>,
+    /// Those that are ready and not yet taken.
+    ready: Vec<Range<usize>>,
+    unready: usize,
 }
 
 impl Partitions {
-    pub(super) fn new(count: usize, is_send: bool) -> Self {
-        Self { count, unready: Lock::default(), is_send }
+    pub(super) fn new(count: usize, bytes: usize, is_send: bool) -> Self {
+        Self { count, bytes_each: bytes / count.max(1), is_send, round: Lock::default() }
     }
 
     pub(super) fn begin_round(&self) {
-        *self.unready.lock() = Some(Unready { flags: vec![true; self.count], left: self.count });
+        let Round { missing, unready, .. } = &mut *self.round.lock();
+        missing.clear();
+        if self.is_send {
+            missing.resize(self.count, 1);
+            *unready = self.count;
+        }
     }
 
-    /// Unless some are not ready.
-    pub(super) fn end_round(&self) -> Option<()> {
-        self.unready.lock().take_if(|round| round.left == 0).map(drop)
+    /// The runs of partitions that have become ready, if any have.
+    pub(super) fn take_ready(&self) -> Option<Vec<Range<usize>>> {
+        let mut runs = std::mem::take(&mut self.round.lock().ready);
+        runs.sort_unstable_by_key(|run| run.start);
+        runs.dedup_by(|next, run| (run.end == next.start).then(|| run.end = next.end).is_some());
+        (!runs.is_empty()).then_some(runs)
+    }
+
+    pub(super) fn note_arrival(&self, bytes: Range<usize>) {
+        let (missing, each) = (&mut self.round.lock().missing, self.bytes_each.max(1));
+        missing.resize(self.count, each);
+        for (index, missing) in missing.iter_mut().enumerate().take(bytes.end.div_ceil(each)).skip(bytes.start / each) {
+            *missing -= bytes.end.min((index + 1) * each) - bytes.start.max(index * each);
+        }
+    }
+
+    /// Whether a partition has come ahead of the whole.
+    pub fn has_arrived(&self, index: usize) -> bool {
+        self.round.lock().missing.get(index) == Some(&0)
     }
 
     /// The index that `partition` stands for.
@@ -42,16 +72,18 @@ impl Partitions {
     }
 
     pub fn mark_ready(&self, endpoint: &Endpoint, partition: i32) -> Result<()> {
-        let index = self.index(partition)?;
-        let mut unready = self.unready.lock();
-        let round = unready
-            .as_mut()
-            .ok_or_else(|| error!(Request, "the request is not a partitioned send that waits for partitions"))?;
-        ensure!(std::mem::take(&mut round.flags[index]), Arg, "partition {partition} is already marked ready");
-        round.left -= 1;
-        if round.left == 0 {
-            drop(unready);
-            endpoint.transports().wake_threads();
+        let (index, mut round) = (self.index(partition)?, self.round.lock());
+        ensure!(round.unready > 0, Request, "the request is not a partitioned send that waits for partitions");
+        ensure!(std::mem::take(&mut round.missing[index]) == 1, Arg, "partition {partition} is already marked ready");
+        round.unready -= 1;
+        match round.ready.last_mut() {
+            Some(run) if run.end == index => run.end += 1,
+            _ => round.ready.push(index..index + 1),
+        }
+        let is_due = round.unready == 0 || self.bytes_each >= LONG_PARTITION;
+        drop(round);
+        endpoint.transports().wake_threads();
+        if is_due {
             endpoint.progress();
         }
         Ok(())

@@ -82,8 +82,10 @@ pub extern "C-unwind" fn PMPI_Parrived(request: MPI_Request, partition: c_int, f
     on_request("MPI_Parrived", request, |mpi, request| {
         let all = request.partitions()?;
         ensure!(!all.is_send(), Request, "the request is a partitioned send, not a receive");
-        all.index(partition)?;
-        let arrived = mpi.endpoint.poll(|| (!matches!(request.state(), State::Pending(_))).then_some(()));
+        let index = all.index(partition)?;
+        let arrived = mpi
+            .endpoint
+            .poll(|| (all.has_arrived(index) || !matches!(request.state(), State::Pending(_))).then_some(()));
         flag.set_flag("flag", arrived.is_some())
     })
 }
