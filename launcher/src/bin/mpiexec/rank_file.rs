@@ -12,7 +12,8 @@ pub struct Entry {
 }
 
 fn parse_line(line: &str, known: &[Host]) -> Result<(u32, Entry), String> {
-    let spaced = line.replace('=', " = ").to_ascii_lowercase();
+    let tight = |text: String, mark: &str| text.split(mark).map(str::trim).collect::<Vec<_>>().join(mark);
+    let spaced = [",", "-", ":", ";"].into_iter().fold(line.to_ascii_lowercase(), tight).replace('=', " = ");
     let (rank, name, cores) = match spaced.split_whitespace().collect::<Vec<_>>()[..] {
         ["rank", rank, "=", name] => (rank, name, None),
         ["rank", rank, "=", name, "slot" | "slots", "=", cores] => (rank, name, Some(cores.parse()?)),
@@ -47,7 +48,7 @@ mod tests {
 
     #[test]
     fn lines_are_read_as_people_type_them() {
-        let text = "# ours\n\nRank 1 = +n1\tslot = 1:0-2 # wide\n  rank 0=c";
+        let text = "# ours\n\nRank 1 = +n1\tslot = 1: 0 - 1, 2 # wide\n  rank 0=c";
         let entries = parse(text, &hosts::parse_list("a,a,b").unwrap()).unwrap();
         let read: Vec<_> = entries.iter().map(|entry| (&*entry.host.name, entry.cores.clone())).collect();
         assert_eq!(read, [("c", None), ("b", "1:0,1,2".parse().ok())]);
@@ -55,7 +56,16 @@ mod tests {
 
     #[test]
     fn an_ambiguous_line_is_refused_by_its_number() {
-        for line in ["rank 0=b", "rank 1=a b", "rank x=a", "rank 1=+n0", "rank 1=a slot=", "rank 1=a slot=1:2:3", "a"] {
+        for line in [
+            "rank 0=b",
+            "rank 1=a b",
+            "rank x=a",
+            "rank 1=+n0",
+            "rank 1=a slot=",
+            "rank 1=a slot=0 1",
+            "rank 1=a slot=1:2:3",
+            "a",
+        ] {
             assert!(parse(&format!("rank 0=a\n{line}"), &[]).err().unwrap().starts_with("line 2: "), "{line}");
         }
         assert_eq!(parse("rank 1=a", &[]).err().unwrap(), "rank 0 has no line");

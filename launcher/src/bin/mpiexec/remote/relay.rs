@@ -82,12 +82,16 @@ impl Relay {
         self.next_heartbeat.min(self.heard + timeout())
     }
 
-    /// Everything that has come; an error only once all before it has been returned.
-    pub fn receive(&mut self) -> Result<Vec<Frame>, Loss> {
-        // An end that is this late with its own heartbeat was stopped itself, as when a scheduler suspends the job.
+    /// An end that is this late with its own heartbeat was stopped itself, as when a scheduler suspends the job.
+    fn forgive_suspension(&mut self) {
         if self.is_suspended || self.next_heartbeat.elapsed() > timeout() / 2 {
             self.heard = Instant::now();
         }
+    }
+
+    /// Everything that has come; an error only once all before it has been returned.
+    pub fn receive(&mut self) -> Result<Vec<Frame>, Loss> {
+        self.forgive_suspension();
         if !poll::is_readable(&self.input) {
             return if self.heard.elapsed() >= timeout() { Err(Loss::Silent(timeout())) } else { Ok(Vec::new()) };
         }
@@ -117,6 +121,7 @@ impl Relay {
     /// Writes what fits. If the other end is gone, `receive` will say so.
     pub fn flush(&mut self) {
         if Instant::now() >= self.next_heartbeat {
+            self.forgive_suspension();
             self.next_heartbeat = Instant::now() + (timeout() / HEARTBEATS_PER_TIMEOUT).min(Duration::from_secs(3));
             self.outbox.send(&Frame::Heartbeat);
         }
@@ -126,5 +131,22 @@ impl Relay {
             let written = self.output.write(&ready[..ready.len().min(libc::PIPE_BUF)]).unwrap_or(queue.len());
             queue.drain(..written);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_end_that_writes_first_after_a_suspension_does_not_blame_the_other() {
+        let (ours, _theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        let end = || File::from(std::os::fd::OwnedFd::from(ours.try_clone().unwrap()));
+        let (mut relay, long_ago) = (Relay::new(end(), end()), Instant::now() - timeout());
+        (relay.heard, relay.next_heartbeat) = (long_ago, long_ago);
+        relay.flush();
+        assert!(relay.receive().is_ok());
+        relay.heard = long_ago;
+        assert!(matches!(relay.receive(), Err(Loss::Silent(_))));
     }
 }
