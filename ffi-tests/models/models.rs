@@ -9,6 +9,7 @@ mod eager_cells;
 mod fastbox;
 #[path = "../../src/transport/packet.rs"]
 mod packet;
+mod protocols;
 #[path = "../../src/transport/shm/ring.rs"]
 mod ring;
 #[path = "../../src/transport/shm/slot.rs"]
