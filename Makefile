@@ -1,6 +1,7 @@
 # make run                 build everything and run an example on 4 ranks
 # make test [ONLY=NAME]    the Rust tests, then the MPI programs of c-tests/ on every ABI
 # make cluster-tests       MPI programs on private hosts, with and without UCC, and under Slurm [SUSPEND_SECONDS=90]
+# make test-aarch64        the C programs, cross-compiled and run under qemu
 # make bench [PEERS=DIRS]  time Tercet beside the installed MPIs, and those in the prefixes DIRS
 # make sanitize            the engine's unit tests under the address sanitizer
 # make lint                formatters and linters
@@ -27,7 +28,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: all install run test sanitize c-tests cluster-tests bench packages tarball deb wheel test-packages lint header clean cargo
+.PHONY: all install run test sanitize c-tests cluster-tests test-aarch64 bench packages tarball deb wheel test-packages lint header clean cargo
 
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
@@ -122,6 +123,9 @@ cluster-tests:
 	c-tests/hosts/checkpoint $(TRIAL) $(SUSPEND_SECONDS) || [ $$? = 77 ]
 	ALL_ON_DEVICE=1 TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) send_buffers || [ $$? = 77 ]
 	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]
+
+test-aarch64:
+	+c-tests/aarch64 $(PROFILE) $(ONLY)
 
 # RUSTC_BOOTSTRAP lets a stable compiler take the flag. Naming the target keeps it from the build scripts.
 # Of the two tests left out, one is too slow here and the other measures time.

@@ -12,6 +12,8 @@
 
 /* What a container's default profile does, here to this process alone. */
 static inline void refuse_attach(void) {
+    /* An emulator has neither the calls nor filters. */
+    if (syscall(SYS_process_vm_readv, getpid(), NULL, 0L, NULL, 0L, 0L) < 0 && errno == ENOSYS) return;
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),

@@ -54,7 +54,8 @@ static void be_parent(void) {
 
 int main(int argc, char **argv) {
     MPI_Comm parent;
-    CHECK(readlink("/proc/self/exe", self, sizeof self - 1) > 0);
+    /* Under an emulator, only argv[0] can be run. */
+    CHECK((strchr(argv[0], '/') && realpath(argv[0], self)) || readlink("/proc/self/exe", self, sizeof self - 1) > 0);
     MPI_Init(&argc, &argv);
     MPI_Comm_get_parent(&parent);
     if (parent == MPI_COMM_NULL) be_parent();

@@ -1,4 +1,6 @@
 //! Copying into and out of lines that another core owns.
+// The tuned copies are for x86-64.
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
 
 use std::mem::MaybeUninit;
 

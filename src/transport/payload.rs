@@ -2,6 +2,8 @@
 //!
 //! On AMD's processors the reader leaves a mark in each line, which speeds its way back. That matches writing past the
 //! cache between cores that share none, and beats it between cores that do.
+// The tuned copies are for x86-64.
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
 
 use std::marker::PhantomData;
 use std::sync::LazyLock;
