@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent / "instructions.c"
-CALLS = ("counted_send", "counted_receive")
+CALLS = ("send", "receive", "nothing")
 NETWORK = re.compile(r"/lib(uc[pstm]|fabric)[^/]*$")
 MPI = re.compile(r"/lib(mpi|tercet)[^/]*$")
 
@@ -46,13 +46,14 @@ def count(prefix: Path, hosts: str, network: str) -> list[float]:
         program = str(Path(folder).resolve() / "program")
         build = [f"{prefix}/bin/mpicc", "-O2", str(SOURCE), "-o", program, f"-Wl,-rpath,{prefix}/lib"]
         subprocess.run(build, env=settings, check=True)
-        callgrind = ["valgrind", "-q", "--tool=callgrind", "--compress-strings=no"]
+        callgrind = ["valgrind", "-q", "--tool=callgrind", "--collect-atstart=no", "--compress-strings=no"]
         callgrind += [f"--callgrind-out-file={program}.out"]
-        callgrind += [f"--{option}={call}" for option in ("toggle-collect", "dump-after") for call in CALLS]
         ranks = ["-n", "1", *callgrind, program, ":", "-n", "1", program]
         subprocess.run([f"{prefix}/bin/mpiexec", "-host", hosts, *ranks], env=settings, check=True, timeout=600)
         profiles = [path.read_text() for path in Path(folder).glob("program.out.*")]
-    return [statistics.median(above_network(it) for it in profiles if f"--dump-after={call}\n" in it) for call in CALLS]
+    costs = ([above_network(it) for it in profiles if f"Client Request: {call}\n" in it] for call in CALLS)
+    *calls, nothing = map(statistics.median, costs)
+    return [cost - nothing for cost in calls]
 
 
 def main() -> None:

@@ -50,7 +50,7 @@ pub(super) fn start(rank: u32) -> Result<Box<dyn Transport>> {
     for listing in candidates(config::NETWORK.choice(), &adapters::drivers()) {
         match (listing.start)(rank) {
             Ok(transport) => return Ok(transport),
-            Err(error) => lacks.push(format!("{} ({}), but {error}", listing.name, listing.packages)),
+            Err(error) => lacks.push(format!("{} ({}), but {}", listing.name, listing.packages, error.message())),
         }
     }
     Err(error!(Other, "a job on several nodes needs, on every node, {}", lacks.join("; or ")))
@@ -65,7 +65,7 @@ pub fn describe_networks() -> Vec<String> {
         let role = if chosen.is_some_and(|chosen| chosen.word == listing.word) { "; chosen" } else { "" };
         match found {
             Ok(what) => format!("{}, between nodes: found, {what}{role}", listing.name),
-            Err(error) => format!("{}, between nodes: not found ({error})", listing.name),
+            Err(error) => format!("{}, between nodes: not found ({})", listing.name, error.message()),
         }
     };
     found.iter().map(line).collect()

@@ -12,7 +12,7 @@ use super::shm::{Bookmark, Segment};
 use super::{ConnectionId, ControlBlock, Network, NetworkSender, RingSender};
 use crate::boot::Job;
 use crate::config;
-use crate::error::{Error, Result};
+use crate::error::{Class, Error, Result};
 use crate::group::Peer;
 use crate::memory::{Heap, Place, View};
 use crate::peers::{Address, PeerTable, Peers};
@@ -232,7 +232,12 @@ impl Transports {
 
     /// Opens nothing yet, but may wait for the peer to have started MPI.
     pub fn connection_to(&self, peer: Peer) -> Result<ConnectionId> {
-        self.network()?.connection_to(&self.peers.address_of(peer))
+        self.network()?.connection_to(&self.peers.address_of(peer)).inspect_err(|error| {
+            // A rank that runs but cannot be reached would wait for this one for ever.
+            if error.class() == Class::Other && !self.peers.is_stranger(peer) {
+                self.job.abort(1, error.message());
+            }
+        })
     }
 }
 
