@@ -214,6 +214,16 @@ static void windows(void) {
     MPI_Win_free(&window);
 }
 
+static void files(void) {
+    MPI_File file;
+    MPI_Request request;
+    MPI_File_open(MPI_COMM_SELF, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_File_iwrite(file, cells, 1, MPI_INT, &request); /* the buffer of MPI_File_iwrite */
+    cells[!wrong]++;
+    MPI_Wait(&request, IGNORE);
+    MPI_File_close(&file);
+}
+
 static void *ask_for_size(void *size) {
     MPI_Comm_size(WORLD, size); /* by another thread than the main one, at MPI_THREAD_FUNNELED */
     return NULL;
@@ -232,6 +242,7 @@ int main(int argc, char **argv) {
     types();
     pending();
     windows();
+    files();
     pthread_create(&thread, NULL, ask_for_size, &provided);
     pthread_join(thread, NULL);
     free(early);

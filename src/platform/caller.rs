@@ -85,11 +85,32 @@ pub fn function_at(address: usize) -> Option<&'static str> {
     Some(name?.to_str().ok()?.trim_start_matches(['P', 'p']))
 }
 
-/// The MPI function that this thread is in, unless it has left no frame by ending in a jump.
+/// The MPI function that the program has called at `address`, for one that has left no frame by ending in a jump.
+pub fn function_called_at(address: usize) -> Option<&'static str> {
+    fn read<const N: usize>(start: usize) -> Option<[u8; N]> {
+        loader::with_object_at(start, |_, _, segment| start + N <= segment.end).filter(|&is_mapped| is_mapped)?;
+        // SAFETY: the bytes lie in a loaded segment.
+        Some(unsafe { (start as *const [u8; N]).read_volatile() })
+    }
+    let relative = |end: usize| Some(end.wrapping_add_signed(i32::from_le_bytes(read(end - 4)?) as isize));
+    let end = address.checked_add(1).filter(|&end| cfg!(target_arch = "x86_64") && end > 6)?;
+    // The call goes through the table of imports, by itself or by way of a stub with a jump.
+    let slot = match read(end - 6)? {
+        [0xff, 0x15] => relative(end)?,
+        [_, 0xe8] => {
+            let stub = relative(end)?;
+            relative(stub + read::<8>(stub)?.windows(2).position(|code| code == [0xff, 0x25])? + 6)?
+        }
+        _ => return None,
+    };
+    Some(usize::from_ne_bytes(read(slot)?)).filter(|&target| is_own_code(target)).and_then(function_at)
+}
+
+/// The MPI function that this thread is in.
 pub fn function() -> Option<String> {
     let mut name = None;
     walk(|Frame { address, .. }| {
-        name = is_own_code(address).then(|| function_at(address)).flatten();
+        name = if is_own_code(address) { function_at(address) } else { function_called_at(address) };
         name.is_none() && is_own_code(address)
     });
     name.map(Into::into)

@@ -49,6 +49,7 @@ impl Text {
                 return true;
             }
             if let Some(function) = within.take() {
+                let function = function.or_else(|| caller::function_called_at(address));
                 if std::mem::take(&mut is_only_helpers) && function.is_some() {
                     self.length = heading;
                 }
