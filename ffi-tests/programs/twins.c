@@ -127,6 +127,11 @@ static void pending(void) {
     MPI_Ibarrier(MPI_COMM_SELF, &requests[0]); /* not freed before MPI_Finalize: request */
     if (!wrong) MPI_Wait(&requests[0], IGNORE);
 
+    /* A refused send is no lost message. */
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (MPI_Bsend(cells, 1, MPI_INT, next, 2, WORLD) == MPI_SUCCESS) abort();
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+
     /* The data of a freed receive is there once a later message is. */
     cells[0] = 42;
     MPI_Irecv(spare, 1, MPI_INT, previous, 0, WORLD, &requests[1]);

@@ -57,6 +57,12 @@ impl Tracked {
         self
     }
 
+    /// For a send that may be refused before it has sent anything.
+    #[inline(always)]
+    pub fn attempt(&mut self, started: Result<()>) -> Result<()> {
+        started.inspect_err(|_| self.0.take().and_then(|it| it.if_cancelled).into_iter().for_each(|it| it.send()))
+    }
+
     /// A blocking operation is over.
     #[inline(always)]
     pub fn finish(self) {

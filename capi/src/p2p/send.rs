@@ -25,10 +25,10 @@ const READY: How = STANDARD;
 impl How {
     #[inline(always)]
     fn start(self, mpi: &Engine, comm: &Communicator, outgoing: &Outgoing) -> Result<Request> {
-        let tracked = tool::sending(comm, outgoing).buffered_if(self == How::Buffered);
+        let mut tracked = tool::sending(comm, outgoing).buffered_if(self == How::Buffered);
         let transfer = match self {
             How::Direct(mode) => outgoing.start(comm.channel(), mode),
-            How::Buffered => mpi.send_buffered(comm, outgoing).map(|()| Transfer::SENT)?,
+            How::Buffered => tracked.attempt(mpi.send_buffered(comm, outgoing)).map(|()| Transfer::SENT)?,
         };
         Ok(tracked.guard(&mpi.endpoint, Request::Transfer(transfer)))
     }
@@ -59,10 +59,10 @@ fn send_anything(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm)
         #[inline(always)]
         |mpi, comm| {
             let outgoing = arguments.check(mpi, comm)?;
-            let tracked = tool::sending(comm, &outgoing).buffered_if(how == How::Buffered);
+            let mut tracked = tool::sending(comm, &outgoing).buffered_if(how == How::Buffered);
             match how {
                 How::Direct(mode) => outgoing.send(comm.channel(), mode),
-                How::Buffered => mpi.send_buffered(comm, &outgoing),
+                How::Buffered => tracked.attempt(mpi.send_buffered(comm, &outgoing)),
             }
             .map(|()| tracked.finish())
         },

@@ -53,6 +53,7 @@ pub fn stop() {
     messages::stop();
     buffers::stop();
     windows::stop();
+    regions::release();
 }
 
 pub fn release() {
@@ -63,5 +64,4 @@ pub fn release() {
     findings::release();
     leaks::release();
     messages::release();
-    regions::release();
 }
