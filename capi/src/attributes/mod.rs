@@ -8,18 +8,50 @@ use tercet::object::{AttributeValue, Keyval, Kind};
 
 use crate::prelude::*;
 
+#[derive(Clone)]
+struct Entry {
+    keyval: Shared<Keyval>,
+    /// A freed keyval keeps its number for as long as attributes use it.
+    is_freed: bool,
+}
+
+impl Entry {
+    /// Of the table's own entry.
+    fn is_used(&self) -> bool {
+        Shared::owners(&self.keyval) > 1
+    }
+}
+
 /// Keyvals belong to no session, so they last as long as the engine.
-static KEYVALS: Table<Shared<Keyval>> = Table::new(Kind::Keyval);
-/// Freed keyvals that attributes still use. Delete callbacks often free their own keyval, once for each object.
-static LINGERING: Lock<Vec<(c_int, Shared<Keyval>)>> = Lock::new(Vec::new());
+static KEYVALS: Table<Entry> = Table::new(Kind::Keyval);
+/// The freed keyvals in the table, and how many were still used when they were last looked at.
+static LINGERING: Lock<(Vec<Handle>, usize)> = Lock::new((Vec::new(), 0));
 
 pub fn release_keyvals() {
-    *LINGERING.lock() = Vec::new();
+    *LINGERING.lock() = Default::default();
     KEYVALS.drain();
 }
 
+fn alive(handle: Handle) -> Option<Shared<Keyval>> {
+    KEYVALS.get(handle).filter(|entry| !entry.is_freed).map(|entry| entry.keyval)
+}
+
 pub fn is_alive(handle: Handle) -> bool {
-    KEYVALS.get(handle).is_some()
+    alive(handle).is_some()
+}
+
+/// Looks for freed keyvals that are no longer used whenever their number has doubled.
+fn retire(handle: Handle) {
+    let (lingering, survivors) = &mut *LINGERING.lock();
+    let stays = |&handle: &Handle| {
+        matches!(KEYVALS.remove_unless(handle, |entry| entry.is_used().then_some(())), Some(Err(())))
+    };
+    KEYVALS.with(handle, |entry| entry.is_freed = true);
+    lingering.extend(Some(handle).filter(stays));
+    if lingering.len() > 2 * *survivors {
+        lingering.retain(stays);
+        *survivors = lingering.len();
+    }
 }
 
 pub trait Attributed: Stored<Object: Clone> {
@@ -58,7 +90,7 @@ pub fn copy_attributes<H: Named>(old: H, from: &Attributes, new: H, to: &Attribu
 fn keyval<H: Caching>(key: c_int, attributes: Option<&Attributes>) -> Result<Shared<Keyval>> {
     ensure!(key != MPI_KEYVAL_INVALID, Keyval, "the keyval is MPI_KEYVAL_INVALID");
     ensure!(!H::KEYS.contains(&key), Keyval, "keyval {key} is predefined, and can only be read");
-    let keyval = attributes.and_then(|attributes| attributes.keyval(key)).or_else(|| KEYVALS.get(Handle(key as u32)));
+    let keyval = attributes.and_then(|attributes| attributes.keyval(key)).or_else(|| alive(Handle(key as u32)));
     let keyval = keyval.ok_or_else(|| error!(Keyval, "{key} is no keyval of a {}, or has been freed", H::NOUN))?;
     ensure!(keyval.serves == H::NOUN, Keyval, "keyval {key} is for a {}, not for a {}", keyval.serves, H::NOUN);
     Ok(keyval)
@@ -67,16 +99,7 @@ fn keyval<H: Caching>(key: c_int, attributes: Option<&Attributes>) -> Result<Sha
 pub fn create_keyval(call: &str, keyval: Keyval, out: Out<c_int>) -> c_int {
     on_engine(call, |_| {
         out.check("keyval")?;
-        // Numbers come round again, but attributes may still have that of a freed keyval.
-        let (keyval, lingering, mut in_use) = (Shared::new(keyval), LINGERING.lock(), Vec::new());
-        let place = loop {
-            match KEYVALS.insert(keyval.clone()) {
-                Ok(place) if lingering.iter().any(|&(freed, _)| freed == place.0 as c_int) => in_use.push(place),
-                inserted => break inserted,
-            }
-        };
-        in_use.into_iter().for_each(|place| _ = KEYVALS.remove(place));
-        let place = place?;
+        let place = KEYVALS.insert(Entry { keyval: Shared::new(keyval), is_freed: false })?;
         tool::made("keyval", place);
         out.set("keyval", place.0 as c_int)
     })
@@ -85,11 +108,11 @@ pub fn create_keyval(call: &str, keyval: Keyval, out: Out<c_int>) -> c_int {
 fn free_keyval<H: Caching>(call: &str, out: Out<c_int>) -> c_int {
     on_engine(call, |_| {
         let key = out.get("keyval")?;
-        let mut lingering = LINGERING.lock();
-        lingering.retain(|(_, keyval)| Shared::owners(keyval) > 1);
-        match keyval::<H>(key, None) {
-            Ok(_) => lingering.extend(KEYVALS.remove(Handle(key as u32)).map(|keyval| (key, keyval))),
-            Err(_) if lingering.iter().any(|(freed, keyval)| *freed == key && keyval.serves == H::NOUN) => {}
+        // Delete callbacks often free their own keyval, once for each object.
+        let lingers = |entry: &mut Entry| entry.is_used() && entry.keyval.serves == H::NOUN;
+        match keyval::<H>(key, None).map(drop) {
+            Ok(()) => retire(Handle(key as u32)),
+            Err(_) if KEYVALS.with(Handle(key as u32), lingers) == Some(true) => {}
             Err(error) => return Err(error),
         }
         out.set("keyval", MPI_KEYVAL_INVALID)
