@@ -43,7 +43,7 @@ int main(void) {
     in = calloc(LONGEST * size, sizeof *in), out = calloc(LONGEST * size, sizeof *out);
     for (int kind = 0; kind < KINDS; kind++) every_pair_of_lengths(kind, MPI_COMM_WORLD);
     for (int turn = 0; turn < WARM_UP; turn++) MPI_Barrier(MPI_COMM_WORLD);
-    every_pair_of_lengths(0, MPI_COMM_WORLD);
+    for (int kind = 0; kind < 2; kind++) every_pair_of_lengths(kind, MPI_COMM_WORLD);
     free(in), free(out);
     return MPI_Finalize();
 }

@@ -1,7 +1,7 @@
 /* ranks: 1 2 5. Broadcast, gathers, scatters and all-to-alls deliver each block, in all forms and between groups. */
 /* env: TERCET_SINGLE_COPY=off */
 /* env: TERCET_CROWDING=off TERCET_COLLECTIVE_ALGORITHMS=bcast=pipeline,allgather=ring,alltoall=bruck */
-/* env: TERCET_COLLECTIVE_ALGORITHMS=allgather=bruck */
+/* env: TERCET_COLLECTIVE_ALGORITHMS=allgather=bruck,bcast=scatter */
 #include "check.h"
 #include "collective_forms.h"
 

@@ -1,7 +1,7 @@
 /* ranks: 1 2 5. Reductions and scans combine in rank order and agree to the bit, in all forms and between groups. */
 /* env: TERCET_SINGLE_COPY=off */
 /* env: TERCET_CROWDING=off TERCET_COLLECTIVE_ALGORITHMS=allreduce=halving,reduce=direct,scan=chain */
-/* env: TERCET_COLLECTIVE_ALGORITHMS=allreduce=direct,reduce_scatter=direct */
+/* env: TERCET_COLLECTIVE_ALGORITHMS=allreduce=direct,reduce=halving,reduce_scatter=direct */
 #include "check.h"
 #include "collective_forms.h"
 

@@ -1,4 +1,4 @@
-/* ranks: 2 3 5 12 19. Barriers and allreduces stay right when they are repeated often enough to move into shared memory. */
+/* ranks: 2 3 5 12 19. Barriers, allreduces and broadcasts stay right when repeated often enough to move into shared memory. */
 /* env: TERCET_CROWDING=off */
 #include "check.h"
 
@@ -23,6 +23,25 @@ static void padded_pairs(MPI_Comm comm, int length) {
     for (int i = 0; i < length; i++) pairs[i].value = (i + rank) % size, pairs[i].index = rank;
     MPI_Allreduce(MPI_IN_PLACE, pairs, length, MPI_DOUBLE_INT, MPI_MINLOC, comm);
     for (int i = 0; i < length; i++) CHECK(pairs[i].value == 0 && (i + pairs[i].index) % size == 0);
+}
+
+/* Several segments and a part of one, with gaps at every other rank, between allreduces that use the same memory. */
+static void long_broadcasts(MPI_Comm comm) {
+    enum { WORDS = 140001 };
+    static int words[2 * WORDS];
+    int stride = 1 + rank % 2;
+    MPI_Datatype type;
+    MPI_Type_create_resized(MPI_INT, 0, stride * sizeof *words, &type);
+    MPI_Type_commit(&type);
+    for (int turn = 0; turn < 3; turn++) {
+        int root = (size - 1 + turn) % size, wrong = 0;
+        for (int i = 0; i < WORDS; i++) words[stride * i] = rank == root ? turn + i : -1;
+        CHECK_ERROR(MPI_Bcast(words, WORDS, type, root, comm), MPI_SUCCESS);
+        if (turn) same_bits_as_nonblocking(comm, 5000);
+        for (int i = 0; i < WORDS; i++) wrong += words[stride * i] != turn + i;
+        CHECK_EQ(wrong, 0);
+    }
+    MPI_Type_free(&type);
 }
 
 /* Past the wrap of the count in shared memory, with runs of vectors that are too long for it. */
@@ -59,6 +78,7 @@ int main(void) {
         CHECK(MPI_Allreduce(operand, result, rank ? 2 : 3, MPI_DOUBLE, MPI_SUM, comm) != MPI_SUCCESS);
         CHECK(MPI_Allreduce(operand, result, rank < size - 1 ? 2 : 1, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS || made > 1);
         for (int i = 0; i < COUNT(LENGTHS); i++) same_bits_as_nonblocking(comm, LENGTHS[i]), padded_pairs(comm, LENGTHS[i]);
+        if (made < 2) long_broadcasts(comm);
         nobody_leaves_before_the_last_comes(comm);
         if (made == 0 && size < 12) count_comes_round(comm);
         if (made == 0) MPI_Comm_free(&comm);

@@ -1,5 +1,6 @@
 //! Communicators: their accessors, and making and freeing them.
 
+use tercet::coll::Barrier;
 use tercet::comm::Communicator;
 use tercet::comm::hardware::{RESOURCE_KEY, SplitType};
 use tercet::p2p::Status;
@@ -50,8 +51,9 @@ fn duplicate(
     let hints = read_info(info)?;
     let copy = Shared::new(comm.duplicate());
     if waits {
-        // The parent first, since the world's agreement is what connects UCC.
-        [comm, &copy].iter().try_for_each(|comm| mpi.endpoint.block_on(comm.team().agree()))?;
+        comm.team().run(&Barrier)?;
+        copy.team().inherit(comm.team());
+        mpi.endpoint.block_on(copy.team().agree())?;
     }
     copy.set_info(&hints);
     mpi.give("newcomm", newcomm, copy.clone())?;

@@ -17,8 +17,8 @@ pub async fn combine<const N: usize>(sched: &Schedule<'_>, op: Builtin, mut own:
 
 /// No rank returns before all have come. A setting counts only if all have it; one oversubscribed rank counts for all.
 pub async fn agree(mut sched: Schedule<'_>, own: Traits) -> Result<Traits> {
-    // Up and down a tree, which opens the fewest connections.
-    sched.hierarchical = true;
+    // Up and down a tree, which opens the fewest connections. Two ranks need only one exchange.
+    sched.hierarchical = sched.size > 2;
     let mut words = [own.oversubscribed.into(), (!own.ucc).into(), own.forced.into(), (!own.forced).into()];
     // Two groups hear of each other first, and then of themselves.
     for _ in 0..if sched.is_inter() { 2 } else { 1 } {

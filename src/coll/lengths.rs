@@ -18,6 +18,7 @@ use crate::p2p::ContextId;
 /// A hash, its complement, and a byte more. Calls of this odd length count as long, so no short one passes for a probe.
 pub const PROBE_BYTES: usize = 17;
 type Probe = [u8; PROBE_BYTES];
+type Probes = smallvec::SmallVec<[Probe; FEW_RANKS as usize]>;
 /// The messages on the control channel, beside probes.
 const OBJECTION: &[u8] = &[0];
 const CANCELLATION: &[u8] = &[];
@@ -75,9 +76,9 @@ async fn run_probe(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<&Hier
     let has_blocks =
         is_direct || matches!(call, Call::Gather(_) | Call::Scatter(_) | Call::Allgather(_) | Call::Alltoall(_));
     let blocks = if has_blocks { sched.size as usize } else { 1 };
-    let (mut sent, mut received) = (vec![probe; blocks], vec![[0; PROBE_BYTES]; blocks]);
+    let (mut sent, mut received) = (Probes::from_elem(probe, blocks), Probes::from_elem([0; PROBE_BYTES], blocks));
     // SAFETY: both vectors outlast the collective.
-    let view = |all: &mut Vec<Probe>| unsafe { Buffer::of_bytes(all.as_mut_ptr().cast(), blocks * PROBE_BYTES) };
+    let view = |all: &mut Probes| unsafe { Buffer::of_bytes(all.as_mut_ptr().cast(), blocks * PROBE_BYTES) };
     let operands = Operands { input: view(&mut sent), output: view(&mut received) };
     let [send, receive] =
         [&operands.input, &operands.output].map(|all| Blocks::Even { all: all.clone(), count: PROBE_BYTES });

@@ -166,12 +166,30 @@ impl<'a> Schedule<'a> {
     }
 
     #[inline(always)]
-    pub(super) async fn receive_whole(&self, into: &Buffer, from: Rank) {
-        let bytes = into.bytes();
+    pub(super) fn receive_whole(&self, into: &Buffer, from: Rank) -> impl Future<Output = ()> {
+        self.receive_at_least(into, from, into.bytes())
+    }
+
+    #[inline(always)]
+    async fn receive_at_least(&self, into: &Buffer, from: Rank, least: usize) {
         match self.waiting {
-            Waiting::Blocks => self.judge(self.channel.await_internal(into, from, self.tag), bytes, bytes),
-            Waiting::Suspends => self.finish_whole(self.receive(into, from), bytes).await,
+            Waiting::Blocks => self.judge(self.channel.await_internal(into, from, self.tag), least, into.bytes()),
+            Waiting::Suspends => {
+                let (receive, expected) = (self.receive(into, from), into.bytes());
+                poll_fn(move |_| self.settle(&receive, least, expected)).await
+            }
         }
+    }
+
+    /// A block that goes straight to its receiver, as [`RequestSet::receive`] takes it.
+    #[inline]
+    pub(super) async fn receive_block(&self, into: &Buffer, from: Rank) {
+        self.receive_at_least(into, from, self.least_of_block(into.bytes())).await
+    }
+
+    #[inline]
+    fn least_of_block(&self, expected: usize) -> usize {
+        if self.lengths == Lengths::Unverified { expected } else { expected.min(1) }
     }
 
     #[inline(never)]
@@ -196,6 +214,15 @@ impl<'a> Schedule<'a> {
         let send = self.send(data, to);
         self.receive_whole(into, from).await;
         self.finish(send).await;
+    }
+
+    /// Moves `data` from one rank to another, which may be the same. Does nothing at other ranks.
+    pub(super) async fn hand_over(&self, data: &Buffer, from: Rank, to: Rank) {
+        if from != to && self.rank == from {
+            self.finish(self.send(data, to)).await;
+        } else if from != to && self.rank == to {
+            self.receive_whole(data, from).await;
+        }
     }
 
     /// Sends `data` to `partner`, and reduces the partner's into `result` as it arrives.
@@ -273,8 +300,7 @@ impl RequestSet {
 
     pub async fn wait_all(&mut self, sched: &Schedule<'_>) {
         while let Some((transfer, expected)) = self.0.pop() {
-            let least = if sched.lengths == Lengths::Unverified { expected } else { expected.min(1) };
-            poll_fn(|_| sched.settle(&transfer, least, expected)).await;
+            poll_fn(|_| sched.settle(&transfer, sched.least_of_block(expected), expected)).await;
         }
     }
 }

@@ -53,6 +53,8 @@ table! { |sched, call, n|
         _ => Dissemination;
     }
     bcast(Broadcast) -> BroadcastBy {
+        Scatter if n > SHORT_BROADCAST && sched.size > FEW_RANKS && !sched.oversubscribed(),
+            "n > {SHORT_BROADCAST}, P > {FEW_RANKS}, not oversubscribed";
         Pipeline if n > SEGMENT && sched.size > RADIX && !sched.oversubscribed(),
             "n > {SEGMENT}, P > {RADIX}, not oversubscribed";
         _ => Tree;
@@ -60,8 +62,9 @@ table! { |sched, call, n|
     allgather(Allgather) -> AllgatherBy {
         Tree if n <= ALLGATHER_BRUCK_BLOCK && !sched.is_inter() && sched.oversubscribed(),
             "n <= {ALLGATHER_BRUCK_BLOCK}, oversubscribed";
-        Bruck if n <= ALLGATHER_BRUCK_BLOCK && !sched.is_inter() && sched.size > FEW_RANKS,
-            "n <= {ALLGATHER_BRUCK_BLOCK}, P > {FEW_RANKS}";
+        Bruck if !sched.is_inter() && sched.size > FEW_RANKS
+            && (n <= ALLGATHER_BRUCK_BLOCK || sched.size >= RING_RANKS && n * sched.size as usize <= 2 * SEGMENT),
+            "n <= {ALLGATHER_BRUCK_BLOCK} and P > {FEW_RANKS}, or P >= {RING_RANKS} and nP/2 <= {SEGMENT}";
         Ring if sched.size >= RING_RANKS && !sched.is_inter() && !sched.oversubscribed(),
             "P >= {RING_RANKS}, not oversubscribed";
         _ => Pairwise;
@@ -74,20 +77,23 @@ table! { |sched, call, n|
     reduce(Reduce) -> ReduceBy {
         Direct if is_worth_slicing(sched, n, call.operands.input.count()) && sched.size > 2 && !sched.oversubscribed(),
             "as for allreduce, P > 2, not oversubscribed";
+        Halving if is_divisible(sched, n, call.operands.input.count()) && sched.size > DIRECT_RANKS
+            && !sched.oversubscribed(), "n as for direct, P > {DIRECT_RANKS}, not oversubscribed";
         _ => Tree;
     }
     allreduce(Allreduce) -> AllreduceBy {
         Direct if is_worth_slicing(sched, n, call.operands.input.count()),
             "n > {SHORT_VECTOR} (oversubscribed: {OVERSUBSCRIBED_SHORT_VECTOR}, between nodes: {REMOTE_SHORT_VECTOR}, \
-             P = 2: {PAIR_SHORT_VECTOR}), and P <= {FEW_RANKS} or n/P >= {SLICE}";
+             P = 2: {PAIR_SHORT_VECTOR}), and P <= {FEW_RANKS}, or n/P >= {SLICE} and P <= {DIRECT_RANKS} or \
+             oversubscribed";
         Tree if sched.is_inter() || sched.oversubscribed() || sched.hierarchical,
             "oversubscribed, two groups, or several nodes of several ranks";
-        Halving if n > short_vector(sched) && call.operands.input.count() >= sched.size as usize, "n as for direct";
+        Halving if is_divisible(sched, n, call.operands.input.count()), "n as for direct";
         _ => Doubling;
     }
     reduce_scatter(ReduceScatter) -> ReduceScatterBy {
         Allreduce if sched.is_inter() || whole_scatter(sched).is_some_and(|longest| n <= longest),
-            "n <= {SHORT_VECTOR}, and P > {FEW_RANKS} or oversubscribed; two groups; on several nodes of several ranks, \
+            "n <= {SHORT_VECTOR} and P > {FEW_RANKS}; two groups; on several nodes of several ranks, \
              n <= {SEGMENT} or n/P <= {WHOLE_SCATTER_BLOCK}";
         _ => Direct;
     }
@@ -107,12 +113,18 @@ fn short_vector(sched: &Schedule) -> usize {
     }
 }
 
+/// Whether a vector is long enough to be shared out among the ranks.
+#[inline(always)]
+fn is_divisible(sched: &Schedule, bytes: usize, count: usize) -> bool {
+    bytes > short_vector(sched) && !sched.is_inter() && !sched.hierarchical && count >= sched.size as usize
+}
+
 /// Whether each rank had better reduce a slice of its own, straight from all the others.
 #[inline(always)]
 fn is_worth_slicing(sched: &Schedule, bytes: usize, count: usize) -> bool {
-    bytes > short_vector(sched)
-        && (!sched.is_inter() && !sched.hierarchical && count >= sched.size as usize)
-        && (sched.size <= FEW_RANKS || bytes / sched.size as usize >= SLICE)
+    let affords_all_pairs =
+        || bytes / sched.size as usize >= SLICE && (sched.size <= DIRECT_RANKS || sched.oversubscribed());
+    is_divisible(sched, bytes, count) && (sched.size <= FEW_RANKS || affords_all_pairs())
 }
 
 /// The longest vector of a reduce-scatter that is not worth a message between each pair of ranks.
@@ -120,7 +132,7 @@ fn whole_scatter(sched: &Schedule) -> Option<usize> {
     if sched.hierarchical {
         return Some(SEGMENT.max(WHOLE_SCATTER_BLOCK * sched.size as usize));
     }
-    (sched.size > FEW_RANKS || sched.oversubscribed()).then_some(SHORT_VECTOR)
+    (sched.size > FEW_RANKS).then_some(SHORT_VECTOR)
 }
 
 /// The segment of a reduction up a tree. A large family keeps several partial results.
@@ -136,8 +148,12 @@ pub(super) fn longest_short(sched: &Schedule, call: Call) -> Option<usize> {
     let longest = match call {
         _ if size == 1 && !inter || inter && call.root() == Some(Root::Beside) => return None,
         _ if sched.traits.forced != 0 && forced_row(sched, call).is_some() => Some(0),
+        Call::Broadcast(_) if inter => Some(SEGMENT),
+        // Only shared memory has another way for these, and it takes only blocking calls.
+        Call::Broadcast(_) if sched.oversubscribed() => (sched.waiting == Waiting::Blocks).then_some(SHM_SEGMENT),
+        Call::Broadcast(_) if size > FEW_RANKS => Some(SHORT_BROADCAST),
         Call::Broadcast(_) if nodes => Some(NODE_SEGMENT),
-        Call::Broadcast(_) => (inter || size > RADIX && !sched.oversubscribed()).then_some(SEGMENT),
+        Call::Broadcast(_) => (size > RADIX).then_some(SEGMENT),
         Call::Gather(&Gather { even, .. }) | Call::Scatter(&Scatter { even, .. }) => {
             (even && nodes).then_some(RELAYED_BLOCK)
         }
@@ -150,9 +166,11 @@ pub(super) fn longest_short(sched: &Schedule, call: Call) -> Option<usize> {
         Call::Reduce(_) | Call::Allreduce(_) if nodes => Some(PORTABLE_VECTOR),
         Call::Reduce(_) if size == 2 || sched.oversubscribed() => Some(tree_segment(sched)),
         Call::Reduce(_) | Call::Allreduce(_) => Some(short_vector(sched)),
-        Call::ReduceScatter(_) => {
-            Some(whole_scatter(sched).map_or(SEGMENT / size as usize, |whole| whole.min(tree_segment(sched))))
-        }
+        Call::ReduceScatter(call) => Some(match whole_scatter(sched) {
+            Some(whole) => whole.min(tree_segment(sched)),
+            // No block may be longer than a slice.
+            None => SEGMENT / size as usize * if call.ends.is_none() { size as usize } else { 1 },
+        }),
         Call::Scan(_) => Some(SLICE * size as usize),
         Call::Barrier(_) | Call::NeighbourExchange(_) => None,
     };

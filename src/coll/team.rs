@@ -102,7 +102,7 @@ impl Team {
     fn of(channel: Channel, local: Option<Team>) -> Self {
         let endpoint = channel.endpoint();
         let proposal = Traits {
-            forced: select::forced().unwrap_or_default(),
+            forced: 0,
             oversubscribed: endpoint.oversubscribed(),
             ucc: config::UCC.is_on(),
             spans_nodes: !endpoint.peers().holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
@@ -210,6 +210,18 @@ impl Team {
         Round { team, tag }
     }
 
+    /// Spares a new team its agreement where that of `parent`, which has all its members, holds for it too. Each member
+    /// calls this after a collective on `parent`. Sends nothing.
+    pub fn inherit(&self, parent: &Team) {
+        // UCC is joined in the agreement, and a part may lie on nodes that are not oversubscribed.
+        let holds = |all: &&Traits| !(all.ucc || all.oversubscribed && all.spans_nodes && self.size() < parent.size());
+        if let Some(&all) = parent.0.traits.get().filter(holds)
+            && let Some(own) = self.0.proposal.lock().take()
+        {
+            _ = self.0.traits.set(Traits { spans_nodes: own.spans_nodes, ..all });
+        }
+    }
+
     /// Has the members agree on the team's traits, as its first collective otherwise would. If that has not happened
     /// yet, no member returns before all have come.
     #[cold]
@@ -219,7 +231,8 @@ impl Team {
 
     async fn agreement(&self) -> Result<()> {
         let proposal = self.0.proposal.lock().take();
-        let Some(own) = proposal else { return until(|| self.0.traits.get().map(|_| Ok(()))).await };
+        let Some(mut own) = proposal else { return until(|| self.0.traits.get().map(|_| Ok(()))).await };
+        own.forced |= select::forced().unwrap_or_default();
         let (failure, neutral) = (Failure::default(), Traits { spans_nodes: own.spans_nodes, ..Traits::default() });
         let agreed = agreement::agree(self.schedule(AGREEMENT_TAG, neutral, Waiting::Suspends, &failure), own).await;
         let traits = agreed.and_then(|traits| failure.into_result().map(|()| traits));

@@ -16,6 +16,8 @@ pub const SHM_RADIX: u32 = 8;
 
 /// Up to this many ranks, talking to everyone directly beats forwarding.
 pub const FEW_RANKS: u32 = 8;
+/// Up to this many, a long reduction affords a message between each pair of ranks.
+pub const DIRECT_RANKS: u32 = 16;
 /// Up to this many, sending the empty blocks of an all-to-all costs less than agreeing to leave them out.
 pub const DENSE_RANKS: u32 = if cfg!(test) { 6 } else { 32 };
 /// Transfers that a rank keeps under way where it could start one with every other rank.
@@ -23,6 +25,10 @@ pub const WINDOW: usize = KIB / 8;
 
 /// Long data moves in segments of this size, so that it is still in the cache for its next step.
 pub const SEGMENT: usize = 512 * KIB;
+/// Up to here a broadcast on many ranks goes whole down a tree; a longer one is shared out among them.
+pub const SHORT_BROADCAST: usize = 64 * KIB;
+/// What a broadcast puts in shared memory at a time.
+pub const SHM_SEGMENT: usize = 256 * KIB;
 /// The segment of a scan, whose pipeline is as deep as the team is large.
 pub const CHAIN_SEGMENT: usize = 32 * KIB;
 /// The least data for which a message of its own to each rank is worth its latency.
@@ -50,5 +56,7 @@ pub const PORTABLE_VECTOR: usize = 4 * KIB;
 pub const NODE_SEGMENT: usize = 256 * KIB;
 /// The largest block that goes through the leaders of nodes in a gather or scatter.
 pub const RELAYED_BLOCK: usize = KIB;
+/// The largest block of an all-to-all that crosses the network together with the rest of its node's.
+pub const AGGREGATED_BLOCK: usize = 2048;
 /// Up to this average block, a reduce-scatter opens no connection between each pair, however many ranks there are.
 pub const WHOLE_SCATTER_BLOCK: usize = 128;

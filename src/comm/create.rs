@@ -3,7 +3,7 @@
 use super::communicator::{Communicator, team_between, team_in};
 use super::groups::ScopedGroup;
 use super::handshake;
-use crate::coll::{Team, plain};
+use crate::coll::plain;
 use crate::ensure;
 use crate::error::Result;
 use crate::group::Group;
@@ -39,7 +39,7 @@ impl Communicator {
         }
         let (endpoint, local) = (self.endpoint(), part_of(self.group(), choices, colour));
         let team = match remote {
-            None => team_in(endpoint, context, local),
+            None => team_in(endpoint, context, local).inspect(|team| team.inherit(self)),
             Some(remote) => (remote.size() > 0).then(|| team_between(endpoint, context, local, remote)),
         };
         Ok(team.map(|team| self.child(team)))
@@ -47,9 +47,9 @@ impl Communicator {
 
     /// The communicator of `group`, which its members all give, or `None` for others.
     pub(super) async fn restrict(&self, group: Group) -> Result<Option<Self>> {
-        // The members of the new team will wait for each other anyway, but not for the rest.
-        if group.size() < self.size() { plain::barrier(self.team().begin()).await } else { self.team().agree().await }?;
-        Ok(team_in(self.endpoint(), self.next_context(()), group).map(|team| self.child(team)))
+        plain::barrier(self.team().begin()).await?;
+        let team = team_in(self.endpoint(), self.next_context(()), group).inspect(|team| team.inherit(self));
+        Ok(team.map(|team| self.child(team)))
     }
 
     fn require_subgroup(&self, group: &Group) -> Result<()> {
@@ -74,16 +74,16 @@ impl Communicator {
         self.require_intra()?;
         self.require_subgroup(group)?;
         ensure!(tag >= 0, Tag, "tag is {tag}, but must be at least 0");
-        let channel = handshake::fresh_channel(self.endpoint(), (self.channel().id().0, tag), group).await?;
-        Ok(channel.map(|channel| self.child(Team::new(channel))))
+        let team = handshake::fresh_team(self.endpoint(), (self.channel().id().0, tag), group).await?;
+        Ok(team.map(|team| self.child(team)))
     }
 
     /// Collective over `group`, with no parent. `None` for the empty group.
     pub async fn from_group(
         endpoint: &Shared<Endpoint>, group: &ScopedGroup, tag: &[u8], error_handler: ErrorHandler,
     ) -> Result<Option<Self>> {
-        let channel = handshake::fresh_channel(endpoint, tag, &group.members).await?;
-        ensure!(channel.is_some() || group.is_empty(), Group, "the calling process is not in the group");
-        Ok(channel.map(|channel| Self::new(Team::new(channel), group.session, error_handler)))
+        let team = handshake::fresh_team(endpoint, tag, &group.members).await?;
+        ensure!(team.is_some() || group.is_empty(), Group, "the calling process is not in the group");
+        Ok(team.map(|team| Self::new(team, group.session, error_handler)))
     }
 }

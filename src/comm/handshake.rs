@@ -15,17 +15,17 @@ use crate::sync::Shared;
 /// An internal tag. Collectives use higher ones.
 const SWAP_TAG: i32 = 2;
 
-/// A fresh channel among the members of `group`, who all call this with the same `key`, or `None` for a non-member.
+/// A fresh team among the members of `group`, who all call this with the same `key`, or `None` for a non-member.
 ///
 /// The first of them hands out its context, on one that is hashed from the key and their addresses. A team's first
 /// collective waits for all members, so none can run ahead into the next use of that key.
-pub(super) async fn fresh_channel(
-    endpoint: &Shared<Endpoint>, key: impl Hash, group: &Group,
-) -> Result<Option<Channel>> {
+pub(super) async fn fresh_team(endpoint: &Shared<Endpoint>, key: impl Hash, group: &Group) -> Result<Option<Team>> {
     let Some(rank) = group.rank_of(endpoint.me()) else { return Ok(None) };
     let open = |context| Channel::open(endpoint, context, rank, group.clone());
     let known = Team::new(open(ContextId::of(("handshake", key, addresses_of(endpoint, group)))));
-    Ok(Some(open(ContextId(plain::broadcast(known.begin(), endpoint.fresh_context().0, 0).await?))))
+    let fresh = Team::new(open(ContextId(plain::broadcast(known.begin(), endpoint.fresh_context().0, 0).await?)));
+    fresh.inherit(&known);
+    Ok(Some(fresh))
 }
 
 /// An order of processes that every process sees alike.
@@ -53,9 +53,8 @@ pub(super) async fn swap_with_peer(
 ) -> Result<Vec<u8>> {
     let me = endpoint.me();
     let pair = if precedes(endpoint, me, partner) { vec![me, partner] } else { vec![partner, me] };
-    let channel =
-        fresh_channel(endpoint, ("pair", key), &Group::from_peers(pair)).await?.expect("the pair has this process");
-    swap(&channel, 1 - channel.rank(), bytes).await
+    let team = fresh_team(endpoint, ("pair", key), &Group::from_peers(pair)).await?.expect("the pair has this process");
+    swap(team.channel(), 1 - team.rank(), bytes).await
 }
 
 /// Returns, on all members of a team between two groups, the `value` of the remote group's first member.

@@ -59,3 +59,16 @@ fn constructors_give_the_modelled_members_and_distinct_contexts() {
         });
     }
 }
+
+#[test]
+fn no_member_of_a_group_sends_more_than_a_logarithmic_number_of_packets() {
+    let busiest = |ranks: u32| {
+        let outcomes = simulator::run_on(crate::boot::Nodes::new(0..ranks), ranks, 0, |endpoint| async move {
+            let made = Communicator::world(&endpoint).create_group(&endpoint.world(), 0).await.unwrap().unwrap();
+            made.team().agree().await.unwrap();
+        });
+        outcomes.iter().map(|(_, traffic)| traffic.packets).max().unwrap()
+    };
+    let (few, many) = (busiest(8), busiest(64));
+    assert!(many <= 3 * few && many < 64, "from {few} to {many}");
+}

@@ -75,11 +75,11 @@ impl Tasks {
         let others_are_out = before < self.len();
         taken.retain_mut(|running| poll_once(running.as_mut()).is_none());
         let finished = before - taken.len();
-        if !taken.is_empty() {
-            let mut waiting = self.waiting.lock();
-            taken.append(&mut waiting);
-            *waiting = taken;
-        }
+        // Even an empty list goes back, which spares the next task an allocation.
+        let mut waiting = self.waiting.lock();
+        taken.append(&mut waiting);
+        *waiting = taken;
+        drop(waiting);
         if finished > 0 {
             self.count.subtract(finished as u64);
             return Activity::Moved;

@@ -40,6 +40,7 @@ impl Window {
         });
         let (((control, _), storage, service), members) =
             agree(parent, own, |((_, place), ..)| (*place, cannot_attach()))?;
+        team.inherit(parent);
         // A process that had not started could not be probed, so a refusal is confirmed now that all are here.
         let has_helpers = members.clone().any(|(_, refused)| refused)
             && agree(parent, Ok(()), |()| cannot_attach())?.1.any(|refused| refused);

@@ -25,7 +25,7 @@ impl Flat for Allgather {
                 if by == AllgatherBy::Tree {
                     through_first_rank(sched, &runs).await
                 } else {
-                    bruck(sched, &runs).await
+                    bruck(sched, sched.rank, sched.size, |place| place, |places| runs.get(places)).await
                 }
                 runs.store();
             }
@@ -114,18 +114,20 @@ async fn through_first_rank(sched: &Schedule<'_>, runs: &Runs<'_>) {
 }
 
 /// Each step doubles the run of blocks that a rank holds, from its own onwards. A run that wraps round goes as two
-/// messages, which saves rotating the result.
-async fn bruck(sched: &Schedule<'_>, runs: &Runs<'_>) {
+/// messages, which saves rotating the result. It is among `count` ranks, of which this one has `place`.
+pub(super) async fn bruck(
+    sched: &Schedule<'_>, place: u32, count: u32, rank_at: impl Fn(u32) -> Rank, run: impl Fn(Range<u32>) -> Buffer,
+) {
     let mut requests = RequestSet::default();
     let mut held = 1;
-    while held < sched.size {
-        let (to, from, length) = (sched.behind(held), sched.ahead(held), held.min(sched.size - held));
-        let parts = |first: Rank| {
-            let both = [first..sched.size.min(first + length), 0..(first + length).saturating_sub(sched.size)];
-            both.into_iter().filter(|ranks| !ranks.is_empty())
+    while held < count {
+        let (to, from, length) = ((place + count - held) % count, (place + held) % count, held.min(count - held));
+        let parts = |first: u32| {
+            let both = [first..count.min(first + length), 0..(first + length).saturating_sub(count)];
+            both.into_iter().filter(|places| !places.is_empty())
         };
-        parts(sched.rank).for_each(|ranks| requests.send(sched, &runs.get(ranks), to));
-        parts(from).for_each(|ranks| requests.receive(sched, &runs.get(ranks), from));
+        parts(place).for_each(|places| requests.send(sched, &run(places), rank_at(to)));
+        parts(from).for_each(|places| requests.receive(sched, &run(places), rank_at(from)));
         requests.wait_all(sched).await;
         held *= 2;
     }

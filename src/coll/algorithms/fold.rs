@@ -32,6 +32,16 @@ pub fn landing(mine: &Buffer, out: &Buffer, scratch: &Slots) -> Buffer {
     if same_place(mine, out) { scratch.like(0, out) } else { out.clone() }
 }
 
+/// The first rank of a pair hands its operand to the second, which combines both into `out`.
+pub async fn join_pair(sched: &Schedule<'_>, op: &Reduction, mine: &Buffer, out: &Buffer, scratch: &Slots<'_>) {
+    if sched.rank.is_multiple_of(2) {
+        return sched.finish(sched.send(mine, sched.rank + 1)).await;
+    }
+    let theirs = landing(mine, out, scratch);
+    sched.receive_whole(&theirs, sched.rank - 1).await;
+    op.combine(&theirs, mine, out);
+}
+
 /// The slots with which [`fold`] receives from `others` ranks at once.
 #[inline]
 pub fn slots_to_fold(others: u32, in_place: bool) -> usize {

@@ -18,8 +18,19 @@ impl Folding {
     }
 
     #[inline]
+    pub fn is_paired(self, rank: Rank) -> bool {
+        rank < 2 * self.pairs
+    }
+
+    /// The second rank of a pair acts for both.
+    #[inline]
+    pub fn sits_out(self, rank: Rank) -> bool {
+        self.is_paired(rank) && rank.is_multiple_of(2)
+    }
+
+    #[inline]
     pub fn virtual_rank(self, rank: Rank) -> u32 {
-        if rank < 2 * self.pairs { rank / 2 } else { rank - self.pairs }
+        if self.is_paired(rank) { rank / 2 } else { rank - self.pairs }
     }
 
     #[inline]

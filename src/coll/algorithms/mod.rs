@@ -8,6 +8,7 @@ mod broadcast;
 mod direct;
 mod fold;
 mod folding;
+mod halving;
 mod neighbours;
 mod pairwise;
 mod reduce;

@@ -1,7 +1,7 @@
 use super::scratch::Slots;
 use super::segments::{elements_in, part, segments};
 use super::tree::Tree;
-use super::{Flat, direct, fold};
+use super::{Flat, direct, fold, halving};
 use crate::coll::prelude::*;
 use crate::coll::select::{self, ReduceBy};
 
@@ -20,12 +20,30 @@ impl Flat for Reduce {
             (_, ReduceBy::Direct) if sched.size > 1 => {
                 Box::pin(direct::reduce(sched, &self.op, &self.operands, Some(root))).await
             }
+            (_, ReduceBy::Halving) => Box::pin(halving::reduce(sched, &self.op, &self.operands, Some(root))).await,
+            _ if sched.size == 2 && !sched.is_inter() && !sched.is_verified() => self.in_pair(sched, root).await,
             _ => self.by_tree(sched, root).await,
         }
     }
 }
 
 impl Reduce {
+    /// What the tree comes to for one segment of two ranks.
+    #[inline]
+    async fn in_pair(&self, sched: &Schedule<'_>, root: Rank) -> Result<()> {
+        let Operands { input, output } = &self.operands;
+        if sched.rank != root {
+            sched.finish(sched.send(input, root)).await;
+            return Ok(());
+        }
+        let mut scratch = Slots::new(sched);
+        scratch.reserve_like(output, usize::from(self.operands.is_in_place()))?;
+        let theirs = fold::landing(input, output, &scratch);
+        sched.receive_whole(&theirs, 1 - root).await;
+        fold::combine_pair(&self.op, root == 0, input, &theirs, output);
+        Ok(())
+    }
+
     /// Between groups, the tree ends at the local rank 0, which sends the result across.
     async fn by_tree(&self, sched: &Schedule<'_>, root: Rank) -> Result<()> {
         let (local, vector) = (sched.local(), &self.operands.input);

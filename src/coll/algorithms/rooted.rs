@@ -7,8 +7,17 @@ impl Flat for Gather {
     async fn run(&self, sched: &Schedule<'_>) -> Result<()> {
         let mut requests = RequestSet::default();
         if let Some(blocks) = &self.receive {
-            start_with_others(sched, &mut requests, |rank| blocks.get(rank), RequestSet::receive).await;
+            // One short block need not be posted for; a long one comes while the root copies its own.
+            let other = sched.rank ^ 1;
+            let only =
+                (sched.size == 2 && !sched.is_inter()).then(|| blocks.get(other)).filter(|it| it.bytes() <= SLICE);
+            if only.is_none() {
+                start_with_others(sched, &mut requests, |rank| blocks.get(rank), RequestSet::receive).await;
+            }
             self.send.iter().for_each(|own| sched.copy(own, &blocks.get(sched.rank)));
+            if let Some(block) = &only {
+                sched.receive_block(block, other).await;
+            }
         } else if let (Some(own), Root::At(root)) = (&self.send, self.root) {
             requests.send(sched, own, root);
         }
@@ -24,7 +33,7 @@ impl Flat for Scatter {
             start_with_others(sched, &mut requests, |rank| blocks.get(rank), RequestSet::send).await;
             self.receive.iter().for_each(|own| sched.copy(&blocks.get(sched.rank), own));
         } else if let (Some(own), Root::At(root)) = (&self.receive, self.root) {
-            requests.receive(sched, own, root);
+            sched.receive_block(own, root).await;
         }
         requests.wait_all(sched).await;
         Ok(())

@@ -67,6 +67,11 @@ impl Modules {
     fn dispatch<'a>(&'a self, mut sched: Schedule<'a>, call: Call<'a>, is_long: bool) -> Steps<'a> {
         let hierarchy = move |sched: &Schedule| self.hierarchy().filter(|hierarchy| hierarchy.takes(sched, call));
         Box::pin(async move {
+            if let Some(nodes) = hierarchy(&sched).filter(|_| Shm::serves(&sched, call) && !sched.traits.ucc)
+                && self.shm.run_in_node(&sched, call, nodes, is_long)?
+            {
+                return Ok(());
+            }
             if is_long {
                 lengths::verify(&sched, call, hierarchy(&sched)).await?;
                 if sched.has_failed() {
@@ -75,6 +80,9 @@ impl Modules {
                 sched.lengths = Lengths::Verified;
             }
             if !(is_long && select::forced_row(&sched, call).is_some()) {
+                if is_long && self.shm.takes(&sched, call) && self.shm.run(&sched, call).await? {
+                    return Ok(());
+                }
                 if self.ucc.takes(&sched, call) && self.ucc.run(&sched, call).await? {
                     return Ok(());
                 }

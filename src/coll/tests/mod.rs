@@ -2,6 +2,7 @@
 
 mod bits;
 mod clusters;
+mod large_nodes;
 mod mismatches;
 mod model;
 mod plain_data;

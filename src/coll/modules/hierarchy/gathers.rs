@@ -40,10 +40,6 @@ impl Hierarchy {
         Ok(())
     }
 
-    fn own_place(&self) -> u32 {
-        self.places(self.own_node).start + self.node.rank()
-    }
-
     fn relay(&self, sched: &Schedule, scratch: &mut Slots, block: usize, root: Root) -> Result<Relay> {
         let (places, leads) = (self.places(self.own_node), self.leaders.is_some());
         let holds_all = root == Root::Here || leads && self.place_of(sched, root).within.is_some();

@@ -1,5 +1,6 @@
 //! Collectives on several nodes, made of collectives within each node and among the nodes' first ranks, their leaders.
 
+mod alltoall;
 mod gathers;
 mod nodes;
 mod pipeline;
@@ -21,8 +22,8 @@ fn is_exact(op: &Reduction, vector: &Buffer) -> bool {
 impl CollModule for Hierarchy {
     const ABOUT: (&str, &str) = (
         "hierarchy",
-        "on several nodes of several ranks: barrier, bcast, allgather, short gather and scatter, and reduce and allreduce \
-         unless that would change the bits of a short vector or the order of an operation that does not commute",
+        "on several nodes of several ranks: barrier, bcast, allgather, short gather, scatter and alltoall, and reduce and \
+         allreduce unless that would change the bits of a short vector or the order of an operation that does not commute",
     );
 
     fn takes(&self, sched: &Schedule, call: Call) -> bool {
@@ -30,6 +31,11 @@ impl CollModule for Hierarchy {
             Call::Barrier(_) | Call::Broadcast(_) | Call::Allgather(_) => true,
             // Leaders could not know the sizes of unequal blocks, and long ones are not worth relaying.
             Call::Gather(&Gather { even, .. }) | Call::Scatter(&Scatter { even, .. }) => even && !sched.is_verified(),
+            // The shortest blocks are forwarded in Bruck's way, which opens fewer connections.
+            Call::Alltoall(call) if call.receive.are_even() && sched.is_verified() => {
+                let block = call.receive.bytes(1);
+                block == call.sent().bytes(1) && (ALLTOALL_BRUCK_BLOCK + 1..=AGGREGATED_BLOCK).contains(&block)
+            }
             Call::Reduce(Reduce { op, operands, .. }) | Call::Allreduce(Allreduce { op, operands }) => {
                 let may_regroup = sched.is_verified() && operands.input.bytes() > PORTABLE_VECTOR;
                 self.is_aligned
@@ -41,6 +47,11 @@ impl CollModule for Hierarchy {
     }
 
     async fn run(&self, sched: &Schedule<'_>, call: Call<'_>) -> Result<bool> {
+        // Recursive halving then stays within nodes until each rank has one slice, and takes that across by itself.
+        let all_lead = self.is_aligned && self.node.addressed().size() > FEW_RANKS && sched.is_verified();
+        if all_lead && call.vector().is_some_and(|vector| vector.bytes() > REMOTE_SHORT_VECTOR) {
+            return algorithms::steps(&sched.on(sched.channel, true), call).await.map(|()| true);
+        }
         self.steps(sched, call).await.map(|()| true)
     }
 }
@@ -51,6 +62,7 @@ impl Hierarchy {
             Call::Barrier(_) => Box::pin(self.barrier(sched)),
             Call::Broadcast(call) => Box::pin(self.broadcast(sched, call)),
             Call::Allgather(call) => Box::pin(self.allgather(sched, call)),
+            Call::Alltoall(call) => Box::pin(self.alltoall(sched, call)),
             Call::Gather(gather) => Box::pin(self.gather(sched, gather, call.length(sched.size))),
             Call::Scatter(scatter) => Box::pin(self.scatter(sched, scatter, call.length(sched.size))),
             Call::Reduce(call) => Box::pin(self.reduce(sched, &call.op, &call.operands, Some(call.root))),

@@ -11,7 +11,7 @@ use crate::peers::Node;
 
 /// Nodes are numbered in the order of their leaders, whose ranks in `leaders` these numbers are.
 pub struct Hierarchy {
-    pub(super) node: Channel,
+    pub(in crate::coll::modules) node: Channel,
     /// At a leader.
     pub(super) leaders: Option<Channel>,
     pub(super) own_node: u32,
@@ -77,7 +77,7 @@ impl Hierarchy {
     }
 
     /// Does nothing at other ranks.
-    pub(super) async fn among_leaders<C: Flat>(
+    pub(in crate::coll::modules) async fn among_leaders<C: Flat>(
         &self, sched: &Schedule<'_>, collective: impl FnOnce() -> C,
     ) -> Result<()> {
         let Some(leaders) = &self.leaders else { return Ok(()) };
@@ -86,12 +86,7 @@ impl Hierarchy {
 
     /// Moves `data` from one rank of the node to another, which may be the same.
     pub(super) async fn hand_over(&self, sched: &Schedule<'_>, data: &Buffer, from: Rank, to: Rank) -> Result<()> {
-        let node = sched.on(&self.node, false);
-        if from != to && node.rank == from {
-            node.finish(node.send(data, to)).await;
-        } else if from != to && node.rank == to {
-            node.receive_whole(data, from).await;
-        }
+        sched.on(&self.node, false).hand_over(data, from, to).await;
         Ok(())
     }
 
@@ -109,6 +104,10 @@ impl Hierarchy {
     /// A node's places in the order by node.
     pub(super) fn places(&self, node: u32) -> Range<u32> {
         self.starts[node as usize]..self.starts[node as usize + 1]
+    }
+
+    pub(super) fn own_place(&self) -> u32 {
+        self.places(self.own_node).start + self.node.rank()
     }
 
     pub(super) fn nodes(&self) -> Range<u32> {

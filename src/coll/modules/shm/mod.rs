@@ -1,5 +1,6 @@
-//! Barriers and allreduces directly in memory that a team shares. A step is then one cache line and no matching, and a
-//! result is written once for many. Oversubscribed ranks each need one turn on a core where messages need two.
+//! Barriers, allreduces and long broadcasts directly in memory that a team shares. A step is then one cache line and no
+//! matching, and a result is written once for many. Oversubscribed ranks each need one turn on a core where messages
+//! need two.
 
 mod plan;
 mod release_gather;
@@ -14,6 +15,7 @@ use plan::Plan;
 use release_gather::{Reducing, ReleaseGather};
 use segment::{Layout, Segment};
 
+use super::hierarchy::Hierarchy;
 use super::interface::CollModule;
 use crate::coll::agreement::combine;
 use crate::coll::prelude::*;
@@ -33,49 +35,97 @@ pub struct Shm {
 }
 
 impl CollModule for Shm {
-    const ABOUT: (&str, &str) =
-        ("shm", "on one node, once they are frequent: blocking barrier, and allreduce with a predefined operation");
+    const ABOUT: (&str, &str) = (
+        "shm",
+        "blocking calls, once they are frequent: barrier and allreduce with a predefined operation, also within each \
+         node of several; long bcast on one node",
+    );
 
-    /// All ranks go through the epochs in one order, which only blocking calls have.
     #[inline(always)]
     fn takes(&self, sched: &Schedule, call: Call) -> bool {
-        (matches!(call, Call::Barrier(_)) || matches!(call, Call::Allreduce(call) if call.op.is_builtin()))
-            && sched.waiting == Waiting::Blocks
-            && !sched.traits.spans_nodes
+        let suits = match call {
+            Call::Broadcast(_) => sched.is_verified() && sched.size > 2 && sched.waiting == Waiting::Blocks,
+            _ => !sched.is_verified() && Self::serves(sched, call),
+        };
+        suits && !sched.traits.spans_nodes && !sched.is_inter()
     }
 
     /// Ranks whose lengths differ all hand the call back, and find the error by messages.
     #[inline(always)]
     fn run(&self, sched: &Schedule, call: Call) -> impl Future<Output = Result<bool>> {
-        let reducing = match call {
-            Call::Allreduce(Allreduce { op, operands }) if operands.input.bytes() > 0 => {
-                op.packed_kernel().map(|(kernel, element)| Reducing { kernel, element, operands })
+        let run = |mapped: &ReleaseGather| match call {
+            Call::Broadcast(call) => {
+                mapped.broadcast(sched, call);
+                true
             }
-            _ => None,
+            _ => mapped.run(sched, reducing(call).as_ref(), || ()),
         };
-        let mapped = self.mapped.get().map_or_else(|| self.map_if_due(sched), |mapped| Ok(mapped.as_deref()));
-        std::future::ready(mapped.map(|mapped| mapped.is_some_and(|mapped| mapped.run(sched, reducing.as_ref()))))
+        let mapped = self.mapped.get().map_or_else(|| self.map_if_due(sched, false), |mapped| Ok(mapped.as_deref()));
+        std::future::ready(mapped.map(|mapped| mapped.is_some_and(run)))
+    }
+}
+
+#[inline(always)]
+fn reducing(call: Call<'_>) -> Option<Reducing<'_>> {
+    match call {
+        Call::Allreduce(Allreduce { op, operands }) if operands.input.bytes() > 0 => {
+            op.packed_kernel().map(|(kernel, element)| Reducing { kernel, element, operands })
+        }
+        _ => None,
     }
 }
 
 impl Shm {
+    /// Whether `call` is one epoch if it is short. All ranks go through those in one order, which only blocking calls
+    /// have.
+    #[inline(always)]
+    pub fn serves(sched: &Schedule, call: Call) -> bool {
+        (matches!(call, Call::Barrier(_)) || matches!(call, Call::Allreduce(call) if call.op.is_builtin()))
+            && sched.waiting == Waiting::Blocks
+    }
+
+    /// Takes the place of the steps within this node of a call that `nodes` takes. The leaders exchange the same
+    /// messages either way, so each node decides alone.
     #[inline(never)]
-    fn map_if_due(&self, sched: &Schedule) -> Result<Option<&ReleaseGather>> {
+    pub fn run_in_node(&self, sched: &Schedule, call: Call, nodes: &Hierarchy, is_long: bool) -> Result<bool> {
+        let (mut node, endpoint) = (sched.on(&nodes.node, false), sched.channel.endpoint());
+        let Some(mapped) = self.map_if_due(&node, true)? else { return Ok(false) };
+        // The ranks wait for their leader, not for each other.
+        node.traits.oversubscribed = false;
+        if is_long {
+            mapped.skip(&node, call.length(sched.size));
+            return Ok(false);
+        }
+        let across = || {
+            let outcome = match call {
+                Call::Allreduce(Allreduce { operands, op }) => {
+                    let (operands, op) = (Operands::in_place(operands.output.clone()), op.clone());
+                    endpoint.block_on(nodes.among_leaders(sched, || Allreduce { operands, op }))
+                }
+                _ => endpoint.block_on(nodes.among_leaders(sched, || Barrier)),
+            };
+            _ = outcome.map_err(|error| sched.note(error));
+        };
+        Ok(mapped.run(&node, reducing(call).as_ref(), across))
+    }
+
+    #[inline(never)]
+    fn map_if_due(&self, sched: &Schedule, has_leader: bool) -> Result<Option<&ReleaseGather>> {
         let due = if sched.oversubscribed() { OVERSUBSCRIBED_CALLS_BEFORE_SHM } else { CALLS_BEFORE_SHM };
         if self.calls.add(1) < due {
             return Ok(None);
         }
-        self.mapped.get_or_try_init(|| map(&sched.overlapping())).map(Option::as_deref)
+        self.mapped.get_or_try_init(|| map(&sched.overlapping(), has_leader)).map(Option::as_deref)
     }
 }
 
 /// Collective. `None` at all ranks unless every one of them can map the file that rank 0 makes.
 #[cold]
-fn map(sched: &Schedule) -> Result<Option<Box<ReleaseGather>>> {
+fn map(sched: &Schedule, has_leader: bool) -> Result<Option<Box<ReleaseGather>>> {
     // Each level of a tree would cost oversubscribed ranks a turn on a core, so they all read each other.
-    let (is_flat, endpoint) = (sched.oversubscribed(), sched.channel.endpoint());
+    let (is_flat, endpoint) = (sched.oversubscribed() && !has_leader, sched.channel.endpoint());
     let is_fit = sched.size > 1 && !(is_flat && sched.size > OVERSUBSCRIBED_RADIX) && sched.traits.forced == 0;
-    if sched.is_inter() || !is_fit || !sched.is_within_job() {
+    if !is_fit || !sched.is_within_job() {
         return Ok(None);
     }
     let (layout, id, name) =
@@ -91,6 +141,8 @@ fn map(sched: &Schedule) -> Result<Option<Box<ReleaseGather>>> {
         server.take_if(|server| server.serve_waiting().is_err());
         poll_once(verdict.as_mut())
     })?;
-    let plan = Plan::new(sched.rank, sched.size, if is_flat { OVERSUBSCRIBED_RADIX } else { SHM_RADIX });
+    let radix = if is_flat { OVERSUBSCRIBED_RADIX } else { SHM_RADIX };
+    let plan =
+        if has_leader { Plan::with_leader(sched.rank, sched.size) } else { Plan::new(sched.rank, sched.size, radix) };
     Ok(segment.filter(|_| all_can == 1).map(|segment| Box::new(ReleaseGather::new(sched, segment, plan))))
 }

@@ -49,6 +49,13 @@ impl Plan {
         }
         Self { below, parent: tree.parent.filter(|_| tree.height < top_level), top }
     }
+
+    /// For a node of several, where only the first rank has no parent: it has to see the result before the others.
+    pub fn with_leader(rank: Rank, size: u32) -> Self {
+        let (tree, mut below) = (Tree::reducing(rank, size, 0, SHM_RADIX), Formula::default());
+        (0..tree.height).for_each(|level| below.add(tree, level, rank, Operand::Temporary(0)));
+        Self { below, parent: tree.parent, top: Formula::default() }
+    }
 }
 
 impl Formula {
@@ -72,7 +79,6 @@ impl Formula {
 mod tests {
     use super::*;
     use crate::coll::tests::in_the_one_order;
-    use crate::coll::tuning::SHM_RADIX;
 
     fn evaluate(formula: &Formula, own: String, shown: impl Fn(Rank) -> String) -> String {
         let mut temporaries = vec![own; TEMPORARIES];
@@ -106,6 +112,7 @@ mod tests {
                 children += plan.below.ranks.len() + usize::from(plan.parent.is_none());
             }
             assert_eq!(children, size as usize);
+            assert_eq!(shown(&Vec::from_iter((0..size).map(|rank| Plan::with_leader(rank, size))), 0), expected);
         }
     }
 }

@@ -10,10 +10,11 @@ use std::sync::atomic::fence;
 use crossbeam_utils::CachePadded;
 
 use super::plan::{Formula, Operand, Plan, Step, TEMPORARIES};
-use super::segment::{DISPUTED, SLOT_BYTES, Segment, Slot};
+use super::segment::{DISPUTED, FAILED, SLOT_BYTES, Segment, Slot};
 use crate::boot::stall::Role;
 use crate::coll::algorithms::segments::{segments, share};
 use crate::coll::prelude::*;
+use crate::error;
 use crate::op::Kernel;
 use crate::p2p::Pending;
 use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
@@ -54,6 +55,8 @@ struct Epoch<'a> {
     bytes: usize,
     /// Whether all ranks that were heard of have named the same number of bytes.
     agreed: bool,
+    /// What it publishes otherwise.
+    objection: usize,
 }
 
 impl ReleaseGather {
@@ -66,27 +69,58 @@ impl ReleaseGather {
     }
 
     /// A barrier unless it is `reducing`. Returns false if the vector is too long, or the ranks' lengths differ.
+    /// The leader of a node calls `across`, with the node's result in its output, before it releases the others.
     #[inline(never)]
-    pub fn run(&self, sched: &Schedule, reducing: Option<&Reducing>) -> bool {
+    pub fn run(&self, sched: &Schedule, reducing: Option<&Reducing>, across: impl FnOnce()) -> bool {
         let (bytes, layout) = (reducing.map_or(0, |reducing| reducing.operands.input.bytes()), self.segment.layout());
         match reducing {
-            _ if bytes <= layout.data_bytes() => return self.epoch(sched, bytes, reducing),
+            _ if bytes <= layout.data_bytes() => return self.epoch(sched, bytes, reducing, across),
             Some(reducing) if layout.stage_bytes > 0 => return self.reduce_in_slices(sched, reducing),
-            _ if self.epochs.get() % REFRESH_PERIOD < 2 => _ = self.epoch(sched, bytes, None),
-            _ => {
-                // A rank with a shorter vector would be waiting here.
-                self.segment.skipped(sched.rank).store(self.epochs.add(1), Release);
-                self.parents.iter().chain(&self.children).for_each(ControlBlock::wake);
-            }
+            _ => self.skip(sched, bytes),
         }
         false
     }
 
+    /// Leaves a vector of `bytes` to the messages.
+    pub fn skip(&self, sched: &Schedule, bytes: usize) {
+        if self.epochs.get() % REFRESH_PERIOD < 2 {
+            self.meet(sched, bytes);
+        } else {
+            // A rank with a shorter vector would be waiting here.
+            self.segment.skipped(sched.rank).store(self.epochs.add(1), Release);
+            self.parents.iter().chain(&self.children).for_each(ControlBlock::wake);
+        }
+    }
+
+    /// The root copies each segment in once, and the others copy it out while the root goes on to the next.
+    /// All ranks are known to have as many bytes.
+    pub fn broadcast(&self, sched: &Schedule, Broadcast { data, root }: &Broadcast) {
+        for range in segments(data.bytes(), SHM_SEGMENT) {
+            let stage = self.segment.broadcast_stage(self.epochs.get());
+            // SAFETY: the range fits the stage, which is written and read at the same times as a slot.
+            unsafe {
+                if *root == Root::Here {
+                    data.pack(range.start, stage, range.len());
+                }
+                self.meet(sched, data.bytes());
+                if *root != Root::Here {
+                    data.unpack(range.start, stage, range.len());
+                }
+            }
+        }
+    }
+
+    /// An epoch without data.
+    #[inline(never)]
+    fn meet(&self, sched: &Schedule, bytes: usize) -> bool {
+        self.epoch(sched, bytes, None, || ())
+    }
+
     /// Waits for all ranks, and returns whether they name the same number of `bytes`. If `reducing`, they fit a slot.
-    fn epoch(&self, sched: &Schedule, bytes: usize, reducing: Option<&Reducing>) -> bool {
+    fn epoch(&self, sched: &Schedule, bytes: usize, reducing: Option<&Reducing>, across: impl FnOnce()) -> bool {
         let (segment, number, below) = (&self.segment, self.epochs.add(1), &self.plan.below);
         let (mut epoch, mut temporaries) =
-            (Epoch { segment, sched, number, bytes, agreed: true }, Temporaries::uninit());
+            (Epoch { segment, sched, number, bytes, agreed: true, objection: DISPUTED }, Temporaries::uninit());
         let (mut result, own) = (temporaries.as_mut_ptr().cast::<u8>(), segment.gather(number, sched.rank));
         // SAFETY: the vector fits a slot and a temporary, and the module's comment says when a slot may be used.
         unsafe {
@@ -105,10 +139,20 @@ impl ReleaseGather {
                 sched.channel.endpoint().progress();
             }
             match self.plan.parent {
-                None => epoch.evaluate(&self.plan.top, reducing, result),
+                None if !self.plan.top.ranks.is_empty() => epoch.evaluate(&self.plan.top, reducing, result),
+                None if epoch.agreed => {
+                    reducing.inspect(|reducing| reducing.operands.output.unpack(0, result, bytes));
+                    across();
+                    reducing.inspect(|reducing| reducing.operands.output.pack(0, result, bytes));
+                    (epoch.agreed, epoch.objection) = (!sched.has_failed(), FAILED);
+                }
+                None => {}
                 Some(parent) => {
                     let release = segment.release(number, parent);
-                    epoch.hear(parent, release);
+                    if epoch.hear(parent, release) == FAILED {
+                        epoch.objection = FAILED;
+                        sched.note(error!(NotSame, "the ranks' counts or datatypes differ, or one of them has failed"));
+                    }
                     result = release.data();
                 }
             }
@@ -120,7 +164,7 @@ impl ReleaseGather {
             }
             reducing.filter(|_| epoch.agreed).inspect(|reducing| reducing.operands.output.unpack(0, result, bytes));
         }
-        epoch.agreed
+        epoch.agreed || epoch.objection == FAILED
     }
 
     /// Each rank combines one slice of every segment. All ranks are of the top family.
@@ -142,7 +186,7 @@ impl ReleaseGather {
                 for part in [0..kept.start, kept.end..bytes] {
                     input.pack(offset + part.start, self.segment.stage(sched.rank).add(part.start), part.len());
                 }
-                if !self.epoch(sched, input.bytes(), None) {
+                if !self.meet(sched, input.bytes()) {
                     return false;
                 }
                 for block in segments(own.len(), SLOT_BYTES / element) {
@@ -153,7 +197,7 @@ impl ReleaseGather {
                         Operand::Temporary(index) => temporaries.add(index * SLOT_BYTES),
                     });
                 }
-                self.epoch(sched, input.bytes(), None);
+                self.meet(sched, input.bytes());
                 output.unpack(offset, result, bytes);
             }
         }
@@ -174,7 +218,7 @@ unsafe fn combine(steps: &[Step], kernel: Kernel, count: usize, place: impl Fn(O
 impl Epoch<'_> {
     #[inline(always)]
     fn publish(&self, slot: Slot) {
-        slot.publish(if self.agreed { self.bytes } else { DISPUTED });
+        slot.publish(if self.agreed { self.bytes } else { self.objection });
     }
 
     /// Oversubscribed ranks tend to sleep, so only the last to arrive wakes them. The fence makes sure of a last one.
@@ -187,8 +231,10 @@ impl Epoch<'_> {
     }
 
     #[inline(always)]
-    fn hear(&mut self, rank: Rank, slot: Slot) {
-        self.agreed &= slot.published().unwrap_or_else(|| self.wait(rank, slot)) == self.bytes;
+    fn hear(&mut self, rank: Rank, slot: Slot) -> usize {
+        let bytes = slot.published().unwrap_or_else(|| self.wait(rank, slot));
+        self.agreed &= bytes == self.bytes;
+        bytes
     }
 
     /// # Safety
@@ -200,7 +246,7 @@ impl Epoch<'_> {
             // Asks for all the lines at once.
             formula.ranks.iter().for_each(|&rank| _ = std::hint::black_box(segment.gather(number, rank).published()));
         }
-        formula.ranks.iter().for_each(|&rank| self.hear(rank, segment.gather(number, rank)));
+        formula.ranks.iter().for_each(|&rank| _ = self.hear(rank, segment.gather(number, rank)));
         let Some(&Reducing { kernel, element, .. }) = reducing.filter(|_| self.agreed) else { return };
         let place = |operand| match operand {
             Operand::Of(rank) => segment.gather(number, rank).data(),

@@ -1,6 +1,7 @@
 //! The layout of a team's shared memory: rows of slots for the way up and the way down, two of each that are used in
-//! turn; a word for each rank that skips an epoch; then a stage for each rank's operand and one for the result. It is a
-//! file of its own, which lasts until the last rank has unmapped it, so freeing needs no agreement.
+//! turn; a word for each rank that skips an epoch; then a stage for each rank's operand and one for the result; then two
+//! for broadcasts. It is a file of its own, which lasts until the last rank has unmapped it, so freeing needs no
+//! agreement.
 
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use memmap2::MmapRaw;
 
+use crate::coll::tuning::SHM_SEGMENT;
 use crate::group::Rank;
 use crate::platform::memory_file::MemoryFile;
 
@@ -18,11 +20,15 @@ const PAIR_SLOT_BYTES: usize = 16;
 const LINE_PAIR: usize = 128;
 const ALL_STAGES_BYTES: usize = 2 << 20;
 const LARGEST_STAGE: usize = 256 << 10;
-/// Bounds the memory of a program that keeps many busy communicators.
-const MOST_MAPPED: usize = 8;
+/// Bounds the memory of a program that keeps many busy communicators: a process's shares of all segments together.
+const MOST_MAPPED_BYTES: usize = 64 << 20;
+/// What a share counts at least, since the number of mappings has a limit too.
+const LEAST_SHARE: usize = 16 << 10;
 const EPOCH_BITS: u32 = 16;
 /// In place of a number of bytes: the ranks below did not agree on it.
 pub const DISPUTED: usize = (u64::MAX >> EPOCH_BITS) as usize;
+/// Likewise: the collective has failed between the nodes.
+pub const FAILED: usize = DISPUTED - 1;
 
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
 
@@ -61,7 +67,11 @@ impl Layout {
     }
 
     fn file_bytes(self) -> usize {
-        self.stage_offset(self.ranks + 1)
+        self.stage_offset(self.ranks + 1) + if self.ranks > 2 { 2 * SHM_SEGMENT } else { 0 }
+    }
+
+    fn share(self) -> usize {
+        (self.file_bytes() / self.ranks).max(LEAST_SHARE)
     }
 }
 
@@ -100,7 +110,7 @@ impl Segment {
 
     pub fn map(file: &MemoryFile, layout: Layout) -> Option<Self> {
         let segment = Self { mapping: file.map(0, layout.file_bytes()).ok()?, layout };
-        (MAPPED.fetch_add(1, Relaxed) < MOST_MAPPED).then_some(segment)
+        (MAPPED.fetch_add(layout.share(), Relaxed) < MOST_MAPPED_BYTES).then_some(segment)
     }
 
     #[inline]
@@ -140,6 +150,12 @@ impl Segment {
         self.layout
     }
 
+    /// Of [`SHM_SEGMENT`] bytes, which a broadcast's root fills before `epoch` and the others read after it.
+    pub fn broadcast_stage(&self, epoch: u64) -> *mut u8 {
+        assert!(self.layout.ranks > 2);
+        self.stage(self.layout.ranks as u32 + 1).wrapping_add(epoch as usize % 2 * SHM_SEGMENT)
+    }
+
     pub fn stage(&self, number: u32) -> *mut u8 {
         self.mapping.as_mut_ptr().wrapping_add(self.layout.stage_offset(number as usize))
     }
@@ -147,6 +163,6 @@ impl Segment {
 
 impl Drop for Segment {
     fn drop(&mut self) {
-        MAPPED.fetch_sub(1, Relaxed);
+        MAPPED.fetch_sub(self.layout.share(), Relaxed);
     }
 }
