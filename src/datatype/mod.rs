@@ -59,6 +59,29 @@ struct Derived {
     on_device: bool,
 }
 
+impl Derived {
+    /// Frees the types that only this one keeps in a loop, since they may be nested deeper than the stack has room for.
+    fn free_ingredients(&mut self) {
+        let mut recipes: Vec<Recipe> = self.recipe.take().into_iter().collect();
+        while let Some(mut recipe) = recipes.pop() {
+            for ingredient in recipe.ingredients_mut() {
+                let mut derived = std::mem::replace(ingredient, Predefined::Byte.into()).derived;
+                recipes.extend(derived.as_mut().and_then(Shared::get_mut).and_then(|last| last.recipe.take()));
+            }
+        }
+    }
+}
+
+impl Drop for Derived {
+    #[inline]
+    fn drop(&mut self) {
+        let goes_too = |of: &Datatype| of.derived.as_ref().is_some_and(|derived| Shared::owners(derived) == 1);
+        if self.recipe.as_ref().is_some_and(|recipe| recipe.ingredients().iter().any(goes_too)) {
+            self.free_ingredients();
+        }
+    }
+}
+
 impl From<Predefined> for Datatype {
     #[inline(always)]
     fn from(predefined: Predefined) -> Self {

@@ -384,3 +384,9 @@ fn a_type_in_a_section_has_the_places_of_both() {
         }
     });
 }
+
+#[test]
+fn a_deeply_nested_type_is_freed_without_recursion() {
+    let int = Datatype::from(Predefined::Int);
+    assert_eq!((0..100_000).fold(int, |inner, _| inner.repeated(1).unwrap()).size(), 4);
+}
