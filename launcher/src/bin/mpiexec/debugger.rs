@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::SeqCst};
 
 use tercet::platform::process;
 
-use crate::connections::ConnectionId;
 use crate::process_table::ProcessTable;
 
 const SPAWNED: c_int = 1;
@@ -51,8 +50,6 @@ pub fn is_attached() -> bool {
 pub struct Mpir {
     /// Each rank's process id and executable.
     processes: BTreeMap<usize, (u32, String)>,
-    /// The ranks that wait in MPI_Init.
-    pub held: Vec<ConnectionId>,
     names: BTreeMap<String, CString>,
     table: Vec<Descriptor>,
 }

@@ -19,7 +19,7 @@ impl Supervisor {
                 known.findings.entry(proc).or_default().push((text, example))
             }
             (Diagnosis::Withdrawn, Some(proc)) => _ = known.findings.remove(&proc),
-            (Diagnosis::AwaitDebugger, _) if self.mpir.holds_ranks() => self.mpir.held.push(id),
+            (Diagnosis::AwaitDebugger, _) if self.mpir.holds_ranks() => self.held.push(id),
             (Diagnosis::Sample, _) => {
                 known.samples.clear();
                 answer(Message::Noted);
@@ -36,7 +36,7 @@ impl Supervisor {
     pub(super) fn show_to_debugger(&mut self, proc: usize, pid: u32, executable: String) {
         self.mpir.joined(&self.table, proc, pid, executable);
         if !self.mpir.holds_ranks() {
-            let held = self.mpir.held.drain(..).filter_map(|id| self.connections.open.get(&id));
+            let held = self.held.drain(..).filter_map(|id| self.connections.open.get(&id));
             held.for_each(|connection| connection.answer(Message::Noted, None));
         }
     }

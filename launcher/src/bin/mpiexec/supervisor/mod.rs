@@ -48,6 +48,7 @@ impl Supervisor {
             stalls: Stalls::default(),
             diagnoses: Default::default(),
             mpir: Default::default(),
+            held: Vec::new(),
             worlds: Vec::new(),
             connections,
             output: Output::new()?,

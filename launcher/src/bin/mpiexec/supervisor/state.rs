@@ -48,6 +48,8 @@ pub struct Supervisor {
     pub stalls: Stalls,
     pub diagnoses: Diagnoses,
     pub mpir: Mpir,
+    /// The ranks that wait in MPI_Init for a debugger.
+    pub held: Vec<ConnectionId>,
     pub worlds: Vec<World>,
     pub connections: Connections,
     pub output: Output,
