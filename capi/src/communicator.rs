@@ -71,7 +71,7 @@ fn start_duplicate(
     on(call, handle, |mpi, comm| {
         request.check("request")?;
         duplicate(mpi, (handle, comm), info, newcomm, false)?;
-        give_request(mpi, request, handle, Request::done(Status::EMPTY))
+        give_request(mpi, request, handle, Request::completed(Status::EMPTY))
     })
 }
 

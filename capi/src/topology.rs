@@ -16,7 +16,7 @@ fn dimension_count(ndims: c_int) -> Result<usize> {
     usize::try_from(ndims).map_err(|_| error!(Dims, "ndims is {ndims}, but must be at least 0"))
 }
 
-fn require_room(maxdims: c_int, grid: &Cartesian) -> Result<()> {
+fn require_capacity(maxdims: c_int, grid: &Cartesian) -> Result<()> {
     let needed = grid.dimensions().len();
     ensure!(
         length_of("maxdims", maxdims)? >= needed,
@@ -116,7 +116,7 @@ pub extern "C-unwind" fn PMPI_Cart_get(
 ) -> c_int {
     on("MPI_Cart_get", comm, |_, comm| {
         let grid = comm.cartesian()?;
-        require_room(maxdims, grid)?;
+        require_capacity(maxdims, grid)?;
         dims.fill("dims", grid.dimensions().map(|(length, _)| length))?;
         periods.fill("periods", grid.dimensions().map(|(_, periodic)| c_int::from(periodic)))?;
         coords.fill("coords", grid.coordinates(comm.rank()))
@@ -135,7 +135,7 @@ pub extern "C-unwind" fn PMPI_Cart_rank(comm: MPI_Comm, coords: In<c_int>, rank:
 pub extern "C-unwind" fn PMPI_Cart_coords(comm: MPI_Comm, rank: c_int, maxdims: c_int, coords: Out<c_int>) -> c_int {
     on("MPI_Cart_coords", comm, |_, comm| {
         let grid = comm.cartesian()?;
-        require_room(maxdims, grid)?;
+        require_capacity(maxdims, grid)?;
         coords.fill("coords", grid.coordinates(comm.member("rank", rank)?))
     })
 }

@@ -23,9 +23,6 @@ const LAYERS: &[&[&str]] = &[
     &["engine", "tool"],
 ];
 
-/// Folders that do not follow the rules yet.
-const EXCEPTED: &[&[&str]] = &[];
-
 type Name = Vec<String>;
 type Graph = BTreeMap<Name, BTreeSet<Name>>;
 
@@ -198,9 +195,7 @@ fn sources_in(folder: &str) -> Crate {
 fn the_library_imports_only_downwards() {
     let graph = sources_in("src").imports();
     assert!(graph.values().map(BTreeSet::len).sum::<usize>() > 500, "the imports were not found");
-    let mut faults = [upward_imports(&graph), circles(&graph)].concat();
-    println!("{}", faults.join("\n"));
-    faults.retain(|fault| !EXCEPTED.concat().contains(&fault.split([':', ' ']).next().unwrap()));
+    let faults = [upward_imports(&graph), circles(&graph)].concat();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 

@@ -24,7 +24,7 @@ impl Heap {
 
     /// Memory with any contents, aligned to `alignment` (a power of two) and at least to a cache line.
     pub fn allocate(&self, bytes: usize, alignment: usize) -> Result<Block> {
-        self.making_room(|| Block::allocate(&self.pool, bytes, alignment))
+        self.evicting(|| Block::allocate(&self.pool, bytes, alignment))
     }
 
     pub fn kind_of(&self, address: usize, bytes: usize) -> MemoryKind {
@@ -37,10 +37,10 @@ impl Heap {
             return Ok(view);
         }
         let file = file()?;
-        self.making_room(|| self.views.lock().map(job, &file, place))
+        self.evicting(|| self.views.lock().map(job, &file, place))
     }
 
-    fn making_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    fn evicting<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         attempt().or_else(|_| {
             self.pool.lock().release_idle(0);
             self.views.lock().evict_unused();

@@ -353,13 +353,16 @@ impl Channel {
         {
             return Transfer::SENT;
         }
-        self.endpoint.outbox().start_send(to, label, data, mode).map_or_else(Transfer::done, |(send, lacks_credit)| {
-            if lacks_credit {
-                // It has probably come, and the program may not call MPI again for long.
-                self.endpoint.read_packets();
-            }
-            if send.completion.has_succeeded() { Transfer::SENT } else { sending(send) }
-        })
+        self.endpoint.outbox().start_send(to, label, data, mode).map_or_else(
+            Transfer::completed,
+            |(send, lacks_credit)| {
+                if lacks_credit {
+                    // It has probably come, and the program may not call MPI again for long.
+                    self.endpoint.read_packets();
+                }
+                if send.completion.has_succeeded() { Transfer::SENT } else { sending(send) }
+            },
+        )
     }
 
     #[inline(always)]

@@ -55,7 +55,7 @@ impl Incoming {
     pub fn start(&self, channel: &Channel) -> Transfer {
         match self.from {
             Some(pattern) => channel.start_receive(&self.buffer, pattern),
-            None => Transfer::done(Status::FROM_NOBODY),
+            None => Transfer::completed(Status::FROM_NOBODY),
         }
     }
 

@@ -76,7 +76,7 @@ impl Outbound {
             None => false,
             Some(Sender::Ring(ring)) => self.queue.flush(ring, !self.pipelined.is_empty()),
             Some(Sender::Network(connection)) => {
-                for (_, ticket, filling) in self.gets.extract_if(.., |(get, ..)| get.is_done()) {
+                for (_, ticket, filling) in self.gets.extract_if(.., |(get, ..)| get.is_complete()) {
                     self.queue.answers.push_back((Kind::Fin.label(), [ticket][..].into()));
                     filling.finish();
                 }

@@ -30,7 +30,7 @@ impl Attached {
         if bytes > capacity - self.used || self.in_transit.len() == self.in_transit.capacity() {
             self.used -= self
                 .in_transit
-                .extract_if(.., |(transfer, _)| transfer.is_done())
+                .extract_if(.., |(transfer, _)| transfer.is_complete())
                 .map(|(_, bytes)| bytes)
                 .sum::<usize>();
             self.in_transit.shrink_to(4 * self.in_transit.len() + 4);
@@ -92,7 +92,7 @@ impl SendBuffer {
                 return Err(full);
             }
         }
-        let transfer = outgoing.start_copy(channel).unwrap_or_else(Transfer::done);
+        let transfer = outgoing.start_copy(channel).unwrap_or_else(Transfer::completed);
         transfer.entrust(scope);
         let failure = transfer.outcome().and_then(|outcome| outcome.error);
         if let Some(attached) = &mut *self.0.lock() {

@@ -21,7 +21,7 @@ pub struct Transfer(pub(super) State);
 #[derive(Clone)]
 pub(super) enum State {
     Sent,
-    Done(Shared<Completion>),
+    Complete(Shared<Completion>),
     Sending(Shared<Send>),
     Receiving(Shared<Receive>),
 }
@@ -30,10 +30,10 @@ impl Transfer {
     pub const SENT: Self = Self(State::Sent);
 
     #[inline(always)]
-    pub fn done(outcome: impl Into<Outcome>) -> Self {
+    pub fn completed(outcome: impl Into<Outcome>) -> Self {
         let completion = Shared::new_with(Completion::default);
         completion.finish(outcome.into());
-        Self(State::Done(completion))
+        Self(State::Complete(completion))
     }
 
     /// Whether it is a send that was over as soon as it began.
@@ -46,15 +46,15 @@ impl Transfer {
     fn completion(&self) -> Option<&Completion> {
         match &self.0 {
             State::Sent => None,
-            State::Done(completion) => Some(completion),
+            State::Complete(completion) => Some(completion),
             State::Sending(send) => Some(&send.completion),
             State::Receiving(receive) => Some(&receive.completion),
         }
     }
 
     #[inline(always)]
-    pub fn is_done(&self) -> bool {
-        self.completion().is_none_or(Completion::is_done)
+    pub fn is_complete(&self) -> bool {
+        self.completion().is_none_or(Completion::is_complete)
     }
 
     #[inline(always)]
@@ -73,14 +73,14 @@ impl Transfer {
 
     #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
-        if self.is_done() { Some(self.result()) } else { None }
+        if self.is_complete() { Some(self.result()) } else { None }
     }
 
     /// The one process that can end it, if that is known.
     #[inline]
     pub fn awaited(&self) -> Option<Peer> {
         match &self.0 {
-            State::Sent | State::Done(_) => None,
+            State::Sent | State::Complete(_) => None,
             State::Sending(send) => Some(send.to),
             State::Receiving(receive) => receive.from,
         }
@@ -104,7 +104,7 @@ impl Transfer {
     /// Ends it as cancelled, unless it has matched or its bytes have left.
     pub fn cancel(&self, endpoint: &Endpoint) {
         match &self.0 {
-            State::Sent | State::Done(_) => {}
+            State::Sent | State::Complete(_) => {}
             State::Sending(send) => endpoint.matcher().cancel_send(send),
             State::Receiving(receive) => {
                 let is_it = |other: &_| Shared::same(other, receive);
@@ -130,7 +130,7 @@ impl Message {
             && let Body::Packed(packed) = self.body
         {
             endpoint.matcher().store_kept(buffer, packed);
-            return Transfer::done(self.envelope.outcome(buffer));
+            return Transfer::completed(self.envelope.outcome(buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
         let receive = Shared::new(Receive {
@@ -149,15 +149,15 @@ impl Message {
 impl Endpoint {
     #[inline(always)]
     pub fn wait(&self, transfer: &Transfer) -> Outcome {
-        if !transfer.is_done() {
-            self.wait_until_done(transfer);
+        if !transfer.is_complete() {
+            self.wait_until_complete(transfer);
         }
         transfer.result()
     }
 
     #[inline(never)]
-    fn wait_until_done(&self, transfer: &Transfer) {
-        self.wait_for(transfer.awaited(), || transfer.is_done().then_some(()));
+    fn wait_until_complete(&self, transfer: &Transfer) {
+        self.wait_for(transfer.awaited(), || transfer.is_complete().then_some(()));
     }
 }
 

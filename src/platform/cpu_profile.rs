@@ -39,7 +39,7 @@ impl CpuProfile {
 
     /// Whether readers write to the lines that they are done with.
     #[inline(always)]
-    pub fn marks_lines(self) -> bool {
+    pub fn marks_cache_lines(self) -> bool {
         self == Self::Amd
     }
 

@@ -17,7 +17,7 @@ pub mod fork;
 pub mod futex;
 pub mod heap_blocks;
 pub mod import_table;
-pub mod load_watch;
+pub mod load_counter;
 pub mod loader;
 pub mod local_socket;
 pub mod lustre;

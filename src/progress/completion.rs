@@ -106,7 +106,7 @@ impl Completion {
     }
 
     #[inline(always)]
-    pub fn is_done(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.state.load(Acquire) != 0
     }
 
@@ -131,7 +131,7 @@ impl Completion {
 
     #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
-        if self.is_done() { Some(self.result()) } else { None }
+        if self.is_complete() { Some(self.result()) } else { None }
     }
 
     #[cold]

@@ -54,10 +54,10 @@ impl Pace {
             return false;
         }
         self.turns = self.turns.saturating_add(1);
-        self.turns <= self.spinning_turns || self.offer_core()
+        self.turns <= self.spinning_turns || self.yield_core()
     }
 
-    fn offer_core(&mut self) -> bool {
+    fn yield_core(&mut self) -> bool {
         if self.turns == u32::MAX || SCHEDULER.says_sleep() {
             self.turns = u32::MAX;
             return false;

@@ -25,8 +25,8 @@ pub fn until<T>(mut ready: impl FnMut() -> Option<T>) -> impl Future<Output = T>
 pub struct Task(Shared<Completion>);
 
 impl Task {
-    pub fn is_done(&self) -> bool {
-        self.0.is_done()
+    pub fn is_complete(&self) -> bool {
+        self.0.is_complete()
     }
 
     pub fn outcome(&self) -> Option<Outcome> {

@@ -27,7 +27,7 @@ impl Generalized {
         Self { callbacks: Box::new(callbacks), marks: Lock::default() }
     }
 
-    pub(super) fn is_done(&self) -> bool {
+    pub(super) fn is_complete(&self) -> bool {
         self.marks.lock().is_complete
     }
 
@@ -36,7 +36,7 @@ impl Generalized {
     }
 
     pub(super) fn cancel(&self) -> Result<()> {
-        self.callbacks.cancel(self.is_done())
+        self.callbacks.cancel(self.is_complete())
     }
 
     /// Runs the free callback.

@@ -31,12 +31,12 @@ pub enum State {
     Inactive,
     /// With the one process that can end it, if that is known.
     Pending(Option<Peer>),
-    Done,
+    Complete,
 }
 
 impl Request {
-    pub fn done(status: Status) -> Self {
-        Self::Transfer(Transfer::done(status))
+    pub fn completed(status: Status) -> Self {
+        Self::Transfer(Transfer::completed(status))
     }
 
     pub fn task(task: Task) -> Self {
@@ -65,7 +65,7 @@ impl Request {
     #[inline(always)]
     pub fn state(&self) -> State {
         match self {
-            Self::Transfer(transfer) if transfer.is_done() => State::Done,
+            Self::Transfer(transfer) if transfer.is_complete() => State::Complete,
             Self::Transfer(transfer) => State::Pending(transfer.awaited()),
             _ => self.rarer_state(),
         }
@@ -75,8 +75,8 @@ impl Request {
         match self {
             Self::Persistent(persistent) => persistent.active.lock().as_ref().map_or(State::Inactive, Self::state),
             Self::Observed(observed) => observed.request.state(),
-            Self::Task(task) if task.is_done() => State::Done,
-            Self::Generalized(generalized) if generalized.is_done() => State::Done,
+            Self::Task(task) if task.is_complete() => State::Complete,
+            Self::Generalized(generalized) if generalized.is_complete() => State::Complete,
             _ => State::Pending(None),
         }
     }

@@ -135,7 +135,7 @@ impl Request {
             Shared::new((source, buffer, partitions.clone()))
         });
         let start = move || {
-            let Some(shared) = &source else { return Ok(Self::done(Status::FROM_NOBODY)) };
+            let Some(shared) = &source else { return Ok(Self::completed(Status::FROM_NOBODY)) };
             shared.0.starts.add(1);
             shared.2.begin_round();
             let kept = shared.clone();

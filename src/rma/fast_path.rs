@@ -77,10 +77,10 @@ impl Window {
     #[inline(always)]
     pub fn try_flush(&self, rank: Option<Rank>, locally: bool) -> bool {
         let is_locked = rank.is_none_or(|rank| rank < self.members()) && self.epochs.is_locked(rank);
-        let is_done = is_locked && self.targets.batched.flush_is_idle() && self.try_note_poll();
-        if is_done {
+        let is_complete = is_locked && self.targets.batched.flush_is_idle() && self.try_note_poll();
+        if is_complete {
             self.order_accesses(locally);
         }
-        is_done
+        is_complete
     }
 }

@@ -25,15 +25,15 @@ pub struct Region {
 }
 
 /// An entry, and which of its children.
-type Link = (usize, usize);
+type Child = (usize, usize);
 
-const ROOT: Link = (0, 0);
+const ROOT: Child = (0, 0);
 
-fn child(table: &[Region], (entry, side): Link) -> usize {
+fn child(table: &[Region], (entry, side): Child) -> usize {
     table[entry].children[side] as usize
 }
 
-fn adopt(table: &mut [Region], (entry, side): Link, child: usize) {
+fn adopt(table: &mut [Region], (entry, side): Child, child: usize) {
     table[entry].children[side] = child as u32;
 }
 
@@ -43,7 +43,7 @@ fn priority(region: &Region) -> u64 {
 
 /// Follows the way to `address` until it ends, or `stops` at a region.
 #[inline]
-fn descend(table: &[Region], address: usize, stops: impl Fn(&Region) -> bool) -> Link {
+fn descend(table: &[Region], address: usize, stops: impl Fn(&Region) -> bool) -> Child {
     let mut link = ROOT;
     loop {
         match child(table, link) {

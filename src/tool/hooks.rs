@@ -114,7 +114,7 @@ pub fn received(tracked: Tracked, comm: &Communicator, incoming: &Incoming, outc
     if_on(|| {
         tracked.0.inspect(|duties| duties.claim.complete_with(outcome.status.bytes));
         state::count_bytes(outcome.status.bytes);
-        let request = Request::Transfer(Transfer::done(outcome.clone()));
+        let request = Request::Transfer(Transfer::completed(outcome.clone()));
         messages::expect(comm, incoming.from, Some(incoming.buffer.datatype()), request)
             .into_iter()
             .for_each(buffering::waited);
@@ -139,7 +139,7 @@ pub fn start_receive(comm: &Communicator, incoming: &Incoming, start: impl FnOnc
 /// A matched probe has taken a message.
 pub fn claimed(comm: &Communicator, status: Status) {
     if is_on() {
-        messages::expect(comm, Some(Pattern::new(None, None)), None, Request::done(status));
+        messages::expect(comm, Some(Pattern::new(None, None)), None, Request::completed(status));
     }
 }
 

@@ -76,7 +76,7 @@ unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     if bytes >= 32 << 10 && CpuProfile::this().claims_ahead() {
         // SAFETY: the caller's promise, on a processor with AVX2.
-        return unsafe { copy_lines::<{ 24 * LINE }>(from, to, bytes) };
+        return unsafe { copy_cache_lines::<{ 24 * LINE }>(from, to, bytes) };
     }
     // SAFETY: the caller's promise.
     unsafe { copy_longer(from, to, bytes) }
@@ -88,7 +88,7 @@ unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     if bytes >= 2 << 10 && bytes < CpuProfile::this().long_copy() && std::is_x86_feature_detected!("avx2") {
         // SAFETY: the caller's promise, on a processor with AVX2.
-        return unsafe { copy_lines::<0>(from, to, bytes) };
+        return unsafe { copy_cache_lines::<0>(from, to, bytes) };
     }
     // SAFETY: the caller's promise.
     unsafe { to.copy_from_nonoverlapping(from, bytes) }
@@ -97,7 +97,7 @@ unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
 /// Claims the target's lines `AHEAD` bytes before it writes them.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-unsafe fn copy_lines<const AHEAD: usize>(from: *const u8, to: *mut u8, bytes: usize) {
+unsafe fn copy_cache_lines<const AHEAD: usize>(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: every line lies within the caller's ranges, which hold at least one.
     unsafe {
         let line = |at: usize| {

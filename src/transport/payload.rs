@@ -52,7 +52,7 @@ impl Payload<'_> {
     /// The bytes stay readable, and if they are `reused` by another core, may be overwritten once they are read.
     #[inline(always)]
     pub unsafe fn new(start: *const u8, length: usize, reused: bool) -> Self {
-        Self { start, length, wants_marks: reused && CpuProfile::this().marks_lines(), _memory: PhantomData }
+        Self { start, length, wants_marks: reused && CpuProfile::this().marks_cache_lines(), _memory: PhantomData }
     }
 
     #[inline(always)]
@@ -121,12 +121,12 @@ impl Payload<'_> {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn copy_and_mark(from: *mut u8, to: *mut u8, bytes: usize) {
-    type Line = std::mem::MaybeUninit<[std::arch::x86_64::__m256i; 2]>;
+    type CacheLine = std::mem::MaybeUninit<[std::arch::x86_64::__m256i; 2]>;
     let whole = bytes / LINE * LINE;
     // SAFETY: every access lies within the caller's ranges.
     unsafe {
         for at in (0..whole).step_by(LINE) {
-            to.add(at).cast::<Line>().write_unaligned(from.add(at).cast::<Line>().read_unaligned());
+            to.add(at).cast::<CacheLine>().write_unaligned(from.add(at).cast::<CacheLine>().read_unaligned());
             from.add(at).write_volatile(0);
         }
         if whole < bytes {

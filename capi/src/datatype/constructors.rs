@@ -5,14 +5,14 @@ use tercet::datatype::{Lengths, Recipe, Unit};
 use super::{any_type, construct};
 use crate::prelude::*;
 
-fn room_for<T>(name: &str, count: usize) -> Result<Vec<T>> {
+fn space_for<T>(name: &str, count: usize) -> Result<Vec<T>> {
     let mut all = Vec::new();
     all.try_reserve_exact(count).map_err(|_| error!(NoMem, "no memory for a copy of the {count} entries of {name}"))?;
     Ok(all)
 }
 
 fn read_numbers<T>(name: &str, array: In<impl Integer>, count: usize, convert: impl Fn(i64) -> T) -> Result<Vec<T>> {
-    let (array, mut all) = (array.slice(name, count)?, room_for(name, count)?);
+    let (array, mut all) = (array.slice(name, count)?, space_for(name, count)?);
     all.extend(array.iter().map(|entry| convert(entry.wide())));
     Ok(all)
 }
@@ -81,7 +81,7 @@ fn structure<C: Integer>(
     construct::<C>(call, new, |mpi| {
         let count = count_of("count", count)?;
         let (lengths, displacements) = (read_lengths(lengths, count)?, read_displacements(displacements, count)?);
-        let (handles, mut of) = (types.slice("array_of_types", count)?, room_for("array_of_types", count)?);
+        let (handles, mut of) = (types.slice("array_of_types", count)?, space_for("array_of_types", count)?);
         for &handle in handles {
             of.push(any_type(mpi, handle)?);
         }

@@ -38,14 +38,14 @@ fn next_turn() -> impl Future<Output = ()> {
     until(move || std::mem::replace(&mut is_later, true).then_some(()))
 }
 
-/// Calls `is_done` on every turn of progress. Nothing wakes a process for the program's work, so each call is a task
+/// Calls `is_complete` on every turn of progress. Nothing wakes a process for the program's work, so each call is a task
 /// of its own, whose end keeps a wait from sleeping.
-pub fn poll_in_background(mpi: &Engine, mut is_done: Box<dyn FnMut() -> bool + Send>) {
+pub fn poll_in_background(mpi: &Engine, mut is_complete: Box<dyn FnMut() -> bool + Send>) {
     mpi.endpoint.spawn(async move {
         next_turn().await;
-        if !is_done() {
+        if !is_complete() {
             std::thread::yield_now();
-            poll_in_background(engine()?, is_done);
+            poll_in_background(engine()?, is_complete);
         }
         Ok(Status::EMPTY)
     });
@@ -61,17 +61,17 @@ fn start(call: &str, poll_fn: PollFunction, state: Out<c_void>, stream: MPIX_Str
         let (poll_fn, stream) =
             (poll_fn.ok_or_else(|| error!(Arg, "poll_fn is a null pointer"))?, streams::find(stream)?);
         UNFINISHED.fetch_add(1, Relaxed);
-        let is_done = move || {
+        let is_complete = move || {
             // SAFETY: the program's own function, which only passes the pointer back to us.
-            let is_done = unsafe { poll_fn(&mut Thing { state }) } == MPIX_ASYNC_DONE;
-            UNFINISHED.fetch_sub(is_done.into(), Relaxed);
-            is_done
+            let is_complete = unsafe { poll_fn(&mut Thing { state }) } == MPIX_ASYNC_DONE;
+            UNFINISHED.fetch_sub(is_complete.into(), Relaxed);
+            is_complete
         };
         match stream {
-            None => poll_in_background(mpi, Box::new(is_done)),
+            None => poll_in_background(mpi, Box::new(is_complete)),
             Some(stream) => drop(stream.tasks.spawn(async move {
                 next_turn().await;
-                until(|| is_done().then_some(Ok(Status::EMPTY))).await
+                until(|| is_complete().then_some(Ok(Status::EMPTY))).await
             })),
         }
         Ok(())

@@ -36,19 +36,19 @@ fn start(mpi: &Engine, class: RequestClass, state: Out<c_void>, out: Out<MPI_Req
     let request = Request::Generalized(generalized.clone());
     give_request(mpi, out, MPI_COMM_NULL, request.clone())?;
     let (Some(poll), handle) = (poll, out.get("request")?) else { return Ok(()) };
-    let is_done = move || {
-        if request.state() == State::Done {
+    let is_complete = move || {
+        if request.state() == State::Complete {
             return true;
         }
         // SAFETY: the program's own function, with a state that it keeps until the request is complete.
         let code = unsafe { poll(state.pointer(), &mut MPI_Status::from(&Status::EMPTY)) };
-        if code != MPI_SUCCESS && request.state() != State::Done {
+        if code != MPI_SUCCESS && request.state() != State::Complete {
             *failure.lock() = Some(code);
             _ = engine().and_then(|mpi| release_if(generalized.complete(&mpi.endpoint), mpi, handle, &generalized));
         }
-        request.state() == State::Done
+        request.state() == State::Complete
     };
-    poll_in_background(mpi, Box::new(is_done));
+    poll_in_background(mpi, Box::new(is_complete));
     Ok(())
 }
 

@@ -3,11 +3,11 @@
 use tercet::datatype::Buffer;
 use tercet::error::Result;
 use tercet::memory::device;
-use tercet::platform::load_watch::LoadWatch;
+use tercet::platform::load_counter::LoadCounter;
 use tercet::tool;
 
 /// Each library that is loaded closes them, until the next buffer on a general path.
-static OPEN: LoadWatch = LoadWatch::unsettled();
+static OPEN: LoadCounter = LoadCounter::unsettled();
 
 #[inline(always)]
 pub fn are_open() -> bool {

@@ -42,11 +42,11 @@ fn operate(
             let rank = at.rank;
             body(mpi, window, at)?;
             if let Some(request) = request {
-                let started = window.completion(rank)?.map_or_else(|| Request::done(Status::EMPTY), Request::task);
+                let started = window.completion(rank)?.map_or_else(|| Request::completed(Status::EMPTY), Request::task);
                 return give_request(mpi, request, win, tool::guard_operation(window, started));
             }
         }
-        request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::done(Status::EMPTY)))
+        request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::completed(Status::EMPTY)))
     })
 }
 

@@ -83,7 +83,7 @@ fn matched_receive(
         request.map(|request| request.check("request")).transpose()?;
         let claim = if name == MPI_MESSAGE_NO_PROC { Default::default() } else { tool::accessing(&buffer, true) };
         let transfer = if name == MPI_MESSAGE_NO_PROC {
-            Transfer::done(Status::FROM_NOBODY)
+            Transfer::completed(Status::FROM_NOBODY)
         } else {
             let tracked = name.dynamic().and_then(|place| mpi.objects.messages.remove(place));
             tracked.ok_or_else(|| name.invalid())?.message.receive(&mpi.endpoint, &buffer)

@@ -74,7 +74,7 @@ impl Batch<'_> {
     fn state(&self, index: usize) -> Result<State> {
         let name = self.names[index];
         match name.dynamic() {
-            Some(SENT) => Some(State::Done),
+            Some(SENT) => Some(State::Complete),
             Some(place) => self.mpi.objects.requests.with(place, |tracked| tracked.request.state()),
             None => name.is_null().then_some(State::Inactive),
         }
@@ -125,7 +125,7 @@ impl Batch<'_> {
             place => place.and_then(|place| {
                 self.mpi.objects.requests.remove_unless(place, |tracked| {
                     let state = tracked.request.state();
-                    (state != State::Done || stays || tracked.request.is_persistent()).then_some(state)
+                    (state != State::Complete || stays || tracked.request.is_persistent()).then_some(state)
                 })
             }),
         };
@@ -134,7 +134,7 @@ impl Batch<'_> {
                 self.names[index] = MPI_REQUEST_NULL;
                 removed
             }
-            Err(State::Done) => tracked(self.mpi, name)?,
+            Err(State::Complete) => tracked(self.mpi, name)?,
             Err(state) => return Ok(Err(state)),
         };
         let outcome = if stays { tracked.request.outcome() } else { tracked.request.conclude() };
@@ -159,25 +159,25 @@ impl Batch<'_> {
     fn pending_after(&self, index: usize) -> usize {
         let handles = self.names[index + 1..].iter().map_while(|name| name.dynamic());
         let is_pending =
-            |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if !transfer.is_done());
+            |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if !transfer.is_complete());
         self.mpi.objects.requests.count_while(handles, is_pending)
     }
 
     /// The first request that is done, or `Some(None)` if none is active.
     #[inline(always)]
-    fn first_done(&mut self) -> Result<Option<Option<usize>>> {
+    fn first_complete(&mut self) -> Result<Option<Option<usize>>> {
         let mut awaited = None;
         if let [_] = self.names {
             match self.state(0)? {
                 State::Pending(peer) => awaited = peer,
-                state => return Ok(Some((state == State::Done).then_some(0))),
+                state => return Ok(Some((state == State::Complete).then_some(0))),
             }
         }
         self.attempt(awaited, |batch| {
             let (mut none_is_active, mut index) = (true, 0);
             while index < batch.names.len() {
                 match batch.state(index)? {
-                    State::Done => return Ok(Some(Some(index))),
+                    State::Complete => return Ok(Some(Some(index))),
                     State::Inactive => {}
                     State::Pending(_) => (none_is_active, index) = (false, index + batch.pending_after(index)),
                 }
@@ -190,7 +190,7 @@ impl Batch<'_> {
     pub fn any(&mut self, index: Option<Out<c_int>>, flag: Option<Out<c_int>>, status: Out<MPI_Status>) -> Result<()> {
         let index = index.map_or(Ok(Out::NULL), |index| index.check("index"))?;
         let flag = flag.map_or(Ok(Out::NULL), |flag| flag.check("flag"))?;
-        let found = self.first_done()?;
+        let found = self.first_complete()?;
         flag.set_if_wanted(found.is_some().into());
         index.set_if_wanted(found.flatten().map_or(MPI_UNDEFINED, |found| found as c_int));
         match found {
@@ -243,7 +243,7 @@ impl Batch<'_> {
         let (count, indices) = (count.check("outcount")?, indices.slice_mut("array_of_indices", self.names.len())?);
         // Without this turn, a request that is always ready at once could starve the others.
         self.mpi.endpoint.progress();
-        let first = match self.first_done()? {
+        let first = match self.first_complete()? {
             None => return count.set("outcount", 0),
             Some(None) => return count.set("outcount", MPI_UNDEFINED),
             Some(Some(first)) => first,

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::Flat;
-use super::allgather::bruck;
+use super::bruck::bruck;
 use super::scratch::{Piece, Slots};
 use super::segments::{part, segments, share};
 use super::tree::Tree;

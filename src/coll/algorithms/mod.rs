@@ -5,6 +5,7 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod broadcast;
+mod bruck;
 mod direct;
 mod fold;
 mod folding;

@@ -9,7 +9,7 @@ use super::cuda::Cuda;
 use super::driver::{Allocation, Driver};
 use crate::error;
 use crate::error::Result;
-use crate::platform::load_watch::LoadWatch;
+use crate::platform::load_counter::LoadCounter;
 use crate::platform::loader::loaded_libraries;
 use crate::sync::ProcessLock;
 
@@ -20,7 +20,7 @@ const VENDORS: &[Vendor] = &[CUDA];
 const CUDA: Vendor = ("libcuda.so", |library| Arc::new(Cuda::new(library)));
 
 static DRIVER: ProcessLock<Option<Arc<dyn Driver>>> = ProcessLock::new(None);
-static NO_DRIVER: LoadWatch = LoadWatch::unsettled();
+static NO_DRIVER: LoadCounter = LoadCounter::unsettled();
 
 pub(super) fn driver() -> Option<Arc<dyn Driver>> {
     if NO_DRIVER.is_settled() {

@@ -98,7 +98,7 @@ impl Observer for Guard {
             (*duties.claim.0.lock(), duties.wait) = (None, None);
             duties.copy.is_some()
         });
-        if self.request.state() == State::Done {
+        if self.request.state() == State::Complete {
             self.completed();
         } else if has_copy {
             FREED.lock().push(self.clone());
@@ -126,7 +126,7 @@ pub fn start_receive(buffer: &Buffer, start: impl FnOnce(&Buffer) -> Request) ->
 pub fn call_ended() {
     if HAS_FREED.load(Relaxed) {
         let mut freed = FREED.lock();
-        freed.extract_if(.., |guard| guard.request.state() == State::Done).for_each(|guard| guard.completed());
+        freed.extract_if(.., |guard| guard.request.state() == State::Complete).for_each(|guard| guard.completed());
         HAS_FREED.store(!freed.is_empty(), Relaxed);
     }
 }

@@ -204,7 +204,7 @@ impl Ledger {
 
     /// Files the notes that have come.
     fn listen(&mut self) {
-        while let Some((channel, awaited)) = self.inbox.as_mut().filter(|(_, awaited)| awaited.transfer.is_done()) {
+        while let Some((channel, awaited)) = self.inbox.as_mut().filter(|(_, awaited)| awaited.transfer.is_complete()) {
             let (note, Ok(next)) = (awaited.value::<Note>(), Awaited::post(channel, None)) else { return };
             *awaited = next;
             note.into_iter().for_each(|note| self.file(note));
@@ -227,7 +227,7 @@ impl Ledger {
         self.listen();
         let mut left: Vec<Receive> = Vec::new();
         for receive in std::mem::take(&mut self.receives) {
-            if receive.request.state() != State::Done || !self.pair(&receive, &left) {
+            if receive.request.state() != State::Complete || !self.pair(&receive, &left) {
                 left.push(receive);
             }
         }

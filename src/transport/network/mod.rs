@@ -43,7 +43,7 @@ const FAREWELL: Duration = Duration::from_secs(2);
 pub struct Get(Arc<AtomicUsize>);
 
 impl Get {
-    pub fn is_done(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.0.load(Acquire) == 0
     }
 }

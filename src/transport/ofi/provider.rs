@@ -17,13 +17,13 @@ const NATIVE: [&str; 5] = ["cxi", "efa", "opx", "psm2", "gni"];
 const GENERAL: [&str; 3] = ["verbs;ofi_rxm", "tcp", "tcp;ofi_rxm"];
 
 #[derive(Clone, Debug, PartialEq)]
-struct Offer {
+struct Candidate {
     provider: String,
     device: String,
     is_ipv6: bool,
 }
 
-impl Offer {
+impl Candidate {
     /// Lower is better.
     fn cost(&self) -> (bool, usize, bool) {
         let place = NATIVE.iter().chain(&GENERAL).position(|name| *name == self.provider);
@@ -32,10 +32,10 @@ impl Offer {
 }
 
 /// The ranks of a node take turns at the devices of a native network.
-fn choose(offers: &[Offer], rank: u32) -> Option<&Offer> {
-    let best = offers.iter().min_by_key(|offer| offer.cost())?;
-    let mut equals: Vec<_> = offers.iter().filter(|offer| offer.cost() == best.cost()).collect();
-    equals.sort_by_key(|offer| &offer.device);
+fn choose(candidates: &[Candidate], rank: u32) -> Option<&Candidate> {
+    let best = candidates.iter().min_by_key(|candidate| candidate.cost())?;
+    let mut equals: Vec<_> = candidates.iter().filter(|candidate| candidate.cost() == best.cost()).collect();
+    equals.sort_by_key(|candidate| &candidate.device);
     equals.dedup();
     Some(if NATIVE.contains(&&*best.provider) { equals[rank as usize % equals.len()] } else { best })
 }
@@ -91,15 +91,15 @@ impl Provider {
         unsafe {
             let all = std::iter::successors(list.as_ref(), |info| info.next.as_ref());
             let infos: Vec<_> = all.filter(|info| (*info.ep_attr).max_msg_size >= LARGEST_FRAME).collect();
-            let offer_of = |info: &&fi_info| Offer {
+            let offer_of = |info: &&fi_info| Candidate {
                 provider: text((*info.fabric_attr).prov_name),
                 device: text((*info.domain_attr).name),
                 is_ipv6: info.addr_format == FI_SOCKADDR_IN6,
             };
-            let offers: Vec<_> = infos.iter().map(offer_of).collect();
-            let best =
-                choose(&offers, rank).ok_or_else(|| error!(Other, "no provider of libfabric takes long messages"))?;
-            let info = infos[offers.iter().position(|offer| offer == best).unwrap_or(0)];
+            let candidates: Vec<_> = infos.iter().map(offer_of).collect();
+            let best = choose(&candidates, rank)
+                .ok_or_else(|| error!(Other, "no provider of libfabric takes long messages"))?;
+            let info = infos[candidates.iter().position(|candidate| candidate == best).unwrap_or(0)];
             (found.info, found.name, found.device) =
                 (list.with_addr((&raw const *info).addr()), best.provider.clone(), best.device.clone());
             (found.inject_bytes, found.largest_message) = ((*info.tx_attr).inject_size, (*info.ep_attr).max_msg_size);
@@ -129,12 +129,12 @@ mod tests {
     fn the_fastest_network_that_leaves_the_node_is_chosen() {
         let chosen = |list: &str, rank| {
             let pairs = list.split(' ').filter_map(|pair| pair.split_once('@'));
-            let offer = |(provider, device): (&str, &str)| Offer {
+            let candidate = |(provider, device): (&str, &str)| Candidate {
                 provider: provider.into(),
                 device: device.into(),
                 is_ipv6: false,
             };
-            choose(&pairs.map(offer).collect::<Vec<_>>(), rank).unwrap().device.clone()
+            choose(&pairs.map(candidate).collect::<Vec<_>>(), rank).unwrap().device.clone()
         };
         assert_eq!(chosen("psm3@a tcp@lo tcp;ofi_rxm@eth1 tcp;ofi_rxm@eth0", 1), "eth1");
         assert_eq!(chosen("tcp@eth0 verbs;ofi_rxd@ud verbs;ofi_rxm@mlx5_0 verbs;ofi_rxm@mlx5_1", 1), "mlx5_0");

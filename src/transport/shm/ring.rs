@@ -282,7 +282,7 @@ impl Reader {
             cells.unload(packet.footprint.cell);
         }
         if !packet.footprint.is_in_fastbox {
-            if self.ring.profile.marks_lines() {
+            if self.ring.profile.marks_cache_lines() {
                 // SAFETY: the slot is the reader's until it returns credit.
                 self.ring.slot(self.next.slot).contents.with_mut(|contents| unsafe { (*contents).shape = 0 });
             }

@@ -63,7 +63,7 @@ impl RmaBackend for Origin {
         }
         let mut rest = Rest::new(operation, target, total);
         while rest.done < total {
-            self.wait_for_room()?;
+            self.wait_for_space()?;
             // SAFETY: the caller's promise.
             unsafe { self.send_part(operation, &mut rest) }?;
         }
@@ -76,7 +76,7 @@ impl RmaBackend for Origin {
             let mut has_lock = [1];
             return self.ask(Request::Signal(signal), &mut has_lock).map(|()| has_lock == [1]);
         }
-        self.wait_for_room()?;
+        self.wait_for_space()?;
         // SAFETY: there is no destination.
         unsafe { self.send(Request::Signal(signal), Runs::new(), 0, |_| ()) }?;
         self.host.endpoint().transports().network()?.flush();
@@ -101,7 +101,7 @@ impl RmaBackend for Origin {
 }
 
 impl Origin {
-    /// Like `execute`, but never waits: a task sends what the target has no room for yet.
+    /// Like `execute`, but never waits: a task sends what the target has no space_left for yet.
     ///
     /// # Safety
     /// As for `execute`, and the operand too stays until a flush or [`Origin::local_completion`].
@@ -115,9 +115,9 @@ impl Origin {
             let (operation, mut outcome) =
                 (Operation { action, atomic, operand: &operand, result: result.as_ref() }, Ok(()));
             while rest.done < total && outcome.is_ok() {
-                let room = until(|| this.reached(this.room())).await;
+                let space_left = until(|| this.reached(this.space_left())).await;
                 // SAFETY: the caller's promise.
-                outcome = room.and_then(|()| unsafe { this.send_part(operation, &mut rest) });
+                outcome = space_left.and_then(|()| unsafe { this.send_part(operation, &mut rest) });
             }
             this.counters.refused.fetch_or(outcome.is_err(), Relaxed);
             this.counters.sent.fetch_add(1, Release);
@@ -143,12 +143,12 @@ impl Origin {
     }
 
     /// The position up to which answers must have come before more is sent.
-    fn room(&self) -> u64 {
+    fn space_left(&self) -> u64 {
         self.counters.issued.load(Relaxed).saturating_sub(MOST_UNANSWERED)
     }
 
-    fn wait_for_room(&self) -> Result<()> {
-        self.wait_for(self.room())
+    fn wait_for_space(&self) -> Result<()> {
+        self.wait_for(self.space_left())
     }
 
     /// # Safety
@@ -194,7 +194,7 @@ impl Origin {
 
     /// Waits for the answer, and so for all earlier ones.
     fn ask(&self, request: Request, answer: &mut [u8]) -> Result<()> {
-        self.wait_for_room()?;
+        self.wait_for_space()?;
         // SAFETY: this returns only once the answer has come.
         unsafe { self.send(request, Runs::from_buf([[answer.as_mut_ptr() as usize, answer.len()]]), 0, |_| ()) }?;
         self.wait_for(self.counters.last_fetch.load(Relaxed))

@@ -49,7 +49,7 @@ impl Batch {
     }
 
     #[inline]
-    pub fn has_room_for(&self, short: &Short) -> bool {
+    pub fn has_space_for(&self, short: &Short) -> bool {
         self.kind == Some((short.action, short.atomic))
             && self.runs.len() < MAX_RUNS
             && self.bytes + short.bytes <= PAYLOAD_BYTES

@@ -54,7 +54,7 @@ impl RmaBackend for Origin {
 
     unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
         let (mut batch, short) = (self.batch.lock(), Short::new(operation, target, bytes));
-        if !short.as_ref().is_some_and(|short| batch.has_room_for(short)) {
+        if !short.as_ref().is_some_and(|short| batch.has_space_for(short)) {
             self.send(&mut batch);
         }
         if let Some(short) = short.filter(|_| !batch.is_empty() || batch.is_promising()) {

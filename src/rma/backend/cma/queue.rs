@@ -51,7 +51,7 @@ impl CommandQueue {
     ///
     /// # Safety
     /// `queue` must be writable and not in use.
-    pub unsafe fn clear(queue: *mut CommandQueue) {
+    pub unsafe fn reset(queue: *mut CommandQueue) {
         // SAFETY: the caller's promise.
         unsafe {
             queue.cast::<u8>().write_bytes(0, std::mem::offset_of!(CommandQueue, entries));

@@ -21,7 +21,7 @@ impl TargetService {
     pub fn new(heap: &Heap) -> Result<Arc<Self>> {
         let queue = heap.allocate(size_of::<CommandQueue>(), align_of::<CommandQueue>())?;
         // SAFETY: the block is new, large enough and aligned.
-        unsafe { CommandQueue::clear(queue.address() as *mut CommandQueue) };
+        unsafe { CommandQueue::reset(queue.address() as *mut CommandQueue) };
         Ok(Arc::new(Self { queue, helper: Mutex::new(None), closing: AtomicBool::new(false) }))
     }
 

@@ -24,14 +24,14 @@ impl Snapshot<'_> {
         self.stalls[proc].first().map(|stall| stall.call.as_str())
     }
 
-    fn is_done(&self, proc: usize) -> bool {
+    fn is_complete(&self, proc: usize) -> bool {
         matches!(self.call(proc), None | Some("MPI_Finalize"))
     }
 
     fn whereabouts(&self, proc: usize) -> String {
         match self.call(proc) {
             None => "has exited".into(),
-            Some(call) => format!("is {}in {call}", if self.is_done(proc) { "already " } else { "" }),
+            Some(call) => format!("is {}in {call}", if self.is_complete(proc) { "already " } else { "" }),
         }
     }
 
@@ -72,9 +72,9 @@ impl Snapshot<'_> {
 
     fn departures(&self) -> Vec<String> {
         let mut waiters = BTreeMap::<_, BTreeSet<usize>>::new();
-        for proc in self.procs().filter(|&proc| !self.is_done(proc)) {
+        for proc in self.procs().filter(|&proc| !self.is_complete(proc)) {
             let awaited = self.awaited(proc, &[Role::Receives, Role::Sends, Role::WantsLock]);
-            for gone in awaited.into_iter().filter(|&peer| self.is_done(peer)) {
+            for gone in awaited.into_iter().filter(|&peer| self.is_complete(peer)) {
                 waiters.entry((gone, self.table.procs[proc].world)).or_default().insert(proc);
             }
         }
@@ -92,7 +92,7 @@ impl Snapshot<'_> {
 
     fn absences(&self) -> BTreeSet<String> {
         let absence = |proc: usize| {
-            let (call, object) = self.collective(proc).filter(|_| !self.is_done(proc))?;
+            let (call, object) = self.collective(proc).filter(|_| !self.is_complete(proc))?;
             let mut awaited = self.awaited(proc, &[Role::Collective]).into_iter();
             let absent = awaited.find(|&peer| self.collective(peer) != Some((call, object)))?;
             Some(format!("{} has not joined {call} on {object}: it {}", self.name(&[absent]), self.whereabouts(absent)))
@@ -103,7 +103,7 @@ impl Snapshot<'_> {
     /// Follows each rank's first wait for a rank that is not done.
     fn cycle(&self) -> Option<String> {
         let roles = [Role::Receives, Role::Sends, Role::WantsLock, Role::Collective];
-        let next = |&proc: &usize| self.awaited(proc, &roles).into_iter().find(|&peer| !self.is_done(peer));
+        let next = |&proc: &usize| self.awaited(proc, &roles).into_iter().find(|&peer| !self.is_complete(peer));
         let mut seen = BTreeSet::new();
         let cycle = self.procs().find_map(|start| {
             let path: Vec<_> = std::iter::successors(Some(start), next).take_while(|&proc| seen.insert(proc)).collect();

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 /// Remembers that something was true of the loaded libraries, until another is loaded.
-pub struct LoadWatch {
+pub struct LoadCounter {
     counter: AtomicPtr<AtomicU64>,
     settled_at: AtomicU64,
 }
 
-impl LoadWatch {
+impl LoadCounter {
     pub const fn unsettled() -> Self {
         static ZERO: AtomicU64 = AtomicU64::new(0);
         Self { counter: AtomicPtr::new((&raw const ZERO).cast_mut()), settled_at: AtomicU64::new(u64::MAX) }
@@ -24,7 +24,7 @@ impl LoadWatch {
         unsafe { &*self.counter.load(Relaxed) }.load(Relaxed) == self.settled_at.load(Acquire)
     }
 
-    /// With a loader that shows no counter, `holds` is asked all the same, but the watch never settles.
+    /// With a loader that shows no counter, `holds` is asked all the same, but the counter never settles.
     pub fn settle_if(&self, holds: impl FnOnce() -> bool) {
         static COUNTER: OnceLock<Option<&AtomicU64>> = OnceLock::new();
         let before = COUNTER.get_or_init(find_counter).map(|counter| (counter, counter.load(Acquire)));
@@ -80,13 +80,13 @@ mod tests {
 
     #[test]
     fn a_load_is_noticed_even_if_the_library_has_gone_again() {
-        let watch = LoadWatch::unsettled();
-        watch.settle_if(|| false);
-        assert!(!watch.is_settled());
+        let counter = LoadCounter::unsettled();
+        counter.settle_if(|| false);
+        assert!(!counter.is_settled());
         // Other tests may load something meanwhile.
-        assert!((0..100).any(|_| (watch.settle_if(|| true), watch.is_settled()).1));
+        assert!((0..100).any(|_| (counter.settle_if(|| true), counter.is_settled()).1));
         // SAFETY: this part of glibc runs nothing when it is loaded.
         drop(unsafe { libloading::Library::new("libBrokenLocale.so.1") }.unwrap());
-        assert!(!watch.is_settled());
+        assert!(!counter.is_settled());
     }
 }
