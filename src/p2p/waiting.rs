@@ -200,9 +200,9 @@ impl Endpoint {
         let limit = longest.min(self.review(if is_busy { Idleness::Busy } else { Idleness::Stuck }, awaited));
         self.transports().running_network().inspect(|network| network.hand_over());
         let timed_out = self.transports().control().sleep(armed, limit);
-        if !timed_out {
+        if !self.transports().control().is_asleep() {
             self.transports().control().set_stuck(false);
-        } else if limit == LONGEST_SLEEP {
+        } else if timed_out && limit == LONGEST_SLEEP {
             self.inbox.forget_exited();
             self.waits.stall_listener.get().inspect(|listener| listener(armed));
         }

@@ -147,7 +147,8 @@ fn a_program_that_relies_on_buffering_ends_even_if_it_polls() {
             channel.receive(&buffer(&mut []), last).into_result().unwrap();
             assert!(drain(engine, 1) > (NOTES * NOTE_BYTES) as u64);
         });
-        assert!(reports[0].as_ref().unwrap().time < limit);
+        let time = reports[0].as_ref().unwrap().time;
+        assert!(time < limit, "{time:?}");
     }
 }
 
