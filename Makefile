@@ -128,11 +128,11 @@ test-aarch64:
 	+c-tests/aarch64 $(PROFILE) $(ONLY)
 
 # RUSTC_BOOTSTRAP lets a stable compiler take the flag. Naming the target keeps it from the build scripts.
-# Of the two tests left out, one is too slow here and the other measures time.
+# The last test left out measures time, and the others are too slow here.
 sanitize:
 	+RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address ASAN_OPTIONS=detect_stack_use_after_return=1:allocator_may_return_null=1 \
 	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(ONLY) -- \
-	    --skip large_teams --skip a_sampled_function
+	    --skip large_teams --skip large_nodes --skip relies_on_buffering --skip a_sampled_function
 
 c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=

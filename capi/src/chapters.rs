@@ -12,6 +12,7 @@ pub mod datatype;
 pub mod dynamic;
 pub mod environment;
 pub mod errors;
+/// cbindgen:ignore
 pub mod extensions;
 pub mod file;
 pub mod fortran;

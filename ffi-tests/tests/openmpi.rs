@@ -8,6 +8,7 @@ fn the_persistent_collectives_have_their_older_names() {
     let library = tercet_ffi_tests::prefix().join("lib/libtercet-openmpi.so");
     let symbols = tercet_ffi_tests::output_of(std::process::Command::new("nm").arg("-D").arg(library));
     let address = |name: &str| symbols.lines().find(|line| line.ends_with(name)).map(|line| &line[..16]);
-    assert_eq!(symbols.lines().filter(|line| line.contains(" MPIX_") && line.ends_with("_init")).count(), 22);
+    let older = |line: &&str| line.contains(" MPIX_") && line.ends_with("_init") && !line.contains("Threadcomm");
+    assert_eq!(symbols.lines().filter(older).count(), 22);
     assert_eq!(address(" MPIX_Allreduce_init"), address(" PMPI_Allreduce_init"));
 }

@@ -1,4 +1,4 @@
-//! The families' `MPIX_` functions. Those that are not `pub` are MPICH's or Intel's own, and stay out of our `mpi.h`.
+//! The families' `MPIX_` functions. Each family's own header declares them, so they stay out of our `mpi.h`.
 
 mod closures;
 pub mod device;
