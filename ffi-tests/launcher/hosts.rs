@@ -71,7 +71,8 @@ fn a_job_on_another_host_runs_spawns_and_fails_as_here() {
     ));
     assert_eq!(nested.lines().replace(' ', ""), "1of1|4of2");
     let crash = rig.run(&format!("{MPIEXEC} -H a:2 ./rank crash"));
-    crash.failed_in_one_line(139, "rank 1 (rank on a) was killed by signal 11");
+    crash.failed(139, "rank 1 (rank on a) was killed by signal 11");
+    crash.failed(139, "in fail_as_told");
     assert_eq!(crash.out, "last words\n");
     rig.run(&format!("{MPIEXEC} -H a,b ./absent")).failed_in_one_line(127, ": cannot run ./absent");
 }
