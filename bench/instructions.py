@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Prints the instructions that an 8-byte MPI_Send and MPI_Recv between two nodes take above UCX or libfabric.
 
-Run it as `c-tests/hosts/cluster 2 bench/instructions.py PREFIX...`, with Tercet's prefix and MPICH's.
-It needs valgrind.
+Run it as `c-tests/hosts/cluster 2 bench/instructions.py --hosts node1:1,node2:1 PREFIX...`,
+with Tercet's prefix and MPICH's. It needs valgrind.
 """
 
 import argparse
@@ -59,7 +59,7 @@ def count(prefix: Path, hosts: str, network: str) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="+", type=Path)
-    parser.add_argument("--hosts", default="node1:1,node2:1")
+    parser.add_argument("--hosts", required=True, help="two hosts with a slot each")
     parser.add_argument("--network", default="ucx", choices=["ucx", "ofi"])
     arguments = parser.parse_args()
     print(f"{'send':>8}{'receive':>9}")
