@@ -1,6 +1,7 @@
 /* ranks: 2 3. Unexpected messages stay within their budget, yet no program that needs more is deadlocked. */
 #include "gauges.h"
 #include <pthread.h>
+#include <sys/syscall.h>
 
 enum { BURST = 8192, INTS = 64, BUDGET = 256 << 10, DATA = 1, MARKER = 2 };
 #define WORLD MPI_COMM_WORLD
@@ -50,6 +51,16 @@ static void *await_marker(void *unused) {
     return unused;
 }
 
+/* Under qemu's user mode, /proc shows the host's numbers. */
+static int proc_names_system_calls(void) {
+    long number = SYS_read;
+    FILE *file = fopen("/proc/thread-self/syscall", "r");
+    if (!file) return 1;
+    int is_foreign = fscanf(file, "%ld", &number) == 1 && number != SYS_read;
+    fclose(file);
+    return !is_foreign;
+}
+
 /* Both ranks seem stuck, but rank 0 has another thread, which will receive. */
 static void a_waiting_thread_lets_no_flood_in(void) {
     pthread_t listener;
@@ -96,6 +107,7 @@ int main(void) {
     a_flood_waits_at_its_sender(1);
     a_burst_of_requests();
     CHECK(heap_bytes() - before < 3 << 20);
-    a_waiting_thread_lets_no_flood_in();
+    if (proc_names_system_calls()) a_waiting_thread_lets_no_flood_in();
+    else puts("skipped: a sleeping thread, since /proc shows another machine's system calls");
     return MPI_Finalize();
 }

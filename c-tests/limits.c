@@ -48,6 +48,12 @@ int main(void) {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     children();
     before = lower(RLIMIT_AS, (status_kib("VmSize: %ld") + (64 << 10)) << 10);
+    struct rlimit lowered;
+    getrlimit(RLIMIT_AS, &lowered);
+    if (lowered.rlim_cur == before.rlim_cur) {
+        puts("skipped: the limit on the address space, which qemu's user mode ignores");
+        return MPI_Finalize();
+    }
     expect_mention(MPI_Win_allocate((MPI_Aint)1 << 30, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), "ulimit -v");
     /* What fits the limit once the other rank's part is counted too can be had, and leaves the rest free. */
     CHECK_ERROR(MPI_Win_allocate(10 << 20, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_SUCCESS);
