@@ -52,7 +52,7 @@ def count(prefix: Path, hosts: str, network: str) -> list[float]:
         subprocess.run([f"{prefix}/bin/mpiexec", "-host", hosts, *ranks], env=settings, check=True, timeout=600)
         profiles = [path.read_text() for path in Path(folder).glob("program.out.*")]
     costs = ([above_network(it) for it in profiles if f"Client Request: {call}\n" in it] for call in CALLS)
-    *calls, nothing = map(statistics.median, costs)
+    *calls, nothing = (statistics.median(samples) for samples in costs)
     return [cost - nothing for cost in calls]
 
 
