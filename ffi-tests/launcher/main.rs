@@ -12,4 +12,5 @@ mod network;
 mod output;
 mod rig;
 mod starting;
+mod survival;
 mod wrappers;

@@ -24,7 +24,7 @@ const RULES: &[(&str, &str, &str)] = &[
         "transport/shm/single_copy.rs",
         "SMALLEST_CHUNK LARGEST_CHUNK CLOSED ACCEPTED FAILED CopyShare CopyShare::* SharedCopy SharedCopy::*",
     ),
-    ("news", "transport/shm/control_block.rs", "ControlBlock::notify ControlBlock::take_news set_bits"),
+    ("news", "transport/shm/control_block.rs", "DEATHS ControlBlock::notify ControlBlock::take_news set_bits"),
     ("slot", "coll/modules/shm/segment.rs", "EPOCH_BITS Slot Slot::*"),
 ];
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Changes whenever a message does.
-const PROTOCOL: u8 = 3;
+const PROTOCOL: u8 = 4;
 
 /// The bytes are no message of this version.
 #[derive(Debug, PartialEq)]

@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 use super::Nodes;
+use super::deaths::Alarm;
 use super::diagnosis::Diagnosis;
 use super::stall::Stall;
 use crate::error::{Error, Result};
@@ -51,6 +52,7 @@ pub struct Place {
     pub parent_port: Option<String>,
     pub nodes: Nodes,
     pub awaits_debugger: bool,
+    pub is_fault_tolerant: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -63,7 +65,8 @@ pub enum Listing {
 pub enum Message {
     /// Signal handlers rely on its being the first.
     Diagnosis(Diagnosis),
-    /// Asks for the rank that has this index in the process table. The answer is `Welcome`, with the job's memory attached, or `Taken`.
+    /// Asks for the rank that has this index in the process table. The answer is `Welcome`, with the job's
+    /// memory attached, or `Taken`, or `Dead`.
     Join {
         proc: u32,
         /// These two are for debuggers.
@@ -75,6 +78,8 @@ pub enum Message {
     Segment,
     /// A living process has the rank, so the caller is one of its children.
     Taken,
+    /// The other ranks have been told that this one is dead.
+    Dead,
     Active(bool),
     /// Whether the process shares no communicator, window or file with another job.
     Disconnected(bool),
@@ -97,6 +102,15 @@ pub enum Message {
         rank: u32,
     },
     Address(Option<Vec<u8>>),
+    /// Asks to be told of deaths. The answer is `Noted`, with the log attached.
+    Watch {
+        job: u64,
+        alarm: Alarm,
+    },
+    Unreachable {
+        rank: u32,
+        cause: String,
+    },
     /// The answer is `Noted`.
     Stalled(Stall),
     Noted,

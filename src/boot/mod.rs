@@ -3,6 +3,7 @@
 pub mod abi;
 pub mod codec;
 pub mod control;
+pub mod deaths;
 pub mod diagnosis;
 mod foreign;
 mod launcher;
@@ -198,6 +199,23 @@ impl Job {
         self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Disconnected(is_disconnected)));
     }
 
+    /// Whether the job goes on when ranks die: `mpiexec --with-ft ulfm`. The same in all jobs of one mpiexec.
+    pub fn is_fault_tolerant(&self) -> bool {
+        self.place.is_fault_tolerant
+    }
+
+    /// In a fault-tolerant job: all deaths so far and to come. mpiexec raises the alarm after each new one.
+    pub fn watch_deaths(&self, alarm: deaths::Alarm) -> Result<Option<deaths::DeathLog>> {
+        let mpiexec = self.mpiexec.get().filter(|_| self.is_fault_tolerant());
+        mpiexec.map(|mpiexec| mpiexec.watch(self.id(), alarm)).transpose()
+    }
+
+    /// In a fault-tolerant job: this rank cannot reach another. mpiexec ends one of the two, whichever seems cut off,
+    /// and its death is told like any other. Until then the caller goes on waiting. Any thread may call it.
+    pub fn report_unreachable(&self, rank: u32, cause: &str) {
+        self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Unreachable { rank, cause: cause.into() }));
+    }
+
     /// The port of the job that spawned this one.
     pub fn parent_port(&self) -> Option<&str> {
         self.place.parent_port.as_deref()
@@ -244,13 +262,22 @@ impl Job {
 
     /// Ends every rank. Unless `why` is empty, prints it as `tercet: rank N: why`.
     pub fn abort(&self, status: i32, why: &str) -> ! {
+        self.end(status, why, true)
+    }
+
+    /// The same, but in a fault-tolerant job only this rank ends, which the others see as a death.
+    pub fn abort_alone(&self, status: i32, why: &str) -> ! {
+        self.end(status, why, !self.is_fault_tolerant())
+    }
+
+    fn end(&self, status: i32, why: &str, ends_all: bool) -> ! {
         // A failure must not look like success because only eight bits are kept.
         let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
         exit::flush_files();
         if !why.is_empty() {
             self.complain(why);
         }
-        if self.is_this_process() {
+        if self.is_this_process() && ends_all {
             diagnosis::report_abort();
             self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Abort { status }));
             self.foreign.as_ref().inspect(|launcher| launcher.abort(status));

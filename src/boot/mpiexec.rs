@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::codec;
 use super::control::{Listing, Message, PROC_VARIABLE, Place, Program, SERVE_FLAG};
+use super::deaths::{Alarm, DeathLog};
 use super::diagnosis::Diagnosis;
 use super::stall::Stall;
 use crate::error::{Error, Result};
@@ -61,6 +62,7 @@ impl Mpiexec {
                 Ok(Some((mpiexec, place, segment.into())))
             }
             (Message::Taken, _) => Ok(None),
+            (Message::Dead, _) => Err(error!(Other, "this rank has failed, and the others have gone on without it")),
             _ => Err(not_understood()),
         }
     }
@@ -115,6 +117,10 @@ impl Mpiexec {
 
     pub fn segment(&self) -> Result<MemoryFile> {
         self.ask(&Message::Segment)?.1.map(MemoryFile::from).ok_or_else(not_understood)
+    }
+
+    pub fn watch(&self, job: u64, alarm: Alarm) -> Result<DeathLog> {
+        self.ask(&Message::Watch { job, alarm })?.1.map(|log| MemoryFile::from(log).into()).ok_or_else(not_understood)
     }
 
     pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {

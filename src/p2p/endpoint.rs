@@ -121,6 +121,7 @@ impl Endpoint {
 
     pub fn peer_at(&self, address: &Address) -> Result<Peer> {
         let (peer, is_new) = self.peers().at(address)?;
+        self.transports().review_deaths();
         if is_new {
             self.transports().serve_other_jobs()?;
             self.inbox.forget_exited();

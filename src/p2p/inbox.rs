@@ -124,8 +124,16 @@ impl Readers {
     }
 
     fn read_notified(&mut self, matcher: &Matcher) -> bool {
+        // First, so that the news has every ring of the dead.
+        let deaths = matcher.transports().take_deaths();
         matcher.transports().control().take_news(|ring| self.admit(matcher, ring, None));
-        let mut moved = false;
+        let mut moved = !deaths.is_empty();
+        for (peer, failure) in deaths {
+            for reader in self.polled.iter_mut().chain(self.others.values_mut()).filter(|it| it.peer == peer) {
+                while reader.drain(matcher, &mut self.reception) {}
+            }
+            self.fail(matcher, &failure);
+        }
         self.notified.retain(|ring| {
             self.others.get_mut(ring).is_some_and(|reader| {
                 moved |= reader.drain(matcher, &mut self.reception);

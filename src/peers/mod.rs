@@ -25,7 +25,7 @@ pub struct Failure {
 #[derive(Default)]
 struct Strangers {
     addresses: Vec<Address>,
-    numbers: FxHashMap<Address, Peer>,
+    numbers: FxHashMap<(u64, u32), Peer>,
 }
 
 pub struct Peers {
@@ -96,13 +96,18 @@ impl Peers {
             return Ok((Peer(address.rank), false));
         }
         let Strangers { addresses, numbers } = &mut *self.strangers.lock();
-        if let Some(&peer) = numbers.get(address) {
+        if let Some(&peer) = numbers.get(&(address.job, address.rank)) {
             return Ok((peer, false));
         }
         let met = addresses.len();
         ensure!(met < table::MOST_STRANGERS, Other, "this process has met {met} of other jobs, its limit");
         addresses.push(*address);
-        Ok((*numbers.entry(*address).or_insert(Peer(self.own.job_size + met as u32)), true))
+        Ok((*numbers.entry((address.job, address.rank)).or_insert(Peer(self.own.job_size + met as u32)), true))
+    }
+
+    /// The number of a job's rank, if this process has met it.
+    pub fn find(&self, job: u64, rank: u32) -> Option<Peer> {
+        if job == self.own.job { Some(Peer(rank)) } else { self.strangers.lock().numbers.get(&(job, rank)).copied() }
     }
 
     /// Notes a failure for good. Returns the peer and its error, unless that was known.

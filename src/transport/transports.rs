@@ -11,11 +11,12 @@ use super::network::Dormant;
 use super::shm::{Bookmark, Segment};
 use super::{ConnectionId, ControlBlock, Network, NetworkSender, RingSender};
 use crate::boot::Job;
+use crate::boot::deaths::{Death, DeathLog};
 use crate::config;
 use crate::error::{Class, Error, Result};
 use crate::group::Peer;
 use crate::memory::{Heap, Place, View};
-use crate::peers::{Address, PeerTable, Peers};
+use crate::peers::{Address, Failure, PeerTable, Peers};
 use crate::platform::file_server::FileServer;
 use crate::platform::memory_file::MemoryFile;
 use crate::platform::process;
@@ -59,6 +60,8 @@ pub struct Transports {
     /// Started when the job spans nodes, or when it first meets a job on another node.
     network: OnceCell<Arc<Network>>,
     dormant: Lock<Option<Dormant>>,
+    /// Only in a fault-tolerant job.
+    deaths: Option<Lock<DeathLog>>,
     job: Arc<Job>,
 }
 
@@ -77,6 +80,8 @@ impl Transports {
         let segment_server = segment_server.transpose().map_err(|cause| Error::from_os("open a socket", &cause))?;
         let heap = Heap::new(file.clone(), own.ring_bytes(), job.nodes().neighbours(own.rank, own.job_size).count());
         let segment = Segment::open(own, file, oversubscribed)?;
+        let deaths = job.watch_deaths(segment.control.alarm(own.rank))?.map(Lock::new);
+        deaths.iter().for_each(|_| segment.control.raise_alarm());
         if peers.spans_nodes() && suspended.network.is_none() {
             suspended.network = Some(Network::start(own, job, &mut suspended.dormant)?);
         }
@@ -92,6 +97,7 @@ impl Transports {
             segment_server,
             network,
             dormant: Lock::new(dormant),
+            deaths,
             job: job.clone(),
         })
     }
@@ -235,7 +241,10 @@ impl Transports {
         self.network()?.connection_to(&self.peers.address_of(peer)).inspect_err(|error| {
             // A rank that runs but cannot be reached would wait for this one for ever.
             if error.class() == Class::Other && !self.peers.is_stranger(peer) {
-                self.job.abort(1, error.message());
+                match self.job.is_fault_tolerant() {
+                    true => self.job.report_unreachable(peer.0, error.message()),
+                    false => self.job.abort(1, error.message()),
+                }
             }
         })
     }
@@ -243,6 +252,22 @@ impl Transports {
 
 /// Whether peers are still there.
 impl Transports {
+    /// The deaths that mpiexec has told of since the last call, among the processes that this one knows.
+    pub fn take_deaths(&self) -> Vec<(Peer, Failure)> {
+        let Some(log) = self.deaths.as_ref().filter(|_| self.control().take_alarm()) else { return Vec::new() };
+        log.lock().take(|Death { job, rank }| {
+            let peer = self.peers.find(job, rank)?;
+            let whose = if self.peers.is_stranger(peer) { " of another job" } else { "" };
+            let cause = format!("rank {rank}{whose} has failed");
+            Some((peer, Failure { address: self.peers.address_of(peer), cause }))
+        })
+    }
+
+    /// Call on meeting a process of another job, which may have died before.
+    pub fn review_deaths(&self) {
+        self.deaths.iter().for_each(|_| self.control().raise_alarm());
+    }
+
     pub fn is_dead(&self, peer: Peer) -> bool {
         if self.is_remote(peer) {
             return self.running_network().is_none_or(|network| network.is_gone(&self.peers.address_of(peer)));

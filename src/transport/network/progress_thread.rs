@@ -129,7 +129,11 @@ impl Rounds {
         if is_new_second {
             self.second = Instant::now();
             worker.connections.pass_second(config::LINK_TIMEOUT.get());
-            // The loss of a rank ends its job; other jobs go on.
+            if self.job.is_fault_tolerant() {
+                let own = worker.connections.failures.extract_if(.., |failure| failure.address.job == self.job.id());
+                own.for_each(|failure| self.job.report_unreachable(failure.address.rank, &failure.cause));
+            }
+            // Otherwise the loss of a rank ends its job; other jobs go on.
             let own = worker.connections.failures.iter().find(|failure| failure.address.job == self.job.id());
             if let (Some(failure), Some(_)) = (own, worker.connections.node.first()) {
                 self.seconds_at_fault += 1;

@@ -1,5 +1,6 @@
 //! The part of the segment that every peer may look at.
 
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, compiler_fence, fence};
@@ -11,12 +12,15 @@ use memmap2::MmapRaw;
 use super::doorbell::Doorbell;
 use super::pair_segment::PAIRS_PER_RANK;
 use super::single_copy::{CopyShare, SharedCopy};
+use crate::boot::deaths::Alarm;
 use crate::platform::cross_memory::{self, range};
 use crate::platform::{futex, process};
 use crate::progress::Idleness;
 use crate::sync::Shared;
 
-pub(super) const MAX_RINGS: usize = 64 * 64;
+pub(super) const MAX_RINGS: usize = 63 * 64;
+/// The bit of `summary` that stands for no rings: mpiexec has news of deaths.
+const DEATHS: u64 = 1 << 63;
 
 /// All zeroes at first, so peers may use it before its owner has started.
 #[repr(C)]
@@ -222,9 +226,26 @@ impl ControlBlock {
 
     /// Names each ring that was notified for since the last call.
     pub fn take_news(&self, mut visit: impl FnMut(usize)) {
-        for word in set_bits(self.fields().summary.swap(0, AcqRel)) {
+        for word in set_bits(self.fields().summary.fetch_and(DEATHS, AcqRel) & !DEATHS) {
             set_bits(self.fields().news[word].swap(0, AcqRel)).for_each(|bit| visit(64 * word + bit));
         }
+    }
+
+    /// How mpiexec finds this block, which is that of `rank`.
+    pub fn alarm(&self, rank: u32) -> Alarm {
+        let at = |field: usize| (rank as usize * size_of::<Fields>() + field) as u64;
+        Alarm { flags: at(offset_of!(Fields, summary)), flag: DEATHS, doorbell: at(offset_of!(Fields, doorbell)) }
+    }
+
+    pub fn raise_alarm(&self) {
+        self.fields().summary.fetch_or(DEATHS, AcqRel);
+        self.wake();
+    }
+
+    /// Whether the alarm was raised since the last call.
+    pub fn take_alarm(&self) -> bool {
+        let summary = &self.fields().summary;
+        summary.load(Relaxed) & DEATHS != 0 && summary.fetch_and(!DEATHS, AcqRel) & DEATHS != 0
     }
 
     /// The first half of going to sleep: look for work once more, then pass the result to [`ControlBlock::sleep`].

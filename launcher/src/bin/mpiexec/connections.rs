@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
 use tercet::boot::codec;
 use tercet::boot::control::Message;
+use tercet::boot::deaths::{Alarm, Death, DeathLog, MappedAlarm};
+use tercet::error::Error;
+use tercet::platform::memory_file::MemoryFile;
 use tercet::platform::poll::{self, PollSet};
 use tercet::platform::{local_socket, process};
 
@@ -36,6 +39,7 @@ pub struct Connection {
     received: Vec<u8>,
     pub pid: u32,
     pub proc: Option<usize>,
+    alarm: Option<MappedAlarm>,
 }
 
 pub enum Heard {
@@ -78,6 +82,7 @@ pub struct Connections {
     listener: UnixListener,
     pub open: BTreeMap<ConnectionId, Connection>,
     next_id: ConnectionId,
+    deaths: Option<DeathLog>,
 }
 
 impl Connections {
@@ -85,7 +90,7 @@ impl Connections {
         let name = format!("tercet-{}-{:016x}", std::process::id(), process::random());
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { name, listener, open: BTreeMap::new(), next_id: 0 })
+        Ok(Self { name, listener, open: BTreeMap::new(), next_id: 0, deaths: None })
     }
 
     /// Another user's connection is closed unread.
@@ -98,7 +103,7 @@ impl Connections {
         self.next_id += 1;
         self.open.insert(
             self.next_id,
-            Connection { way: Way::Socket(socket), received: Vec::new(), pid: peer.pid, proc: None },
+            Connection { way: Way::Socket(socket), received: Vec::new(), pid: peer.pid, proc: None, alarm: None },
         );
         Ok(Some(self.next_id))
     }
@@ -118,10 +123,38 @@ impl Connections {
         &mut self, host: usize, connection: ConnectionId, outbox: &Outbox, message: Message,
     ) -> ConnectionId {
         let (id, way) = (relayed_id(host, connection), Way::Relayed { outbox: outbox.clone(), connection });
-        let connection =
-            self.open.entry(id).or_insert(Connection { way, received: Vec::new(), pid: REMOTE, proc: None });
+        let connection = self.open.entry(id).or_insert(Connection {
+            way,
+            received: Vec::new(),
+            pid: REMOTE,
+            proc: None,
+            alarm: None,
+        });
         connection.received.extend(codec::encode(&message));
         id
+    }
+
+    fn death_log(log: &mut Option<DeathLog>) -> io::Result<&mut DeathLog> {
+        Ok(match log {
+            Some(log) => log,
+            None => log.insert(DeathLog::create()?),
+        })
+    }
+
+    /// Answers a rank that wants to be told of deaths.
+    pub fn watch(&mut self, id: ConnectionId, alarm: Alarm, segment: &MemoryFile) -> Result<(), Error> {
+        let failed = |cause| Error::from_os("keep a list of failed ranks", &cause);
+        let Some(connection) = self.open.get_mut(&id) else { return Ok(()) };
+        connection.alarm = Some(alarm.map(segment).map_err(failed)?);
+        connection.answer(Message::Noted, Some(Self::death_log(&mut self.deaths).map_err(failed)?.as_fd()));
+        Ok(())
+    }
+
+    /// Tells this host's ranks.
+    pub fn announce(&mut self, deaths: &[Death]) -> Result<(), Error> {
+        let written = Self::death_log(&mut self.deaths).and_then(|log| log.append(deaths));
+        self.open.range(..relayed_id(0, 0)).filter_map(|(_, it)| it.alarm.as_ref()).for_each(MappedAlarm::raise);
+        written.map_err(|cause| Error::from_os("add to the list of failed ranks", &cause))
     }
 
     pub fn of_proc(&self, proc: usize) -> Option<ConnectionId> {

@@ -21,7 +21,7 @@ pub struct Diagnoses {
 }
 
 /// Such as `ranks 0-3,7`.
-fn name(table: &ProcessTable, mut procs: Vec<usize>) -> String {
+pub fn name(table: &ProcessTable, mut procs: Vec<usize>) -> String {
     procs.sort_unstable();
     procs.dedup();
     let snapshot = Snapshot::of_names(table);

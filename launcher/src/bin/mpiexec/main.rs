@@ -6,6 +6,7 @@ mod debugger;
 mod dependencies;
 mod detect;
 mod diagnoses;
+mod disputes;
 mod environment;
 mod exec;
 mod failure;

@@ -233,10 +233,9 @@ impl Node {
 
     /// Kills these ranks: the processes that `member` names, and their wrappers.
     pub fn kill(&self, procs: std::ops::Range<usize>, member: impl Fn(usize) -> Option<u32>) {
-        let doomed = self.children().filter(|(_, proc)| procs.contains(proc));
-        doomed
-            .flat_map(|(child, proc)| member(proc).into_iter().chain([child]))
-            .for_each(|pid| signals::send(pid, libc::SIGKILL));
+        let wrappers = self.children().filter(|(_, proc)| procs.contains(proc)).map(|(child, _)| child);
+        let members = self.loads.range(procs.clone()).filter_map(|(&proc, _)| member(proc));
+        members.chain(wrappers).for_each(|pid| signals::send(pid, libc::SIGKILL));
     }
 
     pub fn ensure_watchdog(&mut self) {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tercet::boot::Program;
 use tercet::boot::abi::Abi;
 use tercet::boot::control::{self, SOCKET_VARIABLE};
+use tercet::config::Kind;
 
 use crate::allocation::{self, variable};
 use crate::detect::detect;
@@ -70,6 +71,7 @@ pub struct Options {
     /// The ranks that read standard input.
     pub readers: Vec<RangeInclusive<u32>>,
     pub timeout: Option<Duration>,
+    pub is_fault_tolerant: bool,
     /// The rank that runs under gdb.
     pub debugged: Option<u32>,
     pub universe_size: Option<u32>,
@@ -320,6 +322,12 @@ impl Options {
                 self.readers = readers(&text).ok_or(format!("\"{text}\" is not a list of ranks, all or none"))?
             }
             Key::Timeout => self.timeout = time_limit(&text)?,
+            Key::FaultTolerance => {
+                let is_on = ["ulfm", "mpi"].contains(&&*text).then_some(1).or(Kind::Switch.parse(&text));
+                self.is_fault_tolerant = is_on.ok_or(format!("\"{text}\" is neither ulfm nor no"))? != 0;
+                self.given.push(Key::KeepSurvivors);
+            }
+            Key::KeepSurvivors => self.is_fault_tolerant = true,
             Key::Check => self.env.push((tercet::config::CHECK.name.into(), "on".into())),
             Key::Profile => self.env.push((tercet::config::PROFILE.name.into(), "on".into())),
             Key::Debug => {
@@ -389,6 +397,7 @@ mod tests {
             ("a : -n 2", "no program is given"),
             ("--timeout soon a", "--timeout: \"soon\" is not a number of seconds"),
             ("--bind-to cor a", "--bind-to: \"cor\" is none of"),
+            ("--with-ft a", "--with-ft: \"a\" is neither ulfm nor no"),
             ("-l=1 a", "-l takes no value"),
             ("-gpus-per-proc 1 a", "-gpus-per-proc: this would change the job"),
             ("-genv I_MPI_PIN_DOMAIN [f,f0] a", "I_MPI_PIN_DOMAIN: \"[f,f0]\" is none of"),

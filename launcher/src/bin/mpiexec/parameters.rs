@@ -49,6 +49,7 @@ pub const PARAMETERS: &[Parameter] = &[
     parameter(Key::ReportBindings, "hwloc_base_report_bindings", switch),
     parameter(Key::Tag, "orte_tag_output", switch),
     parameter(Key::Timeout, "I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT", same),
+    parameter(Key::KeepSurvivors, "mpi_ft_enable", switch),
     parameter(Key::Unsupported, "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST orte_fork_agent prte_fork_agent", same),
 ];
 

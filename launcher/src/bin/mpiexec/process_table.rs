@@ -1,6 +1,6 @@
 //! What mpiexec knows about each rank, and which events are faults. Makes no system call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -34,6 +34,8 @@ pub struct Proc {
     /// mpiexec has given up its world alone, so its end is no fault.
     pub is_cancelled: bool,
     pub ran_out_of_memory: bool,
+    /// In a fault-tolerant job, what has failed it for good.
+    pub death: Option<Cause>,
 }
 
 impl Proc {
@@ -73,6 +75,8 @@ pub enum Cause {
     Unfinalized,
     Absent,
     Failed,
+    /// It or its host is out of reach.
+    Lost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,11 +96,19 @@ pub struct ProcessTable {
     pub fault: Option<Fault>,
     /// The ranks and verdict of each spawned job that has failed by itself, and has yet to be ended.
     pub isolated: Vec<(Range<usize>, (u8, String))>,
+    /// Then only an abort is a fault.
+    pub is_fault_tolerant: bool,
+    /// The ranks that have just failed, or have just left after that.
+    pub dying: BTreeSet<usize>,
 }
 
 impl ProcessTable {
-    fn blame(&mut self, proc: usize, cause: Cause) {
-        if self.procs[proc].is_cancelled || self.fault.is_some() {
+    pub fn blame(&mut self, proc: usize, cause: Cause) {
+        if self.procs[proc].is_cancelled || self.procs[proc].death.is_some() || self.fault.is_some() {
+            return;
+        } else if self.is_fault_tolerant && !matches!(cause, Cause::Aborted(_)) {
+            self.procs[proc].death = Some(cause);
+            self.dying.insert(proc);
             return;
         }
         self.fault = Some(Fault { proc, cause });
@@ -119,12 +131,9 @@ impl ProcessTable {
         }
     }
 
-    pub fn aborted(&mut self, proc: usize, status: u8) {
-        self.blame(proc, Cause::Aborted(status));
-    }
-
     pub fn left(&mut self, proc: usize) {
         self.procs[proc].member = None;
+        self.dying.extend(self.procs[proc].death.map(|_| proc));
         if std::mem::take(&mut self.procs[proc].active) {
             self.blame(proc, Cause::Unfinalized);
         }
@@ -149,13 +158,13 @@ impl ProcessTable {
         let (joins, starts) = (furthest.0.max(proc.joins), furthest.1.max(proc.starts));
         // Only the first rank to go further can leave others behind.
         let is_first = std::mem::replace(furthest, (joins, starts)) != (joins, starts);
-        let mut suspects = if is_first { self.worlds[proc.world].clone() } else { of_proc..of_proc + 1 };
-        let fault = suspects.find_map(|index| match &self.procs[index] {
+        let suspects = if is_first { self.worlds[proc.world].clone() } else { of_proc..of_proc + 1 };
+        let faults = suspects.filter_map(|index| match &self.procs[index] {
             proc if proc.ended.is_none() || proc.member.is_some() => None,
             proc if proc.joins < joins => Some((index, Cause::Absent)),
             proc => (proc.has_failed() && proc.starts < starts).then_some((index, Cause::Failed)),
         });
-        fault.inspect(|&(proc, cause)| self.blame(proc, cause));
+        faults.collect::<Vec<_>>().into_iter().for_each(|(proc, cause)| self.blame(proc, cause));
     }
 
     /// Clears a fault that concerns only a spawned job, since that has disconnected. Returns its ranks and verdict.
@@ -173,28 +182,34 @@ impl ProcessTable {
         self.procs.iter().any(Proc::is_living)
     }
 
-    /// The fault, or else the lowest rank that finalized and then exited with a failure status.
+    /// The fault, or else the lowest rank that finalized and then exited with a failure status. As in Open MPI, deaths
+    /// that the job has survived do not count.
     pub fn verdict(&self) -> Option<(u8, String)> {
-        let failed = || {
-            self.procs
-                .iter()
-                .position(|proc| proc.has_failed() && !proc.is_cancelled)
-                .map(|proc| Fault { proc, cause: Cause::Failed })
-        };
-        let Fault { proc, cause } = self.fault.or_else(failed)?;
+        let mut survivors = self.procs.iter().enumerate().filter(|(_, it)| it.death.is_none() && !it.is_cancelled);
+        if let Some(Fault { proc, cause }) = self.fault {
+            Some(self.describe(proc, cause))
+        } else if let (Some(cause), None) = (self.procs.first()?.death, survivors.clone().next()) {
+            Some((self.describe(0, cause).0, "no rank has survived".into()))
+        } else {
+            survivors.find(|(_, proc)| proc.has_failed()).map(|(proc, _)| self.describe(proc, Cause::Failed))
+        }
+    }
+
+    /// An exit status, and who ended how.
+    pub fn describe(&self, proc: usize, cause: Cause) -> (u8, String) {
         let (proc, status) = (&self.procs[proc], self.procs[proc].status());
         let ending = if proc.ended.is_some() { format!("exited with status {status}") } else { "ended".into() };
         let how = match (cause, proc.ended.and_then(|status| status.signal())) {
             (Cause::Aborted(status), _) => {
-                return Some((status, format!("{} aborted the job with status {status}", proc.name())));
+                return (status, format!("{} aborted the job with status {status}", proc.name()));
             }
             _ if proc.ran_out_of_memory => "was killed by the kernel for lack of memory".into(),
             (_, Some(signal)) => format!("was killed by {}", signals::describe(signal)),
             (Cause::Unfinalized, _) => format!("{ending} without calling MPI_Finalize"),
             (Cause::Absent, _) => format!("{ending} without calling MPI_Init, which other ranks called"),
-            (Cause::Failed, _) => ending,
+            (Cause::Failed | Cause::Lost, _) => ending,
         };
-        Some((status.max(1), format!("{} {how}", proc.name())))
+        (status.max(1), format!("{} {how}", proc.name()))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use tercet::boot::control::Message;
+use tercet::boot::deaths::Death;
 
 use super::tunnel::{Traffic, TunnelId};
 use crate::failure::Failure;
@@ -35,8 +36,9 @@ pub enum Frame {
     Start(Launch),
     /// Another host has failed to start its part of a spawned job.
     Cancel(BTreeSet<usize>),
-    /// A spawned job has failed by itself.
+    /// A spawned job has failed by itself, or a rank is cut off.
     Kill(std::ops::Range<usize>),
+    Deaths(Vec<Death>),
     /// For standard input; none at its end. The next waits for `InputTaken`.
     Input(Vec<u8>),
     OutputTaken {

@@ -179,6 +179,10 @@ impl Proxy {
             match connection.hear() {
                 Heard::Nothing => return,
                 Heard::HungUp | Heard::Message(Message::Leave) => self.hang_up(id),
+                Heard::Message(Message::Watch { job, alarm }) if self.segments.contains_key(&job) => {
+                    let watched = self.connections.watch(id, alarm, &self.segments[&job]);
+                    watched.unwrap_or_else(|error| self.fail(error.into()));
+                }
                 Heard::Message(message) => {
                     if let Message::Join { proc, .. } = message {
                         self.hear_last_words(proc as usize);
@@ -231,6 +235,7 @@ impl Proxy {
             }
             Frame::Signal { number, .. } => self.node.signal_ranks(number, |proc| self.member(proc)),
             Frame::Kill(procs) => self.node.kill(procs, |proc| self.member(proc)),
+            Frame::Deaths(deaths) => self.connections.announce(&deaths).unwrap_or_else(|error| self.fail(error.into())),
             Frame::Input(bytes) => self.pipes.input.feed(bytes),
             Frame::Cancel(procs) => self.node.cancel(&procs),
             Frame::Tunnel(id, traffic) => {

@@ -1,5 +1,7 @@
 //! Ending a job: a moment for last words, then a signal that can be handled, then SIGKILL.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use tercet::config;
@@ -12,7 +14,7 @@ use crate::remote::frame::Frame;
 /// How long to wait for output from processes that outlive their ranks, such as a `tee`.
 pub const LINGER: Duration = Duration::from_secs(1);
 /// Ranks often fail together, and the one that explains why may not be the first.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+pub const LAST_WORDS: Duration = Duration::from_millis(100);
 
 impl Ending {
     pub fn next_step(&self) -> Option<Instant> {
@@ -54,9 +56,14 @@ impl Supervisor {
         for (procs, (status, message)) in std::mem::take(&mut self.table.isolated) {
             self.output.say(&format!("{message}; that job had disconnected, so the others go on"));
             self.isolated_status.get_or_insert(status);
-            self.node.kill(procs.clone(), |proc| self.table.procs[proc].member);
-            self.tell_proxies(&Frame::Kill(procs));
+            self.kill(procs);
         }
+    }
+
+    pub(super) fn kill(&self, procs: Range<usize>) {
+        self.node.kill(procs.clone(), |proc| self.table.procs[proc].member);
+        let hosts: BTreeSet<usize> = procs.clone().filter_map(|proc| self.table.procs[proc].host).collect();
+        hosts.into_iter().for_each(|host| self.tell_proxy(host, &Frame::Kill(procs.clone())));
     }
 
     /// The exit status and what to say.

@@ -1,5 +1,6 @@
 //! The event loop that runs from the first rank's start to the last one's end.
 
+mod deaths;
 mod diagnosing;
 mod ending;
 mod ports;
@@ -26,6 +27,7 @@ use crate::other_mpi;
 use crate::output::Output;
 use crate::process_table::ProcessTable;
 use crate::remote::frame::Frame;
+use crate::remote::shell::Kind;
 use crate::stalls::Stalls;
 
 const FATAL_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
@@ -33,6 +35,8 @@ const FORWARDED_SIGNALS: [i32; 2] = [libc::SIGUSR1, libc::SIGUSR2];
 impl Supervisor {
     pub fn new(options: Options) -> io::Result<Self> {
         let connections = Connections::new()?;
+        let mut table = ProcessTable::default();
+        table.is_fault_tolerant = options.is_fault_tolerant;
         Ok(Self {
             options,
             node: Node::new(&connections.name)?,
@@ -44,7 +48,10 @@ impl Supervisor {
             directory: Default::default(),
             last_echo: None,
             isolated_status: None,
-            table: ProcessTable::default(),
+            table,
+            disputes: Default::default(),
+            untold: Vec::new(),
+            unexplained: Default::default(),
             stalls: Stalls::default(),
             diagnoses: Default::default(),
             mpir: Default::default(),
@@ -72,7 +79,7 @@ impl Supervisor {
             let time_limit = time_limit.map(|limit| self.began + limit);
             let step = self.ending.as_ref().and_then(Ending::next_step);
             let scan = self.node.next_scan.filter(|_| is_running);
-            self.serve([time_limit, step, scan, linger_until].into_iter().flatten().min());
+            self.serve([time_limit, step, scan, linger_until, self.next_death_notice()].into_iter().flatten().min());
             let now = Instant::now();
             if self.table.fault.is_some() {
                 self.end(Reason::Fault);
@@ -123,6 +130,7 @@ impl Supervisor {
         }
         self.hear_proxies();
         self.end_isolated_worlds();
+        self.tell_of_deaths();
         self.input_pipes.advance().inspect(|&is_wanted| self.input_taken(None, is_wanted));
         self.output.advance();
         self.answer_proxies();
@@ -143,9 +151,13 @@ impl Supervisor {
     }
 
     /// A scheduler that signals a job's steps reaches the proxies and their ranks, but not the ranks here.
-    fn on_proxys_signal(&mut self, number: i32) {
+    fn on_proxys_signal(&mut self, host: usize, number: i32) {
         const SAME_SIGNAL: Duration = Duration::from_secs(1);
-        if FATAL_SIGNALS.contains(&number) {
+        let is_scheduled = self.options.remote_shell.kind() == Kind::Slurm;
+        if FATAL_SIGNALS.contains(&number) && self.options.is_fault_tolerant && !is_scheduled {
+            // The host is being shut down.
+            self.tell_proxy(host, &Frame::Signal { number, ranks_only: false });
+        } else if FATAL_SIGNALS.contains(&number) {
             self.end(Reason::Signal(Signal { number, from_keyboard: false }));
         } else if self.last_echo.is_none_or(|time| time.elapsed() > SAME_SIGNAL) {
             self.last_echo = Some(Instant::now());

@@ -12,13 +12,16 @@ use tercet::platform::poll::PollSet;
 use tercet::platform::{children, process, signals};
 
 use super::state::{Event, RemoteHost, Supervisor};
+use crate::diagnoses;
 use crate::failure::Failure;
 use crate::hosts::Host;
 use crate::node::Launch;
 use crate::output::helper_proc;
+use crate::process_table::{Cause, Proc};
 use crate::remote::frame::Frame;
 use crate::remote::relay::{Loss, Relay};
 use crate::remote::shell::Kind;
+use crate::remote::tunnel::Traffic;
 use crate::routes::{Route, Target};
 
 impl Supervisor {
@@ -148,7 +151,7 @@ impl Supervisor {
             Frame::StreamClosed { proc, stream } => _ = self.output.feed(proc, stream, None),
             Frame::InputTaken { is_wanted } => self.input_taken(Some(host), is_wanted),
             Frame::Tunnel(id, traffic) => self.route(id, Some(host), traffic),
-            Frame::Signal { number, .. } => self.on_proxys_signal(number),
+            Frame::Signal { number, .. } => self.on_proxys_signal(host, number),
             Frame::Note { text, of_other_mpi } => {
                 self.saw_other_mpi |= of_other_mpi;
                 self.output.say(&format!("on {name}: {text}"));
@@ -188,7 +191,12 @@ impl Supervisor {
         for world in std::mem::take(&mut self.remotes[host].starting) {
             self.confirm(world, Some(Failure { status: 1, message: message.clone() }));
         }
-        if self.table.procs.iter().any(|proc| proc.host == Some(host) && proc.is_living()) {
+        let is_lost = |proc: &Proc| proc.host == Some(host) && proc.is_living() && proc.death.is_none();
+        let lost: Vec<_> = (0..self.table.procs.len()).filter(|&proc| is_lost(&self.table.procs[proc])).collect();
+        if !lost.is_empty() && self.options.is_fault_tolerant && self.ending.is_none() {
+            lost.iter().for_each(|&proc| self.table.blame(proc, Cause::Lost));
+            self.output.say(&format!("{message}; the others go on without {}", diagnoses::name(&self.table, lost)));
+        } else if !lost.is_empty() {
             self.fail(Failure { status: 1, message });
         }
         self.abandon(host);
@@ -197,6 +205,9 @@ impl Supervisor {
     /// The proxy kills its ranks when it notices.
     fn abandon(&mut self, host: usize) {
         self.remotes[host].relay = None;
+        self.input_taken(Some(host), false);
+        let tunnels = self.tunnel_ends.iter().filter(|(_, ends)| ends.contains(&Some(host))).map(|(&id, _)| id);
+        tunnels.collect::<Vec<_>>().into_iter().for_each(|id| self.route(id, Some(host), Traffic::Close));
         let procs = (0..self.table.procs.len()).filter(|&proc| self.table.procs[proc].host == Some(host));
         self.write_off(&procs.collect::<Vec<_>>());
     }

@@ -1,5 +1,6 @@
 //! Answering the ranks.
 
+use std::collections::btree_map::Entry;
 use std::os::fd::AsFd;
 
 use tercet::boot::control::{Message, Place};
@@ -8,7 +9,7 @@ use tercet::platform::process;
 
 use super::state::{Run, Supervisor};
 use crate::connections::{ConnectionId, Heard};
-use crate::process_table::REMOTE;
+use crate::process_table::{Cause, REMOTE};
 use crate::remote::frame::Frame;
 
 impl Supervisor {
@@ -33,9 +34,17 @@ impl Supervisor {
                 (Heard::Message(Message::Diagnosis(diagnosis)), proc) => self.diagnose(id, proc, diagnosis),
                 (Heard::Message(Message::Segment), Some(proc)) => {
                     let proc = &self.table.procs[proc];
-                    let run = &self.worlds[proc.world].runs[&(proc.joins - 1)];
-                    connection
-                        .answer(Message::Welcome(Place { id: run.id, ..Place::default() }), Some(run.segment.as_fd()));
+                    let (world, run) = (&self.worlds[proc.world], proc.joins - 1);
+                    let place = Place { id: world.job(run), ..Place::default() };
+                    connection.answer(Message::Welcome(place), Some(world.runs[&run].segment.as_fd()));
+                }
+                (Heard::Message(Message::Watch { alarm, .. }), Some(proc)) => {
+                    let proc = &self.table.procs[proc];
+                    let segment = &self.worlds[proc.world].runs[&(proc.joins - 1)].segment;
+                    self.connections.watch(id, alarm, segment).unwrap_or_else(|error| self.fail(error.into()));
+                }
+                (Heard::Message(Message::Unreachable { rank, cause }), Some(proc)) => {
+                    self.hear_of_unreachable(proc, rank, cause)
                 }
                 (Heard::Message(Message::Active(active)), Some(proc)) => {
                     self.withdraw_all(proc);
@@ -50,7 +59,9 @@ impl Supervisor {
                     self.connections.open[&id].answer(Message::Found(port), None);
                 }
                 (Heard::Message(Message::Disconnected(is)), Some(proc)) => self.table.procs[proc].is_disconnected = is,
-                (Heard::Message(Message::Abort { status }), Some(proc)) => self.table.aborted(proc, status),
+                (Heard::Message(Message::Abort { status }), Some(proc)) => {
+                    self.table.blame(proc, Cause::Aborted(status))
+                }
                 (Heard::Message(Message::Spawn { programs, parent_port, directory }), Some(proc)) => {
                     // A job that is ending starts nothing; the caller waits to be killed.
                     if self.ending.is_none() {
@@ -58,10 +69,16 @@ impl Supervisor {
                     }
                 }
                 (Heard::Message(Message::Publish(address)), Some(proc)) => {
-                    self.update_run(proc, |run, rank| _ = run.addresses.insert(rank, Some(address)));
+                    let proc = &self.table.procs[proc];
+                    self.set_address(proc.world, proc.joins - 1, proc.rank, Some(address));
                 }
                 (Heard::Message(Message::LookUp { rank }), Some(proc)) => {
-                    self.update_run(proc, |run, _| run.seekers.push((id, rank)))
+                    let proc = &self.table.procs[proc];
+                    let Some(run) = self.worlds[proc.world].runs.get_mut(&(proc.joins - 1)) else { continue };
+                    match run.addresses.get(&rank) {
+                        Some(address) => connection.answer(Message::Address(address.clone()), None),
+                        None => run.seekers.entry(rank).or_default().push(id),
+                    }
                 }
                 (Heard::Message(Message::Stalled(stall)), Some(proc)) => {
                     connection.answer(Message::Noted, None);
@@ -89,28 +106,35 @@ impl Supervisor {
         self.table.left(proc);
         self.withdraw_all(proc);
         self.stalls.forget(proc);
-        self.update_run(proc, |run, rank| {
-            run.ranks_to_leave -= 1;
-            run.addresses.insert(rank, None);
-        });
+        let proc = &self.table.procs[proc];
+        self.leave_run(proc.world, proc.joins - 1, proc.rank);
     }
 
-    /// Changes the run that `proc` last joined, given its rank; answers who can now be answered.
-    fn update_run(&mut self, proc: usize, change: impl FnOnce(&mut Run, u32)) {
-        let proc = &self.table.procs[proc];
-        let runs = &mut self.worlds[proc.world].runs;
-        let Some(run) = runs.get_mut(&(proc.joins - 1)) else { return };
-        change(run, proc.rank);
-        for (connection, rank) in run.seekers.extract_if(.., |(_, rank)| run.addresses.contains_key(rank)) {
-            self.connections
-                .open
-                .get(&connection)
-                .inspect(|it| it.answer(Message::Address(run.addresses[&rank].clone()), None));
+    pub(super) fn leave_run(&mut self, world: usize, run: usize, rank: u32) {
+        self.set_address(world, run, rank, None);
+        let Entry::Occupied(mut entry) = self.worlds[world].runs.entry(run) else { return };
+        entry.get_mut().ranks_to_leave -= 1;
+        if entry.get().ranks_to_leave == 0 {
+            entry.remove();
+            self.tell_proxies(&Frame::Release { job: self.worlds[world].job(run) });
         }
-        if let (0, job) = (run.ranks_to_leave, run.id) {
-            runs.remove(&(proc.joins - 1));
-            self.tell_proxies(&Frame::Release { job });
+    }
+
+    fn set_address(&mut self, world: usize, run: usize, rank: u32, address: Option<Vec<u8>>) {
+        let Some(run) = self.worlds[world].runs.get_mut(&run) else { return };
+        let seekers = run.seekers.remove(&rank).into_iter().flatten().filter_map(|id| self.connections.open.get(&id));
+        seekers.for_each(|seeker| seeker.answer(Message::Address(address.clone()), None));
+        run.addresses.insert(rank, address);
+    }
+
+    fn begin_run(&mut self, world: usize, run: usize) -> Result<(), Error> {
+        let (segment, (addresses, seekers)) = (tercet::boot::new_segment()?, Default::default());
+        let ranks_to_leave = self.table.worlds[world].len();
+        self.worlds[world].runs.insert(run, Run { segment, ranks_to_leave, addresses, seekers });
+        for rank in self.worlds[world].dead.clone() {
+            self.omit_from_run(world, run, rank);
         }
+        Ok(())
     }
 
     fn join(&mut self, id: ConnectionId, index: usize) -> Result<(), Error> {
@@ -119,29 +143,31 @@ impl Supervisor {
         if self.table.procs[index].member.is_some() {
             self.connections.open[&id].answer(Message::Taken, None);
             return Ok(());
+        } else if self.table.procs[index].death.is_some() {
+            self.connections.open[&id].answer(Message::Dead, None);
+            return Ok(());
         }
         if pid != REMOTE && self.table.procs[index].child != Some(pid) {
             self.node.ensure_watchdog();
         }
         let proc = &self.table.procs[index];
-        let size = self.table.worlds[proc.world].len();
         if !self.worlds[proc.world].runs.contains_key(&proc.joins) {
-            let (segment, (addresses, seekers)) = (tercet::boot::new_segment()?, Default::default());
-            let run = Run { id: process::random(), segment, ranks_to_leave: size, addresses, seekers };
-            self.worlds[proc.world].runs.insert(proc.joins, run);
+            self.begin_run(proc.world, proc.joins)?;
         }
+        let proc = &self.table.procs[index];
         let world = &self.worlds[proc.world];
         let run = &world.runs[&proc.joins];
         let place = Place {
-            id: run.id,
+            id: world.job(proc.joins),
             rank: proc.rank,
-            size: size as u32,
+            size: self.table.worlds[proc.world].len() as u32,
             app_number: Some(proc.app_number),
             universe_size: world.universe_size,
             ranks_per_core: self.node.ranks_per_core(index),
             parent_port: world.parent_port.clone().filter(|_| proc.joins == 0),
             nodes: world.nodes.clone(),
             awaits_debugger: self.mpir.holds_ranks() && proc.world == 0,
+            is_fault_tolerant: self.options.is_fault_tolerant,
         };
         self.connections.open[&id].answer(Message::Welcome(place), Some(run.segment.as_fd()));
         self.connections.open.entry(id).and_modify(|it| it.proc = Some(index));

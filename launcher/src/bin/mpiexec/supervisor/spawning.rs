@@ -31,6 +31,14 @@ impl Supervisor {
         Ok(())
     }
 
+    /// The job's hosts but for those that it has lost, or else this one.
+    fn remaining_hosts(&self) -> Vec<Host> {
+        let last_logins: HashMap<_, _> = self.remotes.iter().map(|it| (it.name.to_ascii_lowercase(), it)).collect();
+        let remains = |host: &&Host| last_logins.get(&host.identity()).is_none_or(|it| it.relay.is_some());
+        let hosts: Vec<_> = self.options.default_hosts.iter().flatten().filter(remains).cloned().collect();
+        if hosts.is_empty() { vec![Host::this()] } else { hosts }
+    }
+
     /// Free slots are filled first. Past them, the hosts take their slots again in turn.
     fn lay_out(&self, programs: &[Program], directory: &Path) -> Result<Layout, String> {
         if programs.iter().map(|program| u64::from(program.count)).sum::<u64>() > MOST_RANKS.into() {
@@ -44,7 +52,7 @@ impl Supervisor {
             let hosts = match (&program.hosts, &program.host_file) {
                 (Some(list), _) => hosts::parse_list(list).map_err(|why| format!("the info key host: {why}"))?,
                 (_, Some(file)) => hosts::read_file(&directory.join(file))?,
-                _ => self.options.default_hosts.clone().unwrap_or_else(|| vec![Host::this()]),
+                _ => self.remaining_hosts(),
             };
             let all = hosts::merged(&hosts);
             let free = |&(host, slots): &(_, u32)| {

@@ -73,7 +73,7 @@ impl Supervisor {
             self.options.universe_size.unwrap_or_else(|| tercet::platform::cpus::allowed(0).len() as u32).max(size);
         self.table.worlds.push(first..self.table.procs.len());
         let (nodes, unconfirmed) = (Nodes::new(&layout.host_of_rank), layout.hosts.len());
-        self.worlds.push(World { nodes, universe_size, unconfirmed, ..world });
+        self.worlds.push(World { id: tercet::platform::process::random(), nodes, universe_size, unconfirmed, ..world });
         let (placement, merge_output) = (self.options.placement.clone(), self.options.routes.merge);
         let interfaces = self.options.interfaces.clone();
         Launch { apps, slots, size, universe_size, placement, interfaces, merge_output, ..Launch::default() }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::time::Instant;
 
+use tercet::boot::deaths::Death;
 use tercet::boot::{Listing, Nodes};
 use tercet::platform::memory_file::MemoryFile;
 use tercet::platform::signals::{Signal, Signals};
@@ -11,6 +12,7 @@ use tercet::platform::signals::{Signal, Signals};
 use crate::connections::{ConnectionId, Connections};
 use crate::debugger::Mpir;
 use crate::diagnoses::Diagnoses;
+use crate::disputes::Disputes;
 use crate::failure::Failure;
 use crate::input::InputPipes;
 use crate::node::Node;
@@ -45,6 +47,11 @@ pub struct Supervisor {
     /// When the ranks here last got a signal that a proxy had reported.
     pub last_echo: Option<Instant>,
     pub table: ProcessTable,
+    pub disputes: Disputes,
+    /// Deaths that the ranks have yet to hear of.
+    pub untold: Vec<Death>,
+    /// Those that the user has yet to hear of, and until when their exit status is waited for.
+    pub unexplained: VecDeque<(usize, Instant)>,
     pub stalls: Stalls,
     pub diagnoses: Diagnoses,
     pub mpir: Mpir,
@@ -63,17 +70,20 @@ pub struct Supervisor {
 
 /// One MPI job. If a wrapper script runs several programs in a row, the n-th of each rank make the n-th.
 pub struct Run {
-    pub id: u64,
     pub segment: MemoryFile,
     pub ranks_to_leave: usize,
     /// Each rank's network address; `None` if it has left without giving one.
     pub addresses: BTreeMap<u32, Option<Vec<u8>>>,
-    /// Who waits for whose.
-    pub seekers: Vec<(ConnectionId, u32)>,
+    /// For each rank, who waits for its address.
+    pub seekers: BTreeMap<u32, Vec<ConnectionId>>,
 }
 
 #[derive(Default)]
 pub struct World {
+    /// That of its first run.
+    pub id: u64,
+    /// The ranks that have failed for good.
+    pub dead: Vec<u32>,
     pub parent_port: Option<String>,
     pub nodes: Nodes,
     pub universe_size: u32,
@@ -81,6 +91,13 @@ pub struct World {
     /// The rank that waits for it to start, and how many hosts have yet to confirm that.
     pub spawner: Option<ConnectionId>,
     pub unconfirmed: usize,
+}
+
+impl World {
+    /// A run's id. Its nodes are named by the numbers that follow.
+    pub fn job(&self, run: usize) -> u64 {
+        self.id.wrapping_add((run as u64) << 32)
+    }
 }
 
 pub struct RemoteHost {
