@@ -50,6 +50,7 @@ settings! {
     CPU_PROFILE: Choice("auto", "amd", "xeon", "generic") = "auto",
         "Which processors the copies through shared memory are tuned for: amd, xeon or generic.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
+    PROGRESS_THREAD: Switch = "on", "Let a thread finish nonblocking operations while the program computes.";
     CROWDING: Switch = "on", "Where ranks outnumber cores, never spin, and take few steps.";
     ALONE: Switch = "off", "Run as a job of one rank, whatever launcher started the process.";
     KILL_SECONDS: Count = "2", "How long mpiexec lets ranks handle a signal that ends the job, before it kills them.";

@@ -12,6 +12,8 @@ mod packet;
 mod protocols;
 #[path = "../../src/transport/shm/ring.rs"]
 mod ring;
+#[path = "../../src/transport/shm/send_pool.rs"]
+mod send_pool;
 #[path = "../../src/transport/shm/slot.rs"]
 mod slot;
 
@@ -37,7 +39,7 @@ use packet::Label;
 use primitives::*;
 use ring::{Reader, Ring, Writer};
 use slot::Slot;
-use tercet::platform;
+use tercet::{platform, sync};
 
 fn check(preemptions: usize, model: fn()) {
     let mut builder = loom::model::Builder::new();
@@ -125,6 +127,7 @@ impl RingMemory {
             profile: platform::cpu_profile::CpuProfile::Amd,
             fastbox: None,
             cells: None,
+            pool: None,
         }
     }
 }
@@ -179,7 +182,8 @@ fn the_fastbox_and_the_eager_cells_keep_the_order() {
         // SAFETY: all memory outlives the joins below, and each ring has one end of each kind.
         let [(mut writer, mut reader), (mut far_writer, mut far_reader)] = [0, 1].map(|side| unsafe {
             let fastbox = Some(Fastbox::new(&slot, &sides[side].0, side == 1));
-            let cells = Some(EagerCells::new(cargo, &sides[side].1, side == 1, usize::MAX));
+            let mut cells = Some(EagerCells::new(cargo, &sides[side].1, side == 1));
+            cells.iter_mut().for_each(|cells| cells.allow(true));
             let end = |ring| Ring { fastbox, cells, ..ring };
             (Writer::new(end(rings[side]), Default::default()), Reader::new(end(rings[1 - side])))
         });

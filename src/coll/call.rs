@@ -218,6 +218,14 @@ impl<'a> Call<'a> {
         }
     }
 
+    pub(super) fn has_user_op(self) -> bool {
+        match self {
+            Self::Reduce(Reduce { op, .. }) | Self::Allreduce(Allreduce { op, .. }) => !op.is_builtin(),
+            Self::ReduceScatter(ReduceScatter { op, .. }) | Self::Scan(Scan { op, .. }) => !op.is_builtin(),
+            _ => false,
+        }
+    }
+
     /// What this rank knows of a reduction's vector.
     #[inline(always)]
     pub(super) fn vector(self) -> Option<&'a Buffer> {

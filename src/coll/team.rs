@@ -27,6 +27,9 @@ pub trait Collective: Send + Sync + 'static {
     fn run_now(&self, team: &Team) -> Result<()>;
 
     fn run_boxed<'a>(&'a self, round: &'a Round) -> Steps<'a>;
+
+    /// Whether the progress thread may run it. Neither a user's operation nor UCC expects a second thread.
+    fn overlaps(&self) -> bool;
 }
 
 macro_rules! compile {
@@ -42,6 +45,10 @@ macro_rules! compile {
             #[inline(never)]
             fn run_boxed<'a>(&'a self, round: &'a Round) -> Steps<'a> {
                 Box::pin(round.team.perform(self, round.tag, Waiting::Suspends))
+            }
+
+            fn overlaps(&self) -> bool {
+                !self.call().has_user_op() && !config::UCC.is_on()
             }
         }
     )*};
@@ -269,7 +276,9 @@ impl Round {
     /// Runs `collective` as a task.
     pub fn start(self, collective: impl Collective) -> Task {
         let team = self.team.clone();
-        team.endpoint().spawn(async move { self.run(&collective).await.map(|()| Status::EMPTY) })
+        team.endpoint().spawn_overlapping(collective.overlaps(), async move {
+            self.run(&collective).await.map(|()| Status::EMPTY)
+        })
     }
 
     /// Runs `collective` to its end, and returns the first error on the way.

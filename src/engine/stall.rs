@@ -29,7 +29,8 @@ impl Engine {
         let network = self.endpoint.transports().running_network().map(|network| &**network);
         let (census, balance) = (census::threads(network.is_some()), network.map_or(Some(0), Network::balance));
         // Below MPI_THREAD_MULTIPLE, no other thread of the program may call MPI until this one returns.
-        let threads = census.map(|census| census.busy_helpers + if sync::concurrent() { census.of_program } else { 1 });
+        let threads =
+            census.map(|census| census.busy_helpers + if sync::is_threaded() { census.of_program } else { 1 });
         self.job.report_stall(Stall {
             job: self.job.id(),
             pid: std::process::id(),

@@ -126,6 +126,11 @@ impl File {
         })
     }
 
+    /// Whether the progress thread may carry out an access, which it may not if the program converts the data.
+    pub fn overlaps(&self) -> bool {
+        !matches!(self.state.lock().view.representation, Representation::Registered(_))
+    }
+
     /// Lets the nonblocking accesses end, of which the program may have freed the requests.
     fn settle(&self) {
         self.background.get().inspect(|thread| thread.wait_until_idle());

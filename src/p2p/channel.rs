@@ -3,14 +3,13 @@
 use std::mem::ManuallyDrop;
 
 use super::context::{Context, Matching};
-use super::descriptor::Receive;
+use super::descriptor::{Receive, State};
 use super::message::{Envelope, store};
 use super::overtaking::Key;
 use super::packet::{Kind, Lane, Topic};
 use super::queue::Queue;
 use super::select::{self, Mode};
 use super::throttle::Throttle;
-use super::transfer::State;
 use super::{ContextId, Endpoint, Message, Outcome, Pairing, Pattern, Pending, ReceiveReduce, Status, Transfer};
 use crate::boot::stall::Role;
 use crate::datatype::{Buffer, Run, Scratch};
@@ -196,7 +195,9 @@ impl Channel {
     #[inline]
     pub fn peek(&self, pattern: Pattern) -> Option<Status> {
         let status = |queue: &mut Queue<Message>, place| queue.get(place).map(Message::status);
-        self.probe(Lane::User, pattern, status, |throttle, key| throttle.overtaking.0.get(&key).map(Message::status))
+        self.probe(Lane::User, pattern, false, status, |throttle, key| {
+            throttle.overtaking.0.get(&key).map(Message::status)
+        })
     }
 
     /// Takes that message out of every other receive's reach.
@@ -263,17 +264,19 @@ impl Channel {
     }
 
     fn claim_on(&self, lane: Lane, pattern: Pattern) -> Option<Message> {
-        self.probe(lane, pattern, Queue::take, |throttle, key| throttle.take_overtaking(self.endpoint.matcher(), key))
+        self.probe(lane, pattern, true, Queue::take, |throttle, key| {
+            throttle.take_overtaking(self.endpoint.matcher(), key)
+        })
     }
 
     #[inline(always)]
     fn probe<T>(
-        &self, lane: Lane, pattern: Pattern, queued: impl FnOnce(&mut Queue<Message>, usize) -> Option<T>,
+        &self, lane: Lane, pattern: Pattern, takes: bool, queued: impl FnOnce(&mut Queue<Message>, usize) -> Option<T>,
         overtaking: impl FnOnce(&mut Throttle, Key) -> Option<T>,
     ) -> Option<T> {
         let mut matching = self.context.matching.lock();
         let unexpected = &mut matching.lane(lane).unexpected;
-        if let Some(place) = unexpected.find_message(pattern) {
+        if let Some(place) = self.endpoint.matcher().find_unexpected(unexpected, pattern, takes) {
             return queued(unexpected, place);
         }
         drop(matching);
@@ -413,7 +416,8 @@ impl Channel {
         &self, lane: Lane, buffer: &Buffer, pattern: Pattern, reduce: Option<Shared<ReceiveReduce>>,
     ) -> Transfer {
         let mut matching = self.context.matching.lock();
-        if let Some(place) = matching.lane(lane).unexpected.find_message(pattern) {
+        if let Some(place) = self.endpoint.matcher().find_unexpected(&mut matching.lane(lane).unexpected, pattern, true)
+        {
             return self.receive_unexpected(matching, lane, place, buffer);
         }
         let from = self.awaited(pattern);

@@ -1,6 +1,7 @@
 //! What the queues know of a send or a receive that is under way.
 
 use super::packet::Ticket;
+use super::tickets::Lease;
 use super::{Pattern, ReceiveReduce};
 use crate::datatype::{Buffer, Scratch};
 use crate::group::Peer;
@@ -16,6 +17,7 @@ pub(super) struct Send {
     pub label: Label,
     /// Zero for an eager send, which is done once its bytes have left.
     pub ticket: Ticket,
+    pub _lease: Option<Lease>,
     pub custody: Lock<Custody>,
 }
 
@@ -37,4 +39,30 @@ pub(super) struct Receive {
     pub context: u64,
     pub pattern: Pattern,
     pub reduce: Option<Shared<ReceiveReduce>>,
+}
+
+/// Either. Two words, so that it travels in registers.
+#[derive(Clone)]
+pub(super) enum State {
+    Sent,
+    Complete(Shared<Completion>),
+    Sending(Shared<Send>),
+    Receiving(Shared<Receive>),
+}
+
+impl State {
+    #[inline(always)]
+    pub fn completion(&self) -> Option<&Completion> {
+        match self {
+            Self::Sent => None,
+            Self::Complete(completion) => Some(completion),
+            Self::Sending(send) => Some(&send.completion),
+            Self::Receiving(receive) => Some(&receive.completion),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_complete(&self) -> bool {
+        self.completion().is_none_or(Completion::is_complete)
+    }
 }

@@ -1,9 +1,12 @@
 //! One process's end of all its conversations.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::ContextId;
 use super::context::Contexts;
+use super::descriptor::State;
 use super::inbox::{self, Inbox};
 use super::matcher::Matcher;
 use super::message::Body;
@@ -16,11 +19,15 @@ use crate::datatype::Scratch;
 use crate::error::Result;
 use crate::group::{Group, Peer};
 use crate::peers::{Address, Peers};
-use crate::progress::{Outcome, Services, Task, Tasks};
+use crate::progress::{ProgressThread, Services, Tasks};
 use crate::sync::{Lock, Shared};
 use crate::transport::{self, Transports};
 
 pub struct Endpoint {
+    pub(super) progress_thread: ProgressThread,
+    overlaps: AtomicBool,
+    /// Long transfers that the program has left alone. Some may be over.
+    pub(super) left: Lock<Vec<State>>,
     pub(super) tasks: Tasks,
     pub services: Services,
     pub(super) waits: Waits,
@@ -61,11 +68,23 @@ impl Endpoint {
         let matcher = Matcher { contexts, spares, policy, is_throttling, wanted, outbox };
         let inbox = Inbox { readers: Default::default(), matcher };
         inbox.resume(readers);
-        Ok(Shared::new(Self { tasks, services, waits, oversubscribed: ranks_per_core > 1, spare_scratch, inbox }))
+        let ((progress_thread, overlaps, left), oversubscribed) = (Default::default(), ranks_per_core > 1);
+        Ok(Shared::new(Self {
+            progress_thread,
+            overlaps,
+            left,
+            tasks,
+            services,
+            waits,
+            oversubscribed,
+            spare_scratch,
+            inbox,
+        }))
     }
 
     /// Lets go of everything that refers back to this endpoint.
     pub(super) fn suspend(&self) -> Carried {
+        self.progress_thread.dismiss();
         self.tasks.abandon();
         self.services.remove_all();
         let outbound = self.outbox().outbound.iter();
@@ -75,7 +94,7 @@ impl Endpoint {
             transports: self.transports().suspend(senders),
             readers: self.inbox.suspend(),
             contexts: self.matcher().contexts.salvage(is_kept),
-            last_ticket: self.outbox().tickets.get(),
+            last_ticket: self.outbox().tickets.count.get(),
         }
     }
 
@@ -131,14 +150,17 @@ impl Endpoint {
 
     /// An id that no other call, in any process, returns.
     pub fn fresh_context(&self) -> ContextId {
-        ContextId::of((self.peers().own(), self.outbox().tickets.add(1)))
+        ContextId::of((self.peers().own(), self.outbox().tickets.count.add(1)))
     }
 
-    /// Starts `future`; what it cannot do at once goes on inside later MPI calls.
-    pub fn spawn(&self, future: impl Future<Output: Into<Outcome>> + Send + 'static) -> Task {
-        let task = self.tasks.spawn(future);
-        self.transports().wake_threads();
-        task
+    /// From now on, a thread takes over the work that the program leaves alone.
+    pub fn allow_progress_thread(&self) {
+        self.overlaps.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn overlaps(&self) -> bool {
+        self.overlaps.load(Relaxed)
     }
 
     pub fn gauges(&self) -> Gauges {

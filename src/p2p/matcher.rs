@@ -5,14 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use super::Message;
 use super::context::{Context, Contexts};
 use super::descriptor::{Receive, Send};
 use super::message::{Body, Envelope, Filling, Kept, Rts, store};
 use super::outbox::Outbox;
 use super::packet::{Kind, Lane, Ticket, Topic};
+use super::queue::Queue;
 use super::select::{self, DataPath, Mode, Policy, Protocol};
 use super::spares::Spares;
+use super::tickets::{has_word, is_open};
+use super::{Message, Pattern};
 use crate::datatype::Buffer;
 use crate::group::Peer;
 use crate::platform::cross_memory::{self, range};
@@ -54,6 +56,29 @@ impl Matcher {
         if message.spilled() {
             self.spares.give_back(message.into_vec());
         }
+    }
+
+    /// False if the sender has cancelled the message. A caller who `takes` it keeps the sender from doing so.
+    #[inline]
+    pub fn is_still_sent(&self, sender: Peer, ticket: Ticket, takes: bool) -> bool {
+        !has_word(ticket) || self.transports().control_block_of(sender).is_none_or(|it| is_open(&it, ticket, takes))
+    }
+
+    /// The place of the oldest message for `pattern`. Cancelled ones on the way are dropped.
+    #[inline(always)]
+    pub fn find_unexpected(&self, unexpected: &mut Queue<Message>, pattern: Pattern, takes: bool) -> Option<usize> {
+        loop {
+            let place = unexpected.find_message(pattern)?;
+            if !unexpected.get(place).is_some_and(|it| has_word(it.ticket)) || self.confirm(unexpected, place, takes) {
+                return Some(place);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn confirm(&self, unexpected: &mut Queue<Message>, place: usize, takes: bool) -> bool {
+        let is_sent = |message: &Message| message.is_taken || self.is_still_sent(message.sender, message.ticket, takes);
+        unexpected.get(place).is_some_and(is_sent) || unexpected.take(place).is_none()
     }
 
     /// Moves the data into the receive that matched, or arranges for that.
@@ -142,7 +167,10 @@ impl Matcher {
                     let send = send.insert(self.outbox.new_send(me, label, data, true));
                     (send.ticket, Body::Local(send.clone()))
                 };
-            queues.unexpected.push(envelope.pattern(), Message { envelope, sender: me, ticket, body, _charge: None });
+            queues.unexpected.push(
+                envelope.pattern(),
+                Message { envelope, sender: me, ticket, body, is_taken: false, _charge: None },
+            );
             drop(matching);
         }
         self.transports().wake_threads();
@@ -151,7 +179,8 @@ impl Matcher {
 
     pub fn cancel_send(&self, send: &Shared<Send>) {
         if send.to != self.transports().peers.me() {
-            self.outbox.on_reply(send.to, |outbound| outbound.cancel(send));
+            let withdraw = || has_word(send.ticket) && is_open(self.transports().control(), send.ticket, true);
+            self.outbox.on_reply(send.to, |outbound| outbound.cancel(send, withdraw));
         } else if self.withdraw_message(send.to, &send.label, send.ticket) {
             send.completion.finish(Status::CANCELLED.into());
         }

@@ -79,6 +79,8 @@ pub struct Message {
     pub(super) sender: Peer,
     pub(super) ticket: Ticket,
     pub(super) body: Body,
+    /// Its sender can no longer cancel it without asking.
+    pub(super) is_taken: bool,
     pub(super) _charge: Option<Charge>,
 }
 

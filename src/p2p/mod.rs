@@ -17,6 +17,7 @@ mod message;
 mod operation;
 mod outbound;
 mod outbox;
+mod overlap;
 mod overtaking;
 mod packet;
 mod pairing;
@@ -32,6 +33,7 @@ mod stall;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod tickets;
 mod transfer;
 mod waiting;
 

@@ -70,6 +70,6 @@ impl Incoming {
     pub fn start_beside(&self, channel: &Channel, send: Transfer) -> Task {
         let receive = self.start(channel);
         let both = crate::progress::until(move || Some(receive.outcome()?.or_failure_of(send.outcome()?)));
-        channel.endpoint().spawn(both)
+        channel.endpoint().spawn_overlapping(true, both)
     }
 }

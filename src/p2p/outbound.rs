@@ -164,8 +164,8 @@ impl Outbound {
         self.blocked = None;
     }
 
-    /// Ends a send that has not begun as cancelled, and asks the peer to give back one that it has not matched.
-    pub fn cancel(&mut self, send: &Shared<Send>) {
+    /// Ends a send that has not begun as cancelled, and one that has if it can `withdraw` it. Otherwise it asks the peer.
+    pub fn cancel(&mut self, send: &Shared<Send>, withdraw: impl FnOnce() -> bool) {
         let is_queued = |entry: &Entry| matches!(entry, Entry::Message(queued) if queued.is_unstarted(send));
         let held = self.held.iter().find(|(_, queued)| queued.is_unstarted(send)).map(|(serial, _)| serial);
         if let Some(release) = held.and_then(|serial| self.held.release(serial, None)) {
@@ -175,10 +175,11 @@ impl Outbound {
             self.queue.entries.remove(place);
         } else {
             let is_out = self.queue.unanswered.contains_key(&send.ticket);
-            return self
-                .queue
-                .answers
-                .extend(is_out.then(|| (Kind::Cancel.with(send.label), [send.ticket][..].into())));
+            self.queue.answers.extend(is_out.then(|| (Kind::Cancel.with(send.label), [send.ticket][..].into())));
+            if !is_out || !withdraw() {
+                return;
+            }
+            self.queue.answered(send.ticket);
         }
         send.completion.finish(Status::CANCELLED.into());
     }

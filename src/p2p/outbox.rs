@@ -9,6 +9,7 @@ use super::outbound::Outbound;
 use super::packet::{Kind, Ticket};
 use super::select::{self, DataPath, Mode, Protocol};
 use super::send_queue::Queued;
+use super::tickets::Tickets;
 use crate::config;
 use crate::datatype::Buffer;
 use crate::error::Result;
@@ -23,8 +24,7 @@ pub(super) struct Outbox {
     /// The peers for which something waits.
     backlog: Lock<Vec<Peer>>,
     backlog_length: Counter,
-    /// Numbers sends and contexts; never zero, and never repeated by this process.
-    pub tickets: Counter,
+    pub tickets: Tickets,
     pub transports: Transports,
 }
 
@@ -32,7 +32,7 @@ impl Outbox {
     pub fn new(transports: Transports, last_ticket: u64) -> Self {
         let (outbound, (backlog, backlog_length)) =
             (PeerTable::new(transports.peers.own().job_size), Default::default());
-        Self { outbound, backlog, backlog_length, tickets: Counter::new(last_ticket + 1), transports }
+        Self { outbound, backlog, backlog_length, tickets: Tickets::after(last_ticket), transports }
     }
 
     #[inline(always)]
@@ -46,9 +46,10 @@ impl Outbox {
     }
 
     pub fn new_send(&self, to: Peer, label: Label, data: &Buffer, is_answered: bool) -> Shared<Send> {
-        let ticket = if is_answered { self.tickets.add(1) } else { 0 };
+        let is_on_node = || to != self.transports.peers.me() && !self.transports.is_remote(to);
+        let (ticket, _lease) = if is_answered { self.tickets.issue(is_on_node()) } else { (0, None) };
         let (completion, custody) = Default::default();
-        Shared::new(Send { completion, data: data.clone(), to, label, ticket, custody })
+        Shared::new(Send { completion, data: data.clone(), to, label, ticket, _lease, custody })
     }
 
     /// Returns the send, and whether it is the first to wait for the peer's credit.

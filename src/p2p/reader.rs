@@ -146,7 +146,10 @@ impl<R: PacketReceiver> Reader<R> {
         match Kind::of(&packet.label) {
             Kind::Start | Kind::Rts if let Some(serial) = self.stream.overtaking.take() => {
                 let key = (Topic::of(&packet.label).with_any_tag(), self.peer, serial);
-                reception.throttle.overtaking.0.insert(key, self.keep(matcher, packet, Some(self.charge(packet))));
+                let message = Message { is_taken: true, ..self.keep(matcher, packet, Some(self.charge(packet))) };
+                if matcher.is_still_sent(self.peer, message.ticket, true) {
+                    reception.throttle.overtaking.0.insert(key, message);
+                }
             }
             Kind::Whole | Kind::Start | Kind::Rts => {
                 return self.match_message(matcher, reception, packet, has_completed);
@@ -214,7 +217,10 @@ impl<R: PacketReceiver> Reader<R> {
                 continue;
             }
             let queues = matching.lane(Lane::of(label));
-            if let Some(receive) = queues.take_receive(pattern) {
+            if let Some(place) = queues.posted.find_receive(pattern)
+                && (Kind::of(label) == Kind::Whole || matcher.is_still_sent(self.peer, packet.words::<2>()[1], true))
+                && let Some(receive) = queues.posted.take(place)
+            {
                 let is_open = matching.is_open();
                 drop(matching);
                 if !is_open {
@@ -280,7 +286,7 @@ impl<R: PacketReceiver> Reader<R> {
             self.stream.sink = Some(Sink::Assembly(envelope, assembly.clone()));
             Body::Arriving(assembly)
         };
-        Message { envelope, sender: self.peer, ticket, body, _charge: charge }
+        Message { envelope, sender: self.peer, ticket, body, is_taken: false, _charge: charge }
     }
 
     fn append_data(&mut self, matcher: &Matcher, part: Payload) -> Handled {

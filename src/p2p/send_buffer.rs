@@ -93,6 +93,7 @@ impl SendBuffer {
             }
         }
         let transfer = outgoing.start_copy(channel).unwrap_or_else(Transfer::completed);
+        let transfer = channel.endpoint().overlap(transfer, bytes);
         transfer.entrust(scope);
         let failure = transfer.outcome().and_then(|outcome| outcome.error);
         if let Some(attached) = &mut *self.0.lock() {

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 
-use super::descriptor::{Receive, Send};
+use super::descriptor::{Receive, State};
 use super::message::Body;
 use super::packet::Lane;
 use super::{Endpoint, Message, Outcome, Status};
@@ -16,15 +16,6 @@ use crate::sync::Shared;
 /// A send or receive that has begun. Its buffer must stay until it is done, even if this is dropped.
 #[derive(Clone)]
 pub struct Transfer(pub(super) State);
-
-/// Two words, so that it travels in registers.
-#[derive(Clone)]
-pub(super) enum State {
-    Sent,
-    Complete(Shared<Completion>),
-    Sending(Shared<Send>),
-    Receiving(Shared<Receive>),
-}
 
 impl Transfer {
     pub const SENT: Self = Self(State::Sent);
@@ -43,29 +34,19 @@ impl Transfer {
     }
 
     #[inline(always)]
-    fn completion(&self) -> Option<&Completion> {
-        match &self.0 {
-            State::Sent => None,
-            State::Complete(completion) => Some(completion),
-            State::Sending(send) => Some(&send.completion),
-            State::Receiving(receive) => Some(&receive.completion),
-        }
-    }
-
-    #[inline(always)]
     pub fn is_complete(&self) -> bool {
-        self.completion().is_none_or(Completion::is_complete)
+        self.0.is_complete()
     }
 
     #[inline(always)]
     pub fn has_succeeded(&self) -> bool {
-        self.completion().is_none_or(Completion::has_succeeded)
+        self.0.completion().is_none_or(Completion::has_succeeded)
     }
 
     /// Of a transfer that is done.
     #[inline(always)]
     pub fn result(&self) -> Outcome {
-        match self.completion() {
+        match self.0.completion() {
             Some(completion) => completion.result(),
             None => Status::EMPTY.into(),
         }

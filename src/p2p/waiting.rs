@@ -73,6 +73,7 @@ impl Endpoint {
     /// For calls such as MPI_Test: tries `ready`, after a turn if need be.
     #[inline]
     pub fn poll<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+        let _presence = self.presence();
         let found = ready().or_else(|| if self.progress() || crate::sync::concurrent() { ready() } else { None });
         if found.is_none() {
             self.note_idle_poll();
@@ -112,7 +113,7 @@ impl Endpoint {
 
     fn has_busy_thread(&self) -> bool {
         let sleepers = || self.waits.sleepers.lock().clone();
-        crate::sync::concurrent() && parked::has_busy_thread(&sleepers())
+        crate::sync::is_threaded() && parked::has_busy_thread(&sleepers())
     }
 
     /// Looks whether a failure or flow control keeps a wait from ending. Returns how long to sleep before the next look.
@@ -150,6 +151,7 @@ impl Endpoint {
 
     #[inline(always)]
     fn wait_sleeping<T>(&self, awaited: Option<Peer>, longest: Duration, mut ready: impl FnMut() -> Option<T>) -> T {
+        let _presence = self.presence();
         let mut pace = Pace::new(self.oversubscribed);
         let mut armed = None;
         loop {
@@ -172,7 +174,7 @@ impl Endpoint {
     fn step(&self, pace: &mut Pace, armed: &mut Option<u32>, awaited: Option<Peer>, longest: Duration) {
         self.transports().control().set_waiting(true);
         if let Some(value) = armed.take() {
-            if crate::sync::concurrent() && !std::mem::replace(&mut pace.has_slept, true) {
+            if crate::sync::is_threaded() && !std::mem::replace(&mut pace.has_slept, true) {
                 self.waits.sleepers.lock().push(gettid());
             }
             pace.has_slept_through = self.sleep(value, awaited, longest, pace.has_slept_through);
@@ -195,7 +197,7 @@ impl Endpoint {
     #[cold]
     fn sleep(&self, armed: u32, awaited: Option<Peer>, longest: Duration, has_slept_through: bool) -> bool {
         let longest = if has_slept_through || self.oversubscribed { longest } else { longest.min(FIRST_SLEEP) };
-        let is_busy = if has_slept_through { self.has_busy_thread() } else { crate::sync::concurrent() };
+        let is_busy = if has_slept_through { self.has_busy_thread() } else { crate::sync::is_threaded() };
         self.transports().control().set_stuck(!is_busy);
         let limit = longest.min(self.review(if is_busy { Idleness::Busy } else { Idleness::Stuck }, awaited));
         self.transports().running_network().inspect(|network| network.hand_over());

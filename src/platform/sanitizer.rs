@@ -57,6 +57,12 @@ pub fn is_under_memcheck() -> bool {
     ask_valgrind(DEFINED, 0, 0) != 0
 }
 
+/// Whether the process runs under the thread sanitizer.
+pub fn looks_for_races() -> bool {
+    // SAFETY: the type is that of the sanitizer's header.
+    unsafe { function::<extern "C" fn()>(c"__tsan_init") }.is_some()
+}
+
 pub fn present() -> Option<&'static Sanitizer> {
     static PRESENT: OnceLock<Option<Sanitizer>> = OnceLock::new();
     // SAFETY: the types are those of <sanitizer/asan_interface.h>.

@@ -7,12 +7,14 @@ use std::{io, ptr};
 /// Besides the thread-locals of the program and its libraries, which glibc takes out of every stack.
 const STACK_BYTES: usize = 512 << 10;
 
-/// Starts a thread that receives none of the program's signals.
+/// Starts a thread that receives none of the program's signals but its own faults, which a bad buffer may cause.
 pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read. The new thread inherits the mask, so no signal slips in.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
     let thread = Builder::new()

@@ -5,9 +5,11 @@ mod completion;
 pub mod pace;
 mod services;
 mod tasks;
+mod thread;
 
 pub use activity::{Activity, Idleness};
 pub use completion::{Completion, Outcome, Source, Status};
 pub use pace::Pace;
 pub use services::{Service, Services};
 pub use tasks::{Task, Tasks, poll_once, until};
+pub use thread::{ProgressThread, Turn};

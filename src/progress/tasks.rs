@@ -34,26 +34,32 @@ impl Task {
     }
 }
 
-type Running = Pin<Box<dyn Future<Output = ()> + Send>>;
+struct Running {
+    future: Pin<Box<dyn Future<Output = ()> + Send>>,
+    /// It runs none of the program's code, so the progress thread may poll it.
+    overlaps: bool,
+}
 
 #[derive(Default)]
 pub struct Tasks {
     count: Counter,
+    overlapping: Counter,
     waiting: Lock<Vec<Running>>,
 }
 
 impl Tasks {
     /// Runs `future` as far as it goes at once, and leaves the rest to [`Tasks::poll`].
-    pub fn spawn(&self, future: impl Future<Output: Into<Outcome>> + Send + 'static) -> Task {
+    pub fn spawn(&self, overlaps: bool, future: impl Future<Output: Into<Outcome>> + Send + 'static) -> Task {
         let task = Task(Shared::default());
         let completion = task.0.clone();
-        self.adopt(Box::pin(async move { completion.finish(future.await.into()) }));
+        self.adopt(Running { future: Box::pin(async move { completion.finish(future.await.into()) }), overlaps });
         task
     }
 
     fn adopt(&self, mut running: Running) {
-        if poll_once(running.as_mut()).is_none() {
+        if poll_once(running.future.as_mut()).is_none() {
             self.count.add(1);
+            self.overlapping.add(running.overlaps.into());
             self.waiting.lock().push(running);
         }
     }
@@ -68,12 +74,32 @@ impl Tasks {
         self.len() == 0
     }
 
-    /// No lock is held meanwhile: a task may run a user's function, and that may call MPI.
+    #[inline(always)]
+    pub fn has_overlapping(&self) -> bool {
+        self.overlapping.get() != 0
+    }
+
     pub fn poll(&self) -> Activity {
+        self.poll_if(|_| true)
+    }
+
+    pub fn poll_overlapping(&self) -> Activity {
+        self.poll_if(|running| running.overlaps)
+    }
+
+    /// No lock is held meanwhile: a task may run a user's function, and that may call MPI.
+    #[inline(always)]
+    fn poll_if(&self, is_meant: impl Fn(&Running) -> bool) -> Activity {
         let mut taken = std::mem::take(&mut *self.waiting.lock());
         let before = taken.len();
         let others_are_out = before < self.len();
-        taken.retain_mut(|running| poll_once(running.as_mut()).is_none());
+        taken.retain_mut(|running| {
+            let has_ended = is_meant(running) && poll_once(running.future.as_mut()).is_some();
+            if has_ended && running.overlaps {
+                self.overlapping.subtract(1);
+            }
+            !has_ended
+        });
         let finished = before - taken.len();
         // Even an empty list goes back, which spares the next task an allocation.
         let mut waiting = self.waiting.lock();
@@ -91,5 +117,6 @@ impl Tasks {
     pub fn abandon(&self) {
         let taken = std::mem::take(&mut *self.waiting.lock());
         self.count.subtract(taken.len() as u64);
+        self.overlapping.subtract(taken.iter().filter(|running| running.overlaps).count() as u64);
     }
 }

@@ -122,7 +122,10 @@ impl Request {
         let start = move || {
             shared.2.begin_round();
             let shared = shared.clone();
-            Ok(Self::Task(endpoint.spawn(async move { send(shared.0.as_ref(), tag, &shared.1, &shared.2).await })))
+            Ok(Self::Task(
+                endpoint
+                    .spawn_overlapping(true, async move { send(shared.0.as_ref(), tag, &shared.1, &shared.2).await }),
+            ))
         };
         Self::restartable(Box::new(start), Some(partitions))
     }
@@ -139,7 +142,13 @@ impl Request {
             shared.0.starts.add(1);
             shared.2.begin_round();
             let kept = shared.clone();
-            Ok(Self::Task(shared.0.parent.endpoint().spawn(async move { kept.0.receive(&kept.1, &kept.2).await })))
+            Ok(Self::Task(
+                shared
+                    .0
+                    .parent
+                    .endpoint()
+                    .spawn_overlapping(true, async move { kept.0.receive(&kept.1, &kept.2).await }),
+            ))
         };
         Self::restartable(Box::new(start), Some(partitions))
     }

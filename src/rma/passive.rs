@@ -129,7 +129,7 @@ impl Window {
             return self.flush(Some(rank), true).map(|()| None);
         };
         let accepted = origin.local_completion();
-        Ok(Some(self.endpoint().spawn(async move {
+        Ok(Some(self.endpoint().spawn_overlapping(true, async move {
             ensure!(accepted.await, RmaRange, "an operation reached outside the memory that rank {rank} has attached");
             Ok(Status::EMPTY)
         })))
@@ -170,7 +170,7 @@ impl Window {
     #[inline]
     pub(super) fn order_accesses(&self, locally: bool) {
         // Another thread may have cleared the mark, and its fence does nothing for this one.
-        if !locally && (self.has_written.load(Relaxed) || sync::concurrent()) {
+        if !locally && (self.has_written.load(Relaxed) || sync::is_threaded()) {
             self.has_written.store(false, Relaxed);
             fence(SeqCst);
         } else {

@@ -1,11 +1,14 @@
 //! Whether several threads may be inside the engine at once.
 
-use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 static NO: AtomicU8 = AtomicU8::new(0);
 static YES: AtomicU8 = AtomicU8::new(1);
 /// Points to a byte that says whether one thread has the engine to itself.
 static ALONE: AtomicPtr<AtomicU8> = AtomicPtr::new(std::ptr::from_ref(&NO).cast_mut());
+
+/// Whether the program has promised to call from one thread at a time.
+static IS_PROMISED: AtomicBool = AtomicBool::new(false);
 
 /// Whether several threads may be inside the engine at once.
 #[inline(always)]
@@ -14,6 +17,32 @@ pub fn concurrent() -> bool {
     unsafe { &*ALONE.load(Relaxed) }.load(Relaxed) == 0
 }
 
+/// Whether several of the program's own threads may be.
+#[inline(always)]
+pub fn is_threaded() -> bool {
+    concurrent() && !IS_PROMISED.load(Relaxed)
+}
+
+/// Lets a thread of Tercet's use this module's types beside the program, once it has synchronised with this call.
+#[inline(always)]
+pub fn admit_helper() {
+    if !concurrent() {
+        follow(&NO);
+    }
+}
+
+/// Undoes [`admit_helper`].
+///
+/// # Safety
+/// The helper has done with this module's types, until it is admitted again.
+#[inline(always)]
+pub unsafe fn exclude_helper() {
+    if IS_PROMISED.load(Relaxed) {
+        follow(&YES);
+    }
+}
+
+#[inline(always)]
 fn follow(alone: &'static AtomicU8) {
     ALONE.store(std::ptr::from_ref(alone).cast_mut(), Relaxed);
 }
@@ -23,6 +52,7 @@ fn follow(alone: &'static AtomicU8) {
 /// # Safety
 /// Until [`allow_threads`] or `reset`, no two threads may use this module's types at the same time.
 pub unsafe fn assume_one_thread() {
+    IS_PROMISED.store(true, Relaxed);
     follow(&YES);
 }
 
@@ -32,11 +62,13 @@ pub unsafe fn assume_one_thread() {
 /// # Safety
 /// If one thread has the engine to itself, it is this one, or is not using this module's types meanwhile.
 pub unsafe fn allow_threads() {
+    IS_PROMISED.store(false, Relaxed);
     follow(crate::platform::thread::single_threaded_flag().unwrap_or(&NO));
 }
 
 /// # Safety
 /// As for [`allow_threads`].
 pub(super) unsafe fn assume_threads() {
+    IS_PROMISED.store(false, Relaxed);
     follow(&NO);
 }

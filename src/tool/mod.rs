@@ -18,8 +18,8 @@ pub use check::{Described, Operands, Promises, Synchronisation};
 pub use hooks::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use state::is_on;
 use state::{ON, checks, follows_buffers, profiles};
+pub use state::{allows_progress_thread, is_on};
 
 use crate::engine::Engine;
 use crate::error::Result;

@@ -40,6 +40,11 @@ pub fn follows_buffers() -> bool {
     checks() || sanitizer::present().is_some()
 }
 
+/// The tools that watch buffers would take its accesses for the program's.
+pub fn allows_progress_thread() -> bool {
+    !follows_buffers() && !sanitizer::looks_for_races()
+}
+
 pub fn count_bytes(bytes: usize) {
     BYTES.set(BYTES.get() + bytes as u64);
 }

@@ -24,5 +24,5 @@ pub use network::{
 };
 pub use packet::{INLINE_BYTES, Label, Packet};
 pub use payload::Payload;
-pub use shm::{ControlBlock, LARGEST_EAGER_CELL, RingReceiver, RingSender, SharedCopy};
+pub use shm::{ControlBlock, LARGEST_EAGER_CELL, RingReceiver, RingSender, SharedCopy, VERDICTS};
 pub use transports::{Sender, Suspended, Transports};

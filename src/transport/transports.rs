@@ -78,8 +78,9 @@ impl Transports {
         let own = peers.own();
         let segment_server = (!peers.spans_nodes()).then(|| FileServer::bind(&own.socket_name(), file.clone()));
         let segment_server = segment_server.transpose().map_err(|cause| Error::from_os("open a socket", &cause))?;
-        let heap = Heap::new(file.clone(), own.ring_bytes(), job.nodes().neighbours(own.rank, own.job_size).count());
-        let segment = Segment::open(own, file, oversubscribed)?;
+        let ranks_on_node = job.nodes().neighbours(own.rank, own.job_size).count();
+        let heap = Heap::new(file.clone(), own.ring_bytes(), ranks_on_node);
+        let segment = Segment::open(own, file, ranks_on_node, oversubscribed)?;
         let deaths = job.watch_deaths(segment.control.alarm(own.rank))?.map(Lock::new);
         deaths.iter().for_each(|_| segment.control.raise_alarm());
         if peers.spans_nodes() && suspended.network.is_none() {

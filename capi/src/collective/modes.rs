@@ -50,7 +50,8 @@ fn standing_request(comm: &Communicator, collective: impl Collective + tool::Des
     let (standing, endpoint) = (Shared::new((comm.team().reserve(), collective)), comm.endpoint().clone());
     Request::persistent(move || {
         let (tracked, standing) = (tool::restarting(standing.0.team(), &standing.1), standing.clone());
+        let overlaps = standing.1.overlaps();
         let run = async move { standing.0.run(&standing.1).await.map(|()| tercet::p2p::Status::EMPTY) };
-        Ok(tracked.guard(&endpoint, Request::task(endpoint.spawn(run))))
+        Ok(tracked.guard(&endpoint, Request::task(endpoint.spawn_overlapping(overlaps, run))))
     })
 }

@@ -140,6 +140,9 @@ impl Users {
             let engine = Engine::start(job.clone(), self.carried.get_or_insert_default());
             let engine = engine.inspect_err(|error| job.give_up(error))?;
             tool::engine_started(&engine);
+            if config::PROGRESS_THREAD.is_on() && tool::allows_progress_thread() {
+                engine.endpoint.allow_progress_thread();
+            }
             engine.endpoint.on_stall(|doorbell| self::engine().into_iter().for_each(|mpi| mpi.report_stall(doorbell)));
             ENGINE.store(Box::into_raw(Box::new(engine)), Release);
         }

@@ -64,7 +64,7 @@ pub fn start_receive(arguments: &ReceiveArguments, comm: MPI_Comm, request: Out<
         #[inline(always)]
         |mpi, channel| {
             let (run, pattern) = (arguments.run().filter(|_| request.address() != 0)?, pattern(arguments, channel)?);
-            let transfer = channel.start_receive(&run.into(), pattern);
+            let transfer = mpi.endpoint.overlap(channel.start_receive(&run.into(), pattern), run.bytes());
             Some(give_request(mpi, request, comm, tercet::request::Request::Transfer(transfer)))
         },
     )

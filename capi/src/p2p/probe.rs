@@ -91,6 +91,7 @@ fn matched_receive(
         out.set("message", MPI_MESSAGE_NULL)?;
         match request {
             Some(request) => {
+                let transfer = mpi.endpoint.overlap(transfer, buffer.bytes());
                 give_request_from(mpi, request, origin, claim.guard(&mpi.endpoint, Request::Transfer(transfer)))
             }
             None => report(mpi.endpoint.wait(&transfer), status).map(|()| claim.finish()),

@@ -38,7 +38,7 @@ pub fn start(comm: &Communicator, incoming: &Incoming) -> Request {
         comm,
         incoming,
         #[inline(always)]
-        |incoming| Request::Transfer(incoming.start(comm.channel())),
+        |incoming| Request::Transfer(comm.endpoint().overlap(incoming.start(comm.channel()), incoming.buffer.bytes())),
     )
 }
 

@@ -27,7 +27,7 @@ impl How {
     fn start(self, mpi: &Engine, comm: &Communicator, outgoing: &Outgoing) -> Result<Request> {
         let mut tracked = tool::sending(comm, outgoing).buffered_if(self == How::Buffered);
         let transfer = match self {
-            How::Direct(mode) => outgoing.start(comm.channel(), mode),
+            How::Direct(mode) => mpi.endpoint.overlap(outgoing.start(comm.channel(), mode), outgoing.data.bytes()),
             How::Buffered => tracked.attempt(mpi.send_buffered(comm, outgoing)).map(|()| Transfer::SENT)?,
         };
         Ok(tracked.guard(&mpi.endpoint, Request::Transfer(transfer)))
@@ -86,8 +86,8 @@ fn start_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, 
 fn finish_start(
     channel: &Channel, data: Run, to: Rank, tag: i32, (comm, out): (MPI_Comm, Out<MPI_Request>), call: &str,
 ) -> c_int {
-    let given =
-        engine().and_then(|mpi| give_request(mpi, out, comm, Request::Transfer(channel.continue_send(data, to, tag))));
+    let transfer = channel.endpoint().overlap(channel.continue_send(data, to, tag), data.bytes());
+    let given = engine().and_then(|mpi| give_request(mpi, out, comm, Request::Transfer(transfer)));
     given.map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
 }
 

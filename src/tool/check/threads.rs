@@ -21,7 +21,7 @@ pub fn set_level(name: &'static str, is_main_only: bool) {
 pub fn call_began() {
     let (is_alone, thread) = (INSIDE.fetch_add(1, Relaxed) == 0, process::thread_id());
     // The library expects several threads at MPI_THREAD_MULTIPLE, and once there is a session.
-    if is_alone && MAIN.load(Relaxed) == thread || sync::concurrent() {
+    if is_alone && MAIN.load(Relaxed) == thread || sync::is_threaded() {
         return;
     }
     let (level, only) = *LEVEL.lock();

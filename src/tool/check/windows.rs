@@ -116,7 +116,7 @@ pub fn in_collective(team: &Team) {
     let is_barrier = |start: &&str| state::current_call().as_str().starts_with(start);
     if team.size() == team.endpoint().world().size() && SYNCHRONISING.iter().any(is_barrier) {
         BARRIERS.fetch_add(1, Relaxed);
-        FOLLOWS_BARRIER.store(!sync::concurrent(), Relaxed);
+        FOLLOWS_BARRIER.store(!sync::is_threaded(), Relaxed);
     }
 }
 

@@ -82,7 +82,7 @@ impl Safety {
 
     /// What a callback that is made now has to put up with.
     pub fn demanded() -> Self {
-        if sync::concurrent() { Self::Threads } else { Self::None }
+        if sync::is_threaded() { Self::Threads } else { Self::None }
     }
 }
 

@@ -28,7 +28,7 @@ impl Pair {
         let fabric = Fabric::new(2, Topology::of(Nodes::new([0, 1])), &[], seed);
         let networks = [0, 1].map(|rank| fabric.join(address(rank)));
         for (rank, network) in (0..).zip(&networks) {
-            let segment = Segment::open(address(rank), MemoryFile::create(c"test").unwrap().into(), true).unwrap();
+            let segment = Segment::open(address(rank), MemoryFile::create(c"test").unwrap().into(), 1, true).unwrap();
             network.attend(vec![segment.control.clone()]);
         }
         let ids = [0, 1].map(|rank| networks[rank].connection_to(&address(1 - rank as u32)).unwrap());

@@ -21,6 +21,7 @@ use crate::sync::Shared;
 pub(super) const MAX_RINGS: usize = 63 * 64;
 /// The bit of `summary` that stands for no rings: mpiexec has news of deaths.
 const DEATHS: u64 = 1 << 63;
+pub const VERDICTS: usize = 512;
 
 /// All zeroes at first, so peers may use it before its owner has started.
 #[repr(C)]
@@ -47,6 +48,8 @@ pub(super) struct Fields {
     /// The higher rank that shares each pair segment; zero while it is vacant.
     guests: [AtomicU32; PAIRS_PER_RANK],
     share: CachePadded<CopyShare>,
+    /// Where the owner's sends are either matched or cancelled.
+    verdicts: [AtomicU64; VERDICTS],
 }
 
 /// A process's [`Fields`], mapped here.
@@ -132,6 +135,11 @@ impl ControlBlock {
         if fields.doorbell.ring() {
             futex::wake_all(&fields.doorbell.0);
         }
+    }
+
+    #[inline(always)]
+    pub fn verdict(&self, number: usize) -> &AtomicU64 {
+        &self.fields().verdicts[number]
     }
 
     #[inline]

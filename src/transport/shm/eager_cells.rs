@@ -60,13 +60,17 @@ pub struct EagerCells {
 impl EagerCells {
     pub const BYTES: usize = LAYOUT.bytes;
 
-    /// This side will load payloads of up to `largest_payload`, and unload any.
+    /// This side loads none until it is allowed to, and unloads any.
     ///
     /// # Safety
     /// `memory` has [`EagerCells::BYTES`]. It and this side's ledger outlive it, and serve one writer and one reader.
-    pub unsafe fn new(memory: NonNull<u8>, ledger: &Ledger, is_second: bool, largest_payload: usize) -> Self {
+    pub unsafe fn new(memory: NonNull<u8>, ledger: &Ledger, is_second: bool) -> Self {
         let first_owned = if is_second { !LAYOUT.first_halves } else { LAYOUT.first_halves };
-        Self { memory, ledger: ledger.into(), first_owned, largest_payload: largest_payload.min(LARGEST_EAGER_CELL) }
+        Self { memory, ledger: ledger.into(), first_owned, largest_payload: 0 }
+    }
+
+    pub fn allow(&mut self, is_allowed: bool) {
+        self.largest_payload = if is_allowed { LARGEST_EAGER_CELL } else { 0 };
     }
 
     #[inline(always)]

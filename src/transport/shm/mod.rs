@@ -10,12 +10,13 @@ mod fastbox;
 mod pair_segment;
 mod ring;
 mod segment;
+mod send_pool;
 mod single_copy;
 mod slot;
 #[cfg(test)]
 mod tests;
 
-pub use control_block::ControlBlock;
+pub use control_block::{ControlBlock, VERDICTS};
 pub use eager_cells::LARGEST_EAGER_CELL;
 pub use segment::{Bookmark, RingReceiver, RingSender, Segment};
 pub use single_copy::SharedCopy;

@@ -102,9 +102,11 @@ impl PairSegment {
 
     /// # Safety
     /// As for [`PairSegment::fastbox`].
-    pub unsafe fn cells(&self, largest_payload: usize) -> EagerCells {
+    pub unsafe fn cells(&self, is_allowed: bool) -> EagerCells {
         let (_, side, memory) = self.parts();
         // SAFETY: the caller's promise.
-        unsafe { EagerCells::new(memory, &side.ledger, self.is_second, largest_payload) }
+        let mut cells = unsafe { EagerCells::new(memory, &side.ledger, self.is_second) };
+        cells.allow(is_allowed);
+        cells
     }
 }

@@ -3,6 +3,7 @@
 //! A packet is one cache line that ends up holding its own sequence number, so the reader polls the very
 //! line that it needs and nothing is ever cleared. A longer payload lies in a ring of bytes beside the lines.
 //! Where packets flow both ways, the pair's [`Fastbox`] may stand in for a slot, and its [`EagerCells`] for the bytes.
+//! On a large node, so do the blocks of the writer's [`SendPool`].
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -10,12 +11,17 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use super::eager_cells::EagerCells;
 use super::fastbox::Fastbox;
 use super::primitives::AtomicU64;
+use super::send_pool::{LARGEST_BLOCK, Loan, SendPool};
 use super::slot::{Contents, Slot, shape};
 use crate::platform::cpu_profile::{CpuProfile, prefetch};
 use crate::transport::packet::{Footprint, INLINE_BYTES, Label, NO_CELL, Packet};
 
 const LINE: u32 = 64;
 const LARGEST_PAYLOAD: usize = 32 << 10;
+/// A slot numbers the blocks of the pool after the eager cells.
+const FIRST_BLOCK: u8 = 64;
+/// A peer that was sent so many payloads through the pool counts as busy.
+const BUSY_PAYLOADS: u32 = 1024;
 
 /// A ring's memory. Both counts are powers of two.
 #[derive(Clone, Copy)]
@@ -30,6 +36,7 @@ pub struct Ring {
     /// Both ends have these, or neither.
     pub fastbox: Option<Fastbox>,
     pub cells: Option<EagerCells>,
+    pub pool: Option<SendPool>,
 }
 
 // SAFETY: it points into memory that is meant to be shared; the two ends order their accesses.
@@ -80,13 +87,14 @@ pub struct Writer {
     next: Position,
     /// The last credit seen; the shared line is read again only when this runs out.
     freed: Position,
+    pooled_payloads: u32,
 }
 
 impl Writer {
     /// # Safety
     /// The ring must outlive its only writer. `next` is where the last writer stopped, or zero.
     pub unsafe fn new(ring: Ring, next: Position) -> Self {
-        Self { ring, next, freed: Position::from_bits(ring.credit().load(Acquire)) }
+        Self { ring, next, freed: Position::from_bits(ring.credit().load(Acquire)), pooled_payloads: 0 }
     }
 
     pub fn position(&self) -> Position {
@@ -95,8 +103,13 @@ impl Writer {
 
     /// So small that it fits, wrapped or not, beside what the reader has not yet given back.
     #[inline(always)]
-    pub fn largest_payload(&self) -> usize {
+    fn largest_in_ring(&self) -> usize {
         LARGEST_PAYLOAD.min(self.ring.data_bytes as usize / 4)
+    }
+
+    #[inline(always)]
+    pub fn largest_payload(&self) -> usize {
+        if self.ring.pool.is_some_and(|pool| pool.has_largest()) { LARGEST_BLOCK } else { self.largest_in_ring() }
     }
 
     #[inline(always)]
@@ -115,11 +128,35 @@ impl Writer {
             && end.wrapping_sub(self.freed.byte) <= self.ring.data_bytes
     }
 
+    #[inline(always)]
+    fn finds_space(&mut self, end: u32) -> bool {
+        self.has_space(end) || {
+            self.freed = Position::from_bits(self.ring.credit().load(Acquire));
+            self.has_space(end)
+        }
+    }
+
+    /// A block is only taken for a packet that has a slot.
+    #[inline(never)]
+    fn borrow(&mut self, pool: SendPool, length: usize) -> Loan {
+        self.pooled_payloads = self.pooled_payloads.saturating_add(1);
+        if let Some(cells) = self.ring.cells.as_mut().filter(|_| self.pooled_payloads == BUSY_PAYLOADS) {
+            cells.allow(pool.admit_as_busy());
+        }
+        match if self.finds_space(self.next.byte) { pool.lend(length) } else { Loan::Later } {
+            Loan::Refused if length > self.largest_in_ring() => Loan::Later,
+            loan => loan,
+        }
+    }
+
     /// Appends a packet whose `length` payload bytes `fill` writes, unless there is no room.
     #[inline(always)]
     pub fn try_write(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         let is_inline = 8 * words.len() + length <= INLINE_BYTES;
-        assert!(is_inline || words.len() <= INLINE_BYTES / 8 && length <= self.largest_payload());
+        assert!(
+            is_inline
+                || words.len() <= INLINE_BYTES / 8 && (length <= self.largest_in_ring() || self.ring.pool.is_some())
+        );
         if is_inline && let Some((slot, sequence)) = self.take_turn() {
             slot.write(sequence, label, words, NO_CELL, length, fill);
             self.ring.profile.hand_over(slot);
@@ -127,18 +164,20 @@ impl Writer {
         }
         let (mut outside, mut end, mut cell) = (std::ptr::null_mut(), self.next.byte, NO_CELL);
         if !is_inline {
-            match self.ring.cells.as_ref().and_then(|cells| Some((cells, cells.find(length)?))) {
-                Some((cells, found)) => (outside, cell) = (cells.address(found), found),
-                None => (outside, end) = self.ring.place(self.next.byte, length),
+            match (self.ring.cells.as_ref().and_then(|cells| Some((cells, cells.find(length)?))), self.ring.pool) {
+                (Some((cells, found)), _) => (outside, cell) = (cells.address(found), found),
+                (None, None) => (outside, end) = self.ring.place(self.next.byte, length),
+                (None, Some(pool)) => match self.borrow(pool, length) {
+                    Loan::Block(block) => (outside, cell) = (pool.address(block), FIRST_BLOCK + block),
+                    Loan::Later => return false,
+                    Loan::Refused => (outside, end) = self.ring.place(self.next.byte, length),
+                },
             }
         }
-        if !self.has_space(end) {
-            self.freed = Position::from_bits(self.ring.credit().load(Acquire));
-            if !self.has_space(end) {
-                return false;
-            }
+        if !self.finds_space(end) {
+            return false;
         }
-        if let Some(cells) = self.ring.cells.as_ref().filter(|_| cell != NO_CELL) {
+        if let Some(cells) = self.ring.cells.as_ref().filter(|_| cell < FIRST_BLOCK) {
             cells.load(cell);
         }
         let (slot, sequence, slots) = match if is_inline { None } else { self.take_turn() } {
@@ -156,7 +195,7 @@ impl Writer {
         );
         self.ring.profile.hand_over(slot);
         // A stream through the ring is paced by its writer, who has no time for this.
-        if cell != NO_CELL {
+        if cell < FIRST_BLOCK {
             self.ring.profile.hand_over_payload(outside, length);
         }
         self.next = Position { slot: slots, byte: end };
@@ -249,8 +288,10 @@ impl Reader {
                 let words = (&raw const (*contents).inline).cast::<u64>();
                 let (payload, end) = if word_bytes + length <= INLINE_BYTES {
                     (words.cast::<u8>().add(word_bytes).cast_mut(), self.next.byte)
-                } else if let Some(cells) = self.ring.cells.as_ref().filter(|_| cell != NO_CELL) {
+                } else if let Some(cells) = self.ring.cells.as_ref().filter(|_| cell < FIRST_BLOCK) {
                     (cells.address(cell), self.next.byte)
+                } else if let Some(pool) = self.ring.pool.as_ref().filter(|_| cell != NO_CELL) {
+                    (pool.address(cell - FIRST_BLOCK), self.next.byte)
                 } else {
                     self.ring.place(self.next.byte, length)
                 };
@@ -259,7 +300,7 @@ impl Reader {
                     label,
                     length,
                     payload,
-                    is_in_ring: end != self.next.byte,
+                    is_in_ring: end != self.next.byte || (FIRST_BLOCK..NO_CELL).contains(&cell),
                     words,
                     footprint: Footprint { end, cell, is_in_fastbox },
                 }
@@ -276,11 +317,11 @@ impl Reader {
     /// Returns whether the writer was given room, which happens a quarter of the ring at a time.
     #[inline(always)]
     pub fn consume(&mut self, packet: Packet) -> bool {
-        if packet.footprint.cell != NO_CELL
-            && let Some(cells) = &self.ring.cells
-        {
-            cells.unload(packet.footprint.cell);
-        }
+        let frees_block = match (packet.footprint.cell, &self.ring.cells, &self.ring.pool) {
+            (cell @ ..FIRST_BLOCK, Some(cells), _) => (cells.unload(cell), false).1,
+            (cell, _, Some(pool)) if cell != NO_CELL => pool.give_back(cell - FIRST_BLOCK),
+            _ => false,
+        };
         if !packet.footprint.is_in_fastbox {
             if self.ring.profile.marks_cache_lines() {
                 // SAFETY: the slot is the reader's until it returns credit.
@@ -290,7 +331,7 @@ impl Reader {
         } else if let Some(fastbox) = &self.ring.fastbox {
             fastbox.unload();
             if packet.footprint.end == self.next.byte {
-                return false;
+                return frees_block;
             }
         }
         self.next.byte = packet.footprint.end;
@@ -299,7 +340,7 @@ impl Reader {
         if is_due {
             self.return_credit();
         }
-        is_due
+        is_due || frees_block
     }
 
     /// Also the bookmark from which a later reader goes on.

@@ -9,9 +9,9 @@ use crossbeam_utils::CachePadded;
 use memmap2::MmapRaw;
 
 use super::control_block::{ControlBlock, Fields, MAX_RINGS};
-use super::eager_cells::LARGEST_EAGER_CELL;
 use super::pair_segment::{self, PAIR_BYTES, PAIRS_PER_RANK, PairSegment, PairSegments};
 use super::ring::{Position, Reader, Ring, Writer};
+use super::send_pool::SendPool;
 use super::slot::Slot;
 use crate::config;
 use crate::error::{Error, Result};
@@ -22,10 +22,11 @@ use crate::platform::memory_file::MemoryFile;
 use crate::sync::Shared;
 use crate::transport::{Label, Packet, PacketReceiver, PacketSender};
 
-/// How many rings, of how many slots and payload bytes. The first senders get the large ones, so that a
-/// rank's memory stays bounded when everyone talks to everyone.
+/// How many rings, of how many slots and payload bytes. On a node too large for all senders to get a
+/// large one, payloads go through their pools instead.
 const CLASSES: [(usize, u32, u32); 4] =
-    [(2, 512, 256 << 10), (6, 512, 128 << 10), (24, 128, 64 << 10), (MAX_RINGS, 32, 16 << 10)];
+    [(2, 512, 256 << 10), (6, 512, 128 << 10), (24, 128, 16 << 10), (MAX_RINGS, 32, 16 << 10)];
+const RANKS_WITHOUT_POOLS: usize = 1 + CLASSES[0].0 + CLASSES[1].0;
 /// Rings for processes of other jobs.
 const GUEST_RINGS: usize = 512;
 const ALIGNMENT: usize = 4096;
@@ -83,18 +84,9 @@ impl Place {
         self.data_offset() + self.data_bytes as usize
     }
 
-    /// Bounds the eager cells that a rank's many senders touch, as the classes do for its rings.
-    fn largest_payload(self) -> usize {
-        match self.data_bytes {
-            bytes if bytes >= CLASSES[1].2 => LARGEST_EAGER_CELL,
-            bytes if bytes >= CLASSES[2].2 => LARGEST_EAGER_CELL / 4,
-            _ => 0,
-        }
-    }
-
     /// # Safety
-    /// `start` is where this place is mapped. The ring must not outlive `pair`.
-    unsafe fn ring(self, start: *mut u8, pair: Option<&PairSegment>) -> Ring {
+    /// `start` is where this place is mapped. The ring must not outlive `pair`, or the mapping of `pool`.
+    unsafe fn ring(self, start: *mut u8, pair: Option<&PairSegment>, pool: Option<(&MmapRaw, u32)>) -> Ring {
         // SAFETY: all within the place; the credit is the first field of `Head`.
         unsafe {
             let at = |offset| NonNull::new_unchecked(start.add(offset));
@@ -106,7 +98,8 @@ impl Place {
                 data_bytes: self.data_bytes,
                 profile: CpuProfile::this(),
                 fastbox: pair.map(|pair| pair.fastbox()),
-                cells: pair.map(|pair| pair.cells(self.largest_payload())),
+                cells: pair.map(|pair| pair.cells(pool.is_none())),
+                pool: pool.map(|(pool, reader)| SendPool::new(NonNull::new_unchecked(pool.as_mut_ptr()), reader)),
             }
         }
     }
@@ -129,9 +122,13 @@ impl Address {
         self.control_blocks_bytes() as u64 + u64::from(rank) * self.row_bytes() as u64
     }
 
-    /// How much of the job's segment its mailboxes take.
+    /// How much of the job's segment is for messages.
     pub fn ring_bytes(&self) -> u64 {
-        self.pair_offset(self.job_size, 0)
+        self.pool_offset(self.job_size)
+    }
+
+    fn pool_offset(&self, rank: u32) -> u64 {
+        self.pair_offset(self.job_size, 0) + u64::from(rank) * SendPool::BYTES as u64
     }
 
     fn pair_offset(&self, rank: u32, pair: usize) -> u64 {
@@ -152,19 +149,23 @@ pub struct Segment {
     blocks: Shared<MmapRaw>,
     row: Shared<MmapRaw>,
     pairs: PairSegments,
+    pool: Option<Shared<MmapRaw>>,
     _probe: Box<u64>,
 }
 
 impl Segment {
     /// Waits for nobody. Where ranks are `oversubscribed`, sleeping is the rule, so senders pay for the fence.
-    pub fn open(address: Address, file: Arc<MemoryFile>, oversubscribed: bool) -> Result<Self> {
+    pub fn open(address: Address, file: Arc<MemoryFile>, ranks_on_node: usize, oversubscribed: bool) -> Result<Self> {
         file.grow_to(address.ring_bytes()).map_err(|cause| Error::from_os("size the job's shared memory", &cause))?;
         let blocks = map(&file, 0, address.control_blocks_bytes())?;
         let row = map(&file, address.row_offset(address.rank), address.row_bytes())?;
         let (control, probe) = (ControlBlock::new(&blocks, address.rank), Box::new(address.job));
         control.attach(!oversubscribed, if config::SINGLE_COPY.is_on() { &raw const *probe as u64 } else { 0 });
         let pairs = PairSegments::default();
-        Ok(Self { control, address, file, blocks, row, pairs, _probe: probe })
+        let pool = (ranks_on_node > RANKS_WITHOUT_POOLS)
+            .then(|| map(&file, address.pool_offset(address.rank), SendPool::BYTES));
+        let pool = pool.transpose()?;
+        Ok(Self { control, address, file, blocks, row, pairs, pool, _probe: probe })
     }
 
     /// The segment of a process on this node, which has to be running if it is of another job.
@@ -219,6 +220,7 @@ impl Segment {
                 control.release_ring(index);
             }
         })?;
+        let pool = self.pool.clone().filter(|_| owner.job == self.address.job);
         // SAFETY: the claim makes this the ring's only writer, the sender keeps it mapped, and the owner
         // reads the head only after the notify.
         let ring = unsafe {
@@ -227,7 +229,7 @@ impl Segment {
                 (*head).writer = self.address;
                 control.notify(index);
             }
-            place.ring(head.cast(), pair.as_ref())
+            place.ring(head.cast(), pair.as_ref(), pool.as_deref().map(|pool| (pool, owner.rank)))
         };
         // SAFETY: as above.
         let writer = unsafe { Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default()) };
@@ -236,7 +238,7 @@ impl Segment {
             is_polled: PollFlag::of(mapping.as_mut_ptr()),
             index,
             control,
-            _memory: (mapping, pair),
+            _memory: (mapping, pair, pool),
         })
     }
 
@@ -249,8 +251,12 @@ impl Segment {
             let start = self.row.as_mut_ptr().add(place.offset);
             let writer = (*start.cast::<Head>()).writer;
             let pair = self.pair(&writer).unwrap_or_else(|_| pair_segment::lack_of_memory());
-            let reader = Reader::new(place.ring(start, pair.as_ref()));
-            (RingReceiver { reader, is_polled: PollFlag::of(start), _memory: (self.row.clone(), pair) }, writer)
+            let map_pool = |_| map(&self.file, writer.pool_offset(writer.rank), SendPool::BYTES);
+            let pool = self.pool.as_ref().filter(|_| writer.job == self.address.job).map(map_pool);
+            let pool = pool.transpose().unwrap_or_else(|_| pair_segment::lack_of_memory());
+            let reader =
+                Reader::new(place.ring(start, pair.as_ref(), pool.as_deref().map(|it| (it, self.address.rank))));
+            (RingReceiver { reader, is_polled: PollFlag::of(start), _memory: (self.row.clone(), pair, pool) }, writer)
         }
     }
 
@@ -270,7 +276,10 @@ impl Drop for Segment {
     }
 }
 
-/// Where an [`RingSender`] stopped.
+/// What an end keeps mapped: its ring, the pair's segment and the writer's pool.
+type Memory = (Shared<MmapRaw>, Option<PairSegment>, Option<Shared<MmapRaw>>);
+
+/// Where a [`RingSender`] stopped.
 #[derive(Clone, Copy)]
 pub struct Bookmark {
     index: usize,
@@ -282,7 +291,7 @@ pub struct RingSender {
     is_polled: PollFlag,
     index: usize,
     control: ControlBlock,
-    _memory: (Shared<MmapRaw>, Option<PairSegment>),
+    _memory: Memory,
 }
 
 impl PacketSender for RingSender {
@@ -320,7 +329,7 @@ impl RingSender {
 pub struct RingReceiver {
     reader: Reader,
     is_polled: PollFlag,
-    _memory: (Shared<MmapRaw>, Option<PairSegment>),
+    _memory: Memory,
 }
 
 impl RingReceiver {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use super::eager_cells::{EagerCells, LARGEST_EAGER_CELL, Ledger};
 use super::fastbox::Fastbox;
 use super::ring::{Position, Reader, Ring, Writer};
+use super::send_pool::{LARGEST_BLOCK, Loan, SendPool};
 use super::slot::Slot;
 use crate::platform::cpu_profile::CpuProfile;
 use crate::transport::Label;
@@ -16,7 +17,8 @@ fn a_cell_fits_its_payload_and_has_one_owner() {
     let (mut memory, ledgers) = (vec![0u8; EagerCells::BYTES], [Ledger::default(), Ledger::default()]);
     let start = NonNull::from(&mut memory[..]).cast();
     // SAFETY: the memory and the ledgers outlive both.
-    let sides = [0, 1].map(|side| unsafe { EagerCells::new(start, &ledgers[side], side == 1, usize::MAX) });
+    let mut sides = [0, 1].map(|side| unsafe { EagerCells::new(start, &ledgers[side], side == 1) });
+    sides.iter_mut().for_each(|side| side.allow(true));
     let (mut random, mut under_way) = (fastrand::Rng::with_seed(1), Vec::<(usize, u8, usize)>::new());
     for _ in 0..20_000 {
         let (side, longest) = (random.usize(..2), LARGEST_EAGER_CELL >> random.u32(..8));
@@ -35,6 +37,36 @@ fn a_cell_fits_its_payload_and_has_one_owner() {
         }
     }
     assert_eq!(sides[0].find(LARGEST_EAGER_CELL + 1), None);
+}
+
+#[test]
+fn a_block_fits_its_payload_and_no_peer_waits_for_another() {
+    let memory = memmap2::MmapRaw::from(memmap2::MmapMut::map_anon(SendPool::BYTES).unwrap());
+    // SAFETY: the memory is fresh, and outlives them.
+    let pool = |peer| unsafe { SendPool::new(NonNull::new(memory.as_mut_ptr()).unwrap(), peer) };
+    let (mut random, mut lent, mut answers) = (fastrand::Rng::with_seed(3), Vec::<(u32, u8, usize)>::new(), [0; 3]);
+    for _ in 0..20_000 {
+        let (peer, longest) = (random.u32(..6), LARGEST_BLOCK >> random.u32(..6));
+        let (length, offset) =
+            (random.usize(1..=longest), |block| pool(0).address(block).addr() - memory.as_ptr().addr());
+        match pool(peer).lend(length) {
+            Loan::Block(block) => {
+                let is_apart = |&(_, other, bytes): &_| {
+                    offset(other) + bytes <= offset(block) || offset(block) + length <= offset(other)
+                };
+                assert!(offset(block) + length <= SendPool::BYTES && lent.iter().all(is_apart));
+                lent.push((peer, block, length));
+                answers[0] += 1;
+                continue;
+            }
+            Loan::Later => (assert!(lent.iter().any(|it| it.0 == peer && it.2 > 4096)), answers[1] += 1).1,
+            Loan::Refused => answers[2] += 1,
+        }
+        let (peer, block, length) = lent.swap_remove(random.usize(..lent.len()));
+        assert_eq!(pool(peer).give_back(block), length > 4096);
+    }
+    assert!(answers.iter().all(|&count| count > 100), "{answers:?}");
+    assert_eq!((0..20).filter(|peer| pool(peer % 10).admit_as_busy()).count(), 16);
 }
 
 /// Packets in both directions, by ring and by fastbox, while every count wraps.
@@ -59,6 +91,7 @@ fn order_survives_the_wrap_of_every_count() {
             profile: CpuProfile::Other,
             fastbox: Some(Fastbox::new(&fastbox, &turns[side], side == 1)),
             cells: None,
+            pool: None,
         };
         (Writer::new(ring(side), Position::from_bits(START)), Reader::new(ring(1 - side)), 0, 0)
     });

@@ -86,7 +86,7 @@ impl Membership {
         }
         // Teams that threads made at the same time would mix up their messages inside UCC.
         let context =
-            endpoint.services.find::<Context>().filter(|context| context.can_add_team() && !sync::concurrent());
+            endpoint.services.find::<Context>().filter(|context| context.can_add_team() && !sync::is_threaded());
         let [all_can] = endpoint.block_on(combine(sched, Builtin::Band, [context.is_some().into()]))?;
         let Some(context) = context.filter(|_| all_can == 1) else { return Ok(None) };
         context.add_team(sched.channel)?;

@@ -110,7 +110,7 @@ impl Origin {
         let (Operation { action, atomic, .. }, mut rest) = (operation, Rest::new(operation, target, total));
         let (this, operand, result) = (self.clone(), operation.operand.clone(), operation.result.cloned());
         let turn = self.counters.started.fetch_add(1, Relaxed);
-        self.host.endpoint().spawn(async move {
+        self.host.endpoint().spawn_overlapping(true, async move {
             until(|| (this.counters.sent.load(Acquire) == turn).then_some(())).await;
             let (operation, mut outcome) =
                 (Operation { action, atomic, operand: &operand, result: result.as_ref() }, Ok(()));
