@@ -1,5 +1,6 @@
 /* ranks: 2 3. Request-based operations that are longer than a target takes at once keep their order, and end with their
    requests, a flush or an unlock. */
+/* env: TERCET_RDMA=on */
 #include "check.h"
 
 enum { N = 800000 };

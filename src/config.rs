@@ -62,6 +62,8 @@ settings! {
     NETWORK: Choice("auto", "ucx", "ofi") = "auto", "What carries messages between nodes: ucx, or ofi for libfabric.";
     OFI_LIBRARY: Text = "", "The libfabric to load for a job on several nodes, instead of the system's.";
     UCX_LIBRARY: Text = "", "The libucp to load for a job on several nodes, instead of the system's.";
+    RDMA: Choice("auto", "on", "off") = "auto",
+        "Whether windows use the network's own put, get and atomics: auto where its hardware has them, on or off.";
     LINK_TIMEOUT: Count = "60", "Seconds of silence from a rank on another node that end the job; 0 is for ever.";
     BATCHING: Switch = "on", "Let a burst of small messages over TCP travel together; its last may wait 1 ms.";
     CHECK: Switch = "off", "Look for mistakes that MPI need not notice, and report them at the end (mpiexec --check).";

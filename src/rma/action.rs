@@ -38,6 +38,25 @@ impl<'a> Operation<'a> {
     }
 }
 
+/// An operation and its target, for a task that outlives the call.
+pub struct Deferred {
+    action: Action,
+    atomic: bool,
+    operand: Buffer,
+    result: Option<Buffer>,
+    pub target: Buffer,
+}
+
+impl Deferred {
+    pub fn new(Operation { action, atomic, operand, result }: Operation, target: &Buffer) -> Self {
+        Self { action, atomic, operand: operand.clone(), result: result.cloned(), target: target.clone() }
+    }
+
+    pub fn operation(&self) -> Operation<'_> {
+        Operation { action: self.action, atomic: self.atomic, operand: &self.operand, result: self.result.as_ref() }
+    }
+}
+
 /// Combines whole elements that are counted in bytes.
 #[derive(Clone, Copy)]
 struct Combiner {

@@ -55,7 +55,7 @@ impl Window {
         let bytes = origin.bytes();
         let Some((mapped, target)) = self.mapped_range(at, bytes) else { return false };
         let Some(kernel) = op::packed_kernel(op, element) else { return false };
-        if result.is_some() && !self.try_note_poll() {
+        if self.targets.has_network_atomics || (result.is_some() && !self.try_note_poll()) {
             return false;
         }
         self.has_written.store(true, Relaxed);
@@ -77,7 +77,7 @@ impl Window {
     #[inline(always)]
     pub fn try_flush(&self, rank: Option<Rank>, locally: bool) -> bool {
         let is_locked = rank.is_none_or(|rank| rank < self.members()) && self.epochs.is_locked(rank);
-        let is_complete = is_locked && self.targets.batched.flush_is_idle() && self.try_note_poll();
+        let is_complete = is_locked && self.targets.unflushed.is_empty() && self.try_note_poll();
         if is_complete {
             self.order_accesses(locally);
         }

@@ -1,4 +1,4 @@
-//! The standard's info keys. Only alignment and contiguity change anything; the rest are kept to be read back.
+//! Info keys. Only alignment, contiguity and single elements change anything; the rest are kept to be read back.
 
 use crate::comm::{is_supported_kind, memory_kinds};
 use crate::error;
@@ -6,6 +6,8 @@ use crate::error::Result;
 use crate::object::Info;
 
 pub(super) const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
+/// Open MPI's promise that each accumulating call is on one element.
+pub(super) const SINGLE_ELEMENTS: &str = "acc_single_intrinsic";
 const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
 
 struct Hint {
@@ -27,6 +29,7 @@ const HINTS: &[Hint] = &[
     flag("same_size"),
     flag("same_disp_unit"),
     flag(NONCONTIGUOUS),
+    Hint { default: None, ..flag(SINGLE_ELEMENTS) },
     Hint { key: "accumulate_ordering", default: Some("rar,raw,war,waw"), accepts: is_ordering },
     Hint {
         key: "accumulate_ops",

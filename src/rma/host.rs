@@ -7,6 +7,7 @@ use once_cell::sync::OnceCell;
 use super::backend::active_message::Dispatcher;
 use super::backend::cma::TargetService;
 use crate::error::Result;
+use crate::group::Peer;
 use crate::p2p::Endpoint;
 use crate::progress::Service;
 use crate::sync::Shared;
@@ -42,6 +43,11 @@ impl Host {
             self.endpoint.transports().network()?.serve(Some(dispatcher.clone()));
             Ok(dispatcher)
         })
+    }
+
+    /// Ends a wait for `peer` when it is ready, or has failed.
+    pub(super) fn unless_failed(&self, peer: Peer, is_ready: bool) -> Option<Result<()>> {
+        if is_ready { Some(Ok(())) } else { self.endpoint.peers().check(peer).err().map(Err) }
     }
 
     /// Serves other processes' commands, and makes no other progress.

@@ -18,6 +18,7 @@ mod spin;
 mod storage;
 mod targets;
 mod ticket_lock;
+mod unflushed;
 mod window;
 mod word;
 

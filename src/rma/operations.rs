@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::action::{Action, Operation};
-use super::backend::{Backend, RmaBackend};
+use super::backend::{Backend, RmaBackend, rdma};
 use super::regions::{self, Region};
 use super::targets::Target;
 use super::{Extent, Flavor, Window};
@@ -86,7 +86,7 @@ impl Window {
             Backend::Mapped(own) => own.control.directory().consult_own(search).map(|_| None)?,
             Backend::Cma(origin) => origin.mapped.control.directory().consult(view, search)??,
             // What it has attached, only the target knows.
-            Backend::ActiveMessage(_) => None,
+            Backend::ActiveMessage(_) | Backend::Rdma(_) => None,
         };
         if is_on_device.get() {
             at.datatype = at.datatype.on_device()?;
@@ -151,7 +151,7 @@ impl Window {
         if operation.result.is_some() {
             self.note_poll();
         }
-        let has_request = at.has_request;
+        let (rank, has_request) = (at.rank, at.has_request);
         let Some((target, memory, view)) = self.locate(at)? else { return Ok(()) };
         let written = operation.action.bytes_written(operation.operand, &memory);
         let (bytes, room) = (memory.bytes(), operation.result.map_or(usize::MAX, Buffer::bytes));
@@ -162,18 +162,56 @@ impl Window {
         }
         // SAFETY: the target and the lengths were checked, and a buffer's maker keeps it until it synchronises.
         unsafe {
-            if let Some(mapped) = target.backend.mapped(view.is_some()) {
-                return mapped.execute(operation, &memory, written);
+            match target.backend.mapped(view.is_some()) {
+                Some(mapped) if target.loopback.is_none() => mapped.execute(operation, &memory, written),
+                _ => self.hand_over((rank, target), has_request, operation, &memory, written),
             }
-            let execute = |operation, bytes| match &target.backend {
-                Backend::ActiveMessage(origin) if has_request => origin.start(operation, &memory, bytes),
-                backend => backend.execute(operation, &memory, bytes),
-            };
-            if operation.result.is_some() && written < bytes {
-                execute(Operation { action: Action::Keep, ..operation }, bytes)?;
-            }
-            if written > 0 { execute(operation, written) } else { Ok(()) }
         }
+    }
+
+    /// # Safety
+    /// As for [`RmaBackend::execute`].
+    unsafe fn hand_over(
+        &self, (rank, target): (Rank, &Target), has_request: bool, operation: Operation, memory: &Buffer,
+        written: usize,
+    ) -> Result<()> {
+        if let Some(messages) = target.backend.messages() {
+            self.endpoint().peers().check(messages.peer)?;
+            self.lock_on_first_use(rank, messages, has_request)?;
+        }
+        let (backend, base) = (&*target.backend, target.backend.base());
+        let is_words =
+            |region: &&rdma::Region| operation.atomic && rdma::is_words(memory, region.base.wrapping_sub(base));
+        // SAFETY: the caller's promise.
+        let execute = |operation, bytes| unsafe {
+            match target.loopback.as_deref().filter(is_words) {
+                Some(region) if self.update_by_loopback(rank, region, operation, (memory, base), bytes)? => Ok(()),
+                _ if has_request => backend.start(operation, memory, bytes),
+                _ => backend.execute(operation, memory, bytes),
+            }
+        };
+        let mut outcome = Ok(());
+        if operation.result.is_some() && written < memory.bytes() {
+            outcome = execute(Operation { action: Action::Keep, ..operation }, memory.bytes());
+        }
+        if written > 0 {
+            outcome = outcome.and_then(|()| execute(operation, written));
+        }
+        self.targets.relist(rank, target);
+        outcome
+    }
+
+    /// As [`rdma::update_words`] for a member on this node, where operations are complete when they return.
+    #[cold]
+    unsafe fn update_by_loopback(
+        &self, rank: Rank, region: &rdma::Region, operation: Operation, target: (&Buffer, usize), bytes: usize,
+    ) -> Result<bool> {
+        self.flush_remote(Some(rank), false)?;
+        self.endpoint().block_on(async {
+            // SAFETY: the caller's promise.
+            let is_done = unsafe { rdma::update_words(region, operation, target, bytes) }.await?;
+            region.drain_ordered().await.map(|()| is_done)
+        })
     }
 
     #[inline]

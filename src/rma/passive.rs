@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
-use super::backend::Backend;
+use super::backend::active_message;
 use super::control::Signal;
 use super::epoch::Epoch;
 use super::{LockKind, Window};
@@ -43,12 +43,38 @@ impl Window {
         self.epochs.require_no_access(self)?;
         if !no_check {
             // Mapping comes first because it can fail, and then no lock may be left behind.
-            (0..self.members()).try_for_each(|rank| self.targets.get(rank).map(drop))?;
-            (0..self.members()).try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
+            let mut neighbours = (0..self.members()).filter(|&rank| self.is_neighbour(rank));
+            neighbours.clone().try_for_each(|rank| self.targets.get(rank).map(drop))?;
+            neighbours.try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
         }
         self.order_accesses(true);
         self.epochs.all.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
         Ok(())
+    }
+
+    /// Whether the member is on this node.
+    fn is_neighbour(&self, rank: Rank) -> bool {
+        self.targets.remote.is_none() || self.endpoint().peers().is_local(self.group().peer(rank))
+    }
+
+    /// `MPI_Win_lock_all` leaves a member on another node to its first operation.
+    pub(super) fn lock_on_first_use(
+        &self, rank: Rank, messages: &active_message::Origin, has_request: bool,
+    ) -> Result<()> {
+        if self.epochs.all.get() != Epoch::Shared || messages.has_shared_lock() {
+            return Ok(());
+        }
+        messages.ask_for_shared_lock(&self.targets.control, self.team().rank())?;
+        if has_request { Ok(()) } else { self.await_shared_lock(rank, messages) }
+    }
+
+    fn await_shared_lock(&self, rank: Rank, messages: &active_message::Origin) -> Result<()> {
+        self.endpoint().wait_noting(self.about_lock(Role::WantsLock, rank), || messages.locked())
+    }
+
+    /// Whether `MPI_Win_lock_all` has the member's lock.
+    fn has_shared_lock(&self, rank: Rank) -> bool {
+        self.targets.if_used(rank).is_some_and(|target| target.backend.messages().is_none_or(|it| it.has_shared_lock()))
     }
 
     pub fn unlock_all(&self) -> Result<()> {
@@ -64,13 +90,16 @@ impl Window {
 
     /// For a report of what this process holds while it waits.
     pub fn locks_held(&self) -> impl Iterator<Item = Pending> {
-        let on_all = self.epochs.all.get().lock_taken();
-        let is_held = move |&rank: &Rank| on_all.or(self.epochs.on(rank).get().lock_taken()).is_some();
+        let on_all = self.epochs.all.get() == Epoch::Shared;
+        let is_held = move |&rank: &Rank| {
+            (on_all && self.has_shared_lock(rank)) || self.epochs.on(rank).get().lock_taken().is_some()
+        };
         (0..self.members()).filter(is_held).map(|rank| self.about_lock(Role::HoldsLock, rank))
     }
 
     pub(super) fn signal(&self, rank: Rank, signal: Signal) -> Result<bool> {
-        self.targets.get(rank)?.backend.signal(signal)
+        let target = self.targets.get(rank)?;
+        (target.backend.signal(signal), self.targets.relist(rank, target)).0
     }
 
     /// A waiter watches its own control block, and so leaves the lock's cache line alone.
@@ -93,9 +122,17 @@ impl Window {
             return self.flush_remote(rank, false);
         };
         let mut outcome = Ok(());
+        let is_all = rank.is_none();
         for rank in rank.map_or(0..self.members(), |rank| rank..rank + 1) {
+            let Some(target) = self.targets.if_used(rank) else { continue };
+            if let Some(messages) = target.backend.messages().filter(|_| is_all) {
+                outcome = outcome.and(self.await_shared_lock(rank, messages));
+                if !messages.forget_shared_lock() {
+                    continue;
+                }
+            }
             let mut notify = |next| outcome = outcome.clone().and(self.signal(next, Signal::Notify).map(drop));
-            let unlocked = self.targets.get(rank).and_then(|target| target.backend.unlock(kind, &mut notify));
+            let unlocked = target.backend.unlock(kind, &mut notify);
             outcome = outcome.and(unlocked).and(self.flush_remote(Some(rank), true));
         }
         // Elsewhere, the atomic instruction that released the lock lets later reads overtake earlier writes.
@@ -125,12 +162,16 @@ impl Window {
 
     /// What ends once the operations on `rank` so far are complete here, unless they are at once, as on a node.
     pub fn completion(&self, rank: Rank) -> Result<Option<Task>> {
-        let Some(Backend::ActiveMessage(origin)) = self.targets.if_used(rank).map(|target| &target.backend) else {
+        let Some(accepted) = self.targets.if_used(rank).and_then(|target| target.backend.local_completion()) else {
             return self.flush(Some(rank), true).map(|()| None);
         };
-        let accepted = origin.local_completion();
+        let (host, peer) = (self.targets.host.clone(), self.group().peer(rank));
         Ok(Some(self.endpoint().spawn_overlapping(true, async move {
-            ensure!(accepted.await, RmaRange, "an operation reached outside the memory that rank {rank} has attached");
+            let accepted = accepted.await;
+            if !accepted {
+                host.endpoint().peers().check(peer)?;
+            }
+            ensure!(accepted, RmaRange, "an operation reached outside the memory that rank {rank} has attached");
             Ok(Status::EMPTY)
         })))
     }
@@ -143,20 +184,20 @@ impl Window {
     /// Completes the operations on one member or all, as far as they wait in batches or are on other nodes.
     #[inline]
     pub(super) fn flush_remote(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
-        let (remote, batched) = (&self.targets.remote, &self.targets.batched);
-        if batched.flush_is_idle() {
+        if self.targets.unflushed.is_empty() {
             return Ok(());
         }
         let flush = |rank| {
-            let accepted = self.targets.if_used(rank).is_none_or(|target| target.backend.flush(locally));
+            let Some(target) = self.targets.if_used(rank) else { return Ok(()) };
+            let accepted = target.backend.flush(locally);
+            self.targets.relist(rank, target);
             if !accepted {
                 self.endpoint().peers().check(self.group().peer(rank))?;
             }
             ensure!(accepted, RmaRange, "an operation reached outside the memory that rank {rank} has in {self}");
             Ok(())
         };
-        let contacted = (0..).map_while(|index| remote.as_ref()?.contacted.lock().get(index).copied());
-        let all = || batched.ranks().into_iter().chain(contacted).map(flush).reduce(Result::and).unwrap_or(Ok(()));
+        let all = || self.targets.unflushed.ranks().into_iter().map(flush).reduce(Result::and).unwrap_or(Ok(()));
         rank.map_or_else(all, flush)
     }
 

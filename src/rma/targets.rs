@@ -1,21 +1,27 @@
 //! The members of a window as an origin sees them. Each gets its back end, and is mapped, when it is first used.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::backend::active_message::{self, Registration};
-use super::backend::{Backend, Mapped, cma};
+use super::backend::{Backend, Mapped, cma, rdma};
 use super::control::{Control, Exposure, Extent};
 use super::host::Host;
+use super::unflushed::Unflushed;
 use crate::coll::Team;
 use crate::error::Result;
 use crate::group::{Group, Rank};
 use crate::memory::{ExposedView, Place, View};
 use crate::sync::{Lock, Shared};
+use crate::transport::OpenMemory;
 
 pub struct Target {
     pub extent: Extent,
     pub backend: Backend,
     pub is_on_device: bool,
+    /// For a member on this node, if the window uses the network's atomics.
+    pub loopback: Option<Box<rdma::Region>>,
+    /// Whether a member on another node is among the unflushed.
+    is_listed: Lock<bool>,
     memory: Option<View>,
     exposed: OnceLock<ExposedView>,
 }
@@ -33,15 +39,16 @@ impl Target {
 
 /// What a window has if it spans nodes.
 pub struct Remote {
-    pub extents: Vec<Extent>,
-    /// The members on other nodes that this process has used.
-    pub contacted: Lock<Vec<Rank>>,
+    /// With whether each is open to RDMA.
+    pub extents: Vec<(Extent, bool)>,
     pub _registration: Registration,
+    pub _open: Option<OpenMemory>,
 }
 
 pub struct Targets {
     pub remote: Option<Box<Remote>>,
-    pub batched: Shared<cma::Batched>,
+    pub has_network_atomics: bool,
+    pub unflushed: Shared<Unflushed>,
     /// With where each member's control block is.
     pub members: Box<[(Place, OnceLock<Box<Target>>)]>,
     /// This process's own.
@@ -69,20 +76,36 @@ impl Targets {
         self.if_used(rank).map_or_else(|| self.first_use(rank), Ok)
     }
 
+    /// Keeps a member on another node among the unflushed for as long as it is not settled.
+    pub fn relist(&self, rank: Rank, target: &Target) {
+        if target.backend.messages().is_some() {
+            let (mut is_listed, is_due) = (target.is_listed.lock(), !target.backend.is_settled());
+            match (std::mem::replace(&mut *is_listed, is_due), is_due) {
+                (false, true) => self.unflushed.add(rank),
+                (true, false) => self.unflushed.remove(rank),
+                _ => {}
+            }
+        }
+    }
+
     #[cold]
     fn first_use(&self, rank: Rank) -> Result<&Target> {
         let (host, peer, members) = (self.host.clone(), self.group().peer(rank), self.team.size());
         let (endpoint, (place, cell)) = (self.host.endpoint(), &self.members[rank as usize]);
         let target = |extent, backend, memory| {
-            Box::new(Target { extent, backend, is_on_device: false, memory, exposed: OnceLock::new() })
+            let (is_on_device, loopback, is_listed, exposed) = Default::default();
+            Box::new(Target { extent, backend, is_on_device, loopback, is_listed, memory, exposed })
         };
+        let (window, has_atomics) = (self.team.channel().id().0, self.has_network_atomics);
+        let region = |extent: Extent| rdma::Region::new(self.host.clone(), peer, window, extent.base);
         if let Some(remote) = self.remote.as_ref().filter(|_| !endpoint.peers().is_local(peer)) {
-            let window = self.team.channel().id().0;
-            let origin = active_message::Origin { host, peer, window, members, counters: Default::default() };
-            return Ok(cell.get_or_init(|| {
-                remote.contacted.lock().push(rank);
-                target(remote.extents[rank as usize], Backend::ActiveMessage(origin), None)
-            }));
+            let messages = active_message::Origin { host, peer, window, members, counters: Default::default() };
+            let (extent, is_open) = remote.extents[rank as usize];
+            let backend = match is_open && endpoint.transports().network()?.abilities.has_rdma {
+                true => Backend::Rdma(rdma::Origin { messages, region: Arc::new(region(extent)), has_atomics }),
+                false => Backend::ActiveMessage(messages),
+            };
+            return Ok(cell.get_or_init(|| target(extent, backend, None)));
         }
         let control = match peer == endpoint.me() {
             true => self.control.clone(),
@@ -109,7 +132,7 @@ impl Targets {
                         mapped(0),
                         pid,
                         endpoint.transports().view(peer, queue)?,
-                        self.batched.clone(),
+                        self.unflushed.clone(),
                         rank,
                     )
                 };
@@ -118,7 +141,7 @@ impl Targets {
             // It has no memory.
             (None, _, None) => target(extent, Backend::Mapped(mapped(0)), None),
         };
-        made.is_on_device = kind.is_device();
+        (made.is_on_device, made.loopback) = (kind.is_device(), has_atomics.then(|| region(extent).into()));
         Ok(cell.get_or_init(|| made))
     }
 }

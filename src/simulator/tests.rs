@@ -152,21 +152,52 @@ fn a_program_that_relies_on_buffering_ends_even_if_it_polls() {
     }
 }
 
-#[test]
-fn a_flush_or_a_lock_on_a_failed_peer_ends_with_its_error() {
-    let reports = Simulation { deaths: vec![(1, Duration::from_secs(1))], ..on_nodes(2, 1) }.run(|engine| {
-        let mut memory = [[0; 8]; 2];
+/// Runs `body` with a window of eight bytes on each of two nodes, and a get from rank 1 that is flushed.
+fn with_window<T: Send>(
+    simulation: Simulation, body: impl Fn(&Engine, &Window, &dyn Fn() -> crate::error::Result<()>) -> T + Sync,
+) -> T {
+    let mut reports = simulation.run(|engine| {
+        let mut memory = [[engine.world.team().rank() as u8; 8]; 2];
         let own = Memory { flavor: Flavor::Create, base: memory[0].as_mut_ptr() as usize, bytes: 8, disp_unit: 1 };
         // SAFETY: the window drops before the memory.
         let window = unsafe { Window::create(&engine.one_sided, &engine.world, own, &Default::default()) }.unwrap();
-        window.lock(1, None).unwrap();
-        compute(2);
         let result = buffer(&mut memory[1]);
         let at =
             TargetBuffer { rank: 1, displacement: 0, count: 8, datatype: Predefined::Byte.into(), has_request: false };
-        let flushed = window.get(&result, at).and_then(|()| window.flush(Some(1), false));
-        _ = window.unlock(1);
-        [flushed, window.lock(1, Some(LockKind::Exclusive))].map(|outcome| outcome.unwrap_err().class())
+        let get = || window.get(&result, at.clone()).and_then(|()| window.flush(Some(1), false));
+        body(engine, &window, &|| get().inspect(|()| assert_eq!(result.to_vec(), [1; 8])))
     });
-    assert_eq!(reports[0].as_ref().unwrap().result, [Class::ProcAborted; 2]);
+    reports.swap_remove(0).unwrap().result
+}
+
+#[test]
+fn a_flush_or_a_lock_on_a_failed_peer_ends_with_its_error() {
+    // The last get goes by active messages, or by RDMA once the key has come.
+    for earlier_gets in [0, 2] {
+        let simulation = Simulation { deaths: vec![(1, Duration::from_secs(1))], seed: 0, ..on_nodes(2, 1) };
+        let classes = with_window(simulation, |_, window, get| {
+            window.lock(1, None).unwrap();
+            (0..earlier_gets).for_each(|_| get().unwrap());
+            window.barrier().unwrap();
+            compute(2);
+            let flushed = get();
+            _ = window.unlock(1);
+            [flushed, window.lock(1, Some(LockKind::Exclusive))].map(|outcome| outcome.unwrap_err().class())
+        });
+        assert_eq!(classes, [Class::ProcAborted; 2]);
+    }
+}
+
+#[test]
+fn a_window_sends_nothing_to_lock_all_or_to_get_with_a_key() {
+    let packets = with_window(Simulation { seed: 0, ..on_nodes(2, 1) }, |engine, window, get| {
+        let sent = || engine.endpoint.transports().network().unwrap().traffic().packets;
+        let during = |step: &dyn Fn()| (sent(), step(), sent());
+        let locking = during(&|| window.lock_all(false).unwrap());
+        (0..2).for_each(|_| get().unwrap());
+        let getting = during(&|| get().unwrap());
+        window.unlock_all().and(window.barrier()).unwrap();
+        [locking, getting].map(|(before, (), after)| after - before)
+    });
+    assert_eq!(packets, [0, 0]);
 }

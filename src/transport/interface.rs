@@ -1,6 +1,10 @@
 //! What a library that moves bytes between nodes has to do. Order, flow control and matching are done above it.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crate::config;
 
 /// A connection with one other process, as this process numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -19,6 +23,80 @@ pub struct Abilities {
     pub has_zero_copy: bool,
     /// Whether it also carries the packets between the processes of a node.
     pub serves_own_node: bool,
+    /// Whether windows should use [`Transport::rdma`], and its atomics too.
+    pub has_rdma: bool,
+    pub has_atomics: bool,
+}
+
+/// Whether to use a library's one-sided operations. Where it emulates them, Tercet's own active messages are quicker.
+pub(super) fn wants_rdma(is_in_hardware: bool) -> bool {
+    config::RDMA.choice() == "on" || (config::RDMA.choice() == "auto" && is_in_hardware)
+}
+
+/// No put or get is longer.
+pub const LARGEST_ACCESS: usize = 1 << 30;
+
+/// On an aligned word of 64 bits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Atomic {
+    Add,
+    Swap,
+    CompareSwap,
+}
+
+/// What is done to another process's registered memory, at an offset into it.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Put {
+        from: usize,
+        offset: usize,
+        bytes: usize,
+    },
+    Get {
+        to: usize,
+        offset: usize,
+        bytes: usize,
+    },
+    /// Its values are in the [`Ticket`].
+    Atomic {
+        atomic: Atomic,
+        offset: usize,
+    },
+    /// Once this and the earlier puts have ended, their data is at the target.
+    Flush,
+}
+
+/// Stays in place while some accesses are under way.
+#[derive(Default)]
+pub struct Ticket {
+    /// How many have not ended. One that fails never does: its connection breaks.
+    pub open: AtomicUsize,
+    pub operand: AtomicU64,
+    pub expected: AtomicU64,
+    /// Gets what the word held.
+    pub before: AtomicU64,
+}
+
+/// Access to memory that takes no CPU of its owner. The caller numbers the registrations, and the keys.
+pub trait Rdma {
+    /// Gives the key that others need.
+    ///
+    /// # Safety
+    /// The memory must stay until it is deregistered.
+    unsafe fn register(&mut self, registration: u64, base: usize, bytes: usize) -> Option<Vec<u8>>;
+
+    fn deregister(&mut self, registration: u64);
+
+    /// Returns whether the key, which the connection's other side has made, can be used.
+    fn import(&mut self, id: ConnectionId, number: u64, key: &[u8]) -> bool;
+
+    fn forget(&mut self, number: u64);
+
+    /// Returns whether it has ended already. Otherwise [`Arrivals::accessed`] tells.
+    ///
+    /// # Safety
+    /// The access must lie in the key's memory, and this process's buffer must stay until it ends.
+    unsafe fn access(&mut self, id: ConnectionId, key: u64, access: Access, ticket: &Arc<Ticket>) -> bool;
 }
 
 /// Goes with a piece of a get: the receiver's key, the get's number, and the piece's offset.
@@ -64,6 +142,10 @@ pub trait Transport: Send {
     /// `to` must stay writable for `bytes` until they have arrived or the connection is closed.
     unsafe fn expect(&mut self, _id: ConnectionId, _piece: PieceHeader, _to: *mut u8, _bytes: usize) {}
 
+    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
+        None
+    }
+
     /// How many sends have not left yet.
     fn unsent(&self, id: ConnectionId) -> usize;
 
@@ -86,6 +168,8 @@ pub trait Arrivals {
     fn get_target(&mut self, piece: PieceHeader, bytes: usize) -> Option<*mut u8>;
 
     fn piece_arrived(&mut self, piece: PieceHeader, bytes: usize);
+
+    fn accessed(&mut self, id: ConnectionId, ticket: &Ticket);
 
     fn broken(&mut self, id: ConnectionId, cause: &str);
 }

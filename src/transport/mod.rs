@@ -17,10 +17,11 @@ mod ucx;
 
 pub use copy::{copy_bytes, copy_short, pack};
 pub use ends::{PacketReceiver, PacketSender};
-pub use interface::{Abilities, ConnectionId, Transport};
+pub use interface::{Abilities, Access, Atomic, ConnectionId, LARGEST_ACCESS, Ticket, Transport};
 pub use list::describe_networks;
 pub use network::{
-    ActiveMessages, Get, Handler, LARGEST_ACTIVE_MESSAGE, Network, NetworkReceiver, NetworkSender, Traffic,
+    ActiveMessages, Get, Handler, KeyState, LARGEST_ACTIVE_MESSAGE, Network, NetworkReceiver, NetworkSender,
+    OpenMemory, RemoteKey, Traffic,
 };
 pub use packet::{INLINE_BYTES, Label, Packet};
 pub use payload::Payload;

@@ -107,6 +107,12 @@ pub const UCP_ERR_HANDLING_MODE_PEER: ucp_err_handling_mode_t = 1;
 pub type ucp_err_handling_mode_t = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct ucp_rkey {
+    _unused: [u8; 0],
+}
+pub type ucp_rkey_h = *mut ucp_rkey;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct ucp_mem {
     _unused: [u8; 0],
 }
@@ -264,6 +270,12 @@ pub const UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR: ucp_ep_params_field = 256;
 pub type ucp_ep_params_field = ::std::os::raw::c_uint;
 pub const UCP_EP_CLOSE_FLAG_FORCE: ucp_ep_close_flags_t = 1;
 pub type ucp_ep_close_flags_t = ::std::os::raw::c_uint;
+pub const UCP_MEM_MAP_PARAM_FIELD_ADDRESS: ucp_mem_map_params_field = 1;
+pub const UCP_MEM_MAP_PARAM_FIELD_LENGTH: ucp_mem_map_params_field = 2;
+pub const UCP_MEM_MAP_PARAM_FIELD_FLAGS: ucp_mem_map_params_field = 4;
+pub const UCP_MEM_MAP_PARAM_FIELD_PROT: ucp_mem_map_params_field = 8;
+pub const UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE: ucp_mem_map_params_field = 16;
+pub type ucp_mem_map_params_field = ::std::os::raw::c_uint;
 pub const UCP_WORKER_ATTR_FIELD_THREAD_MODE: ucp_worker_attr_field = 1;
 pub const UCP_WORKER_ATTR_FIELD_ADDRESS: ucp_worker_attr_field = 2;
 pub const UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS: ucp_worker_attr_field = 4;
@@ -271,6 +283,13 @@ pub const UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER: ucp_worker_attr_field = 8;
 pub const UCP_WORKER_ATTR_FIELD_NAME: ucp_worker_attr_field = 16;
 pub const UCP_WORKER_ATTR_FIELD_MAX_INFO_STRING: ucp_worker_attr_field = 32;
 pub type ucp_worker_attr_field = ::std::os::raw::c_uint;
+pub const UCP_DATATYPE_CONTIG: ucp_dt_type = 0;
+pub const UCP_DATATYPE_STRIDED: ucp_dt_type = 1;
+pub const UCP_DATATYPE_IOV: ucp_dt_type = 2;
+pub const UCP_DATATYPE_GENERIC: ucp_dt_type = 7;
+pub const UCP_DATATYPE_SHIFT: ucp_dt_type = 3;
+pub const UCP_DATATYPE_CLASS_MASK: ucp_dt_type = 7;
+pub type ucp_dt_type = ::std::os::raw::c_uint;
 pub const UCP_AM_FLAG_WHOLE_MSG: ucp_am_cb_flags = 1;
 pub const UCP_AM_FLAG_PERSISTENT_DATA: ucp_am_cb_flags = 2;
 pub type ucp_am_cb_flags = ::std::os::raw::c_uint;
@@ -279,6 +298,14 @@ pub const UCP_AM_SEND_FLAG_EAGER: ucp_send_am_flags = 2;
 pub const UCP_AM_SEND_FLAG_RNDV: ucp_send_am_flags = 4;
 pub const UCP_AM_SEND_REPLY: ucp_send_am_flags = 1;
 pub type ucp_send_am_flags = ::std::os::raw::c_uint;
+pub const UCP_ATOMIC_OP_ADD: ucp_atomic_op_t = 0;
+pub const UCP_ATOMIC_OP_SWAP: ucp_atomic_op_t = 1;
+pub const UCP_ATOMIC_OP_CSWAP: ucp_atomic_op_t = 2;
+pub const UCP_ATOMIC_OP_AND: ucp_atomic_op_t = 3;
+pub const UCP_ATOMIC_OP_OR: ucp_atomic_op_t = 4;
+pub const UCP_ATOMIC_OP_XOR: ucp_atomic_op_t = 5;
+pub const UCP_ATOMIC_OP_LAST: ucp_atomic_op_t = 6;
+pub type ucp_atomic_op_t = ::std::os::raw::c_uint;
 pub const UCP_OP_ATTR_FIELD_REQUEST: ucp_op_attr_t = 1;
 pub const UCP_OP_ATTR_FIELD_CALLBACK: ucp_op_attr_t = 2;
 pub const UCP_OP_ATTR_FIELD_USER_DATA: ucp_op_attr_t = 4;
@@ -372,6 +399,26 @@ impl Default for ucp_worker_params {
     }
 }
 pub type ucp_worker_params_t = ucp_worker_params;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct ucp_mem_map_params {
+    pub field_mask: u64,
+    pub address: *mut ::std::os::raw::c_void,
+    pub length: usize,
+    pub flags: ::std::os::raw::c_uint,
+    pub prot: ::std::os::raw::c_uint,
+    pub memory_type: ucs_memory_type_t,
+}
+impl Default for ucp_mem_map_params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type ucp_mem_map_params_t = ucp_mem_map_params;
 #[repr(C)]
 #[derive(Default, Copy, Clone)]
 pub struct ucp_tag_recv_info {
@@ -527,6 +574,34 @@ pub struct Library {
         ep: ucp_ep_h,
         param: *const ucp_request_param_t,
     ) -> ucs_status_ptr_t,
+    pub ucp_ep_flush_nbx: unsafe extern "C" fn(
+        ep: ucp_ep_h,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t,
+    pub ucp_mem_map: unsafe extern "C" fn(
+        context: ucp_context_h,
+        params: *const ucp_mem_map_params_t,
+        memh_p: *mut ucp_mem_h,
+    ) -> ucs_status_t,
+    pub ucp_mem_unmap: unsafe extern "C" fn(
+        context: ucp_context_h,
+        memh: ucp_mem_h,
+    ) -> ucs_status_t,
+    pub ucp_rkey_pack: unsafe extern "C" fn(
+        context: ucp_context_h,
+        memh: ucp_mem_h,
+        rkey_buffer_p: *mut *mut ::std::os::raw::c_void,
+        size_p: *mut usize,
+    ) -> ucs_status_t,
+    pub ucp_rkey_buffer_release: unsafe extern "C" fn(
+        rkey_buffer: *mut ::std::os::raw::c_void,
+    ),
+    pub ucp_ep_rkey_unpack: unsafe extern "C" fn(
+        ep: ucp_ep_h,
+        rkey_buffer: *const ::std::os::raw::c_void,
+        rkey_p: *mut ucp_rkey_h,
+    ) -> ucs_status_t,
+    pub ucp_rkey_destroy: unsafe extern "C" fn(rkey: ucp_rkey_h),
     pub ucp_worker_set_am_recv_handler: unsafe extern "C" fn(
         worker: ucp_worker_h,
         param: *const ucp_am_handler_param_t,
@@ -545,6 +620,31 @@ pub struct Library {
         data_desc: *mut ::std::os::raw::c_void,
         buffer: *mut ::std::os::raw::c_void,
         count: usize,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t,
+    pub ucp_put_nbx: unsafe extern "C" fn(
+        ep: ucp_ep_h,
+        buffer: *const ::std::os::raw::c_void,
+        count: usize,
+        remote_addr: u64,
+        rkey: ucp_rkey_h,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t,
+    pub ucp_get_nbx: unsafe extern "C" fn(
+        ep: ucp_ep_h,
+        buffer: *mut ::std::os::raw::c_void,
+        count: usize,
+        remote_addr: u64,
+        rkey: ucp_rkey_h,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t,
+    pub ucp_atomic_op_nbx: unsafe extern "C" fn(
+        ep: ucp_ep_h,
+        opcode: ucp_atomic_op_t,
+        buffer: *const ::std::os::raw::c_void,
+        count: usize,
+        remote_addr: u64,
+        rkey: ucp_rkey_h,
         param: *const ucp_request_param_t,
     ) -> ucs_status_ptr_t,
     pub ucp_request_check_status: unsafe extern "C" fn(
@@ -585,6 +685,15 @@ impl Library {
         let ucp_worker_arm = __library.get(b"ucp_worker_arm\0").map(|sym| *sym)?;
         let ucp_ep_create = __library.get(b"ucp_ep_create\0").map(|sym| *sym)?;
         let ucp_ep_close_nbx = __library.get(b"ucp_ep_close_nbx\0").map(|sym| *sym)?;
+        let ucp_ep_flush_nbx = __library.get(b"ucp_ep_flush_nbx\0").map(|sym| *sym)?;
+        let ucp_mem_map = __library.get(b"ucp_mem_map\0").map(|sym| *sym)?;
+        let ucp_mem_unmap = __library.get(b"ucp_mem_unmap\0").map(|sym| *sym)?;
+        let ucp_rkey_pack = __library.get(b"ucp_rkey_pack\0").map(|sym| *sym)?;
+        let ucp_rkey_buffer_release = __library
+            .get(b"ucp_rkey_buffer_release\0")
+            .map(|sym| *sym)?;
+        let ucp_ep_rkey_unpack = __library.get(b"ucp_ep_rkey_unpack\0").map(|sym| *sym)?;
+        let ucp_rkey_destroy = __library.get(b"ucp_rkey_destroy\0").map(|sym| *sym)?;
         let ucp_worker_set_am_recv_handler = __library
             .get(b"ucp_worker_set_am_recv_handler\0")
             .map(|sym| *sym)?;
@@ -592,6 +701,9 @@ impl Library {
         let ucp_am_recv_data_nbx = __library
             .get(b"ucp_am_recv_data_nbx\0")
             .map(|sym| *sym)?;
+        let ucp_put_nbx = __library.get(b"ucp_put_nbx\0").map(|sym| *sym)?;
+        let ucp_get_nbx = __library.get(b"ucp_get_nbx\0").map(|sym| *sym)?;
+        let ucp_atomic_op_nbx = __library.get(b"ucp_atomic_op_nbx\0").map(|sym| *sym)?;
         let ucp_request_check_status = __library
             .get(b"ucp_request_check_status\0")
             .map(|sym| *sym)?;
@@ -614,9 +726,19 @@ impl Library {
             ucp_worker_arm,
             ucp_ep_create,
             ucp_ep_close_nbx,
+            ucp_ep_flush_nbx,
+            ucp_mem_map,
+            ucp_mem_unmap,
+            ucp_rkey_pack,
+            ucp_rkey_buffer_release,
+            ucp_ep_rkey_unpack,
+            ucp_rkey_destroy,
             ucp_worker_set_am_recv_handler,
             ucp_am_send_nbx,
             ucp_am_recv_data_nbx,
+            ucp_put_nbx,
+            ucp_get_nbx,
+            ucp_atomic_op_nbx,
             ucp_request_check_status,
             ucp_request_free,
         })
@@ -730,6 +852,54 @@ impl Library {
     ) -> ucs_status_ptr_t {
         (self.ucp_ep_close_nbx)(ep, param)
     }
+    pub unsafe fn ucp_ep_flush_nbx(
+        &self,
+        ep: ucp_ep_h,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t {
+        (self.ucp_ep_flush_nbx)(ep, param)
+    }
+    pub unsafe fn ucp_mem_map(
+        &self,
+        context: ucp_context_h,
+        params: *const ucp_mem_map_params_t,
+        memh_p: *mut ucp_mem_h,
+    ) -> ucs_status_t {
+        (self.ucp_mem_map)(context, params, memh_p)
+    }
+    pub unsafe fn ucp_mem_unmap(
+        &self,
+        context: ucp_context_h,
+        memh: ucp_mem_h,
+    ) -> ucs_status_t {
+        (self.ucp_mem_unmap)(context, memh)
+    }
+    pub unsafe fn ucp_rkey_pack(
+        &self,
+        context: ucp_context_h,
+        memh: ucp_mem_h,
+        rkey_buffer_p: *mut *mut ::std::os::raw::c_void,
+        size_p: *mut usize,
+    ) -> ucs_status_t {
+        (self.ucp_rkey_pack)(context, memh, rkey_buffer_p, size_p)
+    }
+    pub unsafe fn ucp_rkey_buffer_release(
+        &self,
+        rkey_buffer: *mut ::std::os::raw::c_void,
+    ) {
+        (self.ucp_rkey_buffer_release)(rkey_buffer)
+    }
+    pub unsafe fn ucp_ep_rkey_unpack(
+        &self,
+        ep: ucp_ep_h,
+        rkey_buffer: *const ::std::os::raw::c_void,
+        rkey_p: *mut ucp_rkey_h,
+    ) -> ucs_status_t {
+        (self.ucp_ep_rkey_unpack)(ep, rkey_buffer, rkey_p)
+    }
+    pub unsafe fn ucp_rkey_destroy(&self, rkey: ucp_rkey_h) {
+        (self.ucp_rkey_destroy)(rkey)
+    }
     pub unsafe fn ucp_worker_set_am_recv_handler(
         &self,
         worker: ucp_worker_h,
@@ -758,6 +928,40 @@ impl Library {
         param: *const ucp_request_param_t,
     ) -> ucs_status_ptr_t {
         (self.ucp_am_recv_data_nbx)(worker, data_desc, buffer, count, param)
+    }
+    pub unsafe fn ucp_put_nbx(
+        &self,
+        ep: ucp_ep_h,
+        buffer: *const ::std::os::raw::c_void,
+        count: usize,
+        remote_addr: u64,
+        rkey: ucp_rkey_h,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t {
+        (self.ucp_put_nbx)(ep, buffer, count, remote_addr, rkey, param)
+    }
+    pub unsafe fn ucp_get_nbx(
+        &self,
+        ep: ucp_ep_h,
+        buffer: *mut ::std::os::raw::c_void,
+        count: usize,
+        remote_addr: u64,
+        rkey: ucp_rkey_h,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t {
+        (self.ucp_get_nbx)(ep, buffer, count, remote_addr, rkey, param)
+    }
+    pub unsafe fn ucp_atomic_op_nbx(
+        &self,
+        ep: ucp_ep_h,
+        opcode: ucp_atomic_op_t,
+        buffer: *const ::std::os::raw::c_void,
+        count: usize,
+        remote_addr: u64,
+        rkey: ucp_rkey_h,
+        param: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t {
+        (self.ucp_atomic_op_nbx)(ep, opcode, buffer, count, remote_addr, rkey, param)
     }
     pub unsafe fn ucp_request_check_status(
         &self,

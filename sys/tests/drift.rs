@@ -68,9 +68,10 @@ impl Library {
 fn ucx_is_as_its_header_says() {
     let functions = "ucs_status_string ucp_get_version ucp_config_(read|modify|release) ucp_init_version ucp_cleanup
         ucp_worker_(create|destroy|query|release_address|set_am_recv_handler|progress|get_efd|arm)
-        ucp_ep_(create|close_nbx) ucp_am_(send_nbx|recv_data_nbx) ucp_request_(check_status|free)";
-    let items = "ucp_(params|worker_params|worker_attr|ep_params|am_handler_param)_field ucp_feature ucp_op_attr_t
-        ucp_ep_close_flags_t ucp_am_cb_flags ucp_send_am_flags ucp_am_recv_attr_t";
+        ucp_ep_(create|close_nbx) ucp_am_(send_nbx|recv_data_nbx) ucp_request_(check_status|free)
+        ucp_mem_(map|unmap) ucp_rkey_(pack|buffer_release|destroy) ucp_ep_(rkey_unpack|flush_nbx) ucp_(put|get|atomic_op)_nbx";
+    let items = "ucp_(params|worker_params|worker_attr|ep_params|am_handler_param|mem_map_params)_field ucp_feature ucp_op_attr_t
+        ucp_ep_close_flags_t ucp_am_cb_flags ucp_send_am_flags ucp_am_recv_attr_t ucp_dt_type";
     Library { name: "ucx", header: "ucp/api/ucp.h", version: "UCP_API_M(AJ|IN)OR", functions, items }.check();
 }
 
@@ -94,7 +95,8 @@ fn pmix_is_as_its_header_says() {
 fn libfabric_is_as_its_headers_say() {
     let functions = "fi_(version|getinfo|dupinfo|freeinfo|fabric|strerror)";
     let items = "FI_(MSG|TAGGED|SEND|RECV|REMOTE_COMM|CONTEXT2?|ORDER_SAS|ENABLE|EAVAIL|SOCKADDR_IN6) fi_context2
-        FI_MR_(VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT) fi_cq_msg_entry";
-    let header = "rdma/fi_cm.h rdma/fi_tagged.h rdma/fi_errno.h";
+        FI_MR_(VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT) fi_cq_msg_entry
+        FI_(RMA|ATOMIC|REMOTE_READ|REMOTE_WRITE|INJECT|COMPLETION|DELIVERY_COMPLETE)";
+    let header = "rdma/fi_cm.h rdma/fi_tagged.h rdma/fi_rma.h rdma/fi_atomic.h rdma/fi_errno.h";
     Library { name: "libfabric", header, version: "FI_M(AJ|IN)OR_VERSION", functions, items }.check();
 }

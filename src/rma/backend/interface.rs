@@ -1,9 +1,14 @@
+use std::pin::Pin;
+
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::Rank;
 use crate::rma::action::Operation;
 use crate::rma::control::Signal;
 use crate::rma::ticket_lock::LockKind;
+
+/// Ends as a local flush would, and with the same result.
+pub type LocalCompletion = Pin<Box<dyn Future<Output = bool> + Send>>;
 
 /// How an origin reaches one target. Epochs, ranges and lengths are checked above it.
 pub trait RmaBackend {
@@ -13,8 +18,27 @@ pub trait RmaBackend {
     /// Puts, gets or accumulates on the first `bytes` of `target`.
     ///
     /// # Safety
-    /// `target` lies in the window, and the operation's buffers are long enough. A result stays writable until a flush.
+    /// `target` lies in the window, and the operation's buffers are long enough. They stay until a flush.
     unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()>;
+
+    /// The same for a call that gives a request, and so should not wait for the target.
+    ///
+    /// # Safety
+    /// As for `execute`.
+    unsafe fn start(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.execute(operation, target, bytes) }
+    }
+
+    /// For the operations so far. `None` if a local flush does not wait for the target.
+    fn local_completion(&self) -> Option<LocalCompletion> {
+        None
+    }
+
+    /// Whether a flush would have nothing to do or to report.
+    fn is_settled(&self) -> bool {
+        true
+    }
 
     /// Returns whether the origin has the lock that it asked for.
     fn signal(&self, signal: Signal) -> Result<bool>;

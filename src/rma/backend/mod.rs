@@ -4,6 +4,7 @@ pub mod active_message;
 pub mod cma;
 mod interface;
 mod mapped;
+pub mod rdma;
 
 pub use interface::RmaBackend;
 pub use mapped::Mapped;
@@ -12,6 +13,7 @@ pub enum Backend {
     Mapped(Mapped),
     Cma(Box<cma::Origin>),
     ActiveMessage(active_message::Origin),
+    Rdma(rdma::Origin),
 }
 
 impl std::ops::Deref for Backend {
@@ -23,11 +25,21 @@ impl std::ops::Deref for Backend {
             Self::Mapped(backend) => backend,
             Self::Cma(backend) => &**backend,
             Self::ActiveMessage(backend) => backend,
+            Self::Rdma(backend) => backend,
         }
     }
 }
 
 impl Backend {
+    /// The way for requests, if the target is on another node.
+    #[inline(always)]
+    pub fn messages(&self) -> Option<&active_message::Origin> {
+        match self {
+            Self::ActiveMessage(messages) | Self::Rdma(rdma::Origin { messages, .. }) => Some(messages),
+            _ => None,
+        }
+    }
+
     /// The back end for loads and stores, if they reach the target's memory, or an attached region that `has_view`.
     #[inline(always)]
     pub fn mapped(&self, has_view: bool) -> Option<&Mapped> {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Release;
 use super::connection::Phase;
 use super::connections::{ActiveMessages, Connections, Order};
 use super::frame::{self, HEADER_BYTES, Header, Question, Record, Sort};
-use crate::transport::interface::{Arrivals, PieceHeader};
+use crate::transport::interface::{Arrivals, PieceHeader, Ticket};
 use crate::transport::{ConnectionId, ControlBlock};
 
 const UNREADABLE: &str = "it sent something that this version of Tercet cannot read";
@@ -49,6 +49,11 @@ impl Arrivals for Connections {
             self.get_targets.remove(&number);
         }
         self.is_stirred = true;
+    }
+
+    fn accessed(&mut self, id: ConnectionId, ticket: &Ticket) {
+        ticket.open.fetch_sub(1, Release);
+        (self.at(id).accesses, self.is_stirred) = (self.at(id).accesses - 1, true);
     }
 
     fn broken(&mut self, id: ConnectionId, cause: &str) {
@@ -130,6 +135,14 @@ impl Connections {
                         self.is_stirred = true;
                     }
                 }
+            }
+            Sort::KeyRequest => {
+                let [number, name] = frame::read::<[u64; _]>(body)?;
+                self.orders.push_back((id, Order::SendKey { number, name }));
+            }
+            Sort::Key => {
+                self.orders.push_back((id, Order::ImportKey { number: frame::read(body)?, key: body[8..].into() }));
+                self.is_stirred = true;
             }
             Sort::Leave => {
                 let [next_generation] = frame::read::<[u64; _]>(body)?;

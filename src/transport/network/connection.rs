@@ -72,6 +72,8 @@ pub struct Connection {
     /// Whether that was a `Question::LastReceipt`.
     pub had_last_word: bool,
     pub receipts_due: u32,
+    /// How many by RDMA have not ended.
+    pub accesses: u32,
     /// Whether `Question::Asleep` was asked, and its answer.
     pub is_asked: bool,
     pub sleeps: Option<Idleness>,

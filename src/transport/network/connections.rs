@@ -10,6 +10,7 @@ use zerocopy::IntoBytes;
 
 use super::connection::{Connection, Phase};
 use super::frame::{self, HEADER_BYTES, Header, LARGEST_ACTIVE_MESSAGE, LARGEST_FRAME, NetworkAddress, Question, Sort};
+use super::keys::Keys;
 use crate::peers::{Address, Failure};
 use crate::transport::interface::PieceHeader;
 use crate::transport::{ConnectionId, ControlBlock};
@@ -49,6 +50,8 @@ pub enum Order {
     Send(Vec<u8>),
     SendInPlace { piece: PieceHeader, from: usize, bytes: usize },
     Expect { piece: PieceHeader, to: usize, bytes: usize },
+    SendKey { number: u64, name: u64 },
+    ImportKey { number: u64, key: Vec<u8> },
     Close { flush: bool },
 }
 
@@ -75,6 +78,7 @@ pub struct Connections {
     pub orders: VecDeque<(ConnectionId, Order)>,
     pub get_targets: FxHashMap<u64, GetTarget>,
     pub gets: u64,
+    pub keys: Keys,
     pub handler: Option<Arc<dyn Handler>>,
     /// This process's and then the other ranks' on its node, while an engine runs.
     pub node: Vec<ControlBlock>,
@@ -99,6 +103,7 @@ impl Connections {
             orders: VecDeque::new(),
             get_targets: FxHashMap::default(),
             gets: 0,
+            keys: Keys::default(),
             handler: None,
             node: Vec::new(),
             is_stirred: false,

@@ -46,12 +46,16 @@ pub enum Sort {
     Pong,
     /// The sender is closing the connection. Word: the first of its generations that can be reached again.
     Leave,
+    /// Words: the sender's number for a key, and the name of the memory.
+    KeyRequest,
+    /// That number, and then the key, if there is one.
+    Key,
 }
 
 impl Sort {
     /// Whether it is the engine's own traffic, rather than upkeep of the connection.
     pub fn is_content(self) -> bool {
-        matches!(self, Sort::Packet | Sort::ActiveMessage | Sort::Get)
+        matches!(self, Sort::Packet | Sort::ActiveMessage | Sort::Get | Sort::KeyRequest | Sort::Key)
     }
 }
 
@@ -108,7 +112,7 @@ impl<'a> Record<'a> {
     pub fn first(bytes: &'a [u8]) -> Option<Self> {
         use Sort::*;
         let [sort, length] = read::<[u32; 2]>(bytes)?.map(|word| word as usize);
-        let sort = *[Hello, Packet, ActiveMessage, Get, Ping, Pong, Leave].get(sort)?;
+        let sort = *[Hello, Packet, ActiveMessage, Get, Ping, Pong, Leave, KeyRequest, Key].get(sort)?;
         let whole = bytes.get(..record_bytes(length))?;
         Some(Self { sort, body: &whole[8..8 + length], whole })
     }

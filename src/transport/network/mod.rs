@@ -9,7 +9,9 @@ mod connections;
 mod ends;
 pub(super) mod frame;
 mod handshake;
+mod keys;
 mod progress_thread;
+mod rdma;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -25,7 +27,9 @@ use connections::{Connections, GetTarget, Order};
 pub use ends::{NetworkReceiver, NetworkSender};
 pub use frame::LARGEST_ACTIVE_MESSAGE;
 use frame::{NetworkAddress, Question, Sort};
+pub use keys::KeyState;
 use progress_thread::ProgressThread;
+pub use rdma::{OpenMemory, RemoteKey};
 use worker::{Directory, Worker};
 
 use super::{Abilities, ConnectionId, ControlBlock, Transport, list};
@@ -355,8 +359,8 @@ impl Network {
     /// `None` while this one awaits an answer that the network gives by itself.
     pub fn balance(&self) -> Option<u64> {
         let connections = &self.lock().connections;
-        let is_settled =
-            connections.get_targets.is_empty() && connections.all.iter().all(|state| state.receipts_due == 0);
+        let is_idle = |state: &connection::Connection| state.has_ended() || state.receipts_due + state.accesses == 0;
+        let is_settled = connections.get_targets.is_empty() && connections.all.iter().all(is_idle);
         let balances = connections.all.iter().map(|state| state.packets.wrapping_sub(state.packets_read));
         is_settled.then(|| balances.fold(0, u64::wrapping_add))
     }

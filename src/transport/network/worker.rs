@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::connections::{Connections, Order};
-use super::frame::NetworkAddress;
+use super::frame::{NetworkAddress, Sort};
 use crate::error::Result;
 use crate::platform::process;
 use crate::transport::{ConnectionId, Transport};
@@ -68,6 +68,14 @@ impl Worker {
                 },
                 // SAFETY: whoever began the get vouches for its target.
                 Order::Expect { piece, to, bytes } => unsafe { self.transport.expect(id, piece, to as *mut u8, bytes) },
+                Order::SendKey { number, name } => {
+                    let key = self.connections.keys.key_of(name, self.transport.rdma());
+                    self.connections.append(id, Sort::Key, &[number], key.len(), |to| _ = to.write_copy_of_slice(&key));
+                    self.connections.seal(id);
+                }
+                Order::ImportKey { number, key } => {
+                    self.connections.keys.import(id, number, &key, self.transport.rdma())
+                }
                 Order::Close { flush } => self.transport.close(id, flush),
             }
         }

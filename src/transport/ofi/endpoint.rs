@@ -5,11 +5,12 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 
+use rustc_hash::FxHashMap;
 use tercet_sys::libfabric::*;
 
 use super::provider::Provider;
 use crate::error::Result;
-use crate::transport::interface::Wait;
+use crate::transport::interface::{Access, Atomic, Ticket, Wait};
 
 pub const ANYONE: fi_addr_t = fi_addr_t::MAX;
 pub const TRY_AGAIN: i32 = -libc::EAGAIN;
@@ -24,9 +25,13 @@ macro_rules! call {
 /// An operation's context, and its length or its error.
 pub type Completion = (*mut c_void, std::result::Result<usize, i32>);
 
-pub enum Operation {
+/// What others give for the start of some registered memory, and its key.
+pub type Key = [u64; 2];
+
+pub enum Operation<'a> {
     Receive { to: *mut u8, bytes: usize, tag: Option<u64> },
     Send { from: *const u8, bytes: usize, tag: Option<u64> },
+    Access(Access, Key, &'a Ticket),
 }
 
 pub struct Endpoint {
@@ -35,6 +40,9 @@ pub struct Endpoint {
     addresses: *mut fid_av,
     queue: *mut fid_cq,
     endpoint: *mut fid_ep,
+    registrations: FxHashMap<u64, *mut fid_mr>,
+    /// For a provider that leaves the choice of keys to Tercet. Some have only 32 bits.
+    last_key: u32,
     /// Not every provider has one.
     descriptor: Option<i32>,
     pub address: Vec<u8>,
@@ -44,8 +52,18 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn open(provider: Provider) -> Result<Self> {
         let (fabric, domain, addresses, queue, endpoint) = (null_mut(), null_mut(), null_mut(), null_mut(), null_mut());
-        let mut it =
-            Self { fabric, domain, addresses, queue, endpoint, descriptor: None, address: vec![0; 256], provider };
+        let mut it = Self {
+            fabric,
+            domain,
+            addresses,
+            queue,
+            endpoint,
+            registrations: FxHashMap::default(),
+            last_key: 0,
+            descriptor: None,
+            address: vec![0; 256],
+            provider,
+        };
         let (api, info) = (&it.provider.api, it.provider.info);
         let mut addresses = fi_av_attr { type_: FI_AV_TABLE, ..Default::default() };
         let (mut descriptor, mut length) = (-1, it.address.len());
@@ -108,8 +126,91 @@ impl Endpoint {
                 Operation::Send { from, bytes, tag: Some(tag) } => {
                     call!(endpoint, tagged.send(from.cast(), bytes, unregistered, peer, tag, context))
                 }
+                Operation::Access(access, key, ticket) => self.access(access, key, ticket, peer, context),
             }
         }
+    }
+
+    /// # Safety
+    /// As for [`Endpoint::post`].
+    unsafe fn access(
+        &mut self, access: Access, [base, key]: Key, ticket: &Ticket, peer: fi_addr_t, context: *mut c_void,
+    ) -> i32 {
+        let (endpoint, mut none, at) = (self.endpoint, null_mut(), |offset| base + offset as u64);
+        let [operand, expected, before] =
+            [&ticket.operand, &ticket.expected, &ticket.before].map(|it| it.as_ptr().cast());
+        // SAFETY: the caller's promise. The provider is done with a message's lists when it returns.
+        unsafe {
+            match access {
+                Access::Put { from, offset, bytes } => {
+                    let message = fi_msg_rma {
+                        msg_iov: &iovec { iov_base: from as _, iov_len: bytes },
+                        desc: &mut none,
+                        iov_count: 1,
+                        addr: peer,
+                        rma_iov: &fi_rma_iov { addr: at(offset), len: bytes, key },
+                        rma_iov_count: 1,
+                        context,
+                        data: 0,
+                    };
+                    // What is injected need not be registered.
+                    let inject = if bytes <= self.provider.inject_bytes { FI_INJECT } else { 0 };
+                    call!(endpoint, rma.writemsg(&message, (FI_COMPLETION | FI_DELIVERY_COMPLETE | inject).into()))
+                }
+                Access::Get { to, offset, bytes } => {
+                    call!(endpoint, rma.read(to as _, bytes, none, peer, at(offset), key, context))
+                }
+                Access::Atomic { atomic: Atomic::CompareSwap, offset } => call!(
+                    endpoint,
+                    atomic.compwrite(
+                        operand,
+                        1,
+                        none,
+                        expected,
+                        none,
+                        before,
+                        none,
+                        peer,
+                        at(offset),
+                        key,
+                        FI_UINT64,
+                        FI_CSWAP,
+                        context
+                    )
+                ),
+                Access::Atomic { atomic, offset } => {
+                    let op = if atomic == Atomic::Add { FI_SUM } else { FI_ATOMIC_WRITE };
+                    call!(
+                        endpoint,
+                        atomic.readwrite(operand, 1, none, before, none, peer, at(offset), key, FI_UINT64, op, context)
+                    )
+                }
+                Access::Flush => unreachable!("a put ends only when it is delivered"),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The memory must stay until it is deregistered or this is dropped.
+    pub unsafe fn register(&mut self, registration: u64, base: usize, bytes: usize) -> Option<Key> {
+        self.last_key = self.last_key.wrapping_add(1);
+        let (access, key, mut region) = ((FI_REMOTE_READ | FI_REMOTE_WRITE).into(), self.last_key.into(), null_mut());
+        // SAFETY: the caller's promise; the region is open before it is used, and begins with its `fid`.
+        unsafe {
+            let has_mode = |mode| (*(*self.provider.info).domain_attr).mr_mode as u32 & mode != 0;
+            (call!(self.domain, mr.reg(base as _, bytes, access, 0, key, 0, &mut region, null_mut())) == 0)
+                .then_some(())?;
+            self.registrations.insert(registration, region);
+            let is_enabled = !has_mode(FI_MR_ENDPOINT)
+                || (call!(region.cast::<fid>(), ops.bind(self.endpoint.cast(), 0)) == 0
+                    && call!(region.cast::<fid>(), ops.control(FI_ENABLE as i32, null_mut())) == 0);
+            is_enabled.then(|| [if has_mode(FI_MR_VIRT_ADDR) { base as u64 } else { 0 }, (*region).key])
+        }
+    }
+
+    pub fn deregister(&mut self, registration: u64) {
+        // SAFETY: each is closed once.
+        self.registrations.remove(&registration).map(|region| unsafe { call!(region.cast::<fid>(), ops.close()) });
     }
 
     /// The operation still completes, perhaps with an error.
@@ -153,7 +254,9 @@ impl Drop for Endpoint {
     fn drop(&mut self) {
         let objects: [*mut fid; _] =
             [self.endpoint.cast(), self.queue.cast(), self.addresses.cast(), self.domain.cast(), self.fabric.cast()];
-        for object in objects.into_iter().filter(|object| !object.is_null()) {
+        for object in
+            self.registrations.values().map(|region| region.cast()).chain(objects).filter(|object| !object.is_null())
+        {
             // SAFETY: each is closed once, after those that depend on it.
             _ = unsafe { call!(object, ops.close()) };
         }

@@ -1,5 +1,5 @@
-//! libfabric as the network's transport. Frames are untagged messages. A get is a tagged one whose receive is posted
-//! first, so that the provider moves it from buffer to buffer.
+//! libfabric as the network's transport. Frames are untagged messages. The get of a message is a tagged one whose
+//! receive is posted first, so that the provider moves it from buffer to buffer.
 
 mod api;
 mod endpoint;
@@ -8,14 +8,16 @@ mod provider;
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use endpoint::{ANYONE, Completion, Endpoint, Operation, TRY_AGAIN};
+use endpoint::{ANYONE, Completion, Endpoint, Key, Operation, TRY_AGAIN};
 use provider::Provider;
 use rustc_hash::FxHashMap;
 use tercet_sys::libfabric::{fi_addr_t, fi_context2};
+use zerocopy::{FromBytes, IntoBytes};
 
-use super::interface::{Abilities, Arrivals, ConnectionId, PieceHeader, Transport, Wait};
+use super::interface::{Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Ticket, Transport, Wait};
 use super::network::frame::LARGEST_FRAME;
 use crate::error::Result;
 use crate::platform::standard_streams;
@@ -32,8 +34,8 @@ pub fn probe() -> Result<String> {
 
 pub fn start(rank: u32) -> Result<Box<dyn Transport>> {
     let endpoint = Endpoint::open(Provider::find(rank)?)?;
-    let (slots, free, refused, connections, closed, completions, failures, spare) = Default::default();
-    let mut worker = Worker { endpoint, slots, free, refused, connections, closed, completions, failures, spare };
+    let (slots, free, refused, connections, closed, completions, failures, spare, keys) = Default::default();
+    let mut worker = Worker { endpoint, slots, free, refused, connections, closed, completions, failures, spare, keys };
     for _ in 0..FRAME_RECEIVES.min(worker.endpoint.provider.receive_slots.div_ceil(2)).max(1) {
         worker.begin(None, ANYONE, Work::ReceiveFrame(Vec::with_capacity(LARGEST_FRAME)));
     }
@@ -45,6 +47,7 @@ enum Work {
     SendFrame(Vec<u8>),
     ReceivePiece { piece: PieceHeader, to: *mut u8, bytes: usize },
     SendPiece { piece: PieceHeader, from: *const u8, bytes: usize },
+    Access(Access, Key, Arc<Ticket>),
 }
 
 /// What a completion points to.
@@ -93,6 +96,7 @@ struct Worker {
     failures: Vec<(ConnectionId, i32)>,
     /// A frame that has left.
     spare: Option<Vec<u8>>,
+    keys: FxHashMap<u64, Key>,
 }
 
 // SAFETY: the domain is made for use by one thread at a time, which `&mut self` ensures.
@@ -137,8 +141,9 @@ impl Worker {
             Some(Work::SendFrame(ref frame)) => Operation::Send { from: frame.as_ptr(), bytes: frame.len(), tag: None },
             Some(Work::ReceivePiece { piece, to, bytes }) => Operation::Receive { to, bytes, tag: tag(piece) },
             Some(Work::SendPiece { piece, from, bytes }) => Operation::Send { from, bytes, tag: tag(piece) },
+            Some(Work::Access(access, key, ref ticket)) => Operation::Access(access, key, ticket),
         };
-        // SAFETY: the slot keeps its context and its frame, and whoever gave a piece vouches for it.
+        // SAFETY: the slot keeps its context and its frame, and whoever gave other memory vouches for it.
         match unsafe { self.endpoint.post(operation, it.peer, it.context()) } {
             TRY_AGAIN => return false,
             0 => {}
@@ -182,8 +187,15 @@ impl Transport for Worker {
 
     fn abilities(&self) -> Abilities {
         let provider = &self.endpoint.provider;
-        let (inject_bytes, uses_kernel) = (provider.inject_bytes, provider.uses_kernel());
-        Abilities { largest_payload: 64 << 10, inject_bytes, uses_kernel, has_zero_copy: true, serves_own_node: false }
+        Abilities {
+            largest_payload: 64 << 10,
+            inject_bytes: provider.inject_bytes,
+            uses_kernel: provider.uses_kernel(),
+            has_zero_copy: true,
+            serves_own_node: false,
+            has_rdma: provider.has_rdma,
+            has_atomics: provider.has_atomics,
+        }
     }
 
     fn address(&self) -> Vec<u8> {
@@ -221,6 +233,10 @@ impl Transport for Worker {
         for (offset, bytes) in self.pieces(bytes) {
             self.begin(Some(id), ANYONE, Work::ReceivePiece { piece, to: to.wrapping_add(offset), bytes });
         }
+    }
+
+    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
+        Some(self)
     }
 
     fn unsent(&self, id: ConnectionId) -> usize {
@@ -262,6 +278,7 @@ impl Transport for Worker {
         for (context, outcome) in completions.drain(..) {
             // SAFETY: it is a slot's, or null for the failure of an injected frame.
             let Some(&Context { slot, .. }) = (unsafe { context.cast::<Context>().as_ref() }) else { continue };
+            let owner = self.slots[slot].owner;
             match (self.finish(slot, outcome.err()), outcome) {
                 (Some(Work::ReceiveFrame(buffer)), _) => {
                     if let Ok(bytes) = outcome {
@@ -271,6 +288,7 @@ impl Transport for Worker {
                     self.begin(None, ANYONE, Work::ReceiveFrame(buffer));
                 }
                 (Some(Work::ReceivePiece { piece, .. }), Ok(bytes)) => arrivals.piece_arrived(piece, bytes),
+                (Some(Work::Access(.., ticket)), Ok(_)) if let Some(id) = owner => arrivals.accessed(id, &ticket),
                 (Some(Work::SendFrame(frame)), _) => self.spare = Some(frame),
                 _ => {}
             }
@@ -291,5 +309,33 @@ impl Transport for Worker {
     fn arm(&mut self) -> Wait<'_> {
         // Nothing tells when the provider has room again.
         if self.refused.is_empty() { self.endpoint.arm() } else { Wait::Blind }
+    }
+}
+
+impl Rdma for Worker {
+    unsafe fn register(&mut self, registration: u64, base: usize, bytes: usize) -> Option<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.endpoint.register(registration, base, bytes) }.map(|key| key.as_bytes().into())
+    }
+
+    fn deregister(&mut self, registration: u64) {
+        self.endpoint.deregister(registration);
+    }
+
+    fn import(&mut self, _: ConnectionId, number: u64, key: &[u8]) -> bool {
+        Key::read_from_bytes(key).map(|key| self.keys.insert(number, key)).is_ok()
+    }
+
+    fn forget(&mut self, number: u64) {
+        self.keys.remove(&number);
+    }
+
+    unsafe fn access(&mut self, id: ConnectionId, key: u64, access: Access, ticket: &Arc<Ticket>) -> bool {
+        // A put ends only when it is delivered.
+        let is_flush = matches!(access, Access::Flush);
+        if let Some(peer) = self.peer(id).filter(|_| !is_flush) {
+            self.begin(Some(id), peer, Work::Access(access, self.keys[&key], ticket.clone()));
+        }
+        is_flush
     }
 }

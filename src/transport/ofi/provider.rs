@@ -8,6 +8,7 @@ use tercet_sys::libfabric::*;
 use super::api::Api;
 use crate::error::Result;
 use crate::platform::signals;
+use crate::transport::interface::{LARGEST_ACCESS, wants_rdma};
 use crate::transport::network::frame::LARGEST_FRAME;
 use crate::{ensure, error};
 
@@ -58,17 +59,29 @@ pub struct Provider {
     pub largest_message: usize,
     pub receive_slots: usize,
     pub tag_mask: u64,
+    pub has_rdma: bool,
+    pub has_atomics: bool,
 }
 
 impl Provider {
     /// `FI_PROVIDER` and the providers' own variables narrow the choice.
     pub fn find(rank: u32) -> Result<Self> {
+        let plain = Self::with(0, rank)?;
+        // Asking for more at first would pass over a better provider that lacks it. All but cxi emulate atomics.
+        let richer = [(FI_RMA | FI_ATOMIC, plain.name == "cxi"), (FI_RMA, !plain.uses_kernel())];
+        let wanted = richer.into_iter().filter(|&(_, is_in_hardware)| wants_rdma(is_in_hardware));
+        let mut found = wanted.filter_map(|(capabilities, _)| Self::with(capabilities, rank).ok());
+        Ok(found.find(|it| (&it.name, &it.device) == (&plain.name, &plain.device)).unwrap_or(plain))
+    }
+
+    /// The best that has these capabilities besides messages.
+    fn with(capabilities: u32, rank: u32) -> Result<Self> {
         let (api, mut list) = (Api::load()?, null_mut());
         // SAFETY: the library makes the hints with all their parts, and frees them.
         let status = unsafe {
             let hints = api.fi_dupinfo(null());
             ensure!(!hints.is_null(), NoMem, "libfabric has no memory");
-            (*hints).caps = u64::from(FI_MSG | FI_TAGGED) | FI_REMOTE_COMM;
+            (*hints).caps = u64::from(FI_MSG | FI_TAGGED | capabilities) | FI_REMOTE_COMM;
             (*hints).mode = FI_CONTEXT | FI_CONTEXT2;
             (*(*hints).ep_attr).type_ = FI_EP_RDM;
             (*(*hints).tx_attr).msg_order = FI_ORDER_SAS.into();
@@ -84,9 +97,21 @@ impl Provider {
             status
         };
         api.check("find a provider", status)?;
-        let (name, device, inject_bytes, largest_message, receive_slots, tag_mask) = Default::default();
-        let mut found =
-            Self { api, list, info: list, name, device, inject_bytes, largest_message, receive_slots, tag_mask };
+        let (name, device, inject_bytes, largest_message, receive_slots, tag_mask, has_rdma, has_atomics) =
+            Default::default();
+        let mut found = Self {
+            api,
+            list,
+            info: list,
+            name,
+            device,
+            inject_bytes,
+            largest_message,
+            receive_slots,
+            tag_mask,
+            has_rdma,
+            has_atomics,
+        };
         // SAFETY: the list lives as long as `found`, and each entry has all its parts.
         unsafe {
             let all = std::iter::successors(list.as_ref(), |info| info.next.as_ref());
@@ -106,6 +131,8 @@ impl Provider {
             found.receive_slots = (*info.rx_attr).size;
             found.tag_mask = u64::MAX.wrapping_shr((*info.ep_attr).mem_tag_format.leading_zeros());
         }
+        found.has_rdma = capabilities & FI_RMA != 0 && found.largest_message >= LARGEST_ACCESS;
+        found.has_atomics = found.has_rdma && capabilities & FI_ATOMIC != 0;
         Ok(found)
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Network;
-use super::interface::{Abilities, Arrivals, ConnectionId, PieceHeader, Transport, Wait};
+use super::interface::{Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Ticket, Transport, Wait};
 use crate::boot::Nodes;
 use crate::peers::Address;
 use crate::platform::virtual_time::Clock;
@@ -55,6 +55,8 @@ impl Topology {
 enum Delivery {
     Frame(Vec<u8>),
     Piece(PieceHeader, Vec<u8>),
+    /// Comes back to its origin, with the address of the target's memory.
+    Access(ConnectionId, usize, Access, Arc<Ticket>),
 }
 
 #[derive(Default)]
@@ -91,8 +93,8 @@ impl Fabric {
     /// A rank's network.
     pub fn join(self: &Arc<Self>, address: Address) -> Arc<Network> {
         let (dice, fabric) = (fastrand::Rng::with_seed(self.seed ^ u64::from(address.rank) << 32), self.clone());
-        let (connected, busy_until, sent) = Default::default();
-        let port = Port { fabric: self.clone(), rank: address.rank, connected, busy_until, sent, dice };
+        let (connected, keys, busy_until, sent) = Default::default();
+        let port = Port { fabric: self.clone(), rank: address.rank, connected, keys, busy_until, sent, dice };
         let network =
             Network::new(address, Box::new(port), Box::new(move |rank| Ok(fabric.host(rank).address.clone())));
         self.host(address.rank).address = network.own_address();
@@ -110,6 +112,7 @@ struct Port {
     rank: u32,
     /// The rank at the other end of each.
     connected: FxHashMap<ConnectionId, u32>,
+    keys: FxHashMap<u64, usize>,
     busy_until: Duration,
     sent: u64,
     dice: fastrand::Rng,
@@ -123,6 +126,8 @@ impl Port {
         self.busy_until = start + gap + Duration::from_nanos(1000 * bytes as u64 / bytes_per_microsecond);
         // Up to a quarter more latency, by which frames overtake each other.
         let arrival = self.busy_until + latency + latency * self.dice.u32(..=64) / 256;
+        let (to, arrival) =
+            if let Delivery::Access(..) = delivery { (self.rank, arrival + latency) } else { (to, arrival) };
         self.sent += 1;
         self.fabric.host(to).deliveries.insert((arrival, self.rank, self.sent), delivery);
         self.fabric.clock.set_alarm(to as usize, arrival);
@@ -143,6 +148,8 @@ impl Transport for Port {
             uses_kernel: true,
             has_zero_copy: !is_lesser,
             serves_own_node: true,
+            has_rdma: !is_lesser,
+            has_atomics: false,
         }
     }
 
@@ -175,6 +182,10 @@ impl Transport for Port {
         }
     }
 
+    fn rdma(&mut self) -> Option<&mut dyn Rdma> {
+        Some(self)
+    }
+
     fn unsent(&self, _: ConnectionId) -> usize {
         0
     }
@@ -195,6 +206,18 @@ impl Transport for Port {
         for (_, delivery) in &due {
             match delivery {
                 Delivery::Frame(frame) => arrivals.frame(frame),
+                &Delivery::Access(id, base, access, ref ticket) => {
+                    let is_alive = |rank| self.fabric.deaths.get(rank).is_none_or(|&death| now < death);
+                    let (from, to, bytes) = match access {
+                        _ if !self.connected.get(&id).is_some_and(is_alive) => continue,
+                        Access::Put { from, offset, bytes } => (from, base + offset, bytes),
+                        Access::Get { to, offset, bytes } => (base + offset, to, bytes),
+                        Access::Atomic { .. } | Access::Flush => (base, base, 0),
+                    };
+                    // SAFETY: the promises made to `register` and `access`.
+                    unsafe { (to as *mut u8).copy_from(from as *const u8, bytes) };
+                    arrivals.accessed(id, ticket);
+                }
                 Delivery::Piece(header, piece) => {
                     if let Some(to) = arrivals.get_target(*header, piece.len()) {
                         // SAFETY: a target has space for the piece.
@@ -212,5 +235,27 @@ impl Transport for Port {
 
     fn arm(&mut self) -> Wait<'_> {
         Wait::Blind
+    }
+}
+
+impl Rdma for Port {
+    unsafe fn register(&mut self, _: u64, base: usize, _: usize) -> Option<Vec<u8>> {
+        Some(base.to_ne_bytes().into())
+    }
+
+    fn deregister(&mut self, _: u64) {}
+
+    fn import(&mut self, _: ConnectionId, number: u64, key: &[u8]) -> bool {
+        key.first_chunk().map(|base| self.keys.insert(number, usize::from_ne_bytes(*base))).is_some()
+    }
+
+    fn forget(&mut self, number: u64) {
+        self.keys.remove(&number);
+    }
+
+    unsafe fn access(&mut self, id: ConnectionId, key: u64, access: Access, ticket: &Arc<Ticket>) -> bool {
+        let bytes = if let Access::Put { bytes, .. } | Access::Get { bytes, .. } = access { bytes } else { 0 };
+        self.transmit(id, bytes, Delivery::Access(id, self.keys[&key], access, ticket.clone()));
+        false
     }
 }

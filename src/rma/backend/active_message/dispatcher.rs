@@ -1,8 +1,8 @@
 //! This process's end of all one-sided messages: the windows that it serves, and the answers that it expects.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -23,6 +23,12 @@ pub struct Counters {
     /// How many request-based operations have been started, and how many of them have been sent in full.
     pub started: AtomicU64,
     pub sent: AtomicU64,
+    /// Of the lock that `MPI_Win_lock_all` leaves to the first operation: whether this epoch has asked for it, whether
+    /// it has come, and the target's last answer.
+    pub has_asked_for_lock: AtomicBool,
+    pub has_lock: AtomicBool,
+    pub lock_answer: AtomicU8,
+    pub connection: OnceLock<ConnectionId>,
 }
 
 impl Counters {

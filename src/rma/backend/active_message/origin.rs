@@ -12,13 +12,13 @@ use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
 use crate::progress::{Status, until};
-use crate::rma::action::Operation;
-use crate::rma::backend::RmaBackend;
-use crate::rma::control::Signal;
+use crate::rma::action::{Deferred, Operation};
+use crate::rma::backend::interface::{LocalCompletion, RmaBackend};
+use crate::rma::control::{Control, Signal};
 use crate::rma::pieces::Pieces;
 use crate::rma::{Host, LockKind};
 use crate::sync::Shared;
-use crate::transport::LARGEST_ACTIVE_MESSAGE;
+use crate::transport::{ConnectionId, LARGEST_ACTIVE_MESSAGE};
 
 /// The most data that one request covers: a multiple of every plain element's size.
 const REQUEST_BYTES: usize = 64 << 10;
@@ -28,20 +28,6 @@ const _: () = assert!(LARGEST_BODY / size_of::<Run>() <= u16::MAX as usize);
 const MOST_UNANSWERED: u64 = 2 << 20;
 /// What a request weighs besides its data.
 const REQUEST_WEIGHT: usize = 256;
-
-/// What is still to be sent of an operation.
-struct Rest {
-    targets: Pieces,
-    results: Option<Pieces>,
-    done: usize,
-    total: usize,
-}
-
-impl Rest {
-    fn new(operation: Operation, target: &Buffer, total: usize) -> Self {
-        Self { targets: Pieces::of(target), results: operation.result.map(Pieces::of), done: 0, total }
-    }
-}
 
 #[derive(Clone)]
 pub struct Origin {
@@ -61,13 +47,28 @@ impl RmaBackend for Origin {
         if operation.atomic {
             self.wait_for_started();
         }
-        let mut rest = Rest::new(operation, target, total);
-        while rest.done < total {
-            self.wait_for_space()?;
-            // SAFETY: the caller's promise.
-            unsafe { self.send_part(operation, &mut rest) }?;
-        }
-        Ok(())
+        // SAFETY: the caller's promise.
+        self.host.endpoint().block_on(unsafe { self.perform(operation, target, total) })
+    }
+
+    unsafe fn start(&self, operation: Operation, target: &Buffer, total: usize) -> Result<()> {
+        let (this, deferred) = (self.clone(), Deferred::new(operation, target));
+        // SAFETY: the caller's promise.
+        self.in_turn(async move { unsafe { this.perform(deferred.operation(), &deferred.target, total) }.await })
+    }
+
+    fn local_completion(&self) -> Option<LocalCompletion> {
+        let (this, started) = (self.clone(), self.counters.started.load(Relaxed));
+        Some(Box::pin(async move {
+            let counters = &this.counters;
+            until(|| (counters.sent.load(Acquire) >= started).then_some(())).await;
+            let position = counters.last_fetch.load(Relaxed);
+            until(|| this.reached(position)).await.is_ok() && !counters.take_refusal()
+        }))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.has_sent_started() && self.is_drained() && !self.counters.refused.load(Relaxed)
     }
 
     fn signal(&self, signal: Signal) -> Result<bool> {
@@ -101,24 +102,17 @@ impl RmaBackend for Origin {
 }
 
 impl Origin {
-    /// Like `execute`, but never waits: a task sends what the target has no space_left for yet.
-    ///
-    /// # Safety
-    /// As for `execute`, and the operand too stays until a flush or [`Origin::local_completion`].
-    pub unsafe fn start(&self, operation: Operation, target: &Buffer, total: usize) -> Result<()> {
-        self.host.dispatcher().and(self.host.endpoint().transports().connection_to(self.peer))?;
-        let (Operation { action, atomic, .. }, mut rest) = (operation, Rest::new(operation, target, total));
-        let (this, operand, result) = (self.clone(), operation.operand.clone(), operation.result.cloned());
-        let turn = self.counters.started.fetch_add(1, Relaxed);
+    /// Leaves `work` to a task, which begins once the target is locked and those started before it are over.
+    pub fn in_turn(&self, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+        self.connection()?;
+        let (this, turn) = (self.clone(), self.counters.started.fetch_add(1, Relaxed));
         self.host.endpoint().spawn_overlapping(true, async move {
             until(|| (this.counters.sent.load(Acquire) == turn).then_some(())).await;
-            let (operation, mut outcome) =
-                (Operation { action, atomic, operand: &operand, result: result.as_ref() }, Ok(()));
-            while rest.done < total && outcome.is_ok() {
-                let space_left = until(|| this.reached(this.space_left())).await;
-                // SAFETY: the caller's promise.
-                outcome = space_left.and_then(|()| unsafe { this.send_part(operation, &mut rest) });
+            let outcome = async {
+                until(|| this.locked()).await?;
+                work.await
             }
+            .await;
             this.counters.refused.fetch_or(outcome.is_err(), Relaxed);
             this.counters.sent.fetch_add(1, Release);
             Status::EMPTY
@@ -126,20 +120,79 @@ impl Origin {
         self.host.endpoint().transports().network().map(|network| network.flush())
     }
 
-    /// Ends as a local flush at this moment would, and with the same result.
-    pub fn local_completion(&self) -> impl Future<Output = bool> + Send + use<> {
-        let (this, started) = (self.clone(), self.counters.started.load(Relaxed));
-        async move {
-            let counters = &this.counters;
-            until(|| (counters.sent.load(Acquire) >= started).then_some(())).await;
-            let position = counters.last_fetch.load(Relaxed);
-            until(|| this.reached(position)).await.is_ok() && !counters.take_refusal()
+    /// Has a task get the shared lock for `origin`, whose control block is `own`, unless that was done in this epoch.
+    pub fn ask_for_shared_lock(&self, own: &Control, origin: Rank) -> Result<()> {
+        self.connection()?;
+        if self.counters.has_asked_for_lock.load(Relaxed) || self.counters.has_asked_for_lock.swap(true, Relaxed) {
+            return Ok(());
+        }
+        let (this, own) = (self.clone(), own.clone());
+        self.host.endpoint().spawn_overlapping(true, async move {
+            let (mut signal, Counters { lock_answer, has_lock, last_fetch, .. }) =
+                (Signal::Lock(LockKind::Shared, origin), &*this.counters);
+            loop {
+                let seen = own.notifications();
+                // Nothing would end the wait for a lock that was refused.
+                lock_answer.store(1, Relaxed);
+                // SAFETY: the counters stay until the answer has come.
+                unsafe {
+                    this.send(Request::Signal(signal), Runs::from_buf([[lock_answer.as_ptr() as usize, 1]]), 0, |_| ())
+                }?;
+                let position = last_fetch.load(Relaxed);
+                until(|| this.reached(position)).await?;
+                if lock_answer.load(Relaxed) == 1 {
+                    has_lock.store(true, Release);
+                    return Ok(Status::EMPTY);
+                }
+                until(|| this.unless_failed(own.notifications() != seen)).await?;
+                signal = Signal::Claim(origin);
+            }
+        });
+        Ok(())
+    }
+
+    /// `None` while the lock that was asked for is still to come.
+    pub fn locked(&self) -> Option<Result<()>> {
+        self.unless_failed(!self.counters.has_asked_for_lock.load(Relaxed) || self.has_shared_lock())
+    }
+
+    pub fn has_shared_lock(&self) -> bool {
+        self.counters.has_lock.load(Acquire)
+    }
+
+    /// At the end of the epoch, once it is [`Origin::locked`]. Returns whether there is a lock to release.
+    pub fn forget_shared_lock(&self) -> bool {
+        self.counters.has_asked_for_lock.store(false, Relaxed);
+        self.counters.has_lock.swap(false, Relaxed)
+    }
+
+    pub fn has_sent_started(&self) -> bool {
+        self.counters.sent.load(Acquire) == self.counters.started.load(Relaxed)
+    }
+
+    pub fn wait_for_started(&self) {
+        let started = self.counters.started.load(Relaxed);
+        if self.counters.sent.load(Acquire) < started {
+            self.host.endpoint().wait_until(|| (self.counters.sent.load(Acquire) >= started).then_some(()));
         }
     }
 
-    fn wait_for_started(&self) {
-        let started = self.counters.started.load(Relaxed);
-        self.host.endpoint().wait_until(|| (self.counters.sent.load(Acquire) >= started).then_some(()));
+    /// Ends when the requests so far have been answered.
+    pub async fn drain(&self) -> Result<()> {
+        let position = self.counters.issued.load(Relaxed);
+        until(|| self.reached(position)).await
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.counters.answered.load(Acquire) == self.counters.issued.load(Relaxed)
+    }
+
+    fn connection(&self) -> Result<ConnectionId> {
+        if let Some(&connection) = self.counters.connection.get() {
+            return Ok(connection);
+        }
+        let connection = self.host.dispatcher().and(self.host.endpoint().transports().connection_to(self.peer))?;
+        Ok(*self.counters.connection.get_or_init(|| connection))
     }
 
     /// The position up to which answers must have come before more is sent.
@@ -151,26 +204,33 @@ impl Origin {
         self.wait_for(self.space_left())
     }
 
+    /// Sends the operation, as the target has space for it.
+    ///
     /// # Safety
     /// As for `execute`.
-    unsafe fn send_part(&self, operation: Operation, rest: &mut Rest) -> Result<()> {
-        let (Operation { action, atomic, operand, result }, done) = (operation, rest.done);
-        let (ratio, limit) =
-            (action.operand_ratio(), (rest.total - done).min(REQUEST_BYTES).min(action.longest_piece()));
-        let (runs, bytes) = take_runs(&mut rest.targets, limit, ratio);
-        let destination = rest.results.as_mut().map_or_else(Runs::new, |results| all_runs(results, bytes));
-        let request = Request::Operation { action, fetches: result.is_some(), atomic, runs: runs.len() as u16 };
-        let runs = runs.as_bytes();
-        rest.done += bytes;
-        // SAFETY: the space is as long as the runs and the operand; the rest is the caller's promise.
-        unsafe {
-            self.send(request, destination, runs.len() + bytes * ratio, |space| {
-                space[..runs.len()].write_copy_of_slice(runs);
-                if ratio > 0 {
-                    operand.pack(done * ratio, space[runs.len()..].as_mut_ptr().cast(), bytes * ratio);
-                }
-            })
+    pub async unsafe fn perform(&self, operation: Operation<'_>, target: &Buffer, total: usize) -> Result<()> {
+        let Operation { action, atomic, operand, result } = operation;
+        let (mut targets, mut results, ratio) = (Pieces::of(target), result.map(Pieces::of), action.operand_ratio());
+        let mut done = 0;
+        while done < total {
+            until(|| self.reached(self.space_left())).await?;
+            let (runs, bytes) =
+                take_runs(&mut targets, (total - done).min(REQUEST_BYTES).min(action.longest_piece()), ratio);
+            let destination = results.as_mut().map_or_else(Runs::new, |results| all_runs(results, bytes));
+            let request = Request::Operation { action, fetches: result.is_some(), atomic, runs: runs.len() as u16 };
+            let runs = runs.as_bytes();
+            // SAFETY: the space is as long as the runs and the operand; the rest is the caller's promise.
+            unsafe {
+                self.send(request, destination, runs.len() + bytes * ratio, |space| {
+                    space[..runs.len()].write_copy_of_slice(runs);
+                    if ratio > 0 {
+                        operand.pack(done * ratio, space[runs.len()..].as_mut_ptr().cast(), bytes * ratio);
+                    }
+                })
+            }?;
+            done += bytes;
         }
+        Ok(())
     }
 
     /// # Safety
@@ -178,8 +238,7 @@ impl Origin {
     unsafe fn send(
         &self, request: Request, destination: Runs, body_bytes: usize, fill: impl FnOnce(&mut [MaybeUninit<u8>]),
     ) -> Result<()> {
-        let (dispatcher, connection) =
-            (self.host.dispatcher()?, self.host.endpoint().transports().connection_to(self.peer)?);
+        let (dispatcher, connection) = (self.host.dispatcher()?, self.connection()?);
         let weight = REQUEST_WEIGHT + body_bytes + destination.iter().map(|run| run[1]).sum::<usize>();
         self.host.endpoint().transports().network()?.post(|post| {
             // SAFETY: the caller's promise.
@@ -202,10 +261,11 @@ impl Origin {
 
     /// No answer is read from a peer that has failed, so destinations may go after an error too.
     fn reached(&self, position: u64) -> Option<Result<()>> {
-        match self.counters.answered.load(Acquire) >= position {
-            true => Some(Ok(())),
-            false => self.host.endpoint().peers().check(self.peer).err().map(Err),
-        }
+        self.unless_failed(self.counters.answered.load(Acquire) >= position)
+    }
+
+    fn unless_failed(&self, is_ready: bool) -> Option<Result<()>> {
+        self.host.unless_failed(self.peer, is_ready)
     }
 
     fn wait_for(&self, position: u64) -> Result<()> {

@@ -2,9 +2,7 @@
 
 use super::command::{Command, MAX_RUNS, PAYLOAD_BYTES};
 use crate::datatype::Buffer;
-use crate::group::Rank;
 use crate::rma::action::{Action, Operation};
-use crate::sync::{Counter, Lock};
 
 /// Beyond this, copying an operand twice costs more than a round trip.
 const LONGEST: usize = 512;
@@ -101,39 +99,5 @@ impl Batch {
         (self.kind, self.bytes, self.respite) = (None, 0, if self.runs.len() == 1 { RESPITE } else { 0 });
         self.runs.clear();
         self.operands.clear();
-    }
-}
-
-/// The members of a window whose batches are not empty.
-pub struct Batched {
-    /// One more in a window that spans nodes, so that the usual flush reads one word.
-    count: Counter,
-    ranks: Lock<Vec<Rank>>,
-}
-
-impl Batched {
-    pub fn new(spans_nodes: bool) -> Self {
-        Self { count: Counter::new(spans_nodes.into()), ranks: Lock::default() }
-    }
-
-    /// Whether every operation was complete when it returned.
-    #[inline(always)]
-    pub fn flush_is_idle(&self) -> bool {
-        self.count.get() == 0
-    }
-
-    pub fn ranks(&self) -> smallvec::SmallVec<[Rank; 16]> {
-        self.ranks.lock().iter().rev().copied().collect()
-    }
-
-    pub(super) fn add(&self, rank: Rank) {
-        self.ranks.lock().push(rank);
-        self.count.add(1);
-    }
-
-    pub(super) fn remove(&self, rank: Rank) {
-        let mut ranks = self.ranks.lock();
-        ranks.iter().rposition(|&listed| listed == rank).map(|place| ranks.swap_remove(place));
-        self.count.subtract(1);
     }
 }

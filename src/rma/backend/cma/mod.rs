@@ -12,6 +12,5 @@ mod queue;
 mod target_service;
 mod transfer;
 
-pub use batch::Batched;
 pub use origin::Origin;
 pub use target_service::TargetService;

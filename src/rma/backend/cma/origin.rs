@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use super::autotuner::{Autotuner, Path};
-use super::batch::{Batch, Batched, Short};
+use super::batch::{Batch, Short};
 use super::command::{Command, Reference};
 use super::queue::{CommandQueue, ENTRIES, Producer};
 use super::transfer::Transfer;
@@ -20,6 +20,7 @@ use crate::rma::control::Signal;
 use crate::rma::pieces::Pieces;
 use crate::rma::spin::Backoff;
 use crate::rma::ticket_lock::LockKind;
+use crate::rma::unflushed::Unflushed;
 use crate::sync::{Lock, Shared};
 use crate::transport::Payload;
 
@@ -42,7 +43,7 @@ pub struct Origin {
     /// Locked while it is sent, so that another thread's flush waits for that.
     batch: Lock<Batch>,
     /// Where the window looks for batches, and the target's rank there.
-    batched: Shared<Batched>,
+    unflushed: Shared<Unflushed>,
     rank: Rank,
     has_failed: AtomicBool,
 }
@@ -59,7 +60,7 @@ impl RmaBackend for Origin {
         }
         if let Some(short) = short.filter(|_| !batch.is_empty() || batch.is_promising()) {
             if batch.is_empty() {
-                self.batched.add(self.rank);
+                self.unflushed.add(self.rank);
             }
             // SAFETY: the caller's promise, and a flush sends the batch.
             unsafe { batch.add(short) };
@@ -107,7 +108,7 @@ impl RmaBackend for Origin {
         self.send(&mut self.batch.lock());
         let has_failed = self.has_failed.load(Relaxed) && self.has_failed.swap(false, Relaxed);
         if has_failed {
-            self.batched.remove(self.rank);
+            self.unflushed.remove(self.rank);
         }
         !has_failed
     }
@@ -116,9 +117,9 @@ impl RmaBackend for Origin {
 impl Origin {
     /// # Safety
     /// `queue` must show the target's command queue.
-    pub unsafe fn new(mapped: Mapped, pid: Option<u32>, queue: View, batched: Shared<Batched>, rank: Rank) -> Self {
+    pub unsafe fn new(mapped: Mapped, pid: Option<u32>, queue: View, unflushed: Shared<Unflushed>, rank: Rank) -> Self {
         let (absent_for, autotuners, batch, has_failed) = Default::default();
-        Self { mapped, queue, pid, absent_for, autotuners, batch, batched, rank, has_failed }
+        Self { mapped, queue, pid, absent_for, autotuners, batch, unflushed, rank, has_failed }
     }
 
     fn submission(&self) -> Submission<'_> {
@@ -142,7 +143,7 @@ impl Origin {
         producer.place(|command| batch.fill(command));
         submission.collect(&mut producer, |command| batch.deliver(command));
         if submission.outcome.is_ok() || self.has_failed.swap(true, Relaxed) {
-            self.batched.remove(self.rank);
+            self.unflushed.remove(self.rank);
         }
     }
 
