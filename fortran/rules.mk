@@ -4,12 +4,13 @@
 GENERATOR := build/fortran/generator
 GLUE := $(wildcard fortran/glue/*.c)
 GLUE_HEADERS := $(wildcard fortran/glue/*.h)
+MODULES := mpi.mod mpi_f08.mod mpi_f08_types.mod mpi_ext.mod mpi_f08_ext.mod
 HAS_COMPILER := $(shell command -v $(firstword $(FC)))
 
 fortran_objects = $(patsubst fortran/glue/%.c,build/fortran/$1/%.o,$(GLUE)) build/fortran/$1/entries.o \
     $(if $(filter standard,$1),build/fortran/wide/entries.o)
 fortran_sources := $(addprefix build/fortran/,mpif.h mpi.f90 $(addprefix variants/,i8/mpi.f90 i8/mpif.h promoted/mpif.h i8-promoted/mpif.h))
-fortran_files := $(fortran_sources) $(addprefix build/fortran/,libmpi_abi_i8.a $(if $(HAS_COMPILER),mpi.mod mpi_f08.mod mpi_f08_types.mod compiler))
+fortran_files := $(fortran_sources) $(addprefix build/fortran/,libmpi_abi_i8.a $(if $(HAS_COMPILER),$(MODULES) compiler))
 all: $(fortran_files)
 
 $(GENERATOR): fortran/procedures.txt $(wildcard fortran/generator/src/*.rs)
@@ -22,7 +23,7 @@ $(fortran_sources): $(GENERATOR) include/mpi.h
 	$(GENERATOR) $@ include/mpi.h >$@
 
 # gfortran leaves a module file alone if it would not change. `compiler` tells mpifort whose they are.
-$(addprefix build/fortran/,mpi.mod mpi_f08.mod mpi_f08_types.mod compiler) &: build/fortran/mpi.f90
+$(addprefix build/fortran/,$(MODULES) compiler) &: build/fortran/mpi.f90
 	$(FC) -cpp -Wall -Werror -fsyntax-only -J$(@D) $<
 	@$(FC) -dumpversion >$(@D)/compiler
 	@touch $(@D)/*.mod

@@ -5,8 +5,8 @@ use std::{fmt, io};
 pub type Result<T> = std::result::Result<T, Error>;
 
 macro_rules! classes {
-    ($($variant:ident $name:literal $meaning:literal,)*) => {
-        /// In the order of the standard ABI, whose number for a class is its index plus one.
+    ($($variant:ident $(($extension:literal))? $name:literal $meaning:literal,)*) => {
+        /// In the order of the standard ABI, whose number for a class is its index plus one; then the extensions.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         #[repr(u8)]
         pub enum Class { $($variant),* }
@@ -15,7 +15,7 @@ macro_rules! classes {
             pub const ALL: &[Class] = &[$(Class::$variant),*];
 
             pub fn name(self) -> &'static str {
-                match self { $(Class::$variant => concat!("MPI_ERR_", $name)),* }
+                match self { $(Class::$variant => concat!("MPI", $($extension,)? "_ERR_", $name)),* }
             }
 
             pub fn meaning(self) -> &'static str {
@@ -88,6 +88,9 @@ classes! {
     Session "SESSION" "invalid session",
     Errhandler "ERRHANDLER" "invalid error handler",
     Abi "ABI" "ABI already set or not supported",
+    ProcFailed ("X") "PROC_FAILED" "a process has failed",
+    ProcFailedPending ("X") "PROC_FAILED_PENDING" "a process that might send to this receive has failed",
+    Revoked ("X") "REVOKED" "the communicator has been revoked",
 }
 
 /// One pointer wide, so that results stay in registers.
@@ -124,6 +127,7 @@ impl Error {
             Some(libc::EMFILE) => (Class::Other, "; raise the limit on open files (ulimit -n)"),
             Some(libc::ENFILE) => (Class::Other, "; raise the system's limit on open files (fs.file-max)"),
             Some(libc::EFBIG) => (Class::NoMem, "; raise the limit on file size (ulimit -f)"),
+            Some(libc::ESRCH) => (Class::ProcFailed, ""),
             Some(libc::EAGAIN) => (Class::Other, "; see the limit on processes and threads (ulimit -u)"),
             _ => (Class::Other, ""),
         };
@@ -132,6 +136,16 @@ impl Error {
 
     pub fn class(&self) -> Class {
         self.0.class
+    }
+
+    /// Whether a process has failed or the communicator was revoked, which a program may recover from.
+    pub fn is_fault(&self) -> bool {
+        matches!(self.class(), Class::ProcFailed | Class::Revoked)
+    }
+
+    /// For what has to go on after those.
+    pub fn unless_fault(self) -> Result<()> {
+        if self.is_fault() { Ok(()) } else { Err(self) }
     }
 
     pub fn message(&self) -> &str {

@@ -19,3 +19,5 @@
 #define MPI_LOGICAL8 ((MPI_Datatype)0x4c00084a)
 #define MPI_LOGICAL16 ((MPI_Datatype)0x4c00104b)
 #endif
+
+#define MPIX_FT 0x6440001f

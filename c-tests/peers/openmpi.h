@@ -41,3 +41,10 @@ typedef struct {
 #define MPI_ERR_ERRHANDLER MPI_ERR_ARG
 #define MPI_ERR_ABI 81
 #endif
+
+#ifndef MPIX_FT
+#define MPIX_ERR_PROC_FAILED 75
+#define MPIX_ERR_PROC_FAILED_PENDING 76
+#define MPIX_ERR_REVOKED 77
+#define MPIX_FT 12
+#endif

@@ -14,6 +14,7 @@ pub mod environment;
 pub mod errors;
 /// cbindgen:ignore
 pub mod extensions;
+pub mod fault_tolerance;
 pub mod file;
 pub mod fortran;
 pub mod fortran_sections;

@@ -17,11 +17,19 @@ pub fn construct<Made: Into<Option<Communicator>>>(
     out.set(argument, MPI_Comm::NULL)?;
     match mpi.endpoint.block_on(constructor)?.into() {
         Some(made) => {
-            mpi.endpoint.block_on(made.team().agree())?;
+            // After a failure, some members may have left the constructor with an error.
+            if !mpi.job.is_fault_tolerant() {
+                mpi.endpoint.block_on(made.team().agree()).or_else(unless_revoked)?;
+            }
             mpi.give(argument, out, Shared::new(made))
         }
         None => Ok(()),
     }
+}
+
+/// A member that is quicker may revoke a new communicator, and then needs the others to have it.
+fn unless_revoked(error: Error) -> Result<()> {
+    if error.class() == tercet::error::Class::Revoked { Ok(()) } else { Err(error) }
 }
 
 /// The guard of a call that gets its object's handle through a pointer.
@@ -53,7 +61,7 @@ fn duplicate(
     if waits {
         comm.team().run(&Barrier)?;
         copy.team().inherit(comm.team());
-        mpi.endpoint.block_on(copy.team().agree())?;
+        mpi.endpoint.block_on(copy.team().agree()).or_else(unless_revoked)?;
     }
     copy.set_info(&hints);
     mpi.give("newcomm", newcomm, copy.clone())?;

@@ -19,7 +19,12 @@ fn initialize(required: c_int) -> Result<c_int> {
     };
     // The parent communicator inherits it.
     [&mpi.world, &mpi.own].iter().for_each(|comm| *comm.error_handler.lock() = handler.clone());
-    mpi.meet_parent()?;
+    // A process that has lost its parents or siblings before it met them is of no use, but the others may go on.
+    mpi.meet_parent().inspect_err(|error| {
+        if mpi.job.is_fault_tolerant() {
+            mpi.job.abort_alone(1, &format!("cannot meet the processes that spawned this one: {error}"));
+        }
+    })?;
     Ok(level)
 }
 

@@ -1,4 +1,5 @@
-//! What the Fortran layer cannot do through the C functions: attributes and callbacks that remember their language.
+//! What the Fortran layer cannot do through the C functions: attributes and callbacks that remember their language,
+//! and results that come after the call has returned.
 //!
 //! `kind` is 0 for communicators, 1 for datatypes, 2 for windows, 3 for files and 4 for sessions. `narrow` is set
 //! by the MPI-1 calls, whose attributes are default integers. Handles are Fortran's.
@@ -6,6 +7,7 @@
 use crate::attributes::callbacks::{self, FortranCopy, FortranDelete, FortranInteger};
 use crate::attributes::{self, Caching};
 use crate::errors::handlers;
+use crate::fault_tolerance::{agree, shrink};
 use crate::prelude::*;
 
 /// Evaluates `$body` with `$handle` as the handle type of `$kind`, and `$call` as the name of its function.
@@ -87,5 +89,28 @@ extern "C-unwind" fn tercet_fortran_create_errhandler(
         2 => create_handler::<MPI_Win>("MPI_Win_create_errhandler", subroutine, errhandler),
         3 => create_handler::<MPI_File>("MPI_File_create_errhandler", subroutine, errhandler),
         _ => create_handler::<MPI_Session>("MPI_Session_create_errhandler", subroutine, errhandler),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_iagree(
+    wide: c_int, comm: MPI_Comm, flag: Out<c_int>, request: Out<MPI_Request>,
+) -> c_int {
+    const CALL: &str = "MPIX_Comm_iagree";
+    if wide != 0 {
+        agree(CALL, comm, flag.cast::<i64>(), Some(request))
+    } else {
+        agree(CALL, comm, flag, Some(request))
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tercet_fortran_ishrink(
+    wide: c_int, comm: MPI_Comm, newcomm: Out<MPI_Fint>, request: Out<MPI_Request>,
+) -> c_int {
+    const CALL: &str = "MPIX_Comm_ishrink";
+    match wide {
+        0 => shrink(CALL, comm, newcomm, |made| made.to_int(), Some(request)),
+        _ => shrink(CALL, comm, newcomm.cast(), |made| argument(made.to_int()), Some(request)),
     }
 }

@@ -17,7 +17,7 @@ const RULES: &[(&str, &str, &str)] = &[
         "queue",
         "rma/backend/cma/queue.rs",
         "Entry Entry::* Cursor CommandQueue CommandQueue::next_to_serve CommandQueue::has_commands CommandQueue::serve \
-         CommandQueue::producer Producer Producer::*",
+         CommandQueue::producer CommandQueue::drop_commands Producer Producer::*",
     ),
     (
         "single_copy",

@@ -4,10 +4,11 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::time::{Duration, Instant};
 
 use loom::cell::Cell;
 use loom::hint::spin_loop;
-use loom::sync::atomic::{AtomicU8, AtomicUsize, fence};
+use loom::sync::atomic::{AtomicU8, fence};
 use serde::{Deserialize, Serialize};
 use tercet::group::Rank;
 
@@ -54,6 +55,12 @@ atomic!(
         self.0.swap(value, order);
     }
 );
+atomic!(
+    AtomicUsize(usize),
+    fn store(&self, value: usize, order: Ordering) {
+        self.0.swap(value, order);
+    }
+);
 atomic!(AtomicU32(u32));
 atomic!(AtomicU64(u64));
 
@@ -61,6 +68,14 @@ macro_rules! protocol {
     ($name:literal) => {
         include!(concat!(env!("OUT_DIR"), "/", $name, ".rs"));
     };
+}
+
+// Nobody dies here.
+static HOLDER: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(1);
+const STANDSTILL: Duration = Duration::MAX;
+
+fn is_dead(_: usize) -> bool {
+    false
 }
 
 protocol!("spin");
@@ -187,7 +202,7 @@ mod queue {
     #[test]
     fn a_command_is_served_once_by_its_target_or_its_origin() {
         check(3, || {
-            let cursor = || Cursor { lock: SpinLock::default(), next: 0.into() };
+            let cursor = || Cursor { lock: SpinLock::default(), next: 0.into(), is_in_use: false.into() };
             let entries = [Entry { pending: false.into(), command: Cell::new(0).into() }];
             in_parallel(
                 2,
@@ -222,6 +237,10 @@ mod single_copy {
                 Self
             }
 
+            pub fn is_completed(&self) -> bool {
+                false
+            }
+
             pub fn snooze(&self) {
                 loom::hint::spin_loop();
             }
@@ -246,7 +265,7 @@ mod single_copy {
                 }
                 for round in 1..=2 {
                     // SAFETY: nobody writes through the addresses.
-                    unsafe { share.pull(0, 0, 2 * SMALLEST_CHUNK, copy, Some(drop)) }.unwrap();
+                    unsafe { share.pull(0, 0, 2 * SMALLEST_CHUNK, copy, Some(drop), || false) }.unwrap();
                     assert!(chunks.iter().all(|chunk| chunk.get() == round));
                 }
             });

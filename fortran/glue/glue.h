@@ -207,6 +207,8 @@ int create_op(struct call *, bool large, void *function, int *commute, int *op);
 int start_grequest(struct call *, bool wide, void *query, void *free, void *cancel, MPI_Aint *state, int *request);
 int register_datarep(struct call *, bool large, char *name, void *read, void *write, void *extent, MPI_Aint *state,
                      size_t name_length);
+int start_agreeing(struct call *, bool wide, int *comm, int *flag, int *request);
+int start_shrinking(struct call *, bool wide, int *comm, int *newcomm, int *request);
 int spawn(struct call *, char *command, char *argv, int *maxprocs, int *info, int *root, int *comm, int *intercomm,
           int *errcodes, size_t command_length, size_t argv_length);
 int spawn_multiple(struct call *, int *count, char *commands, char *argvs, int *maxprocs, int *infos, int *root,

@@ -126,7 +126,7 @@ impl Mpiexec {
     pub fn look_up(&self, rank: u32) -> Result<Vec<u8>> {
         match self.ask(&Message::LookUp { rank })?.0 {
             Message::Address(address) => {
-                address.ok_or_else(|| error!(ProcAborted, "rank {rank} ended before it could be reached"))
+                address.ok_or_else(|| error!(ProcFailed, "rank {rank} ended before it could be reached"))
             }
             _ => Err(not_understood()),
         }

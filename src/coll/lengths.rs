@@ -124,7 +124,7 @@ fn control_channel(sched: &Schedule, call: Call) -> Channel {
         (Some(local), _) => addressed.iter().chain(local.iter()).collect(),
     };
     let rank = members.rank_of(endpoint.me()).expect("this process takes part");
-    Channel::open(endpoint, control_context(sched.channel.id()), rank, members)
+    sched.channel.part(control_context(sched.channel.id()), rank, members)
 }
 
 /// Probes go up a tree and down again. Ranks with short calls never join in, but some rank here hears of them, by its

@@ -131,14 +131,6 @@ pub async fn sum<const N: usize>(round: Round, values: [i64; N]) -> Result<[i64;
     allreduce(round, Builtin::Sum, values).await
 }
 
-/// The bits that every rank has set; between two groups, every rank of the other.
-pub async fn common_bits(round: Round, bits: i64) -> Result<i64> {
-    let (mut own, mut common) = ([bits], [0]);
-    let operands = Operands { input: integers(&mut own).input, output: integers(&mut common).output };
-    round.run(&Allreduce { op: on_integers(Builtin::Band)?, operands }).await?;
-    Ok(common[0])
-}
-
 /// The sum of the lower ranks' values.
 pub async fn exclusive_sum(round: Round, value: i64) -> Result<i64> {
     let mut value = [value];

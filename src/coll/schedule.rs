@@ -267,6 +267,9 @@ impl<'a> Schedule<'a> {
 
     #[cold]
     pub(super) fn note(&self, error: Error) -> &Lock<Vec<Peer>> {
+        if error.is_fault() {
+            self.channel.interrupt(&error);
+        }
         &self.failure.0.get_or_init(|| Box::new((error, Lock::default()))).1
     }
 }

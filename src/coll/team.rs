@@ -111,7 +111,7 @@ impl Team {
         let proposal = Traits {
             forced: 0,
             oversubscribed: endpoint.oversubscribed(),
-            ucc: config::UCC.is_on(),
+            ucc: ucc::is_wanted(endpoint),
             spans_nodes: !endpoint.peers().holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
         };
         let (traits, modules, rounds, successors) = Default::default();
@@ -133,9 +133,18 @@ impl Team {
 
     /// The same members on a context of their own, which all of them derive from the same `origin`. Sends nothing.
     pub fn copy(&self, origin: impl Hash + Copy) -> Self {
-        let Members { channel, local, .. } = &*self.0;
-        let copy = Channel::open(self.endpoint(), channel.id().child(origin), self.rank(), channel.addressed().clone());
-        Self::of(copy, local.as_ref().map(|local| local.copy(origin)))
+        self.copy_on(self.channel().duplicate(self.channel().id().child(origin)), origin)
+    }
+
+    /// The same, but it is revoked and interrupted together with `sibling`.
+    fn copy_beside(&self, sibling: &Channel, origin: impl Hash + Copy) -> Self {
+        let own = self.channel();
+        self.copy_on(sibling.part(own.id().child(origin), own.rank(), own.addressed().clone()), origin)
+    }
+
+    fn copy_on(&self, channel: Channel, origin: impl Hash + Copy) -> Self {
+        let local = self.0.local.as_ref().map(|local| local.copy_beside(&channel, origin));
+        Self::of(channel, local)
     }
 
     #[inline(always)]
@@ -189,6 +198,15 @@ impl Team {
         collective.run_now(self)
     }
 
+    /// The barrier before memory that other members reach into is freed. In a fault-tolerant job it waits for all that
+    /// live, where a failed barrier would wait for nobody.
+    pub fn take_leave(&self) -> Result<()> {
+        match self.endpoint().peers().is_fault_tolerant {
+            true => self.endpoint().block_on(self.channel().agree(0)).map(drop),
+            false => self.run(&Barrier),
+        }
+    }
+
     /// Starts the next nonblocking collective.
     pub fn start(&self, collective: impl Collective) -> Task {
         self.round(Order::Nonblocking).start(collective)
@@ -212,7 +230,7 @@ impl Team {
             return Round { team: self.clone(), tag };
         }
         let known = self.0.successors.lock()[order as usize].take().filter(|known| known.0 == lap);
-        let team = known.map_or_else(|| self.copy((order, lap)), |known| known.1);
+        let team = known.map_or_else(|| self.copy_beside(self.channel(), (order, lap)), |known| known.1);
         self.0.successors.lock()[order as usize] = Some((lap, team.clone()));
         Round { team, tag }
     }
@@ -256,6 +274,7 @@ impl Team {
 
     #[inline(always)]
     async fn perform(&self, collective: &(impl Flat + AsCall), tag: i32, waiting: Waiting) -> Result<()> {
+        self.channel().check_collective(None)?;
         let traits = loop {
             match self.0.traits.get() {
                 Some(traits) => break *traits,

@@ -7,11 +7,11 @@ use std::ops::Deref;
 use super::groups::{Likeness, ScopedGroup};
 use super::hints::Hints;
 use super::topology::Topology;
-use crate::coll::{Neighbours, Team};
+use crate::coll::{Barrier, Neighbours, Team};
 use crate::error::Result;
 use crate::group::{Group, Rank};
 use crate::object::{Attributes, ErrorHandler, Handle, Info};
-use crate::p2p::{Channel, ContextId, Endpoint, SendBuffer};
+use crate::p2p::{Channel, ContextId, Endpoint, SendBuffer, Status};
 use crate::sync::{Counter, Lock, Shared};
 use crate::{ensure, error};
 
@@ -51,12 +51,15 @@ pub(super) fn team_in(endpoint: &Shared<Endpoint>, shared: ContextId, group: Gro
 
 /// This process's team between its own group and a remote one, whose members give the same `context`.
 pub(super) fn team_between(endpoint: &Shared<Endpoint>, context: ContextId, local: Group, remote: Group) -> Team {
-    let local = team_in(endpoint, context.child("local"), local).expect("a process is in its local group");
-    Team::between(Channel::open(endpoint, context, local.rank(), remote), local)
+    let channel = Channel::open_between(endpoint, context, local.clone(), remote);
+    let local = channel.part(context_for(endpoint, context.child("local"), &local), channel.rank(), local);
+    Team::between(channel, Team::new(local))
 }
 
 impl Communicator {
     pub(super) fn new(team: Team, session: Option<Handle>, error_handler: ErrorHandler) -> Self {
+        let kept = team.clone();
+        team.channel().on_revocation(Some(Box::new(move || kept.channel().close_fast_paths())));
         Self {
             team,
             derived: Counter::new(0),
@@ -149,6 +152,24 @@ impl Communicator {
         self.team.copy(self.derived.add(1))
     }
 
+    /// Makes a window or a file on a [`Self::private_team`], which ends with [`Team::take_leave`].
+    ///
+    /// After a failure some members may have it and some not. Those that lack it revoke its team, take their leave at
+    /// once, and keep their part until the others have too.
+    pub fn make_together<T: Send + 'static>(&self, make: impl FnOnce(Team) -> Result<T>) -> Result<T> {
+        let team = self.private_team();
+        let made = make(team.clone());
+        let fault = match &made {
+            Ok(_) if self.endpoint().peers().is_fault_tolerant => self.run(&Barrier).err(),
+            made => made.as_ref().err().filter(|error| error.is_fault()).cloned(),
+        };
+        let Some(fault) = fault else { return made };
+        team.channel().revoke();
+        let leave = team.channel().agree(0);
+        _ = made.map(|part| self.endpoint().spawn(async move { (leave.await, drop(part), Status::EMPTY).2 }));
+        Err(fault)
+    }
+
     /// Everything but the attributes, whose callbacks the caller runs. Collective, but sends nothing.
     pub fn duplicate(&self) -> Self {
         let mut copy = self.child(self.private_team());
@@ -190,6 +211,12 @@ impl Communicator {
 
     pub fn neighbours(&self) -> Result<&Shared<Neighbours>> {
         Ok(&self.topology().ok_or_else(|| error!(Topology, "{self} has no topology"))?.neighbours)
+    }
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        self.channel().on_revocation(None);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::ensure;
 use crate::error::Result;
 use crate::group::Group;
 use crate::object::ErrorHandler;
-use crate::p2p::Endpoint;
+use crate::p2p::{Agreed, Endpoint};
 use crate::sync::Shared;
 
 /// The colour of a process that joins no part.
@@ -67,6 +67,24 @@ impl Communicator {
         }
         let rank = group.rank_of(self.endpoint().me());
         self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32).await
+    }
+
+    /// The living members, in their order. Collective over those, even if this communicator is revoked.
+    pub fn shrink(this: &Shared<Self>) -> impl Future<Output = Result<Self>> + Send + use<> {
+        let (this, agreement) = (this.clone(), this.channel().agree(0));
+        async move {
+            let Agreed { number, failed, .. } = agreement.await?;
+            let living = |group: &Group| group.iter().filter(|&peer| failed.rank_of(peer).is_none()).collect::<Group>();
+            let (context, local) = (this.channel().id().child(("shrink", number)), living(this.group()));
+            let team = match this.remote_group().map(living) {
+                None => team_in(this.endpoint(), context, local).expect("this process lives"),
+                Some(remote) => {
+                    ensure!(remote.size() > 0, ProcFailed, "the whole remote group of {} has failed", *this);
+                    team_between(this.endpoint(), context, local, remote)
+                }
+            };
+            Ok(this.child(team))
+        }
     }
 
     /// Collective over `group` alone.

@@ -33,6 +33,11 @@ impl Communicator {
         &self, leader: Rank, mut swap: impl AsyncFnMut(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<Self> {
         let endpoint = self.endpoint();
+        // Then no member can be asked for its memory by the other group without serving it, even if it fails here.
+        if endpoint.peers().is_fault_tolerant {
+            endpoint.transports().serve_other_jobs()?;
+            plain::barrier(self.team().begin()).await?;
+        }
         let lead = async || {
             let ours = endpoint.fresh_context().0;
             let introduction = encode(&(ours, addresses_of(endpoint, self.group())));
@@ -47,7 +52,11 @@ impl Communicator {
             self.swap_network_addresses(&remote, leader, swap).await?;
         }
         let team = team_between(endpoint, ContextId(context), self.group().clone(), remote);
-        team.agree().await.map(|()| self.child(team.clone()))
+        // After a failure, some members may have left with an error. The first collective will do it.
+        if !endpoint.peers().is_fault_tolerant {
+            team.agree().await?;
+        }
+        Ok(self.child(team))
     }
 
     /// Teaches all members the network addresses of `remote`. If one process has no network, both groups fail alike.

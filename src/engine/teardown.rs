@@ -1,7 +1,7 @@
 //! The end of the world model, of a session, and of the engine. `docs/lifecycle.md` explains the order.
 
 use super::{Carried, Engine};
-use crate::coll::{Barrier, Team, ucc};
+use crate::coll::{Team, ucc};
 use crate::error::Result;
 use crate::object::Handle;
 
@@ -9,21 +9,24 @@ impl Engine {
     /// Ends a session, or with `None` the world model: delivers what it still owes and releases its objects.
     pub fn end_scope(&self, scope: Option<Handle>) -> Result<()> {
         let mut sharers = self.objects.sharers(scope);
-        let mut result = Ok(());
+        // An agreement is a barrier that goes on without the dead. On this channel it pairs with none of the program's.
+        let own = self.world.channel();
+        let last = scope.is_none().then(|| own.part(own.id().child("end"), own.rank(), own.addressed().clone()));
+        let meet = || last.iter().for_each(|channel| _ = self.endpoint.block_on(channel.agree(0)));
         if scope.is_none() {
             // The world's own barriers cover every object that reaches no further.
             let world = self.world.group();
             sharers.retain(|team| team.channel().addressed().iter().any(|peer| world.rank_of(peer).is_none()));
             self.endpoint.announce_sends();
-            // A tag of its own, so that a collective which some rank skipped does not pair with this one.
-            result = self.endpoint.block_on(self.world.team().reserve().run(&Barrier));
-            sharers.push(self.world.team().clone());
         }
+        meet();
         self.endpoint.finish_sends(scope.map(|session| session.0));
         self.endpoint.finish_receives();
-        result = result.and(self.take_leave(sharers));
+        self.take_leave(sharers);
+        meet();
+        let mut result = Ok(());
         if scope.is_none() {
-            result = result.and(ucc::stop(&self.endpoint));
+            result = ucc::stop(&self.endpoint);
             self.world.channel().set_lasting(false);
         }
         self.objects.release(scope);
@@ -31,10 +34,9 @@ impl Engine {
     }
 
     /// All at once, since ranks need not list their objects in the same order.
-    fn take_leave(&self, teams: Vec<Team>) -> Result<()> {
-        let goodbyes: Vec<_> = teams.iter().map(|team| team.begin().start(Barrier)).collect();
-        let outcomes = goodbyes.iter().map(|goodbye| self.endpoint.wait_until(|| goodbye.outcome()));
-        outcomes.fold(None, |first, outcome| first.or(outcome.error)).map_or(Ok(()), Err)
+    fn take_leave(&self, teams: Vec<Team>) {
+        let goodbyes: Vec<_> = teams.iter().map(|team| team.channel().agree(0)).collect();
+        goodbyes.into_iter().for_each(|goodbye| _ = self.endpoint.block_on(goodbye));
     }
 
     /// Releases everything that is left, and waits for nobody who has gone.

@@ -106,7 +106,13 @@ impl File {
         let exclusion = self.exclusion.get().filter(|_| self.is_atomic() && !region.packed.is_empty());
         let Some(exclusion) = exclusion else { return transfer() };
         let outline = region.outline();
-        exclusion.run(&self.storage.disk, outline.start..outline.end, direction == Direction::Write, transfer)
+        exclusion.run(
+            &self.team,
+            &self.storage.disk,
+            outline.start..outline.end,
+            direction == Direction::Write,
+            transfer,
+        )
     }
 
     /// Hands a long access to the file's thread, if one can be started. In atomic mode accesses keep their order.

@@ -38,11 +38,14 @@ impl Exclusion {
 
     /// Runs `access` while no other process writes the range, nor reads it if `writing`.
     pub fn run<T>(
-        &self, disk: &DiskFile, range: Range<usize>, writing: bool, access: impl FnOnce() -> Result<T>,
+        &self, team: &Team, disk: &DiskFile, range: Range<usize>, writing: bool, access: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let Self::Whole(taken) = self else { return disk.locked(range, writing, access) };
         let mut pause = Duration::from_micros(20);
         while taken.swap(1)? != 0 {
+            // Its holder may have died.
+            team.endpoint().progress();
+            team.channel().check_patience()?;
             std::thread::sleep(pause);
             pause = (2 * pause).min(Duration::from_millis(50));
         }

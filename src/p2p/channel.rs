@@ -1,9 +1,11 @@
 //! Sending and receiving by rank, within one context.
 
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::context::{Context, Matching};
 use super::descriptor::{Receive, State};
+use super::health::Health;
 use super::message::{Envelope, store};
 use super::overtaking::Key;
 use super::packet::{Kind, Lane, Topic};
@@ -13,7 +15,7 @@ use super::throttle::Throttle;
 use super::{ContextId, Endpoint, Message, Outcome, Pairing, Pattern, Pending, ReceiveReduce, Status, Transfer};
 use crate::boot::stall::Role;
 use crate::datatype::{Buffer, Run, Scratch};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group::{Group, Peer, Rank};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
@@ -31,12 +33,88 @@ pub struct Channel {
     id: ContextId,
     rank: Rank,
     addressed: Group,
+    /// The size of that group, or zero once the fast paths are closed.
+    fast_ranks: AtomicU32,
+    pub(super) health: Shared<Health>,
 }
 
 impl Channel {
     /// Messages will say that they come from `rank`, and ranks in calls are those of `addressed`.
     pub fn open(endpoint: &Shared<Endpoint>, id: ContextId, rank: Rank, addressed: Group) -> Self {
-        Self { endpoint: endpoint.clone(), context: endpoint.matcher().contexts.open(id.0), id, rank, addressed }
+        Self::of_new_team(endpoint, rank, Health::new(id.0, [addressed, Group::empty()], 0))
+    }
+
+    /// From this process's `local` group to a `remote` one.
+    pub fn open_between(endpoint: &Shared<Endpoint>, id: ContextId, local: Group, remote: Group) -> Self {
+        let rank = local.rank_of(endpoint.me()).expect("a process is in its local group");
+        let [ours, theirs] = [&local, &remote].map(|group| endpoint.peers().address_of(group.peer(0)));
+        let (groups, own) = if ours < theirs { ([local, remote], 0) } else { ([remote, local], 1) };
+        Self::of_new_team(endpoint, rank, Health::new(id.0, groups, own))
+    }
+
+    /// The same members, but apart from this channel's revocation.
+    pub fn duplicate(&self, id: ContextId) -> Self {
+        Self::of_new_team(&self.endpoint, self.rank, Health::new(id.0, self.health.groups.clone(), self.health.own))
+    }
+
+    /// Another channel of the same team, among some of its members. It is revoked and interrupted with this one.
+    pub fn part(&self, id: ContextId, rank: Rank, addressed: Group) -> Self {
+        Self::new(&self.endpoint, id, rank, addressed, self.health.clone())
+    }
+
+    fn new(endpoint: &Shared<Endpoint>, id: ContextId, rank: Rank, addressed: Group, health: Shared<Health>) -> Self {
+        let (context, fast_ranks) = (endpoint.matcher().contexts.open(id.0, &health), addressed.size().into());
+        Self { endpoint: endpoint.clone(), context, id, rank, addressed, fast_ranks, health }
+    }
+
+    fn of_new_team(endpoint: &Shared<Endpoint>, rank: Rank, health: Health) -> Self {
+        let (id, addressed) = (ContextId(health.id), health.groups[health.addressed].clone());
+        let channel = Self::new(endpoint, id, rank, addressed, Shared::new(health));
+        if endpoint.matcher().trouble.has_begun() {
+            endpoint.peers().failed().into_iter().for_each(|peer| channel.health.note_failure(peer));
+            if endpoint.inbox.readers.lock().reception.recovery.is_revoked(id.0) {
+                channel.health.revoke();
+            }
+        }
+        channel
+    }
+
+    /// The calls here that say `short` do not look whether the team is revoked. They are for ranks below this.
+    #[inline(always)]
+    pub fn fast_ranks(&self) -> u32 {
+        self.fast_ranks.load(Relaxed)
+    }
+
+    pub fn close_fast_paths(&self) {
+        self.fast_ranks.store(0, Relaxed);
+    }
+
+    /// The listener runs under locks, on any thread.
+    pub fn on_revocation(&self, listener: Option<Box<dyn Fn() + Send>>) {
+        self.health.on_revocation(listener);
+    }
+
+    #[inline(always)]
+    pub fn check_revocation(&self) -> Result<()> {
+        if self.health.is_troubled() { self.health.check_revocation() } else { Ok(()) }
+    }
+
+    /// Fails if no message can come from the rank any more.
+    pub fn check_sender(&self, rank: Rank) -> Result<()> {
+        self.check_revocation().and_then(|()| self.endpoint.peers().check(self.addressed.peer(rank)))
+    }
+
+    /// Fails if the team's collectives cannot end well any more, or `other` is needed and has failed. From then on
+    /// they send nothing, so that no rank takes one for a success, and all their waits end.
+    #[inline(always)]
+    pub fn check_collective(&self, other: Option<Peer>) -> Result<()> {
+        if self.health.is_troubled() { self.health.check_collective(self.endpoint.peers(), other) } else { Ok(()) }
+    }
+
+    /// Makes that so, since a step of a collective has met a failure.
+    pub fn interrupt(&self, error: &Error) {
+        self.health.interrupt(error);
+        self.endpoint.matcher().trouble.renew();
     }
 
     #[inline(always)]
@@ -144,7 +222,7 @@ impl Channel {
 
     #[inline(always)]
     pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
-        match self.receive_whole(Lane::User, buffer, pattern) {
+        match if self.health.is_troubled() { None } else { self.receive_whole(Lane::User, buffer, pattern) } {
             Some(envelope) => envelope.status().into(),
             None => self.finish(self.start_receive(buffer, pattern)),
         }
@@ -188,7 +266,13 @@ impl Channel {
     pub fn wait_for_message<T>(&self, pattern: Pattern, mut find: impl FnMut() -> Option<T>) -> Result<T> {
         let pending =
             Pending { role: Role::Receives, context: self.id, peer: self.awaited(pattern), tag: pattern.tag() };
-        self.endpoint.wait_noting(pending, || self.unless_failed(pattern, find()))
+        self.endpoint.wait_noting(pending, || self.unless_failed(Lane::User, pattern, &mut find))
+    }
+
+    /// The same without waiting.
+    #[inline]
+    pub fn poll_for_message<T>(&self, pattern: Pattern, mut find: impl FnMut() -> Option<T>) -> Result<Option<T>> {
+        self.endpoint.poll(|| self.unless_failed(Lane::User, pattern, &mut find)).transpose()
     }
 
     /// Describes the message that a receive would get now.
@@ -217,7 +301,8 @@ impl Channel {
     /// Receives an internal message of any length.
     pub async fn receive_bytes(&self, from: Option<Rank>, tag: i32) -> Result<(Vec<u8>, Status)> {
         let pattern = Pattern::new(from, Some(tag));
-        let message = progress::until(|| self.unless_failed(pattern, self.claim_on(Lane::Internal, pattern))).await?;
+        let claim = || self.claim_on(Lane::Internal, pattern);
+        let message = progress::until(|| self.unless_failed(Lane::Internal, pattern, claim)).await?;
         let mut bytes = ManuallyDrop::new(vec![0; message.status().bytes]);
         // SAFETY: the vector is left alone until the receive is done, and leaks if this future is dropped before.
         let buffer = unsafe { Buffer::of_bytes(bytes.as_mut_ptr(), bytes.len()) };
@@ -226,10 +311,20 @@ impl Channel {
         Ok((bytes, status?))
     }
 
-    /// What a probe has found, or the failure of the only process that could send it.
+    /// What a probe finds, or why it need not wait for that.
     #[inline]
-    fn unless_failed<T>(&self, pattern: Pattern, found: Option<T>) -> Option<Result<T>> {
-        found.map(Ok).or_else(|| self.endpoint.peers().check(self.awaited(pattern)?).err().map(Err))
+    fn unless_failed<T>(&self, lane: Lane, pattern: Pattern, mut find: impl FnMut() -> Option<T>) -> Option<Result<T>> {
+        if !self.health.is_troubled() {
+            return find().map(Ok);
+        }
+        let (peers, topic, from) = (self.endpoint.peers(), self.topic(lane, pattern), self.awaited(pattern));
+        if let Err(error) = self.health.check(peers, topic, None) {
+            return Some(Err(error));
+        }
+        self.endpoint.read_packets();
+        let from_any = || if from.is_none() && lane == Lane::User { self.health.check_senders(peers) } else { Ok(()) };
+        let hope = self.health.check(peers, topic, from).and_then(|()| from_any());
+        find().map(Ok).or(hope.err().map(Err))
     }
 
     /// Waits until every send on this channel is done, those whose requests were freed too.
@@ -253,14 +348,14 @@ impl Channel {
             [self.endpoint.me(), self.addressed.peer(other)].map(|peer| self.endpoint.peers().address_of(peer));
         ends.rotate_left(is_send.into());
         let id = self.id.child(("partitioned", ends.map(|end| (end.job, end.rank)), tag, number));
-        let channel = Self::open(&self.endpoint, id, self.rank, self.addressed.clone());
+        let channel = self.part(id, self.rank, self.addressed.clone());
         channel.set_lasting(true);
         channel
     }
 
     /// Another channel with the same id.
     pub fn reopen(&self) -> Self {
-        Self::open(&self.endpoint, self.id, self.rank, self.addressed.clone())
+        self.part(self.id, self.rank, self.addressed.clone())
     }
 
     fn claim_on(&self, lane: Lane, pattern: Pattern) -> Option<Message> {
@@ -324,6 +419,11 @@ impl Channel {
     #[inline(always)]
     fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
         let (label, to, bytes) = (self.label(lane, tag), self.addressed.peer(to), data.bytes());
+        if self.health.is_troubled()
+            && let Err(error) = self.health.check(self.endpoint.peers(), Topic::of(&label), Some(to))
+        {
+            return Transfer::failed(error);
+        }
         let is_sent = select::may_inject(bytes, mode)
             && self.inject(
                 to,
@@ -416,6 +516,11 @@ impl Channel {
         &self, lane: Lane, buffer: &Buffer, pattern: Pattern, reduce: Option<Shared<ReceiveReduce>>,
     ) -> Transfer {
         let mut matching = self.context.matching.lock();
+        if self.health.is_troubled()
+            && let Err(error) = self.check_receive(&mut matching, lane, pattern)
+        {
+            return Transfer::failed(error);
+        }
         if let Some(place) = self.endpoint.matcher().find_unexpected(&mut matching.lane(lane).unexpected, pattern, true)
         {
             return self.receive_unexpected(matching, lane, place, buffer);
@@ -440,6 +545,13 @@ impl Channel {
         Transfer(State::Receiving(receive))
     }
 
+    /// What a failed process has sent can still be received.
+    #[cold]
+    fn check_receive(&self, matching: &mut Matching, lane: Lane, pattern: Pattern) -> Result<()> {
+        let needed = self.awaited(pattern).filter(|_| matching.lane(lane).unexpected.find_message(pattern).is_none());
+        self.health.check(self.endpoint.peers(), self.topic(lane, pattern), needed)
+    }
+
     #[inline(never)]
     fn receive_unexpected(&self, mut matching: Guard<Matching>, lane: Lane, place: usize, buffer: &Buffer) -> Transfer {
         let message = matching.lane(lane).unexpected.take(place).expect("it was just found");
@@ -450,6 +562,9 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
+        if self.health.is_troubled() {
+            self.endpoint.matcher().trouble.renew();
+        }
         self.endpoint.matcher().contexts.close(&self.context);
     }
 }

@@ -1,14 +1,17 @@
 //! The matching state of each communicator, found by an id that its members work out without talking.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::descriptor::Receive;
+use super::health::{GRACE, Health};
 use super::message::Message;
 use super::packet::Lane;
 use super::pairing::Pairing;
 use super::queue::{Pattern, Queue};
+use crate::platform::clock;
 use crate::sync::{Lock, Shared};
 
 /// A 64-bit hash of how a communicator came about.
@@ -51,6 +54,10 @@ pub(super) struct Matching {
     pub is_lasting: bool,
     /// By direction, peer and tag.
     pub partitioned: FxHashMap<(bool, u32, i32), Pairing>,
+    /// That of the channel that was opened last.
+    pub health: Option<Shared<Health>>,
+    /// A troubled team's context stays until then after it is closed, so that late messages are dropped too.
+    lingers_until: Option<Duration>,
 }
 
 impl Matching {
@@ -102,13 +109,18 @@ impl Contexts {
         }
     }
 
-    pub fn open(&self, id: u64) -> Shared<Context> {
-        self.entry(id, 1)
+    pub fn open(&self, id: u64, health: &Shared<Health>) -> Shared<Context> {
+        let context = self.entry(id, 1);
+        context.matching.lock().health = Some(health.clone());
+        context
     }
 
     pub fn close(&self, context: &Context) {
         let mut matching = context.matching.lock();
         matching.channels -= 1;
+        if matching.health.as_ref().is_some_and(|health| health.is_troubled()) {
+            matching.lingers_until = Some(clock::now() + GRACE);
+        }
         if !matching.is_open() && !matching.is_lasting && !matching.lane(Lane::User).unexpected.is_empty() {
             // Nobody can receive these any more, but their senders may still cancel some.
             matching.lane(Lane::User).unexpected.retain(Message::is_awaited);
@@ -121,8 +133,12 @@ impl Contexts {
         let mut all = self.0.lock();
         let mut matching = context.matching.lock();
         let is_empty = matching.lanes.iter().all(|lane| lane.posted.is_empty() && lane.unexpected.is_empty());
-        if is_empty && !matching.is_open() && !matching.is_retired {
-            matching.is_retired = true;
+        if is_empty
+            && !matching.is_open()
+            && !matching.is_retired
+            && matching.lingers_until.is_none_or(|end| end <= clock::now())
+        {
+            (matching.is_retired, matching.health) = (true, None);
             all.remove(&context.id);
             if all.capacity() > 1024 && all.capacity() > 8 * all.len() {
                 all.shrink_to_fit();
@@ -132,6 +148,12 @@ impl Contexts {
 
     pub fn for_each(&self, mut visit: impl FnMut(ContextId, &mut Matching)) {
         self.0.lock().values().for_each(|context| visit(ContextId(context.id), &mut context.matching.lock()));
+    }
+
+    /// Those of troubled teams.
+    pub fn troubled(&self) -> Vec<(Shared<Context>, Shared<Health>)> {
+        let health = |context: &Context| context.matching.lock().health.clone().filter(|health| health.is_troubled());
+        self.0.lock().values().filter_map(|context| Some((context.clone(), health(context)?))).collect()
     }
 
     /// How many receives are posted, and how many messages wait for one.
@@ -150,6 +172,7 @@ impl Contexts {
         let mut all = std::mem::take(&mut *self.0.lock());
         all.retain(|_, context| {
             let mut matching = context.matching.lock();
+            (matching.health, matching.lingers_until) = (None, None);
             for lane in &mut matching.lanes {
                 lane.posted = Queue::default();
                 lane.unexpected.retain(&keep);

@@ -4,8 +4,9 @@ use super::packet::Ticket;
 use super::tickets::Lease;
 use super::{Pattern, ReceiveReduce};
 use crate::datatype::{Buffer, Scratch};
+use crate::error::Error;
 use crate::group::Peer;
-use crate::progress::Completion;
+use crate::progress::{Completion, Status};
 use crate::sync::{Lock, Shared};
 use crate::transport::Label;
 
@@ -21,6 +22,12 @@ pub(super) struct Send {
     pub custody: Lock<Custody>,
 }
 
+impl Send {
+    pub fn finish_cancelled(&self) {
+        self.completion.finish(self.custody.lock().abortion.clone().map_or(Status::CANCELLED.into(), Into::into));
+    }
+}
+
 /// What a send needs when nobody is going to wait for it.
 #[derive(Default)]
 pub(super) struct Custody {
@@ -28,6 +35,8 @@ pub(super) struct Custody {
     pub scope: Option<u32>,
     /// The memory that `data` points into.
     pub copy: Option<Scratch>,
+    /// Why it is being cancelled, if the program has not asked for that.
+    pub abortion: Option<Error>,
 }
 
 #[repr(C)]

@@ -64,8 +64,8 @@ impl Endpoint {
         let transports = Transports::start(job, ranks_per_core > 1, &mut carried.transports)?;
         let Carried { contexts, readers, last_ticket, .. } = std::mem::take(carried);
         let (policy, outbox) = (Policy::new(ranks_per_core), Outbox::new(transports, last_ticket));
-        let (spares, is_throttling, wanted, tasks, services, waits, spare_scratch) = Default::default();
-        let matcher = Matcher { contexts, spares, policy, is_throttling, wanted, outbox };
+        let (spares, is_throttling, wanted, trouble, tasks, services, waits, spare_scratch) = Default::default();
+        let matcher = Matcher { contexts, spares, policy, is_throttling, wanted, trouble, outbox };
         let inbox = Inbox { readers: Default::default(), matcher };
         inbox.resume(readers);
         let ((progress_thread, overlaps, left), oversubscribed) = (Default::default(), ranks_per_core > 1);

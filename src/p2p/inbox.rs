@@ -124,16 +124,10 @@ impl Readers {
     }
 
     fn read_notified(&mut self, matcher: &Matcher) -> bool {
-        // First, so that the news has every ring of the dead.
         let deaths = matcher.transports().take_deaths();
-        matcher.transports().control().take_news(|ring| self.admit(matcher, ring, None));
         let mut moved = !deaths.is_empty();
-        for (peer, failure) in deaths {
-            for reader in self.polled.iter_mut().chain(self.others.values_mut()).filter(|it| it.peer == peer) {
-                while reader.drain(matcher, &mut self.reception) {}
-            }
-            self.fail(matcher, &failure);
-        }
+        deaths.into_iter().for_each(|peer| self.read_and_fail(matcher, peer));
+        matcher.transports().control().take_news(|ring| self.admit(matcher, ring, None));
         self.notified.retain(|ring| {
             self.others.get_mut(ring).is_some_and(|reader| {
                 moved |= reader.drain(matcher, &mut self.reception);
@@ -186,7 +180,24 @@ impl Readers {
         streams.filter(|(sender, _)| *sender == peer).for_each(|(_, stream)| stream.fail(&error));
         self.reception.throttle.flow.retain(|sender| sender != peer);
         matcher.outbox.to(peer).fail(&error);
-        matcher.fail_receives();
+        matcher.transports().note_death(peer);
+        matcher.trouble.renew();
+        matcher.contexts.for_each(|_, matching| matching.health.iter().for_each(|health| health.note_failure(peer)));
+        self.reception.recovery.on_failure(matcher, peer);
+        matcher.abort_doomed();
+    }
+
+    /// The same, after reading. That takes another turn if the network is in between.
+    fn read_and_fail(&mut self, matcher: &Matcher, peer: Peer) {
+        let failure = matcher.transports().peers.failure_of(peer);
+        if let Some(network) = matcher.transports().running_network().filter(|_| matcher.transports().is_remote(peer)) {
+            return network.fail(failure);
+        }
+        matcher.transports().control().take_news(|ring| self.admit(matcher, ring, None));
+        for reader in self.polled.iter_mut().chain(self.others.values_mut()).filter(|it| it.peer == peer) {
+            while reader.drain(matcher, &mut self.reception) {}
+        }
+        self.fail(matcher, &failure);
     }
 }
 
@@ -240,6 +251,10 @@ impl Inbox {
         (moved || !failures.is_empty()).into()
     }
 
+    pub fn fail(&self, peer: Peer) {
+        self.readers.lock().read_and_fail(&self.matcher, peer);
+    }
+
     /// Frees the rings and mappings of other jobs' processes that have exited, so that spawning in a loop stays flat.
     /// One that was still using MPI has failed.
     pub fn forget_exited(&self) {
@@ -247,12 +262,7 @@ impl Inbox {
         let (exited, readers) = (transports.exited_neighbours(), &mut *self.readers.lock());
         for (peer, was_active) in exited {
             if was_active {
-                while readers.poll_rings(matcher) == Activity::Moved {}
-                let address = transports.peers.address_of(peer);
-                readers.fail(
-                    matcher,
-                    &Failure { address, cause: format!("rank {} of another job has died", address.rank) },
-                );
+                readers.read_and_fail(matcher, peer);
             }
             let is_spent = |reader: &mut Reader<RingReceiver>| reader.peer == peer && reader.receiver.peek().is_none();
             let others = readers.others.extract_if(|_, reader| is_spent(reader)).map(|(_, reader)| reader);

@@ -3,10 +3,12 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::context::{Context, Contexts};
 use super::descriptor::{Receive, Send};
+use super::health::Trouble;
 use super::message::{Body, Envelope, Filling, Kept, Rts, store};
 use super::outbox::Outbox;
 use super::packet::{Kind, Lane, Ticket, Topic};
@@ -16,9 +18,10 @@ use super::spares::Spares;
 use super::tickets::{has_word, is_open};
 use super::{Message, Pattern};
 use crate::datatype::Buffer;
+use crate::error::Error;
 use crate::group::Peer;
 use crate::platform::cross_memory::{self, range};
-use crate::progress::{Outcome, Status};
+use crate::progress::{Completion, Outcome, Status};
 use crate::sync::{Lock, Shared};
 use crate::transport::{Label, Payload, SharedCopy, Transports};
 
@@ -29,6 +32,7 @@ pub(super) struct Matcher {
     /// While some sender is throttled, threads list here what they post, for the one that makes progress.
     pub is_throttling: AtomicBool,
     pub wanted: Lock<Vec<(Topic, Option<Peer>)>>,
+    pub trouble: Trouble,
     pub outbox: Outbox,
 }
 
@@ -139,8 +143,10 @@ impl Matcher {
             _ = self.outbox.answer(sender, Kind::Invite.label(), &[serial, from as u64, to as u64, bytes as u64]);
         };
         let invite = self.policy.takes_help.then_some(invite);
+        let is_dead = || transports.is_dead(sender);
         // SAFETY: the receive's buffer holds `bytes`.
-        let pulled = unsafe { transports.control().copy_share().pull(rts.address, to as usize, bytes, read, invite) };
+        let pulled =
+            unsafe { transports.control().copy_share().pull(rts.address, to as usize, bytes, read, invite, is_dead) };
         if let Err(cause) = &pulled {
             log::info!("single copy from process {pid} failed ({cause}); using the ring");
             if cause.raw_os_error() != Some(libc::EFAULT) {
@@ -177,12 +183,16 @@ impl Matcher {
         send
     }
 
+    /// Whether no receive has matched it, nor ever will.
+    fn withdraw(&self, send: &Send) -> bool {
+        has_word(send.ticket) && is_open(self.transports().control(), send.ticket, true)
+    }
+
     pub fn cancel_send(&self, send: &Shared<Send>) {
         if send.to != self.transports().peers.me() {
-            let withdraw = || has_word(send.ticket) && is_open(self.transports().control(), send.ticket, true);
-            self.outbox.on_reply(send.to, |outbound| outbound.cancel(send, withdraw));
+            self.outbox.on_reply(send.to, |outbound| outbound.cancel(send, || self.withdraw(send)));
         } else if self.withdraw_message(send.to, &send.label, send.ticket) {
-            send.completion.finish(Status::CANCELLED.into());
+            send.finish_cancelled();
         }
     }
 
@@ -196,18 +206,40 @@ impl Matcher {
             .is_some()
     }
 
-    /// Ends the posted receives that name a failed peer, and says whether there were any.
-    pub fn fail_receives(&self) -> bool {
-        let mut any = false;
-        self.contexts.for_each(|_, matching| {
+    /// Ends the sends and receives that a failure or a revocation has left without hope, and drops the messages that
+    /// nobody can receive any more.
+    #[cold]
+    pub fn abort_doomed(&self) {
+        let (peers, troubled) = (&self.transports().peers, self.contexts.troubled());
+        let end = |completion: &Completion, error: Error| {
+            completion.finish(error.into());
+            self.transports().wake_threads();
+        };
+        for (context, health) in &troubled {
+            let mut matching = context.matching.lock();
             for lane in [Lane::User, Lane::Internal] {
-                matching.lane(lane).posted.retain(|receive| {
-                    let failure = receive.from.and_then(|peer| self.transports().peers.check(peer).err());
-                    any |= failure.is_some();
-                    failure.map(|error| receive.completion.finish(error.into())).is_none()
+                let verdict = |tag, other| health.check(peers, Topic { context: context.id, lane, tag }, other).err();
+                let (is_closed, queues) = (!matching.is_open() && !matching.is_lasting, matching.lane(lane));
+                queues.posted.retain(|receive| {
+                    let error = verdict(receive.pattern.tag(), receive.from);
+                    error.map(|error| end(&receive.completion, error)).is_none()
+                });
+                queues.unexpected.retain(|message| match (&message.body, verdict(Some(message.envelope.tag), None)) {
+                    (Body::Local(send), error) => error.map(|error| end(&send.completion, error)).is_none(),
+                    // Its sender will cancel it.
+                    _ if message.is_awaited() && peers.check(message.sender).is_ok() => true,
+                    (_, error) => error.is_none() && !(is_closed && lane == Lane::User),
                 });
             }
-        });
-        any
+            drop(matching);
+            self.contexts.retire_if_unused(context);
+        }
+        let healths: FxHashMap<_, _> = troubled.iter().map(|(context, health)| (context.id, health)).collect();
+        let verdict = |send: &Send| healths.get(&send.label.context)?.check(peers, Topic::of(&send.label), None).err();
+        for (peer, _) in self.outbox.outbound.iter().filter(|(_, outbound)| outbound.lock().sends().next().is_some()) {
+            self.outbox.on_reply(peer, |outbound| {
+                _ = outbound.abort(verdict, |send| self.withdraw(send)).then(|| self.trouble.renew())
+            });
+        }
     }
 }

@@ -21,7 +21,7 @@ impl Outgoing {
     pub fn send(&self, channel: &Channel, mode: Mode) -> Result<()> {
         match self.to {
             Some(to) => channel.send(&self.data, to, self.tag, mode),
-            None => Ok(()),
+            None => channel.check_revocation(),
         }
     }
 
@@ -29,7 +29,7 @@ impl Outgoing {
     pub fn start(&self, channel: &Channel, mode: Mode) -> Transfer {
         match self.to {
             Some(to) => channel.start_send(&self.data, to, self.tag, mode),
-            None => Transfer::SENT,
+            None => channel.check_revocation().map_or_else(Transfer::failed, |()| Transfer::SENT),
         }
     }
 
@@ -42,12 +42,16 @@ impl Outgoing {
     }
 }
 
+fn from_nobody(channel: &Channel) -> Outcome {
+    channel.check_revocation().map(|()| Status::FROM_NOBODY).into()
+}
+
 impl Incoming {
     #[inline(always)]
     pub fn receive(&self, channel: &Channel) -> Outcome {
         match self.from {
             Some(pattern) => channel.receive(&self.buffer, pattern),
-            None => Status::FROM_NOBODY.into(),
+            None => from_nobody(channel),
         }
     }
 
@@ -55,7 +59,7 @@ impl Incoming {
     pub fn start(&self, channel: &Channel) -> Transfer {
         match self.from {
             Some(pattern) => channel.start_receive(&self.buffer, pattern),
-            None => Transfer::completed(Status::FROM_NOBODY),
+            None => Transfer::completed(from_nobody(channel)),
         }
     }
 

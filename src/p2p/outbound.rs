@@ -8,7 +8,7 @@ use super::message::Filling;
 use super::packet::{Kind, Ticket, Topic};
 use super::send_queue::{Entry, Queued, SendQueue};
 use crate::error::Error;
-use crate::progress::{Idleness, Status};
+use crate::progress::Idleness;
 use crate::sync::Shared;
 use crate::transport::{Get, LARGEST_EAGER_CELL, Label, NetworkSender, PacketSender, RingSender, Sender};
 
@@ -181,7 +181,23 @@ impl Outbound {
             }
             self.queue.answered(send.ticket);
         }
-        send.completion.finish(Status::CANCELLED.into());
+        send.finish_cancelled();
+    }
+
+    /// Cancels the sends for which `verdict` has an error. Returns whether one must wait until it has been written.
+    pub fn abort(&mut self, verdict: impl Fn(&Send) -> Option<Error>, withdraw: impl Fn(&Send) -> bool) -> bool {
+        let is_new = |send: &&Shared<Send>| send.custody.lock().abortion.is_none();
+        let doomed = self.sends().filter(is_new).filter_map(|send| Some((send.clone(), verdict(send)?)));
+        let (mut doomed, mut must_wait) = (doomed.collect::<Vec<_>>(), false);
+        if let Some(Entry::Message(first)) = self.queue.entries.front().filter(|_| !doomed.is_empty()) {
+            let is_begun = |(send, _): &mut (_, _)| Shared::same(send, &first.send) && !first.is_unstarted(send);
+            must_wait = doomed.extract_if(.., is_begun).count() > 0;
+        }
+        for (send, error) in doomed {
+            send.custody.lock().abortion = Some(error);
+            self.cancel(&send, || withdraw(&send));
+        }
+        must_wait
     }
 
     /// Ends everything that waits for the peer.

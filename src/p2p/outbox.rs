@@ -144,8 +144,12 @@ impl Outbox {
         }
     }
 
-    pub fn on_answer(&self, receiver: Peer, ticket: Ticket, status: Status) {
-        self.to(receiver).queue.answered(ticket).inspect(|send| send.completion.finish(status.into()));
+    pub fn on_answer(&self, receiver: Peer, ticket: Ticket, is_cancelled: bool) {
+        match self.to(receiver).queue.answered(ticket) {
+            Some(send) if is_cancelled => send.finish_cancelled(),
+            Some(send) => send.completion.finish(Status::EMPTY.into()),
+            None => {}
+        }
     }
 
     /// Tells the receivers whose credit a wait for `awaited` may need. Returns whether there are any.

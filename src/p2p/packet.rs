@@ -20,12 +20,12 @@ pub(super) enum Kind {
     Cts,
     /// Words: a `SharedCopy`.
     Invite,
-    /// Word: the ticket.
+    /// Word: the ticket. The tag is [`CANCELLED`] if that is how the send has ended.
     Fin,
     /// Word: the ticket. The label is the message's.
     Cancel,
-    /// Word: the ticket.
-    Cancelled,
+    /// Words: a piece of a notice about a team's recovery.
+    Notice,
     /// Word: the cost of the message that used up the sender's credit.
     CreditRequest,
     /// Word: how much. It ends all wants.
@@ -39,6 +39,8 @@ pub(super) enum Kind {
     /// The sender cannot go on without credit. Words: how many wants it has seen, and its `Idleness`.
     Blocked,
 }
+
+pub(super) const CANCELLED: i32 = 1;
 
 /// Each context has two streams of messages that never match each other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,7 +56,7 @@ impl Kind {
         use Kind::*;
         #[rustfmt::skip]
         static ALL: [Kind; 16] = [
-            Whole, Start, Rts, More, Data, Cts, Invite, Fin, Cancel, Cancelled,
+            Whole, Start, Rts, More, Data, Cts, Invite, Fin, Cancel, Notice,
             CreditRequest, Credit, Want, Overtaking, Served, Blocked,
         ];
         ALL[usize::from(label.kind >> 1 & 15)]

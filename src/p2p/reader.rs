@@ -8,15 +8,16 @@ use super::context::Context;
 use super::descriptor::Receive;
 use super::matcher::Matcher;
 use super::message::{Assembly, Body, Envelope, Filling, Rts, store};
-use super::packet::{Kind, Lane, Topic};
+use super::packet::{CANCELLED, Kind, Lane, Topic};
+use super::recovery::Recovery;
 use super::throttle::Throttle;
-use super::{Message, Pattern, Status};
+use super::{Message, Pattern};
 use crate::error::Error;
 use crate::group::Peer;
 use crate::memory::Place;
 use crate::memory::device::Export;
 use crate::sync::{Lock, Shared};
-use crate::transport::{INLINE_BYTES, Packet, PacketReceiver, Payload, RingReceiver, SharedCopy};
+use crate::transport::{INLINE_BYTES, Label, Packet, PacketReceiver, Payload, RingReceiver, SharedCopy};
 
 /// One busy sender must not keep a turn from ending.
 const PACKETS_PER_TURN: usize = 64;
@@ -49,6 +50,7 @@ enum Sink {
 #[derive(Default)]
 pub(super) struct Reception {
     pub throttle: Throttle,
+    pub recovery: Recovery,
     last_context: Option<Shared<Context>>,
 }
 
@@ -62,7 +64,7 @@ impl Reception {
     pub fn retain(&mut self, keep: impl Fn(Peer) -> bool) {
         self.throttle.flow.retain(&keep);
         self.throttle.overtaking.0.retain(|&(_, sender, _), _| keep(sender));
-        self.last_context = None;
+        (self.recovery, self.last_context) = Default::default();
     }
 }
 
@@ -165,13 +167,14 @@ impl<R: PacketReceiver> Reader<R> {
                 let copy = SharedCopy { serial, from: from as usize, to: to as usize, bytes: bytes as usize };
                 matcher.transports().control_block_of(self.peer).inspect(|control| control.push(copy));
             }
-            Kind::Fin => matcher.outbox.on_answer(self.peer, packet.word(), Status::EMPTY),
-            Kind::Cancelled => matcher.outbox.on_answer(self.peer, packet.word(), Status::CANCELLED),
+            Kind::Fin => matcher.outbox.on_answer(self.peer, packet.word(), packet.label.tag == CANCELLED),
+            Kind::Notice => reception.recovery.on_packet(matcher, self.peer, packet),
             Kind::Cancel => {
                 let (label, ticket) = (packet.label, packet.word());
                 if (reception.throttle.withdraw(matcher, self.peer, &label, ticket)
                     || matcher.withdraw_message(self.peer, &label, ticket))
-                    && let Err(error) = matcher.outbox.answer(self.peer, Kind::Cancelled.label(), &[ticket])
+                    && let Err(error) =
+                        matcher.outbox.answer(self.peer, Label { tag: CANCELLED, ..Kind::Fin.label() }, &[ticket])
                 {
                     log::error!("cannot confirm a cancelled send: {error}");
                 }

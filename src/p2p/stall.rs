@@ -30,6 +30,9 @@ impl Endpoint {
     /// The oldest few of each queue's unfinished operations and unmatched messages.
     pub fn pending(&self) -> Vec<Pending> {
         let mut all = self.waits.noted.lock().clone();
+        let agreeing =
+            |(id, peer)| Pending { role: Role::Collective, context: ContextId(id), peer: Some(peer), tag: None };
+        all.extend(self.inbox.readers.lock().reception.recovery.awaited().map(agreeing));
         self.matcher().contexts.for_each(|context, matching| {
             for lane in [Lane::User, Lane::Internal] {
                 let queues = matching.lane(lane);

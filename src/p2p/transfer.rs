@@ -8,7 +8,7 @@ use super::message::Body;
 use super::packet::Lane;
 use super::{Endpoint, Message, Outcome, Status};
 use crate::datatype::{Buffer, Scratch};
-use crate::error::Result;
+use crate::error::{Class, Error, Result};
 use crate::group::Peer;
 use crate::progress::Completion;
 use crate::sync::Shared;
@@ -25,6 +25,11 @@ impl Transfer {
         let completion = Shared::new_with(Completion::default);
         completion.finish(outcome.into());
         Self(State::Complete(completion))
+    }
+
+    #[cold]
+    pub fn failed(error: Error) -> Self {
+        Self::completed(error)
     }
 
     /// Whether it is a send that was over as soon as it began.
@@ -84,6 +89,11 @@ impl Transfer {
 
     /// Ends it as cancelled, unless it has matched or its bytes have left.
     pub fn cancel(&self, endpoint: &Endpoint) {
+        self.withdraw(endpoint, Status::CANCELLED.into());
+    }
+
+    /// The same, and a receive then ends with `outcome`.
+    fn withdraw(&self, endpoint: &Endpoint, outcome: Outcome) {
         match &self.0 {
             State::Sent | State::Complete(_) => {}
             State::Sending(send) => endpoint.matcher().cancel_send(send),
@@ -95,7 +105,7 @@ impl Transfer {
                     .with(receive.context, |it| it.lane(Lane::User).posted.withdraw(receive.pattern, is_it))
                     .is_some()
                 {
-                    receive.completion.finish(Status::CANCELLED.into());
+                    receive.completion.finish(outcome);
                 }
             }
         }
@@ -138,7 +148,37 @@ impl Endpoint {
 
     #[inline(never)]
     fn wait_until_complete(&self, transfer: &Transfer) {
-        self.wait_for(transfer.awaited(), || transfer.is_complete().then_some(()));
+        let awaited = transfer.awaited();
+        self.wait_for(awaited, || {
+            if awaited.is_none() && self.peers().has_failures() {
+                self.end_if_interrupted(transfer);
+            }
+            transfer.is_complete().then_some(())
+        });
+    }
+
+    /// Why a receive from any source should not be waited for: a possible sender has failed, and the program has not
+    /// acknowledged that. The receive stays posted.
+    pub fn interruption(&self, transfer: &Transfer) -> Option<Error> {
+        let State::Receiving(receive) = &transfer.0 else { return None };
+        let look = || {
+            self.matcher().contexts.with(receive.context, |matching| {
+                let error = matching.health.as_ref()?.check_senders(self.peers()).err()?;
+                let mut posted = matching.lane(Lane::User).posted.iter();
+                posted.any(|(_, other)| Shared::same(other, receive)).then_some(error)
+            })
+        };
+        (receive.from.is_none() && !transfer.is_complete()).then(look)??;
+        self.read_packets();
+        look().map(|error| Error::new(Class::ProcFailedPending, error.message()))
+    }
+
+    /// For a call that has no request to keep such a receive in.
+    #[cold]
+    fn end_if_interrupted(&self, transfer: &Transfer) {
+        if let Some(error) = self.interruption(transfer) {
+            transfer.withdraw(self, Error::new(Class::ProcFailed, error.message()).into());
+        }
     }
 }
 

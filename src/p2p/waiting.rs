@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::thread::gettid;
 
 use super::Endpoint;
+use super::reader::Reception;
 use crate::group::Peer;
 use crate::platform::{clock, parked};
 use crate::progress::{Activity, Idleness, Pace, pace, poll_once};
@@ -95,7 +96,7 @@ impl Endpoint {
             pace::yield_now();
         }
         let is_throttled = self.outbox().has_backlog() || self.matcher().is_throttling();
-        if (is_throttled || (is_due && self.peers().has_failures()))
+        if (is_throttled || (is_due && self.matcher().trouble.has_begun()))
             && let (now, Some(mut last)) = (clock::now(), self.waits.last_review.try_lock())
             && now >= *last + SLEEP_WHILE_THROTTLING
         {
@@ -120,16 +121,19 @@ impl Endpoint {
     #[cold]
     fn review(&self, own: Idleness, awaited: Option<Peer>) -> Duration {
         let may_become_surer = self.outbox().report_blocked(awaited, own) && own == Idleness::Busy;
-        let throttle = &mut self.inbox.readers.lock().reception.throttle;
+        let Reception { throttle, recovery, .. } = &mut self.inbox.readers.lock().reception;
+        let is_troubled = self.matcher().trouble.has_begun() && recovery.review(self.matcher());
         let others = || self.transports().idleness_of_others();
-        if (self.peers().has_failures() && self.matcher().fail_receives())
-            || throttle.flow.relent(clock::now(), own, awaited, others)
-        {
+        if throttle.flow.relent(clock::now(), own, awaited, others) {
             throttle.serve(self.matcher());
             self.transports().wake_threads();
             return Duration::ZERO;
         }
-        if may_become_surer || throttle.flow.has_blocked_sender() { SLEEP_WHILE_THROTTLING } else { LONGEST_SLEEP }
+        if is_troubled || may_become_surer || throttle.flow.has_blocked_sender() {
+            SLEEP_WHILE_THROTTLING
+        } else {
+            LONGEST_SLEEP
+        }
     }
 
     /// Makes progress until `ready` gives a value. Whoever makes it so from outside must wake this process.

@@ -3,6 +3,8 @@
 mod address;
 mod table;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use rustc_hash::FxHashMap;
 
 pub use address::{Address, Node};
@@ -33,13 +35,23 @@ pub struct Peers {
     nodes: Nodes,
     strangers: Lock<Strangers>,
     failed: Lock<FxHashMap<Peer, Error>>,
+    has_failures: AtomicBool,
+    /// Whether the job goes on when ranks die.
+    pub is_fault_tolerant: bool,
 }
 
 impl Peers {
     pub fn of(job: &Job) -> Self {
         let own = Address { job: job.id(), rank: job.rank(), job_size: job.size(), node: Node(process::machine()) };
-        let (nodes, (strangers, failed)) = (job.nodes().clone(), Default::default());
-        Self { own: own.sibling(own.rank, &nodes), nodes, strangers, failed }
+        let (nodes, (strangers, failed, has_failures)) = (job.nodes().clone(), Default::default());
+        Self {
+            own: own.sibling(own.rank, &nodes),
+            nodes,
+            strangers,
+            failed,
+            has_failures,
+            is_fault_tolerant: job.is_fault_tolerant(),
+        }
     }
 
     #[inline(always)]
@@ -110,18 +122,36 @@ impl Peers {
         if job == self.own.job { Some(Peer(rank)) } else { self.strangers.lock().numbers.get(&(job, rank)).copied() }
     }
 
+    /// For one whose cause is not known here.
+    pub fn failure_of(&self, peer: Peer) -> Failure {
+        let (address, whose) = (self.address_of(peer), if self.is_stranger(peer) { " of another job" } else { "" });
+        Failure { address, cause: format!("rank {}{whose} has failed", address.rank) }
+    }
+
     /// Notes a failure for good. Returns the peer and its error, unless that was known.
     pub fn fail(&self, failure: &Failure) -> Option<(Peer, Error)> {
-        let (peer, error) = (self.at(&failure.address).ok()?.0, error!(ProcAborted, "{}", failure.cause));
+        let (peer, error) = (self.at(&failure.address).ok()?.0, error!(ProcFailed, "{}", failure.cause));
+        self.has_failures.store(true, Relaxed);
         self.failed.lock().insert(peer, error.clone()).is_none().then_some((peer, error))
     }
 
     /// Fails if the peer has.
+    #[inline]
     pub fn check(&self, peer: Peer) -> Result<()> {
+        if self.has_failures() { self.look_up_failure(peer) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn look_up_failure(&self, peer: Peer) -> Result<()> {
         self.failed.lock().get(&peer).cloned().map_or(Ok(()), Err)
     }
 
+    pub fn failed(&self) -> Vec<Peer> {
+        self.failed.lock().keys().copied().collect()
+    }
+
+    #[inline]
     pub fn has_failures(&self) -> bool {
-        !self.failed.lock().is_empty()
+        self.has_failures.load(Relaxed)
     }
 }

@@ -24,6 +24,8 @@ struct Sleeper {
     futex: (usize, Option<u32>),
     alarms: BTreeSet<Duration>,
     dies_at: Option<Duration>,
+    /// The deaths that it has yet to hear of, each with the time at which it may.
+    deaths: Vec<(Duration, usize)>,
 }
 
 struct State {
@@ -96,9 +98,17 @@ impl Clock {
         state.advance(thread, time);
     }
 
+    /// Each of the others can hear of it from a few microseconds to a millisecond later.
     pub fn kill(&self, thread: usize, time: Duration) {
         self.lock().threads[thread].dies_at = Some(time);
         self.set_alarm(thread, time);
+        for other in (0..self.turns.len()).filter(|&other| other != thread) {
+            let mut state = self.lock();
+            let heard = time + state.step() * (5000 >> state.dice.u32(..8)) + Duration::from_micros(2);
+            state.threads[other].deaths.push((heard, thread));
+            drop(state);
+            self.set_alarm(other, heard);
+        }
     }
 
     /// Runs `work` on each thread. Those that were killed give nothing.
@@ -147,6 +157,17 @@ impl Clock {
 impl Thread {
     pub fn now(&self) -> Duration {
         self.0.now()
+    }
+
+    pub fn die_in(&self, time: Duration) {
+        self.0.kill(self.1, self.now() + time);
+    }
+
+    /// The threads of whose death this one hears now.
+    pub fn take_deaths(&self) -> Vec<usize> {
+        let mut state = self.0.lock();
+        let now = state.now;
+        state.threads[self.1].deaths.extract_if(.., |(heard, _)| *heard <= now).map(|(_, thread)| thread).collect()
     }
 
     pub fn pause(&self) {

@@ -2,7 +2,7 @@
 
 use super::generalized::Generalized;
 use super::partitions::Partitions;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group::Peer;
 use crate::p2p::{Endpoint, Outcome, Status, Task, Transfer};
 use crate::progress::until;
@@ -78,6 +78,16 @@ impl Request {
             Self::Task(task) if task.is_complete() => State::Complete,
             Self::Generalized(generalized) if generalized.is_complete() => State::Complete,
             _ => State::Pending(None),
+        }
+    }
+
+    /// See [`Endpoint::interruption`].
+    pub fn interruption(&self, endpoint: &Endpoint) -> Option<Error> {
+        match self {
+            Self::Transfer(transfer) => endpoint.interruption(transfer),
+            Self::Persistent(persistent) => { persistent.active.lock().clone() }?.interruption(endpoint),
+            Self::Observed(observed) => observed.request.interruption(endpoint),
+            Self::Task(_) | Self::Generalized(_) => None,
         }
     }
 

@@ -10,7 +10,7 @@ use super::{Partitions, Request};
 use crate::datatype::{Buffer, Scratch};
 use crate::error::Result;
 use crate::group::Rank;
-use crate::p2p::{Channel, Mode, Number, Outcome, Pairing, Pattern, Status};
+use crate::p2p::{Channel, Mode, Number, Outcome, PAIRWISE_TAG, Pairing, Pattern, Status};
 use crate::sync::{Counter, Shared};
 use crate::{ensure, progress};
 
@@ -29,8 +29,8 @@ async fn send(route: Option<&(Channel, Rank)>, tag: i32, data: &Buffer, partitio
             }
             let piece = data.elements(run.start * each, run.len() * each);
             let header: Header = [run.start * each * data.datatype().size(), piece.bytes(), data.bytes()];
-            channel.send_bytes(header.as_bytes(), *to, 0).await?;
-            transfers.push(channel.send_internal(&piece, *to, 0));
+            channel.send_bytes(header.as_bytes(), *to, PAIRWISE_TAG).await?;
+            transfers.push(channel.send_internal(&piece, *to, PAIRWISE_TAG));
         }
     }
     if let Some((channel, to)) = route.filter(|_| transfers.is_empty()) {
@@ -47,16 +47,16 @@ async fn send(route: Option<&(Channel, Rank)>, tag: i32, data: &Buffer, partitio
 async fn receive_pieces(channel: &Channel, from: Rank, buffer: &Buffer, partitions: &Partitions) -> Result<usize> {
     let (size, mut received) = (buffer.datatype().size().max(1), 0);
     loop {
-        let header = channel.receive_bytes(Some(from), 0).await?.0;
+        let header = channel.receive_bytes(Some(from), PAIRWISE_TAG).await?.0;
         let [offset, bytes, total] = Header::read_from_bytes(&header).unwrap_or_default();
         let kept = offset.min(buffer.bytes())..(offset + bytes).min(buffer.bytes());
         if kept.len() == bytes && offset % size == 0 && bytes % size == 0 {
-            channel.receive_internal(&buffer.elements(offset / size, bytes / size), Some(from), 0).await?;
+            channel.receive_internal(&buffer.elements(offset / size, bytes / size), Some(from), PAIRWISE_TAG).await?;
         } else {
             let packed = Scratch::of_bytes(bytes)?;
             // SAFETY: the scratch space outlives the receive, which fills it. A task is dropped only after the last turn.
             unsafe {
-                channel.receive_internal(packed.buffer(), Some(from), 0).await?;
+                channel.receive_internal(packed.buffer(), Some(from), PAIRWISE_TAG).await?;
                 buffer.unpack(kept.start, packed.address(), kept.len());
             }
         }
@@ -89,7 +89,12 @@ impl Source {
         let pattern = Pattern::new(Some(self.from), None);
         let open = |number| self.parent.partitioned(false, self.from, self.tag, number);
         let resolve = || self.number.resolve(|number| open(number).peek(pattern).is_some()).map(open).ok_or(());
-        let channel = progress::until(|| self.channel.get_or_try_init(resolve).ok()).await;
+        let hopeless = || self.parent.check_sender(self.from).err().map(Err);
+        let channel =
+            match progress::until(|| self.channel.get_or_try_init(resolve).ok().map(Ok).or_else(hopeless)).await {
+                Ok(channel) => channel,
+                Err(error) => return error.into(),
+            };
         let first = channel.start_receive(buffer, pattern);
         let Outcome { status, error } = progress::until(|| first.outcome()).await;
         if error.is_some() || status.tag == Some(self.tag) {

@@ -3,7 +3,7 @@
 use super::control::Signal;
 use super::epoch::Epoch;
 use super::window::Window;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group::{Group, Rank};
 use crate::{coll, error};
 
@@ -15,31 +15,34 @@ impl Window {
 
     pub fn fence(&self, no_succeed: bool) -> Result<()> {
         self.require_no_epoch()?;
-        self.barrier()?;
+        let flushed = self.flush_remote(None, false);
+        self.team().run(&coll::Barrier).and(flushed)?;
         self.epochs.all.set(if no_succeed { Epoch::Closed } else { Epoch::Fenced });
         Ok(())
     }
 
     /// Once this returns, no member touches this process's part of the window on behalf of earlier calls.
-    pub fn barrier(&self) -> Result<()> {
-        let flushed = self.flush_remote(None, false);
-        self.team().run(&coll::Barrier).and(flushed)
+    pub fn take_leave(&self) -> Result<()> {
+        let flushed = self.flush_remote(None, false).or_else(Error::unless_fault);
+        self.team().take_leave().and(flushed)
     }
 
     pub fn post(&self, origins: &Group) -> Result<()> {
         self.epochs.require_no_exposure(self)?;
         let origins = self.reachable_ranks(origins)?;
         *self.epochs.posted.lock() = Some(origins.len() as u32);
-        origins.into_iter().try_for_each(|origin| self.signal(origin, Signal::Post(self.team().rank())).map(drop))
+        let post = |origin| self.signal(origin, Signal::Post(self.team().rank())).map(drop);
+        origins.into_iter().map(post).reduce(Result::and).unwrap_or(Ok(()))
     }
 
     pub fn start(&self, targets: &Group) -> Result<()> {
         self.epochs.require_no_access(self)?;
         let targets = self.reachable_ranks(targets)?;
         for &target in &targets {
-            self.endpoint().wait_until(|| self.targets.control.take_post(target).then_some(()));
-            self.epochs.on(target).set(Epoch::Started);
+            let has_posted = || self.targets.control.take_post(target).then_some(());
+            self.team().channel().wait_unless_failed(None, Some(self.group().peer(target)), has_posted)?;
         }
+        targets.iter().for_each(|&target| self.epochs.on(target).set(Epoch::Started));
         self.epochs.all.set(Epoch::Closed);
         *self.epochs.started.lock() = Some(targets);
         Ok(())
@@ -47,19 +50,24 @@ impl Window {
 
     pub fn complete(&self) -> Result<()> {
         let targets = self.epochs.started.lock().take();
+        let mut outcome = Ok(());
         for target in targets.ok_or_else(|| error!(RmaSync, "no MPI_Win_start is in force on {self}"))? {
             self.epochs.on(target).set(Epoch::Closed);
-            self.signal(target, Signal::Complete)?;
+            outcome = outcome.and(self.signal(target, Signal::Complete).map(drop));
         }
-        self.flush_remote(None, true)
+        outcome.and(self.flush_remote(None, true))
     }
 
     pub fn wait(&self) -> Result<()> {
-        self.endpoint().wait_until(|| self.end_exposure().transpose())
+        let ended = self.team().channel().wait_unless_failed(None, None, || self.end_exposure().transpose());
+        ended.inspect_err(|_| *self.epochs.posted.lock() = None)?
     }
 
     pub fn test(&self) -> Result<bool> {
-        Ok(self.endpoint().poll(|| self.end_exposure().transpose()).transpose()?.is_some())
+        let has_ended = self.endpoint().poll(|| self.end_exposure().transpose()).transpose()?.is_some();
+        // The origin that is missing may be the one that has failed.
+        let hope = if has_ended { Ok(()) } else { self.team().channel().check_patience() };
+        hope.map(|()| has_ended).inspect_err(|_| *self.epochs.posted.lock() = None)
     }
 
     fn end_exposure(&self) -> Result<Option<()>> {

@@ -6,6 +6,7 @@ use super::hints::{Hints, SINGLE_ELEMENTS};
 use super::storage::{Flavor, Memory, Storage, agree};
 use super::targets::{Remote, Targets};
 use super::{Host, Window};
+use crate::coll::Team;
 use crate::comm::Communicator;
 use crate::ensure;
 use crate::error::Result;
@@ -30,7 +31,14 @@ impl Window {
     /// The memory that [`Flavor::Create`] is given must stay readable and writable for as long as the window lives.
     pub unsafe fn create(host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info) -> Result<Self> {
         comm.require_intra()?;
-        let (parent, team, Memory { flavor, bytes, disp_unit, .. }) = (comm.team(), comm.private_team(), memory);
+        // SAFETY: the caller's promise.
+        comm.make_together(|team| unsafe { Self::create_on(team, host, comm, memory, info) })
+    }
+
+    unsafe fn create_on(
+        team: Team, host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info,
+    ) -> Result<Self> {
+        let (parent, Memory { flavor, bytes, disp_unit, .. }) = (comm.team(), memory);
         let (endpoint, on_one_node) = (host.endpoint(), host.endpoint().peers().holds(comm.group()));
         ensure!(on_one_node || flavor != Flavor::Shared, RmaShared, "{comm} spans several nodes");
         let is_neighbour = |peer| peer != endpoint.me() && endpoint.peers().is_local(peer);

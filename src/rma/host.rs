@@ -22,6 +22,7 @@ pub struct Host {
 
 impl Host {
     pub fn new(endpoint: &Shared<Endpoint>) -> Shared<Self> {
+        super::spin::name_this_process();
         Shared::new(Self { target_service: OnceCell::new(), dispatcher: OnceCell::new(), endpoint: endpoint.clone() })
     }
 

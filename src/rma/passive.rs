@@ -36,16 +36,22 @@ impl Window {
         ensure!(epoch.is_passive(), RmaSync, "rank {rank} of {self} was not locked with MPI_Win_lock");
         self.epochs.on(rank).set(Epoch::Closed);
         self.epochs.locks.subtract(1);
-        self.release(Some(rank), epoch)
+        self.release(Some(rank), epoch).and(self.check_member(rank))
     }
 
     pub fn lock_all(&self, no_check: bool) -> Result<()> {
         self.epochs.require_no_access(self)?;
         if !no_check {
             // Mapping comes first because it can fail, and then no lock may be left behind.
-            let mut neighbours = (0..self.members()).filter(|&rank| self.is_neighbour(rank));
-            neighbours.clone().try_for_each(|rank| self.targets.get(rank).map(drop))?;
-            neighbours.try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
+            let unless_dead = |rank, outcome: Result<()>| {
+                outcome.or_else(|error| self.check_member(rank).map_or(Ok(()), |()| Err(error)))
+            };
+            let neighbours = |end| (0..end).filter(|&rank| self.is_neighbour(rank));
+            neighbours(self.members()).try_for_each(|rank| unless_dead(rank, self.targets.get(rank).map(drop)))?;
+            for rank in neighbours(self.members()) {
+                let give_back = |_: &_| neighbours(rank).for_each(|taken| _ = self.release(Some(taken), Epoch::Shared));
+                unless_dead(rank, self.acquire(rank, LockKind::Shared)).inspect_err(give_back)?;
+            }
         }
         self.order_accesses(true);
         self.epochs.all.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
@@ -84,6 +90,12 @@ impl Window {
         self.release(None, epoch)
     }
 
+    #[inline]
+    fn check_member(&self, rank: Rank) -> Result<()> {
+        let peers = self.endpoint().peers();
+        if peers.has_failures() { peers.check(self.group().peer(rank)) } else { Ok(()) }
+    }
+
     fn about_lock(&self, role: Role, rank: Rank) -> Pending {
         Pending { role, context: self.team().channel().id(), peer: Some(self.group().peer(rank)), tag: None }
     }
@@ -104,12 +116,18 @@ impl Window {
 
     /// A waiter watches its own control block, and so leaves the lock's cache line alone.
     fn acquire(&self, rank: Rank, kind: LockKind) -> Result<()> {
+        self.check_member(rank)?;
         let (own, origin) = (&self.targets.control, self.team().rank());
         let (mut signal, mut seen) = (Signal::Lock(kind, origin), own.notifications());
         while !self.signal(rank, signal)? {
             let news = || Some(own.notifications()).filter(|&count| count != seen);
-            (signal, seen) =
-                (Signal::Claim(origin), self.endpoint().wait_noting(self.about_lock(Role::WantsLock, rank), news));
+            let pending = self.about_lock(Role::WantsLock, rank);
+            signal = Signal::Claim(origin);
+            match self.team().channel().wait_unless_failed(Some(pending), pending.peer, news) {
+                Ok(count) => seen = count,
+                // The holder may have died between releasing the lock and saying so.
+                Err(error) => return if self.signal(rank, signal)? { Ok(()) } else { Err(error) },
+            }
         }
         Ok(())
     }

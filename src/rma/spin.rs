@@ -2,18 +2,37 @@
 
 use std::hint::spin_loop;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use crate::platform::process;
+
+/// What this process leaves in a lock that it holds: its id, below a hash of the namespace that the id is from.
+static HOLDER: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// A wait that has stood still for this long looks whether it waits for the dead.
+const STANDSTILL: Duration = Duration::from_millis(50);
+
+/// Call before any lock is used.
+pub fn name_this_process() {
+    let namespace = process::pid_namespace().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    HOLDER.store((namespace as usize) << 32 | std::process::id() as usize, Relaxed);
+}
+
+fn is_dead(holder: usize) -> bool {
+    holder >> 32 == HOLDER.load(Relaxed) >> 32 && holder != HOLDER.load(Relaxed) && !process::is_alive(holder as u32)
+}
 
 /// Spins at first, and then lets a process that lost its core finish.
 pub struct Backoff {
     spins_left: u32,
+    yielding_since: Option<Instant>,
 }
 
 impl Backoff {
     /// A few microseconds.
-    pub const SHORT: Self = Self { spins_left: 128 };
+    pub const SHORT: Self = Self { spins_left: 128, yielding_since: None };
     /// For a process that is known to be at work.
-    pub const LONG: Self = Self { spins_left: 2048 };
+    pub const LONG: Self = Self { spins_left: 2048, yielding_since: None };
 
     #[inline]
     pub fn pause(&mut self) {
@@ -26,19 +45,27 @@ impl Backoff {
             self.spins_left -= spins;
             (0..spins).for_each(|_| spin_loop());
         } else {
+            self.yielding_since.get_or_insert_with(Instant::now);
             std::thread::yield_now();
         }
+    }
+
+    /// True now and then, once the wait is long.
+    #[inline]
+    pub fn is_overdue(&mut self) -> bool {
+        self.yielding_since.take_if(|since| since.elapsed() > STANDSTILL).is_some()
     }
 }
 
 /// A lock between processes; zeroed memory is an open one.
 ///
 /// Waiters get it in the order of their coming. The first of them keeps newcomers out only while it runs: a lock that
-/// was kept for a process without a core would stand idle.
+/// was kept for a process without a core would stand idle. A holder or a waiter that is killed is passed over.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct SpinLock {
-    is_held: AtomicBool,
+    /// Zero while it is open.
+    holder: AtomicUsize,
     /// Set while the first waiter spins.
     is_reserved: AtomicBool,
     tickets: AtomicU32,
@@ -53,11 +80,16 @@ impl SpinLock {
     #[inline(always)]
     pub fn try_lock(&self) -> Option<SpinGuard<'_>> {
         // Reading first would fetch the cache line twice.
-        if self.is_held.swap(true, Acquire) {
+        if !self.take_from(0) {
             return None;
         }
         let guard = SpinGuard(self, &[]);
         if self.is_reserved.load(Relaxed) { None } else { Some(guard) }
+    }
+
+    #[inline(always)]
+    fn take_from(&self, holder: usize) -> bool {
+        self.holder.compare_exchange(holder, HOLDER.load(Relaxed), Acquire, Relaxed).is_ok()
     }
 
     pub fn try_lock_all(locks: &[Self]) -> Option<SpinGuard<'_>> {
@@ -85,24 +117,32 @@ impl SpinLock {
     fn queue(&self, meanwhile: &dyn Fn()) -> SpinGuard<'_> {
         let (ticket, mut backoff) = (self.tickets.fetch_add(1, Relaxed), Backoff::SHORT);
         // Those far behind look seldom, and so leave the cache line to the holder.
-        while let ahead @ 1.. = ticket.wrapping_sub(self.serving.load(Acquire)) {
+        let mut last_ahead = 0;
+        while let ahead @ 1.. = ticket.wrapping_sub(self.serving.load(Acquire)) as i32 {
             meanwhile();
-            backoff.pause_for(ahead);
+            backoff.pause_for(ahead as u32);
+            // The tickets only make it fair, so nothing is lost if the first waiter is merely slow.
+            if backoff.is_overdue() && std::mem::replace(&mut last_ahead, ahead) == ahead {
+                break;
+            }
         }
         let take = |_| {
             meanwhile();
             spin_loop();
-            !self.is_held.load(Relaxed) && !self.is_held.swap(true, Acquire)
+            self.holder.load(Relaxed) == 0 && self.take_from(0)
         };
         loop {
             self.is_reserved.store(true, Relaxed);
             let has_lock = (0..Backoff::SHORT.spins_left).any(take);
             self.is_reserved.store(false, Relaxed);
-            if has_lock {
-                self.serving.store(ticket.wrapping_add(1), Release);
+            let holder = self.holder.load(Relaxed);
+            if has_lock || (backoff.is_overdue() && is_dead(holder) && self.take_from(holder)) {
+                if ticket.wrapping_sub(self.serving.load(Relaxed)) as i32 >= 0 {
+                    self.serving.store(ticket.wrapping_add(1), Release);
+                }
                 return SpinGuard(self, &[]);
             }
-            std::thread::yield_now();
+            backoff.pause_for(u32::MAX);
         }
     }
 }
@@ -112,9 +152,9 @@ impl Drop for SpinGuard<'_> {
     fn drop(&mut self) {
         #[inline(never)]
         fn release(locks: &[SpinLock]) {
-            locks.iter().for_each(|lock| lock.is_held.store(false, Release));
+            locks.iter().for_each(|lock| lock.holder.store(0, Release));
         }
-        self.0.is_held.store(false, Release);
+        self.0.holder.store(0, Release);
         if !self.1.is_empty() {
             release(self.1);
         }
@@ -131,7 +171,7 @@ mod tests {
     fn waiters_are_served_in_order_even_as_the_tickets_wrap() {
         let start = u32::MAX - 2;
         let lock = &SpinLock { tickets: start.into(), serving: start.into(), ..SpinLock::default() };
-        let order = &Mutex::new(Vec::new());
+        let (order, began) = (&Mutex::new(Vec::new()), Instant::now());
         std::thread::scope(|scope| {
             let _held = lock.lock(|| ());
             for waiter in 0..6 {
@@ -141,12 +181,23 @@ mod tests {
                 }
             }
         });
-        assert_eq!(*order.lock().unwrap(), [0, 1, 2, 3, 4, 5]);
+        assert!(*order.lock().unwrap() == [0, 1, 2, 3, 4, 5] || began.elapsed() > STANDSTILL);
     }
 
     #[test]
     fn a_newcomer_leaves_the_lock_to_a_waiter_that_spins() {
         let lock = SpinLock { is_reserved: true.into(), ..SpinLock::default() };
-        assert!(lock.try_lock().is_none() && !lock.is_held.load(Relaxed));
+        assert!(lock.try_lock().is_none() && lock.holder.load(Relaxed) == 0);
+    }
+
+    #[test]
+    fn a_dead_holder_and_a_dead_waiter_are_passed_over() {
+        name_this_process();
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        child.wait().unwrap();
+        let holder = HOLDER.load(Relaxed) >> 32 << 32 | child.id() as usize;
+        let lock = SpinLock { holder: holder.into(), is_reserved: true.into(), tickets: 1.into(), serving: 0.into() };
+        drop(lock.lock(|| ()));
+        assert!(lock.try_lock().is_some() && lock.serving.load(Relaxed) == 2);
     }
 }

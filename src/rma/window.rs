@@ -18,7 +18,7 @@ use crate::object::{Attributes, ErrorHandler, Handle, Info};
 use crate::p2p::Endpoint;
 use crate::sync::Lock;
 
-/// Dropping one is local, and safe once all members have been through [`Window::barrier`].
+/// Dropping one is local, and safe once all members have been through [`Window::take_leave`].
 pub struct Window {
     /// First, so that other nodes are shut out before the memory goes.
     pub(super) targets: Targets,

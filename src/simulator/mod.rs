@@ -1,5 +1,6 @@
 //! Whole jobs in one process, for tests: an [`Engine`] and a thread for each rank, on a virtual clock.
 
+mod failures;
 mod tests;
 
 use std::sync::Arc;
@@ -9,10 +10,12 @@ use std::time::Duration;
 use crate::boot::control::Place;
 use crate::boot::{Job, Nodes, new_segment};
 use crate::engine::{Carried, Engine};
+use crate::group::Peer;
 use crate::p2p::Endpoint;
 use crate::peers::Peers;
 use crate::platform::children::FileLimit;
 use crate::platform::{process, virtual_time};
+use crate::progress::Service;
 use crate::sync::Shared;
 use crate::transport::Traffic;
 use crate::transport::sim::{Fabric, Topology};
@@ -26,6 +29,28 @@ pub struct Simulation {
     /// process can map. Without, the ranks share real rings on one node.
     pub topology: Option<Topology>,
     pub deaths: Vec<(u32, Duration)>,
+    pub is_fault_tolerant: bool,
+}
+
+/// Tells a rank of deaths, as mpiexec would.
+struct Launcher(Shared<Endpoint>);
+
+impl Service for Launcher {
+    fn poll(&self) -> bool {
+        let deaths = virtual_time::current().map(|thread| thread.take_deaths()).unwrap_or_default();
+        deaths.iter().for_each(|&rank| self.0.fail(Peer(rank as u32)));
+        !deaths.is_empty()
+    }
+}
+
+/// Counts a rank as stopped, even one that is killed.
+struct Running<'a>(&'a AtomicUsize, Shared<Endpoint>);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Relaxed);
+        self.1.services.remove_all();
+    }
 }
 
 /// Of one rank's program, without the end of MPI.
@@ -49,6 +74,7 @@ impl Simulation {
             size: self.ranks,
             ranks_per_core,
             nodes: topology.nodes.clone(),
+            is_fault_tolerant: self.is_fault_tolerant,
             ..Place::default()
         };
         let (fabric, segment) = (Fabric::new(self.ranks, topology, &self.deaths, self.seed), new_segment().unwrap());
@@ -61,18 +87,18 @@ impl Simulation {
             let ((network, job), mut carried) = (&members[rank], Carried::default());
             carried.transports.network = network.clone();
             let engine = Engine::start(job.clone(), &mut carried).unwrap();
+            let running = Running(&stopped, engine.endpoint.clone());
+            if self.is_fault_tolerant || !self.deaths.is_empty() {
+                engine.endpoint.services.add(Arc::new(Launcher(engine.endpoint.clone())));
+            }
             let result = program(&engine);
             let traffic = network.as_ref().map(|network| network.traffic()).unwrap_or_default();
             let report = Report { result, time: fabric.clock.now(), traffic };
-            if self.deaths.is_empty() {
-                engine.end_scope(None).unwrap();
-            }
+            engine.end_scope(None).unwrap();
             let _carried = engine.stop();
-            stopped.fetch_add(1, Relaxed);
+            drop(running);
             // In the stead of the progress thread, which answers until the process exits.
-            while let Some(network) =
-                network.as_ref().filter(|_| stopped.load(Relaxed) + self.deaths.len() < members.len())
-            {
+            while let Some(network) = network.as_ref().filter(|_| stopped.load(Relaxed) < members.len()) {
                 network.poll(|_, _| ());
                 virtual_time::current().unwrap().sleep(None, Duration::from_secs(1));
             }
@@ -98,6 +124,6 @@ pub fn run<T: Send, F: Future<Output = T>>(
 pub fn run_on<T: Send, F: Future<Output = T>>(
     nodes: Nodes, ranks: u32, seed: u64, program: impl Fn(Shared<Endpoint>) -> F + Sync,
 ) -> Vec<(T, Traffic)> {
-    let simulation = Simulation { ranks, seed, topology: Some(Topology::of(nodes)), deaths: Vec::new() };
+    let simulation = Simulation { ranks, seed, topology: Some(Topology::of(nodes)), ..Simulation::default() };
     simulation.run_future(program).into_iter().map(|it| (it.result, it.traffic)).collect()
 }

@@ -8,19 +8,22 @@ use crate::p2p::{Mode, Pattern};
 use crate::rma::{Flavor, LockKind, Memory, TargetBuffer, Window};
 use crate::transport::sim::DETECTION;
 
-fn on_nodes(ranks: u32, ranks_per_node: u32) -> Simulation {
+pub(super) fn on_nodes(ranks: u32, ranks_per_node: u32) -> Simulation {
     let topology = Topology::of(Nodes::new((0..ranks).map(|rank| rank / ranks_per_node)));
     Simulation { ranks, topology: Some(topology), ..Simulation::default() }
 }
 
-fn buffer(bytes: &mut [u8]) -> Buffer {
+pub(super) fn buffer(bytes: &mut [u8]) -> Buffer {
     // SAFETY: every test waits for its transfers before it drops their memory.
     unsafe { Buffer::of_bytes(bytes.as_mut_ptr(), bytes.len()) }
 }
 
 fn compute(seconds: u64) {
+    compute_until(crate::platform::clock::now() + Duration::from_secs(seconds));
+}
+
+pub(super) fn compute_until(end: Duration) {
     let thread = virtual_time::current().unwrap();
-    let end = thread.now() + Duration::from_secs(seconds);
     while thread.now() < end {
         thread.sleep(None, end - thread.now());
     }
@@ -89,7 +92,7 @@ fn a_failure_ends_all_that_waits_for_the_peer_and_nothing_else() {
             outcomes.push(channel.receive(&long, Pattern::exact(2, 1)).into_result().map(drop));
             outcomes.push(channel.send(&short, 2, 0, Mode::Standard));
             outcomes.push(channel.wait_for_message(Pattern::exact(2, 3), || None));
-            assert!(outcomes.iter().all(|it| it.as_ref().is_err_and(|error| error.class() == Class::ProcAborted)));
+            assert!(outcomes.iter().all(|it| it.as_ref().is_err_and(|error| error.class() == Class::ProcFailed)));
             channel.send(&short, 1 - rank, 4, Mode::Standard).unwrap();
             channel.receive(&other, Pattern::exact(1 - rank, 4)).into_result().unwrap();
             memory[1][0]
@@ -178,13 +181,13 @@ fn a_flush_or_a_lock_on_a_failed_peer_ends_with_its_error() {
         let classes = with_window(simulation, |_, window, get| {
             window.lock(1, None).unwrap();
             (0..earlier_gets).for_each(|_| get().unwrap());
-            window.barrier().unwrap();
+            window.take_leave().unwrap();
             compute(2);
             let flushed = get();
             _ = window.unlock(1);
             [flushed, window.lock(1, Some(LockKind::Exclusive))].map(|outcome| outcome.unwrap_err().class())
         });
-        assert_eq!(classes, [Class::ProcAborted; 2]);
+        assert_eq!(classes, [Class::ProcFailed; 2]);
     }
 }
 
@@ -196,7 +199,7 @@ fn a_window_sends_nothing_to_lock_all_or_to_get_with_a_key() {
         let locking = during(&|| window.lock_all(false).unwrap());
         (0..2).for_each(|_| get().unwrap());
         let getting = during(&|| get().unwrap());
-        window.unlock_all().and(window.barrier()).unwrap();
+        window.unlock_all().and(window.take_leave()).unwrap();
         [locking, getting].map(|(before, (), after)| after - before)
     });
     assert_eq!(packets, [0, 0]);

@@ -22,7 +22,7 @@ use state::{ON, checks, follows_buffers, profiles};
 pub use state::{allows_progress_thread, is_on};
 
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::object::Handle;
 
 /// On the world's internal lane.
@@ -58,12 +58,17 @@ pub fn end_world(engine: &Engine, is_alive: impl Fn(Handle) -> bool) -> Result<(
     let checks_all = is_on() && checks() && engine.objects.sessions.is_empty();
     {
         let _call = Call::enter("MPI_Finalize");
-        in_order(engine.world.team(), &*engine.world)?;
+        in_order(engine.world.team(), &*engine.world).or_else(Error::unless_fault)?;
         if checks_all {
             check::note_leaks(|handle| engine.objects.contains(handle) || is_alive(handle));
         }
         engine.end_scope(None)?;
     }
+    report(engine, checks_all).or_else(Error::unless_fault)
+}
+
+/// Collective over the world, so there is none after a failure.
+fn report(engine: &Engine, checks_all: bool) -> Result<()> {
     if let Some(record) = profile::take() {
         gather(engine, record)?.inspect(|records| profile::report(&engine.job, records));
     }

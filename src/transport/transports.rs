@@ -16,7 +16,7 @@ use crate::config;
 use crate::error::{Class, Error, Result};
 use crate::group::Peer;
 use crate::memory::{Heap, Place, View};
-use crate::peers::{Address, Failure, PeerTable, Peers};
+use crate::peers::{Address, PeerTable, Peers};
 use crate::platform::file_server::FileServer;
 use crate::platform::memory_file::MemoryFile;
 use crate::platform::process;
@@ -254,14 +254,9 @@ impl Transports {
 /// Whether peers are still there.
 impl Transports {
     /// The deaths that mpiexec has told of since the last call, among the processes that this one knows.
-    pub fn take_deaths(&self) -> Vec<(Peer, Failure)> {
+    pub fn take_deaths(&self) -> Vec<Peer> {
         let Some(log) = self.deaths.as_ref().filter(|_| self.control().take_alarm()) else { return Vec::new() };
-        log.lock().take(|Death { job, rank }| {
-            let peer = self.peers.find(job, rank)?;
-            let whose = if self.peers.is_stranger(peer) { " of another job" } else { "" };
-            let cause = format!("rank {rank}{whose} has failed");
-            Some((peer, Failure { address: self.peers.address_of(peer), cause }))
-        })
+        log.lock().take(|Death { job, rank }| self.peers.find(job, rank))
     }
 
     /// Call on meeting a process of another job, which may have died before.
@@ -274,6 +269,19 @@ impl Transports {
             return self.running_network().is_none_or(|network| network.is_gone(&self.peers.address_of(peer)));
         }
         self.control_block_of(peer).is_none_or(|control| control.pid() != 0 && !process::is_alive(control.pid()))
+    }
+
+    /// Whether it has run an engine and stopped it. One that has died since may count too.
+    pub fn has_stopped(&self, peer: Peer) -> bool {
+        let is_yet_to_start = |control: ControlBlock| !self.is_remote(peer) && !control.has_started();
+        !self.control_block_of(peer).is_some_and(is_yet_to_start) && self.has_left(peer)
+    }
+
+    /// So that flow control does not take a dead rank of this node for one that computes.
+    pub fn note_death(&self, peer: Peer) {
+        if !self.peers.is_stranger(peer) && !self.is_remote(peer) {
+            self.segment.neighbour(peer.0).detach();
+        }
     }
 
     /// Whether it has stopped its engine, or worse.

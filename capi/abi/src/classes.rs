@@ -69,5 +69,9 @@ pub const fn numbers(class: Class) -> Numbers {
         // Open MPI has no such class, and its programs expect MPI_ERR_ARG.
         Class::Errhandler => [61, 80, 13],
         Class::Abi => [62, 81, 81],
+        // The standard ABI has no numbers for these, and takes MPICH's.
+        Class::ProcFailed => [101, 101, 75],
+        Class::ProcFailedPending => [102, 102, 76],
+        Class::Revoked => [103, 103, 77],
     })
 }

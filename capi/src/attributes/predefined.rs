@@ -25,7 +25,7 @@ fn stored(place: &'static AtomicI32, value: u32) -> Reading {
 /// Every communicator has the world's, since one of a session has nowhere else to ask.
 impl Caching for MPI_Comm {
     const KEYS: &[c_int] =
-        &[MPI_TAG_UB, MPI_HOST, MPI_IO, MPI_WTIME_IS_GLOBAL, MPI_APPNUM, MPI_UNIVERSE_SIZE, MPI_LASTUSEDCODE];
+        &[MPI_TAG_UB, MPI_HOST, MPI_IO, MPI_WTIME_IS_GLOBAL, MPI_APPNUM, MPI_UNIVERSE_SIZE, MPI_LASTUSEDCODE, MPIX_FT];
 
     fn guard(self, call: &str, body: impl FnOnce(&Engine, &Self::Object) -> Result<()>) -> c_int {
         on(call, self, body)
@@ -41,6 +41,7 @@ impl Caching for MPI_Comm {
             MPI_WTIME_IS_GLOBAL => integer(if comm.has_one_clock() { &1 } else { &0 }),
             MPI_APPNUM => stored(&APP_NUMBER, mpi.job.app_number()?),
             MPI_UNIVERSE_SIZE => stored(&UNIVERSE_SIZE, mpi.job.universe_size()?),
+            MPIX_FT => integer(if mpi.job.is_fault_tolerant() { &1 } else { &0 }),
             _ => variable(&codes::LAST_USED),
         })
     }

@@ -3,7 +3,6 @@
 mod closures;
 pub mod device;
 mod enqueue;
-pub mod fault_tolerance;
 mod iov;
 mod older_names;
 pub mod progress;

@@ -74,7 +74,11 @@ pub extern "C-unwind" fn PMPI_File_open(
         let arguments = fh
             .check("fh")
             .and_then(|_| Ok((path_of(filename.bytes("filename")?)?, read_mode(amode)?, read_info(info)?)));
-        let mut file = mpi.endpoint.block_on(File::open(comm.private_team(), &mpi.one_sided, arguments))?;
+        let mut file = comm.make_together(|team| {
+            // A revocation of the communicator does not reach the file's team.
+            comm.run(&tercet::coll::Barrier)?;
+            mpi.endpoint.block_on(File::open(team, &mpi.one_sided, arguments))
+        })?;
         file.error_handler = Lock::new(default_file_handler());
         file.session = comm.session();
         mpi.give("fh", fh, Shared::new(file))
@@ -85,9 +89,11 @@ pub extern "C-unwind" fn PMPI_File_open(
 pub extern "C-unwind" fn PMPI_File_close(fh: Out<MPI_File>) -> c_int {
     match fh.get("fh") {
         Ok(handle) => on("MPI_File_close", handle, |mpi, file| {
-            tool::in_order(file.team(), &"a file")?;
+            tool::in_order(file.team(), &"a file").or_else(Error::unless_fault)?;
             let closed = mpi.endpoint.block_on(file.close());
-            mpi.take("fh", fh).and(closed)
+            // Rank 0 has the shared pointer.
+            let left = if mpi.job.is_fault_tolerant() { file.team().take_leave() } else { Ok(()) };
+            mpi.take("fh", fh).and(closed).and(left)
         }),
         Err(error) => raise_on("MPI_File_close", MPI_FILE_NULL, error),
     }

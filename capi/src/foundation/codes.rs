@@ -19,8 +19,6 @@ const RECENT_KEPT: usize = 120;
 const LAST_DETAILED: c_int = FIRST_DETAILED + CLASS_SPAN * RECENT_KEPT as c_int - 1;
 /// Programs built for Open MPI compare a code with a class.
 const DETAILED_CODES: bool = !matches!(ABI, Abi::OpenMpi);
-/// Open MPI's `MPI_ERR_PROC_FAILED`, `MPI_ERR_PROC_FAILED_PENDING` and `MPI_ERR_REVOKED`.
-const FAULT_TOLERANCE: [c_int; 3] = [75, 76, 77];
 
 /// The attribute `MPI_LASTUSEDCODE`.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE);
@@ -71,9 +69,20 @@ pub const fn number_of(class: Class) -> c_int {
     tercet_abi::classes::numbers(class).of(ABI)
 }
 
+/// A job that has not asked for fault tolerance hears of another job's failure by the standard's own class.
+pub fn as_reported(error: &Error) -> Error {
+    let is_tolerant = || super::lifecycle::job().is_some_and(|job| job.is_fault_tolerant());
+    if error.class() == Class::ProcFailed && !is_tolerant() {
+        error!(ProcAborted, "{}", error.message())
+    } else {
+        error.clone()
+    }
+}
+
 /// The code that a call returns for `error`. The standard names two classes as codes, so those stay bare.
 #[cold]
 pub fn error_code(call: &str, error: &Error) -> c_int {
+    let error = as_reported(error);
     let class = error.class();
     if let Some(code) = error.callback_code() {
         return code;
@@ -106,9 +115,6 @@ fn other_meaning(code: c_int) -> Option<String> {
         MPI_SUCCESS => Some("no error (MPI_SUCCESS)".into()),
         _ if code > MPI_ERR_LASTCODE => None,
         MPI_ERR_LASTCODE => Some("the last predefined error code (MPI_ERR_LASTCODE)".into()),
-        _ if ABI == Abi::OpenMpi && FAULT_TOLERANCE.contains(&code) => {
-            Some("a class of fault tolerance, which Tercet never raises".into())
-        }
         _ => tercet_abi::constants::INTEGERS.iter().find_map(|(name, numbers)| {
             let words = name.strip_prefix("MPI_T_ERR_").filter(|_| numbers.of(ABI) == code)?;
             Some(format!("tool interface: {} ({name})", words.to_lowercase().replace('_', " ")))

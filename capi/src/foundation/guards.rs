@@ -114,7 +114,7 @@ pub fn raise_through(call: &str, handler: &ErrorHandler, handle: impl Named, err
 }
 
 fn invoke(call: &str, handler: &ErrorHandler, object: usize, error: Error) -> c_int {
-    let code = error_code(call, &error);
+    let (code, error) = (error_code(call, &error), codes::as_reported(&{ error }));
     announce(Event::ErrorRaised, [codes::number_of(error.class()), code]);
     call_handler(handler, object, code, move || format!("{call}: {error}"))
 }

@@ -100,11 +100,14 @@ pub extern "C-unwind" fn PMPI_Win_free(win: Out<MPI_Win>) -> c_int {
         Err(error) => return raise("MPI_Win_free", error),
     };
     on("MPI_Win_free", handle, |mpi, window| {
-        window.require_no_epoch()?;
+        // A failure may have cut an epoch short.
+        if window.team().channel().failed().size() == 0 {
+            window.require_no_epoch()?;
+        }
         window.attributes.delete_all(handle.address())?;
-        tool::in_order(window.team(), &**window)?;
-        window.barrier()?;
-        tool::synchronised(window, tool::Synchronisation::Free)?;
+        tool::in_order(window.team(), &**window).or_else(Error::unless_fault)?;
+        window.take_leave()?;
+        tool::synchronised(window, tool::Synchronisation::Free).or_else(Error::unless_fault)?;
         mpi.take("win", win).map(drop)
     })
 }

@@ -46,10 +46,10 @@ impl<P: Pointer> Arguments<P> {
         run_of(self.buf, self.count, self.datatype)
     }
 
-    /// The other end, if it is a rank of the channel.
+    /// The other end, if it is a rank of the channel and that is not revoked.
     #[inline(always)]
     pub fn member_of(&self, channel: &Channel) -> Option<Rank> {
-        Some(self.rank as Rank).filter(|&rank| rank < channel.addressed().size())
+        Some(self.rank as Rank).filter(|&rank| rank < channel.fast_ranks())
     }
 }
 

@@ -20,7 +20,11 @@ fn on_channel<T>(comm: MPI_Comm, body: impl FnOnce(&Engine, &Channel) -> Option<
 #[inline(always)]
 fn pattern(arguments: &ReceiveArguments, channel: &Channel) -> Option<Pattern> {
     let tag = if arguments.tag == MPI_ANY_TAG { None } else { Some(Some(arguments.tag).filter(|&tag| tag >= 0)?) };
-    let source = if arguments.rank == MPI_ANY_SOURCE { None } else { Some(arguments.member_of(channel)?) };
+    let source = if arguments.rank == MPI_ANY_SOURCE && channel.fast_ranks() > 0 {
+        None
+    } else {
+        Some(arguments.member_of(channel)?)
+    };
     Some(Pattern::new(source, tag))
 }
 

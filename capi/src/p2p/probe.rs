@@ -16,9 +16,9 @@ fn search<T>(
 ) -> Result<Option<Option<T>>> {
     let (channel, flag) = (comm.channel(), flag.map(|flag| flag.check("flag")).transpose()?);
     let found = match (pattern_of(comm, source, tag)?, flag) {
-        (None, _) => Some(None),
+        (None, _) => channel.check_revocation().map(|()| Some(None))?,
         (Some(pattern), None) => Some(Some(channel.wait_for_message(pattern, || find(pattern))?)),
-        (Some(pattern), Some(_)) => channel.endpoint().poll(|| find(pattern)).map(Some),
+        (Some(pattern), Some(_)) => channel.poll_for_message(pattern, || find(pattern))?.map(Some),
     };
     flag.inspect(|flag| flag.set_if_wanted(found.is_some().into()));
     Ok(found)

@@ -1,6 +1,9 @@
 //! The one body behind the calls that wait for, test or inspect requests.
 
+use std::ops::Range;
+
 use tercet::engine::{Origin, TrackedRequest};
+use tercet::error::Class;
 use tercet::group::Peer;
 use tercet::p2p::{Outcome, Status};
 use tercet::request::{Request, State};
@@ -111,7 +114,7 @@ impl Batch<'_> {
         is_taken
     }
 
-    /// Ends a request if it is done; otherwise says what state it is in.
+    /// Ends a request if it is done, and reports one that is interrupted; otherwise says what state it is in.
     #[inline(never)]
     fn settle(&mut self, index: usize) -> Result<std::result::Result<Outcome, State>> {
         let name = self.names[index];
@@ -136,13 +139,29 @@ impl Batch<'_> {
                 removed
             }
             Err(State::Complete) => tracked(self.mpi, name)?,
-            Err(state) => return Ok(Err(state)),
+            Err(state) => return Ok(self.interrupted(index..index + 1).map(|(_, error)| error.into()).ok_or(state)),
         };
         let outcome = if stays { tracked.request.outcome() } else { tracked.request.conclude() };
         if outcome.error.is_some() {
             self.blamed.get_or_insert(tracked.origin);
         }
         Ok(Ok(outcome))
+    }
+
+    /// A receive from any source that stays pending, but is not waited for since a process has failed.
+    #[inline(always)]
+    fn interrupted(&mut self, among: Range<usize>) -> Option<(usize, Error)> {
+        if self.mpi.endpoint.peers().has_failures() { self.find_interrupted(among) } else { None }
+    }
+
+    #[cold]
+    fn find_interrupted(&mut self, mut among: Range<usize>) -> Option<(usize, Error)> {
+        among.find_map(|index| {
+            let tracked = tracked(self.mpi, self.names[index]).ok()?;
+            let error = tracked.request.interruption(&self.mpi.endpoint)?;
+            self.blamed.get_or_insert(tracked.origin);
+            Some((index, error))
+        })
     }
 
     /// Waits for `ready`, or polls it once.
@@ -164,7 +183,7 @@ impl Batch<'_> {
         self.mpi.objects.requests.count_while(handles, is_pending)
     }
 
-    /// The first request that is done, or `Some(None)` if none is active.
+    /// The first request that is done or else interrupted, or `Some(None)` if none is active.
     #[inline(always)]
     fn first_complete(&mut self) -> Result<Option<Option<usize>>> {
         let mut awaited = None;
@@ -184,7 +203,7 @@ impl Batch<'_> {
                 }
                 index += 1;
             }
-            Ok(none_is_active.then_some(None))
+            Ok(if none_is_active { Some(None) } else { batch.interrupted(0..index).map(|(index, _)| Some(index)) })
         })
     }
 
@@ -198,14 +217,47 @@ impl Batch<'_> {
             None => {}
             Some(None) => set_empty(status),
             Some(Some(found)) if self.take_transfer(found, status) => {}
-            Some(Some(found)) => return report(self.settle(found)?.unwrap_or_default(), status),
+            Some(Some(found)) => match self.settle(found)? {
+                Ok(outcome) => {
+                    let is_pending = outcome.error.as_ref().is_some_and(|it| it.class() == Class::ProcFailedPending);
+                    flag.set_if_wanted((!is_pending).into());
+                    return report(outcome, status);
+                }
+                // Its message has begun to arrive since it was found interrupted.
+                Err(State::Pending(_)) => {
+                    return self.any(
+                        Some(index).filter(|it| !it.is_null()),
+                        Some(flag).filter(|it| !it.is_null()),
+                        status,
+                    );
+                }
+                Err(_) => set_empty(status),
+            },
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn wait_for(&self, index: usize, awaited: Option<Peer>) {
-        self.mpi.endpoint.wait_for(awaited, || (!matches!(self.state(index), Ok(State::Pending(_)))).then_some(()));
+    fn wait_for(&mut self, index: usize, awaited: Option<Peer>) -> Option<(usize, Error)> {
+        self.mpi.endpoint.wait_for(awaited, || match self.state(index) {
+            Ok(State::Pending(_)) => self.interrupted(index..self.names.len()).map(Some),
+            _ => Some(None),
+        })
+    }
+
+    /// Ends a call on all requests early: reports those from `first` on as they are now.
+    #[cold]
+    fn report_interruption(
+        &mut self, mut report: Report, first: usize, (culprit, error): (usize, Error),
+    ) -> Result<()> {
+        for index in first..self.names.len() {
+            match if index == culprit { Ok(error.clone().into()) } else { self.settle(index)? } {
+                Ok(outcome) => report.add(index, outcome),
+                Err(State::Inactive) => report.add_empty(),
+                Err(_) => report.add(index, error!(Pending, "request {culprit} is interrupted: {error}").into()),
+            }
+        }
+        report.finish()
     }
 
     pub fn all(&mut self, flag: Option<Out<c_int>>, statuses: Out<MPI_Status>) -> Result<()> {
@@ -215,11 +267,17 @@ impl Batch<'_> {
                 while next < batch.names.len() && !matches!(batch.state(next)?, State::Pending(_)) {
                     next += 1;
                 }
-                Ok((next == batch.names.len()).then_some(()))
+                Ok(if next == batch.names.len() {
+                    Some(None)
+                } else {
+                    batch.interrupted(next..batch.names.len()).map(Some)
+                })
             })?;
-            flag.set_flag("flag", all_done.is_some())?;
-            if all_done.is_none() {
-                return Ok(());
+            flag.set_flag("flag", matches!(all_done, Some(None)))?;
+            match all_done {
+                None => return Ok(()),
+                Some(Some(found)) => return self.report_interruption(Report::new(self.call, statuses), 0, found),
+                Some(None) => {}
             }
         }
         let (mut report, mut index) = (Report::new(self.call, statuses), 0);
@@ -227,8 +285,10 @@ impl Batch<'_> {
             if report.first_failure.is_none() && self.take_transfer(index, statuses.status_at(index)) {
                 report.count_success();
             } else if let State::Pending(awaited) = self.state(index)? {
-                self.wait_for(index, awaited);
-                continue;
+                match self.wait_for(index, awaited) {
+                    Some(found) => return self.report_interruption(report, index, found),
+                    None => continue,
+                }
             } else {
                 match self.settle(index)? {
                     Ok(outcome) => report.add(index, outcome),

@@ -64,6 +64,9 @@ fn defined_by(definition: &str, earlier: &[Constant]) -> Option<Constant> {
 }
 
 fn as_fortran_has_it(constant: Constant) -> Option<Constant> {
+    if constant.name.starts_with("MPIX_") {
+        return Some(constant);
+    }
     let name = constant.name.strip_prefix("MPI_").filter(|name| !name.starts_with("T_"))?;
     Some(match name.strip_prefix("F_") {
         Some("STATUS_SIZE") => Constant::number("MPI_STATUS_SIZE", constant.value),

@@ -17,12 +17,17 @@ pub enum Type {
     Status,
     FStatus,
     F08Status,
-    String { limit: Option<Text> },
+    String {
+        limit: Option<Text>,
+    },
     Word,
     Length,
     Index,
     Narrow,
-    Buffer { asynchronous: bool, described_by: Option<(Text, Text)> },
+    Buffer {
+        asynchronous: bool,
+        described_by: Option<(Text, Text)>,
+    },
     Memory,
     Location,
     Pointer,
@@ -32,6 +37,8 @@ pub enum Type {
     Errcodes,
     Procedure(Text),
     Absent,
+    /// An integer, or a handle of this kind, that is written when a request completes.
+    Deferred(Option<Text>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +70,8 @@ pub enum Returns {
 #[derive(Clone, Debug)]
 pub struct Procedure {
     pub name: Text,
+    /// `MPI`, or `MPIX` for an extension.
+    pub prefix: Text,
     pub large: bool,
     pub in_f08: bool,
     pub is_callback: bool,
@@ -85,7 +94,7 @@ impl Type {
 
 impl Procedure {
     pub fn c_name(&self) -> String {
-        format!("MPI_{}{}", self.name, if self.large { "_c" } else { "" })
+        format!("{}_{}{}", self.prefix, self.name, if self.large { "_c" } else { "" })
     }
 
     pub fn with_types(&self, change: impl Fn(Type) -> Type) -> Self {
@@ -123,6 +132,7 @@ fn procedure(line: Text, large: bool) -> Result<Procedure, String> {
     let (rest, result) = split(rest, " -> ");
     let mut words = rest.split(' ').peekable();
     let in_f08 = words.next_if_eq(&"not-f08").is_none();
+    let prefix = words.next_if_eq(&"MPIX").unwrap_or("MPI");
     let is_callback = words.next_if_eq(&"callback").is_some();
     let name = words.next().ok_or(format!("no name in: {line}"))?;
     let returns = match result {
@@ -134,7 +144,7 @@ fn procedure(line: Text, large: bool) -> Result<Procedure, String> {
     };
     let parameters = words.filter_map(|word| parameter(word, large).transpose()).collect::<Result<_, _>>();
     let parameters = parameters.map_err(|problem| format!("{name}: {problem}"))?;
-    Ok(Procedure { name, large, in_f08, is_callback, parameters, returns, helper, descriptor_helper })
+    Ok(Procedure { name, prefix, large, in_f08, is_callback, parameters, returns, helper, descriptor_helper })
 }
 
 fn parameter(word: Text, large: bool) -> Result<Option<Parameter>, String> {
@@ -179,6 +189,7 @@ fn kind(text: Text) -> Result<Type, String> {
         ("weights", None) => Type::Weights,
         ("errcodes", None) => Type::Errcodes,
         ("procedure", Some(interface)) => Type::Procedure(interface),
+        ("deferred", handle) => Type::Deferred(handle),
         ("absent", None) => Type::Absent,
         (handle, None) if HANDLES.contains(&handle) => Type::Handle(handle),
         _ => return Err(format!("unknown type {text}")),

@@ -26,7 +26,7 @@ pub fn file(procedures: &[Procedure], abi: Abi) -> String {
             let local = format!("fortran_{}_{number}", procedure.c_name());
             text += &format!("ENTRY {} {local}{function}", result_type(procedure.returns, "void"));
             // C code may have a function of its own with the plainest of the names.
-            let bare = format!("mpi_{}", procedure.name.to_lowercase());
+            let bare = procedure.c_name().to_lowercase();
             let (yielding, others): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| *name == bare);
             text.extend(yielding.iter().map(|name| format!("YIELDING({name}, {local})\n")));
             text += &symbols::aliases(&local, &others);

@@ -98,7 +98,7 @@ fn declaration(procedure: &Procedure, parameter: &Parameter, interface: Interfac
         _ if is_status_array => "integer".to_string(),
         _ if kind.is_choice() => "type(*), dimension(..)".to_string(),
         _ if kind.is_text() => "character(len=*)".to_string(),
-        Type::Handle(handle) if f08 => format!("type(MPI_{handle})"),
+        Type::Handle(handle) | Type::Deferred(Some(handle)) if f08 => format!("type(MPI_{handle})"),
         Type::Status | Type::F08Status => "type(MPI_Status)".to_string(),
         Type::Address if procedure.is_callback => "type(c_ptr), value".to_string(),
         Type::Address => "type(c_ptr)".to_string(),
@@ -118,7 +118,8 @@ fn declaration(procedure: &Procedure, parameter: &Parameter, interface: Interfac
         Direction::Out if may_stay => "",
         Direction::Out => ", intent(out)",
     };
-    let outlives_call = matches!(kind, Type::Buffer { asynchronous: true, .. } | Type::Memory | Type::Location);
+    let outlives_call =
+        matches!(kind, Type::Buffer { asynchronous: true, .. } | Type::Memory | Type::Location | Type::Deferred(_));
     let asynchronous = if outlives_call { ", asynchronous" } else { "" };
     let shape = match dimensions {
         None if is_status_array => "(MPI_STATUS_SIZE)".to_string(),

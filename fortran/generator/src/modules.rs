@@ -87,7 +87,9 @@ pub fn source(procedures: &[Procedure], constants: &[Constant], wide: bool) -> S
     format!(
         "! Tercet's Fortran modules. Generated from mpi.h and procedures.txt.\n{}\n\
          module mpi\nuse mpi_f08_types\n{preamble}{old}\n{}{old_sync_reg}end module\n\n\
-         module mpi_f08\nuse mpi_f08_types\n{preamble}{}{}{}{F08_SYNC_REG}end module\n",
+         module mpi_f08\nuse mpi_f08_types\n{preamble}{}{}{}{F08_SYNC_REG}end module\n\n\
+         ! Where programs written for Open MPI look for the extensions.\n\
+         module mpi_ext\nend module\n\nmodule mpi_f08_ext\nend module\n",
         shared_module(&numbers, wide),
         interfaces::of_mpi(procedures),
         f08_declarations(&handles),

@@ -40,24 +40,24 @@ fn profiled_spellings(name: &str) -> Vec<String> {
 }
 
 pub fn of_procedure(procedure: &Procedure, abi: Abi, interface: Interface) -> Vec<String> {
-    let name = procedure.name.to_lowercase();
+    let (mpi, name) = (procedure.prefix.to_lowercase(), procedure.name.to_lowercase());
     if interface == Interface::Old {
         let pointer_form = procedure.has(|kind| kind == Type::Pointer).then_some("_cptr");
         let suffixes = [""].into_iter().chain(pointer_form).filter(|_| !procedure.large);
-        return suffixes.flat_map(|suffix| profiled_spellings(&format!("mpi_{name}{suffix}"))).collect();
+        return suffixes.flat_map(|suffix| profiled_spellings(&format!("{mpi}_{name}{suffix}"))).collect();
     }
-    let specific = f08_specific(procedure).to_lowercase()["mpi_".len()..].to_string();
+    let specific = f08_specific(procedure).to_lowercase()[mpi.len() + 1..].to_string();
     let (stems, profiling) = match abi {
         _ if !procedure.in_f08 => return Vec::new(),
         Abi::OpenMpi if procedure.large => return Vec::new(),
-        Abi::OpenMpi => (vec![format!("{name}_f08")], "pmpi"),
+        Abi::OpenMpi => (vec![format!("{name}_f08")], ""),
         // MPICH 4 names the large-count forms otherwise than MPICH 5.
-        Abi::Mpich if procedure.large => (vec![specific.replace("_c_f08", "_f08") + "_large", specific], "pmpir"),
-        Abi::Mpich => (vec![specific], "pmpir"),
-        Abi::Standard => return profiled_spellings(&format!("mpi_{specific}")),
+        Abi::Mpich if procedure.large => (vec![specific.replace("_c_f08", "_f08") + "_large", specific], "r"),
+        Abi::Mpich => (vec![specific], "r"),
+        Abi::Standard => return profiled_spellings(&format!("{mpi}_{specific}")),
     };
     let mut names: Vec<String> =
-        stems.iter().flat_map(|stem| [format!("mpi_{stem}_"), format!("{profiling}_{stem}_")]).collect();
+        stems.iter().flat_map(|stem| [format!("{mpi}_{stem}_"), format!("p{mpi}{profiling}_{stem}_")]).collect();
     if abi == Abi::Mpich && procedure.has(|kind| kind == Type::F08Status) {
         names.extend(["mpi", "pmpi"].map(|prefix| format!("__mpi_f08_types_MOD_{prefix}_{name}")));
     }

@@ -43,10 +43,11 @@ impl Communicator {
         .await
     }
 
-    /// Returns once all members have come here, and nothing more travels between them on this communicator.
+    /// Returns once all members have come here, and nothing more travels between them on this communicator. One
+    /// that has failed or is revoked is only freed.
     pub fn disconnect(&self) -> Result<()> {
         self.channel().finish_sends();
-        self.team().run(&coll::Barrier)
+        self.team().run(&coll::Barrier).or_else(Error::unless_fault)
     }
 
     /// Joins through the connection that `dial` makes on `root`, which has swapped the introductions by then.

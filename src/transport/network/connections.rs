@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use zerocopy::IntoBytes;
 
 use super::connection::{Connection, Phase};
@@ -85,6 +85,8 @@ pub struct Connections {
     /// Something has happened that the program may be waiting for.
     pub is_stirred: bool,
     pub failures: Vec<Failure>,
+    /// Those that others have found dead, and whose late frames are not read.
+    pub dead: FxHashSet<Address>,
     pub spare: Vec<Vec<u8>>,
 }
 
@@ -108,6 +110,7 @@ impl Connections {
             node: Vec::new(),
             is_stirred: false,
             failures: Vec::new(),
+            dead: FxHashSet::default(),
             spare: Vec::new(),
         }
     }

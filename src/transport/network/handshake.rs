@@ -72,9 +72,10 @@ impl Connections {
         held.into_iter().for_each(|frame| self.transmit(id, frame));
     }
 
-    /// `None` if it is malformed.
+    /// `None` if it is malformed, or from the dead.
     pub fn on_hello(&mut self, id: ConnectionId, body: &[u8]) -> Option<()> {
         let (address, theirs) = postcard::from_bytes(body).ok()?;
+        (!self.dead.contains(&address)).then_some(())?;
         let first = first_sequence(&self.network_address, &theirs);
         self.at(id).refusal = None;
         (self.introduce(address, theirs) == id).then_some(())?;

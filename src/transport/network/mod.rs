@@ -21,6 +21,7 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use connection::Phase;
 pub use connection::Traffic;
 pub use connections::{ActiveMessages, Handler};
 use connections::{Connections, GetTarget, Order};
@@ -243,9 +244,23 @@ impl Network {
         for id in connections.news.drain(..) {
             connections.all[id.0 as usize].other.as_ref().inspect(|(address, _)| has_packets(id, address));
         }
-        let is_survived =
-            |failure: &mut Failure| self.thread.is_none() || failure.address.job != connections.address.job;
+        let is_survived = |failure: &mut Failure| {
+            self.thread.is_none()
+                || failure.address.job != connections.address.job
+                || connections.dead.contains(&failure.address)
+        };
         Some((std::mem::take(&mut connections.is_stirred), connections.failures.extract_if(.., is_survived).collect()))
+    }
+
+    /// Reads nothing more from a process that others have found dead. The next poll returns the failure.
+    pub fn fail(&self, failure: Failure) {
+        let mut worker = self.visit();
+        worker.turn();
+        let connections = &mut worker.connections;
+        connections.dead.insert(failure.address);
+        connections.by_address.get(&failure.address).copied().inspect(|&id| connections.end(id, Phase::Broken));
+        connections.failures.push(failure);
+        worker.dispatch();
     }
 
     /// Call before sleeping.
@@ -369,7 +384,7 @@ impl Network {
     pub fn traffic(&self) -> Traffic {
         let connections = &self.lock().connections;
         let mut sum = Traffic::default();
-        for state in connections.all.iter().filter(|state| state.phase != connection::Phase::Unopened) {
+        for state in connections.all.iter().filter(|state| state.phase != Phase::Unopened) {
             let is_remote = state.other.as_ref().is_some_and(|(other, _)| other.node != connections.address.node);
             sum.packets += state.packets;
             sum.bytes += state.payload_bytes;

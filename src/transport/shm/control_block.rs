@@ -83,6 +83,10 @@ impl ControlBlock {
         if self.fields().pid_namespace.load(Relaxed) == process::pid_namespace() { pid } else { 0 }
     }
 
+    pub fn has_started(&self) -> bool {
+        self.fields().pid.load(Acquire) != 0
+    }
+
     /// Whether the owner's engine is running.
     pub fn is_present(&self) -> bool {
         self.fields().present.load(Acquire)
@@ -102,7 +106,7 @@ impl ControlBlock {
 
     fn idleness(&self) -> Idleness {
         let fields = self.fields();
-        if (self.is_asleep() && fields.stuck.load(Relaxed)) || (fields.pid.load(Acquire) != 0 && !self.is_present()) {
+        if (self.is_asleep() && fields.stuck.load(Relaxed)) || (self.has_started() && !self.is_present()) {
             Idleness::Stuck
         } else if fields.polling.swap(false, Relaxed) {
             Idleness::Polling
@@ -219,7 +223,8 @@ impl ControlBlock {
         self.fields().stuck.store(stuck, Relaxed);
     }
 
-    pub(super) fn detach(&self) {
+    /// Also for whoever learns of the owner's death.
+    pub fn detach(&self) {
         self.fields().present.store(false, Release);
     }
 

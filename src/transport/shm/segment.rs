@@ -175,7 +175,7 @@ impl Segment {
         }
         file_server::fetch(&owner.socket_name()).map(Arc::new).map_err(|cause| match cause.kind() {
             ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => {
-                crate::error!(ProcAborted, "the process of the other job has ended")
+                crate::error!(ProcFailed, "the process of the other job has ended")
             }
             _ => Error::from_os("reach the other job's shared memory", &cause),
         })

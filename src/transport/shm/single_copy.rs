@@ -62,7 +62,7 @@ impl CopyShare {
     /// `to` must be writable for `bytes`.
     pub unsafe fn pull(
         &self, from: usize, to: usize, bytes: usize, read: impl Fn(usize, usize) -> io::Result<()>,
-        invite: Option<impl FnOnce(SharedCopy)>,
+        invite: Option<impl FnOnce(SharedCopy)>, is_sender_dead: impl Fn() -> bool,
     ) -> io::Result<()> {
         let Some(invite) = invite.filter(|_| bytes > SMALLEST_CHUNK && !self.busy.swap(true, Acquire)) else {
             return read(0, bytes);
@@ -80,6 +80,7 @@ impl CopyShare {
         let help = loop {
             match self.invitation.fetch_update(AcqRel, Acquire, |state| (state != ACCEPTED).then_some(CLOSED)) {
                 Ok(state) => break state,
+                Err(_) if backoff.is_completed() && is_sender_dead() => self.invitation.store(FAILED, Relaxed),
                 Err(_) => backoff.snooze(),
             }
         };
@@ -110,7 +111,7 @@ mod tests {
             let [unclaimed, invitation, invitations] = [0; 3].map(AtomicU64::new);
             let (share, late) = (CopyShare { unclaimed, invitation, invitations, busy: false.into() }, Cell::new(None));
             // SAFETY: no sender writes anything here.
-            unsafe { share.pull(0, 0, BYTES, |_, _| Ok(()), Some(|copy| late.set(Some(copy)))) }.unwrap();
+            unsafe { share.pull(0, 0, BYTES, |_, _| Ok(()), Some(|copy| late.set(Some(copy))), || false) }.unwrap();
             share.invitations.fetch_add(between, Relaxed);
             let helped = Cell::new(0);
             let invite = |copy| {
@@ -118,8 +119,10 @@ mod tests {
                 share.help(copy, |_, length| (helped.set(helped.get() + length), Ok(())).1);
             };
             // SAFETY: as above.
-            unsafe { share.pull(0, 0, BYTES, |_, _| panic!("the sender has copied everything"), Some(invite)) }
-                .unwrap();
+            unsafe {
+                share.pull(0, 0, BYTES, |_, _| panic!("the sender has copied everything"), Some(invite), || false)
+            }
+            .unwrap();
             assert_eq!(helped.get(), BYTES);
         }
     }

@@ -52,7 +52,7 @@ impl Hierarchy {
         let part = |name: (&str, u32), ranks: &[Rank]| {
             let members: Group = ranks.iter().map(|&rank| group.peer(rank)).collect();
             let rank = ranks.binary_search(&channel.rank()).ok()? as Rank;
-            Some(Channel::open(endpoint, channel.id().child(name), rank, members))
+            Some(channel.part(channel.id().child(name), rank, members))
         };
         let mut starts = vec![0];
         nodes.iter().for_each(|ranks| starts.push(starts[starts.len() - 1] + ranks.len() as u32));

@@ -218,7 +218,11 @@ unsafe fn combine(steps: &[Step], kernel: Kernel, count: usize, place: impl Fn(O
 impl Epoch<'_> {
     #[inline(always)]
     fn publish(&self, slot: Slot) {
-        slot.publish(if self.agreed { self.bytes } else { self.objection });
+        if self.agreed {
+            slot.publish(self.bytes);
+        } else if self.sched.channel.check_collective(None).is_ok() {
+            slot.publish(self.objection);
+        }
     }
 
     /// Oversubscribed ranks tend to sleep, so only the last to arrive wakes them. The fence makes sure of a last one.
@@ -272,6 +276,7 @@ impl Epoch<'_> {
         let (context, peer) = (channel.id(), Some(channel.addressed().peer(rank)));
         let skipped = || (self.segment.skipped(rank).load(Acquire) == self.number).then_some(DISPUTED);
         let pending = Pending { role: Role::Collective, context, peer, tag: None };
-        channel.endpoint().wait_noting(pending, || slot.published().or_else(skipped))
+        let interrupted = || channel.check_collective(peer).err().map(|error| (self.sched.note(error), DISPUTED).1);
+        channel.endpoint().wait_noting(pending, || slot.published().or_else(skipped).or_else(interrupted))
     }
 }

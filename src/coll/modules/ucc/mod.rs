@@ -29,7 +29,7 @@ pub fn is_installed() -> bool {
 
 /// Waits for nobody, since other ranks may have UCC off.
 pub fn start(world: &Channel) -> Result<()> {
-    if config::UCC.is_on() && world.addressed().size() > 1 {
+    if is_wanted(world.endpoint()) && world.addressed().size() > 1 {
         world.endpoint().services.add(Context::open(world)?);
     }
     Ok(())
@@ -99,4 +99,9 @@ impl Drop for Membership {
     fn drop(&mut self) {
         self.context.remove_team(self.id);
     }
+}
+
+/// Nothing ends one of UCC's collectives when a member dies.
+pub fn is_wanted(endpoint: &Endpoint) -> bool {
+    config::UCC.is_on() && !endpoint.peers().is_fault_tolerant
 }

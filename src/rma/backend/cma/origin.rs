@@ -147,6 +147,10 @@ impl Origin {
         }
     }
 
+    fn is_dead(&self) -> bool {
+        self.mapped.host.endpoint().transports().is_dead(self.mapped.peer)
+    }
+
     fn queue(&self) -> &CommandQueue {
         // SAFETY: the promise made to `new`.
         unsafe { &*(self.queue.address() as *const CommandQueue) }
@@ -178,7 +182,7 @@ impl Submission<'_> {
         let Operation { action, operand, result, .. } = operation;
         let (mut runs, ratio, mut producer) = (Pieces::of(target), action.operand_ratio(), self.origin.producer());
         let (mut placed, mut collected) = (0, 0);
-        while collected < bytes {
+        while collected < bytes && (self.outcome.is_ok() || !self.origin.is_dead()) {
             if placed < bytes && producer.out() < ENTRIES {
                 producer.place(|command| {
                     let covered = command.fill(action, result.is_some(), bytes - placed, |limit| runs.take(limit));
@@ -248,6 +252,9 @@ impl Submission<'_> {
                 _ => {}
             }
             backoff.pause();
+            if backoff.is_overdue() && origin.is_dead() {
+                return self.outcome = Err(io::Error::from_raw_os_error(libc::ESRCH));
+            }
         }
     }
 

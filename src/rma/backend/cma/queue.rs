@@ -33,6 +33,8 @@ impl Entry {
 struct Cursor {
     lock: SpinLock,
     next: AtomicUsize,
+    /// The origin's is set until all that it has placed is collected.
+    is_in_use: AtomicBool,
 }
 
 #[repr(C)]
@@ -101,17 +103,36 @@ impl CommandQueue {
     }
 
     pub fn producer(&self, meanwhile: impl Fn()) -> Producer<'_> {
-        let guard = self.origin.lock.lock(meanwhile);
+        let guard = self.origin.lock.lock(&meanwhile);
+        if self.origin.is_in_use.load(Relaxed) {
+            self.drop_commands(meanwhile);
+        }
+        self.origin.is_in_use.store(true, Relaxed);
         Producer { queue: self, collected: self.origin.next.load(Relaxed), out: 0, _guard: guard }
+    }
+
+    /// Those of an origin that was killed in its turn.
+    #[cold]
+    fn drop_commands(&self, meanwhile: impl Fn()) {
+        let _guard = self.server.lock.lock(meanwhile);
+        self.entries.iter().for_each(|entry| entry.pending.store(false, Relaxed));
+        self.origin.next.store(self.server.next.load(Relaxed), Relaxed);
     }
 }
 
-/// One origin's turn at a queue. It has to collect all that it places.
+/// One origin's turn at a queue. It has to collect all that it places, unless the target has died.
 pub struct Producer<'a> {
     queue: &'a CommandQueue,
     collected: usize,
     out: usize,
     _guard: SpinGuard<'a>,
+}
+
+impl Drop for Producer<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.queue.origin.is_in_use.store(self.out > 0, Relaxed);
+    }
 }
 
 impl Producer<'_> {

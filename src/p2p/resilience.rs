@@ -1,0 +1,106 @@
+//! What a team can do about failures: list and acknowledge them, revoke, and agree (ULFM).
+
+use std::time::Duration;
+
+use super::consensus::{Vote, numbers};
+use super::health::GRACE;
+use super::{Channel, Endpoint, Pending};
+use crate::ensure;
+use crate::error::Result;
+use crate::group::{Group, Peer};
+use crate::platform::clock;
+use crate::progress::until;
+
+/// How long a wait for a lock or the like goes on once some member has failed. Nothing says whether that one was in
+/// the way.
+const PATIENCE: Duration = GRACE.saturating_mul(8);
+
+/// What all living members get alike.
+pub struct Agreed {
+    /// How many agreements the channel had before.
+    pub number: u64,
+    /// The bits that all members of the addressed group gave.
+    pub bits: u32,
+    /// Every member that was known to have failed when the last one joined in, and none that lives.
+    pub failed: Group,
+    /// An error unless all members had acknowledged all of those.
+    pub acknowledged: Result<()>,
+}
+
+impl Channel {
+    /// Ends all that is pending or is later begun on the team's channels, at every member. Waits for nobody.
+    pub fn revoke(&self) {
+        let endpoint = self.endpoint();
+        endpoint.inbox.readers.lock().reception.recovery.revoke(endpoint.matcher(), self.health.id);
+        endpoint.transports().wake_threads();
+    }
+
+    /// The members of both groups that are known to have failed. Later answers only add to its end.
+    pub fn failed(&self) -> Group {
+        Group::from_peers(self.health.failed())
+    }
+
+    /// Acknowledges the first `count` of those, and returns all that are acknowledged now.
+    pub fn acknowledge(&self, count: usize) -> Group {
+        Group::from_peers(self.health.acknowledge(count))
+    }
+
+    /// Collective over the living members, even of a revoked team. Takes its place in the order now.
+    pub fn agree(&self, bits: u32) -> impl Future<Output = Result<Agreed>> + Send + use<> {
+        let (endpoint, health) = (self.endpoint().clone(), self.health.clone());
+        let mut own = Vote { acknowledged: numbers(&health, &health.acknowledge(0)), ..Vote::default() };
+        own.lacking[health.own] = !bits;
+        let (number, decision) =
+            endpoint.inbox.readers.lock().reception.recovery.agree(endpoint.matcher(), self.id().0, &health, own);
+        endpoint.transports().wake_threads();
+        async move {
+            let vote = until(|| decision.get().cloned()).await?;
+            let numbers = || vote.failed.iter().cloned().flatten();
+            let failed: Group = numbers().map(|number| health.member(number)).collect();
+            ensure!(failed.rank_of(endpoint.me()).is_none(), ProcFailed, "the others take this process for dead");
+            failed.iter().for_each(|peer| endpoint.fail(peer));
+            until(|| failed.iter().all(|peer| endpoint.peers().check(peer).is_err()).then_some(())).await;
+            let mut unacknowledged = numbers().filter(|number| !vote.acknowledged.contains(number));
+            Ok(Agreed {
+                number,
+                bits: !vote.lacking[health.addressed],
+                failed,
+                acknowledged: unacknowledged.try_for_each(|number| endpoint.peers().check(health.member(number))),
+            })
+        }
+    }
+
+    /// For a call that polls for what any member may bring about: fails a while after one of them has.
+    pub fn check_patience(&self) -> Result<()> {
+        if self.health.has_failed_for(PATIENCE) { self.check_collective(None) } else { self.check_revocation() }
+    }
+
+    /// Waits for what any member may bring about. Gives up if `needed` fails, and a while after any other member has.
+    pub fn wait_unless_failed<T>(
+        &self, noted: Option<Pending>, needed: Option<Peer>, mut ready: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        let (endpoint, peers) = (self.endpoint(), self.endpoint().peers());
+        let while_whole = || ready().map(Some).or_else(|| self.health.is_troubled().then_some(None));
+        let found = match noted {
+            Some(pending) => endpoint.wait_noting(pending, while_whole),
+            None => endpoint.wait_until(while_whole),
+        };
+        found.map(Ok).unwrap_or_else(|| {
+            let end = clock::now() + PATIENCE;
+            endpoint.wait_polling(GRACE / 50, || {
+                let overdue = || (clock::now() >= end).then(|| self.health.check_collective(peers, None).err())?;
+                ready().map(Ok).or_else(|| needed.and_then(|peer| peers.check(peer).err()).or_else(overdue).map(Err))
+            })
+        })
+    }
+}
+
+impl Endpoint {
+    /// Reads what the process has sent, and then ends everything that waits for it.
+    pub fn fail(&self, peer: Peer) {
+        if self.peers().check(peer).is_ok() {
+            self.inbox.fail(peer);
+            self.transports().wake_threads();
+        }
+    }
+}
