@@ -57,6 +57,7 @@ settings! {
     HOSTFILE: Text = "", "The host file that mpiexec uses when it is given no hosts.";
     REMOTE_SHELL: Text = "", "The command by which mpiexec reaches other hosts, instead of ssh or srun.";
     NODE_TIMEOUT: Count = "30", "Seconds of silence after which mpiexec and a host give each other up; 0 is never.";
+    LAUNCH_FANOUT: Count = "32", "How many hosts mpiexec, and then each of those, logs in to by ssh; with 0, mpiexec does all.";
     PMIX_LIBRARY: Text = "", "The libpmix to load under a PMIx launcher, instead of the launcher's own or the system's.";
     CONNECT_TIMEOUT: Count = "120", "Seconds that a connect or a spawn waits for the other side; 0 is for ever.";
     NETWORK: Choice("auto", "ucx", "ofi") = "auto", "What carries messages between nodes: ucx, or ofi for libfabric.";

@@ -19,9 +19,9 @@ exec <&- >&- 9<&-
 wait
 "#;
 
-const MPIEXEC: &str = "mpiexec -launcher-exec ./shell";
+pub const MPIEXEC: &str = "mpiexec -launcher-exec ./shell";
 
-fn with_shell(rig: Rig) -> Rig {
+pub fn with_shell(rig: Rig) -> Rig {
     rig.write("shell", SHELL);
     rig
 }
@@ -29,8 +29,22 @@ fn with_shell(rig: Rig) -> Rig {
 #[test]
 fn a_deadlock_is_found_across_hosts() {
     let rig = with_shell(Rig::new());
-    let outcome = rig.run(&format!("mpicc -pthread $SOURCES/stuck.c -o stuck; {MPIEXEC} -H a,b ./stuck tag"));
+    let outcome = rig
+        .run(&format!("mpicc -pthread $SOURCES/stuck.c -o stuck; TERCET_LAUNCH_FANOUT=1 {MPIEXEC} -H a,b ./stuck tag"));
     outcome.failed(125, "rank 1 waits for a message with tag 7, but the one from rank 0 has tag 8");
+}
+
+#[test]
+fn proxies_form_a_tree_unless_only_mpiexec_may_log_in() {
+    let rig = with_shell(Rig::with_rank());
+    let depth =
+        "if [ $1 = e ] && [ \"$HOSTNAME\" = b ]; then exit 255; fi; echo $HOSTNAME-$1 >>logins; exec ./shell \"$@\"";
+    rig.write("counted", &format!("#!/bin/sh\n{depth}\n"));
+    let job = "HOSTNAME=root TERCET_LAUNCH_FANOUT=2 mpiexec -launcher-exec ./counted -H a,b,c,d,e,f,g";
+    assert_eq!(rig.run(&format!("{job} ./rank | wc -l; cat logins")).lines(), "7|a-c|a-d|b-f|c-g|root-a|root-b|root-e");
+    let data = "head -c 3000000 /dev/urandom >data; TERCET_LAUNCH_FANOUT=1";
+    rig.run(&format!("{data} {MPIEXEC} -H a,b,c --stdin 2 cat <data | cmp - data")).lines();
+    rig.run(&format!("TERCET_LAUNCH_FANOUT=1 {MPIEXEC} -H a,down,c ./rank")).failed(1, "cannot start on down");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The fault-tolerant mode.
 
+use crate::hosts::{MPIEXEC, with_shell};
 use crate::rig::Rig;
 
 fn rig() -> Rig {
@@ -50,4 +51,17 @@ fn a_lost_host_is_the_death_of_its_ranks() {
         rig().run("mpiexec --timeout 60 --with-ft ulfm -launcher fork -H localhost,a:2,b ./survives proxy 1 2");
     outcome.failed_in_one_line(0, "lost the connection to a; the others go on without ranks 1-2");
     assert_eq!(outcome.lines(), "0|3");
+}
+
+#[test]
+fn the_hosts_below_a_lost_one_go_on() {
+    let rig = with_shell(rig());
+    for (fanout, victims, survivors) in [(2, "0", "1|2|3|4|5|6"), (1, "1 2 5", "0|3|4|6")] {
+        let job = format!("TERCET_LAUNCH_FANOUT={fanout} {MPIEXEC} --timeout 60 --with-ft ulfm -H a,b,c,d,e,f,g");
+        assert_eq!(rig.run(&format!("{job} ./survives proxy {victims}")).lines(), survivors);
+    }
+    // No output is lost or repeated with the host that carried it.
+    let ranks = "sh -c 'sleep 0.3; kill -9 $PPID' : seq 2000000";
+    let job = format!("TERCET_LAUNCH_FANOUT=1 {MPIEXEC} --timeout 60 --with-ft ulfm -H a,b {ranks}");
+    rig.run(&format!("{job} | (sleep 0.3; cmp - <(seq 2000000))")).failed(0, "the others go on without rank 0");
 }

@@ -96,12 +96,12 @@ pub enum Message {
         failure: Option<String>,
     },
     /// How the network reaches this rank.
-    Publish(Vec<u8>),
+    Publish(#[serde(with = "serde_bytes")] Vec<u8>),
     /// The answer is `Address`, once that rank has published one; none if it has left.
     LookUp {
         rank: u32,
     },
-    Address(Option<Vec<u8>>),
+    Address(#[serde(with = "serde_bytes")] Option<Vec<u8>>),
     /// Asks to be told of deaths. The answer is `Noted`, with the log attached.
     Watch {
         job: u64,

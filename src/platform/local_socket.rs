@@ -3,7 +3,8 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
@@ -36,6 +37,21 @@ fn option<const WORDS: usize>(socket: RawFd, name: i32) -> io::Result<[u32; WORD
 /// The process that connected, listened or made the pair.
 pub fn peer(socket: &impl AsRawFd) -> io::Result<Credentials> {
     option(socket.as_raw_fd(), libc::SO_PEERCRED).map(|[pid, uid, _group]| Credentials { pid, uid })
+}
+
+/// On an abstract socket, without blocking.
+pub fn listen(name: &str) -> io::Result<UnixListener> {
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
+/// Another user's socket is refused.
+pub fn dial(name: &str) -> io::Result<UnixStream> {
+    of_this_user(UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?)
+}
+
+pub fn of_this_user(stream: UnixStream) -> io::Result<UnixStream> {
+    peer(&stream)?.is_this_user().then_some(stream).ok_or(io::ErrorKind::PermissionDenied.into())
 }
 
 pub fn is_stream(fd: RawFd) -> bool {

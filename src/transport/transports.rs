@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::sync::OnceCell;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::network::Dormant;
 use super::shm::{Bookmark, Segment};
@@ -297,9 +297,8 @@ impl Transports {
     pub fn idleness_of_others(&self) -> Option<Idleness> {
         let local = ControlBlock::least_idle(&node_of(&self.segment, &self.job)[1..]);
         self.running_network().filter(|_| local != Idleness::Busy).map_or(Some(local), |network| {
-            let mut seen = FxHashSet::default();
-            let is_first = |&rank: &u32| seen.insert(self.job.nodes().of(rank));
-            let firsts = (0..self.job.size()).filter(is_first).map(Peer).filter(|&peer| !self.peers.is_local(peer));
+            let firsts =
+                self.job.nodes().first_ranks().into_iter().map(Peer).filter(|&peer| !self.peers.is_local(peer));
             Some(local.min(network.idleness(firsts.filter_map(|peer| self.connection_to(peer).ok()).collect())?))
         })
     }

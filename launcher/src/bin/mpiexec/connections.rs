@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
 use tercet::boot::codec;
@@ -17,7 +16,7 @@ use tercet::platform::{local_socket, process};
 
 use crate::process_table::REMOTE;
 use crate::remote::frame::Frame;
-use crate::remote::relay::Outbox;
+use crate::remote::link::Outbox;
 
 /// For a process that was stopped before it had read a long answer.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -42,28 +41,22 @@ pub struct Connection {
     alarm: Option<MappedAlarm>,
 }
 
-pub enum Heard {
-    Message(Message),
-    Nothing,
-    HungUp,
-}
-
 impl Connection {
-    pub fn hear(&mut self) -> Heard {
+    fn new(way: Way, pid: u32) -> Self {
+        Self { way, received: Vec::new(), pid, proc: None, alarm: None }
+    }
+
+    fn hear(&mut self) -> Option<Message> {
+        let Way::Socket(socket) = &self.way else { return None };
         loop {
-            match codec::take(&mut self.received) {
-                Ok(Some(message)) => return Heard::Message(message),
-                Ok(None) => {}
-                Err(_) => return Heard::HungUp,
-            }
-            let Way::Socket(socket) = &self.way else { return Heard::Nothing };
-            if !poll::is_readable(socket) {
-                return Heard::Nothing;
+            let message = codec::take(&mut self.received).unwrap_or(Some(Message::Leave));
+            if message.is_some() || !poll::is_readable(socket) {
+                return message;
             }
             let mut piece = [0; 4096];
             match local_socket::receive(socket, &mut piece) {
                 Ok((length @ 1.., _)) => self.received.extend(&piece[..length]),
-                _ => return Heard::HungUp,
+                _ => return Some(Message::Leave),
             }
         }
     }
@@ -81,6 +74,7 @@ pub struct Connections {
     pub name: String,
     listener: UnixListener,
     pub open: BTreeMap<ConnectionId, Connection>,
+    of_procs: BTreeMap<usize, ConnectionId>,
     next_id: ConnectionId,
     deaths: Option<DeathLog>,
 }
@@ -88,9 +82,14 @@ pub struct Connections {
 impl Connections {
     pub fn new() -> io::Result<Self> {
         let name = format!("tercet-{}-{:016x}", std::process::id(), process::random());
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-        listener.set_nonblocking(true)?;
-        Ok(Self { name, listener, open: BTreeMap::new(), next_id: 0, deaths: None })
+        Ok(Self {
+            listener: local_socket::listen(&name)?,
+            name,
+            open: BTreeMap::new(),
+            of_procs: BTreeMap::new(),
+            next_id: 0,
+            deaths: None,
+        })
     }
 
     /// Another user's connection is closed unread.
@@ -101,10 +100,7 @@ impl Connections {
         }
         socket.set_write_timeout(Some(PATIENCE))?;
         self.next_id += 1;
-        self.open.insert(
-            self.next_id,
-            Connection { way: Way::Socket(socket), received: Vec::new(), pid: peer.pid, proc: None, alarm: None },
-        );
+        self.open.insert(self.next_id, Connection::new(Way::Socket(socket), peer.pid));
         Ok(Some(self.next_id))
     }
 
@@ -118,19 +114,10 @@ impl Connections {
         }
     }
 
-    /// Queues a message that a proxy has relayed.
-    pub fn deliver(
-        &mut self, host: usize, connection: ConnectionId, outbox: &Outbox, message: Message,
-    ) -> ConnectionId {
-        let (id, way) = (relayed_id(host, connection), Way::Relayed { outbox: outbox.clone(), connection });
-        let connection = self.open.entry(id).or_insert(Connection {
-            way,
-            received: Vec::new(),
-            pid: REMOTE,
-            proc: None,
-            alarm: None,
-        });
-        connection.received.extend(codec::encode(&message));
+    /// The id of a connection that a proxy relays.
+    pub fn relayed(&mut self, host: usize, connection: ConnectionId, outbox: &Outbox) -> ConnectionId {
+        let (id, way) = (relayed_id(host, connection), || Way::Relayed { outbox: outbox.clone(), connection });
+        self.open.entry(id).or_insert_with(|| Connection::new(way(), REMOTE));
         id
     }
 
@@ -158,12 +145,44 @@ impl Connections {
     }
 
     pub fn of_proc(&self, proc: usize) -> Option<ConnectionId> {
-        self.open.iter().find(|(_, connection)| connection.proc == Some(proc)).map(|(&id, _)| id)
+        self.of_procs.get(&proc).copied()
+    }
+
+    /// The ranks that are connected on this host.
+    pub fn members_here(&self) -> impl Iterator<Item = usize> {
+        self.open.range(..relayed_id(0, 0)).filter_map(|(_, connection)| connection.proc)
+    }
+
+    /// The connection is that rank's from now on.
+    pub fn assign(&mut self, id: ConnectionId, proc: usize) {
+        self.open.entry(id).and_modify(|connection| connection.proc = Some(proc));
+        self.of_procs.insert(proc, id);
+    }
+
+    pub fn close(&mut self, id: ConnectionId) -> Option<Connection> {
+        let connection = self.open.remove(&id)?;
+        connection.proc.map(|proc| self.of_procs.remove(&proc));
+        Some(connection)
+    }
+
+    /// Those of a lost host that had no rank.
+    pub fn close_relayed(&mut self, host: usize) {
+        self.open.extract_if(relayed_id(host, 0)..relayed_id(host + 1, 0), |_, _| true).for_each(drop);
+    }
+
+    /// Unless the connection has closed.
+    pub fn answer(&self, id: ConnectionId, message: Message) {
+        self.open.get(&id).inspect(|connection| connection.answer(message, None));
+    }
+
+    /// The next message, or `Leave` if it has hung up. `None` if there is none yet.
+    pub fn hear(&mut self, id: ConnectionId) -> Option<Message> {
+        self.open.get_mut(&id)?.hear()
     }
 
     /// `event` gets `None` for a new caller.
     pub fn register<T>(&self, poll_set: &mut PollSet<T>, accepting: bool, event: impl Fn(Option<ConnectionId>) -> T) {
-        for (&id, connection) in &self.open {
+        for (&id, connection) in self.open.range(..relayed_id(0, 0)) {
             if let Way::Socket(socket) = &connection.way {
                 poll_set.readable(socket, event(Some(id)));
             }

@@ -27,6 +27,8 @@ mod process_tree;
 mod rank_file;
 mod remote;
 mod routes;
+#[cfg(test)]
+mod simulation;
 mod stalls;
 mod supervisor;
 #[cfg(test)]

@@ -7,11 +7,13 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::{Child, ExitStatus, Stdio};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use once_cell::unsync::OnceCell;
 use serde::{Deserialize, Serialize};
-use tercet::boot::control::{PROC_VARIABLE, SOCKET_VARIABLE};
+use tercet::boot::Nodes;
+use tercet::boot::control::{PROC_VARIABLE, Place, SOCKET_VARIABLE};
 use tercet::error::Error;
 use tercet::platform::children::{self, FileLimit};
 use tercet::platform::cpus::{self, CpuSet, Mask};
@@ -53,6 +55,7 @@ pub struct Launch {
     pub apps: Vec<App>,
     pub slots: Vec<Slot>,
     pub size: u32,
+    pub nodes: Nodes,
     pub universe_size: u32,
     /// Where the job was asked for, unless that is this process's working directory.
     pub directory: Option<OsString>,
@@ -81,8 +84,8 @@ pub struct Node {
     decoy: Option<Decoy>,
     watchdog: Option<Child>,
     proc_of_child: BTreeMap<u32, usize>,
-    /// For each rank, how many ranks were here once it had started, and how many CPUs they had.
-    loads: BTreeMap<usize, (usize, usize)>,
+    /// For each rank, how many ranks were here once it had started, how many CPUs they had, and where its job is.
+    loads: BTreeMap<usize, (usize, usize, Rc<Nodes>)>,
     quota: OnceCell<usize>,
     began: Instant,
     pub next_scan: Option<Instant>,
@@ -130,13 +133,13 @@ impl Node {
 
     /// Starts all of the launch, or none of it.
     pub fn start(&mut self, launch: &Launch, streams: &mut dyn Streams) -> Result<(), Failure> {
-        let procs = || launch.slots.iter().map(|slot| slot.proc).collect();
-        self.try_start(launch, streams).inspect_err(|_| self.cancel(&procs()))
+        self.try_start(launch, streams)
+            .inspect_err(|_| self.cancel(|proc| launch.slots.iter().any(|it| it.proc == proc)))
     }
 
     /// Kills these ranks, and will not report their end.
-    pub fn cancel(&mut self, procs: &BTreeSet<usize>) {
-        let cancelled = self.proc_of_child.extract_if(.., |_, proc| procs.contains(proc));
+    pub fn cancel(&mut self, is_cancelled: impl Fn(usize) -> bool) {
+        let cancelled = self.proc_of_child.extract_if(.., |_, proc| is_cancelled(*proc));
         cancelled.for_each(|(pid, _)| signals::send(pid, libc::SIGKILL));
     }
 
@@ -150,7 +153,11 @@ impl Node {
         let prepare =
             |app: usize| Ok((app, self.preparer.prepare(&launch.apps[app], launch.directory.as_ref().map(Path::new))?));
         let execs = apps.into_iter().map(prepare).collect::<Result<BTreeMap<_, _>, Failure>>()?;
-        let policy = Policy::from_flags(&launch.placement)?;
+        let mut policy = Policy::from_flags(&launch.placement)?;
+        let counts =
+            launch.apps.iter().flat_map(|app| app.program.env.iter().rfind(|(name, _)| name == "OMP_NUM_THREADS"));
+        let count = |(_, list): &(_, OsString)| list.to_str()?.split(',').next()?.trim().parse().ok();
+        policy.threads_per_rank = counts.filter_map(count).max().unwrap_or(0);
         let machine = Machine::this(&policy)?;
         let mut shares = policy.place(launch.slots.len(), &machine)?;
         for (share, cores) in
@@ -159,7 +166,11 @@ impl Node {
             *share = policy.pin(cores, &machine)?;
         }
         let devices = launch.interfaces.as_ref().map(Interfaces::devices);
-        let load = (ranks + self.guests, shares.iter().flatten().copied().collect::<CpuSet>().len());
+        let load = (
+            ranks + self.guests,
+            shares.iter().flatten().copied().collect::<CpuSet>().len(),
+            Rc::new(launch.nodes.clone()),
+        );
 
         for ((slot, cpus), local_rank) in launch.slots.iter().zip(&shares).zip(0..) {
             let mut command = execs[&slot.app].command();
@@ -197,15 +208,16 @@ impl Node {
                 Failure { status: 126, message: format!("{}{hint}", error.message()) }
             })?;
             self.proc_of_child.insert(pid, slot.proc);
-            self.loads.insert(slot.proc, load);
+            self.loads.insert(slot.proc, load.clone());
         }
         Ok(())
     }
 
-    /// The same for all ranks of a launch.
-    pub fn ranks_per_core(&self, proc: usize) -> u32 {
+    /// Adds what is the same for all ranks of a launch, and so does not travel with each one's welcome.
+    pub fn complete(&self, place: &mut Place, proc: usize) {
+        let Some((ranks, cpus, nodes)) = self.loads.get(&proc) else { return };
         let quota = *self.quota.get_or_init(|| cpus::usable(usize::MAX));
-        self.loads.get(&proc).map_or(1, |&(ranks, cpus)| ranks.div_ceil(cpus.clamp(1, quota)) as u32)
+        (place.ranks_per_core, place.nodes) = (ranks.div_ceil(quota.min(*cpus).max(1)) as u32, Nodes::clone(nodes));
     }
 
     /// The next rank whose child has ended.

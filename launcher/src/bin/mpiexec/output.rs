@@ -1,6 +1,6 @@
 //! Carries the ranks' output to its targets in whole lines, without ever blocking on a slow reader.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
@@ -154,11 +154,17 @@ pub enum Ready {
     Sink,
 }
 
+#[derive(Default)]
 pub struct Output {
     sinks: Vec<Sink>,
     own: [usize; 2],
     files: HashMap<PathBuf, usize>,
+    identities: HashMap<(u64, u64), usize>,
     streams: Vec<Stream>,
+    /// Those of other hosts that have nothing pending, by rank and stream. They cost a turn nothing.
+    idle: BTreeMap<(usize, usize), Stream>,
+    /// Where the rest of those are in `streams`.
+    busy: HashMap<(usize, usize), usize>,
 }
 
 /// mpiexec's own messages come from this index, which no rank has.
@@ -172,7 +178,7 @@ pub fn helper_proc(host: usize) -> usize {
 
 impl Output {
     pub fn new() -> io::Result<Self> {
-        let mut output = Self { sinks: Vec::new(), own: [0; 2], files: HashMap::new(), streams: Vec::new() };
+        let mut output = Self::default();
         output.own[0] = output.add_sink(io::stdout().as_fd().try_clone_to_owned()?.into())?;
         output.own[1] = output.add_sink(io::stderr().as_fd().try_clone_to_owned()?.into())?;
         Ok(output)
@@ -181,7 +187,7 @@ impl Output {
     /// Two ways to one file share a sink, or their lines would mix.
     fn add_sink(&mut self, file: File) -> io::Result<usize> {
         let sink = Sink::new(file)?;
-        Ok(self.sinks.iter().position(|other| other.identity == sink.identity).unwrap_or_else(|| {
+        Ok(*self.identities.entry(sink.identity).or_insert_with(|| {
             self.sinks.push(sink);
             self.sinks.len() - 1
         }))
@@ -202,31 +208,32 @@ impl Output {
         Ok(sink)
     }
 
-    fn add_stream(
+    fn stream(
         &mut self, proc: usize, route: Route, pipe: Option<PipeReader>, fed: Option<usize>,
-    ) -> Result<(), Error> {
+    ) -> Result<Stream, Error> {
         let sinks = route.targets.into_iter().map(|target| self.sink_for(target)).collect::<Result<_, _>>()?;
         let (label, pending_since) = (route.label, Instant::now());
-        self.streams.push(Stream { pipe, fed, proc, label, sinks, pending: Vec::new(), pending_since, pieces: 0 });
-        Ok(())
+        Ok(Stream { pipe, fed, proc, label, sinks, pending: Vec::new(), pending_since, pieces: 0 })
     }
 
     /// The end of a pipe for a rank to write to.
     pub fn open(&mut self, proc: usize, route: Route) -> Result<PipeWriter, Error> {
         let (reader, writer) = io::pipe().map_err(|cause| Error::from_os("make a pipe", &cause))?;
-        self.add_stream(proc, route, Some(reader), None).map(|()| writer)
+        self.stream(proc, route, Some(reader), None).map(|stream| self.streams.push(stream)).map(|()| writer)
     }
 
     /// For a rank on another host, whose output comes through `feed`.
     pub fn open_fed(&mut self, proc: usize, stream: usize, route: Route) -> Result<(), Error> {
-        self.add_stream(proc, route, None, Some(stream))
+        self.stream(proc, route, None, Some(stream)).map(|fed| drop(self.idle.insert((proc, stream), fed)))
     }
 
     /// `None` ends the stream. Returns whether it is still wanted.
     pub fn feed(&mut self, proc: usize, stream: usize, bytes: Option<&[u8]>) -> bool {
-        let Some(stream) = self.streams.iter_mut().find(|it| it.proc == proc && it.fed == Some(stream)) else {
-            return false;
-        };
+        if let Some(idle) = self.idle.remove(&(proc, stream)) {
+            self.busy.insert((proc, stream), self.streams.len());
+            self.streams.push(idle);
+        }
+        let Some(stream) = self.busy.get(&(proc, stream)).map(|&index| &mut self.streams[index]) else { return false };
         match bytes {
             Some(bytes) => stream.add(bytes),
             None => stream.fed = None,
@@ -235,7 +242,8 @@ impl Output {
     }
 
     pub fn is_backed_up(&self) -> bool {
-        self.streams.iter().any(|stream| stream.fed.is_some() && !stream.has_space(&self.sinks))
+        self.sinks.iter().any(|sink| sink.queue.len() >= BACKLOG_BYTES)
+            || self.streams.iter().any(|stream| stream.fed.is_some() && !stream.has_space(&self.sinks))
     }
 
     pub fn say(&mut self, message: &str) {
@@ -273,6 +281,11 @@ impl Output {
         let is_cut = |sink: &Sink| sink.failure.as_ref().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
         self.streams
             .retain(|stream| (stream.is_open() || !stream.pending.is_empty()) && !is_cut(&self.sinks[stream.sinks[0]]));
+        let idle = self.streams.extract_if(.., |stream| stream.fed.is_some() && stream.pending.is_empty());
+        self.idle.extend(
+            idle.filter_map(|stream| Some(((stream.proc, stream.fed?), Stream { pending: Vec::new(), ..stream }))),
+        );
+        self.busy = self.streams.iter().zip(0..).filter_map(|(it, index)| Some(((it.proc, it.fed?), index))).collect();
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -295,12 +308,16 @@ impl Output {
     }
 
     pub fn has_writers(&self) -> bool {
-        self.streams.iter().any(|stream| stream.is_open() && stream.proc < FIRST_HELPER)
+        self.streams
+            .iter()
+            .chain(self.idle.values().next())
+            .any(|stream| stream.is_open() && stream.proc < FIRST_HELPER)
     }
 
     /// Stops listening to processes that outlive their ranks.
     pub fn close(&mut self) {
         self.catch_up();
+        self.streams.extend(std::mem::take(&mut self.idle).into_values());
         self.streams.iter_mut().for_each(|stream| (stream.pipe, stream.fed) = (None, None));
         self.advance();
     }

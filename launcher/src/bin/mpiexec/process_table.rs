@@ -1,5 +1,6 @@
 //! What mpiexec knows about each rank, and which events are faults. Makes no system call.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
@@ -100,6 +101,8 @@ pub struct ProcessTable {
     pub is_fault_tolerant: bool,
     /// The ranks that have just failed, or have just left after that.
     pub dying: BTreeSet<usize>,
+    /// Where a living rank was last found.
+    witness: Cell<usize>,
 }
 
 impl ProcessTable {
@@ -179,7 +182,8 @@ impl ProcessTable {
     }
 
     pub fn has_living(&self) -> bool {
-        self.procs.iter().any(Proc::is_living)
+        let mut all = (self.witness.get()..self.procs.len()).chain(0..self.witness.get());
+        all.find(|&proc| self.procs[proc].is_living()).map(|proc| self.witness.set(proc)).is_some()
     }
 
     /// The fault, or else the lowest rank that finalized and then exited with a failure status. As in Open MPI, deaths

@@ -1,16 +1,20 @@
 //! PBS's starters pass on no standard input, so a proxy that they start calls back over TCP. A process in between makes
 //! that look like ssh. The secret is the job's cookie, which PBS gives every task and shows to no other user.
+//!
+//! Such a process also joins a new ssh to a proxy that has lost its parent.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use tercet::platform::local_socket::dial;
 use tercet::platform::tcp;
 
-use super::shell::{AWAIT_FLAG, CALL_FLAG, PROXY_FLAG};
+use super::shell::{ADOPT_FLAG, AWAIT_FLAG, CALL_FLAG, PROXY_FLAG};
 use crate::allocation::variable;
 
 fn cookie() -> io::Result<String> {
@@ -30,21 +34,27 @@ fn await_call(words: &[OsString]) -> io::Result<()> {
         .stdout(io::stderr());
     let mut child =
         command.spawn().map_err(|cause| io::Error::other(format!("cannot run {}: {cause}", starter.display())))?;
-    let mut proxy = loop {
+    let proxy = loop {
         match listener.try_accept() {
             Err(_) if child.try_wait()?.is_none() => std::thread::sleep(Duration::from_millis(10)),
             outcome => break outcome.map_err(|_| io::Error::other(format!("{} has ended", starter.display())))?,
         }
     };
     drop(listener);
-    let mut inward = proxy.try_clone()?;
+    pass_on(proxy.into()).and_then(|()| child.wait()).map(drop)
+}
+
+/// Joins the standard streams to a proxy's socket, until the proxy closes it.
+fn pass_on(socket: OwnedFd) -> io::Result<()> {
+    // Given the real types it would splice, and a splice that waits for a Unix socket keeps its pipe locked.
+    let copy = |from: &mut dyn Read, to: &mut dyn Write| io::copy(from, to);
+    let (mut inward, mut outward) = (File::from(socket.try_clone()?), File::from(socket));
     std::thread::spawn(move || {
-        _ = io::copy(&mut io::stdin(), &mut inward);
-        inward.shutdown(std::net::Shutdown::Write)
+        _ = copy(&mut io::stdin(), &mut inward);
+        rustix::net::shutdown(inward, rustix::net::Shutdown::Write)
     });
     // Not through `Stdout`, which holds back what has no newline.
-    io::copy(&mut proxy, &mut std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?))?;
-    child.wait().map(drop)
+    copy(&mut outward, &mut File::from(io::stdout().as_fd().try_clone_to_owned()?)).map(drop)
 }
 
 fn call(words: &[OsString]) -> io::Result<()> {
@@ -60,11 +70,12 @@ fn call(words: &[OsString]) -> io::Result<()> {
         .exec())
 }
 
-/// The exit status, if `words` ask for either end.
+/// The exit status, if `words` ask for one of these.
 pub fn run(words: &[OsString]) -> Option<u8> {
     let outcome = match words.split_first()? {
         (flag, rest) if flag == AWAIT_FLAG => await_call(rest),
         (flag, rest) if flag == CALL_FLAG => call(rest),
+        (flag, [socket]) if flag == ADOPT_FLAG => dial(&socket.to_string_lossy()).and_then(|it| pass_on(it.into())),
         _ => return None,
     };
     Some(outcome.inspect_err(|cause| eprintln!("{cause}")).is_err().into())

@@ -1,19 +1,20 @@
 //! What mpiexec and a proxy say to each other.
 
-use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use tercet::boot::control::Message;
 use tercet::boot::deaths::Death;
 
+use super::relay::Loss;
 use super::tunnel::{Traffic, TunnelId};
 use crate::failure::Failure;
 use crate::node::Launch;
+use crate::stalls::{Quiet, Report};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Frame {
-    /// Both ways: the sender is alive.
-    Heartbeat,
     /// Both ways: a message on a rank's control connection.
     Control {
         connection: u64,
@@ -32,15 +33,26 @@ pub enum Frame {
         ranks_only: bool,
     },
 
-    /// From mpiexec. Each gets a `Started`.
+    /// From mpiexec: start a child by this command.
+    LogIn {
+        host: usize,
+        words: Vec<OsString>,
+        directory: OsString,
+        fanout: usize,
+    },
+    /// Give up the children that have never answered.
+    AbandonLogins,
+    /// If the parent is lost, mpiexec will come to a socket of this name.
+    OutliveParent(String),
+    /// Each gets a `Started`.
     Start(Launch),
     /// Another host has failed to start its part of a spawned job.
-    Cancel(BTreeSet<usize>),
+    Cancel(Range<usize>),
     /// A spawned job has failed by itself, or a rank is cut off.
-    Kill(std::ops::Range<usize>),
+    Kill(Range<usize>),
     Deaths(Vec<Death>),
     /// For standard input; none at its end. The next waits for `InputTaken`.
-    Input(Vec<u8>),
+    Input(#[serde(with = "serde_bytes")] Vec<u8>),
     OutputTaken {
         bytes: usize,
     },
@@ -48,12 +60,19 @@ pub enum Frame {
     Release {
         job: u64,
     },
+    /// The answer is the next `Quiet`.
+    LookAgain(u64),
+    /// The answer is `Stalls`.
+    Survey,
     Finish {
         went_well: bool,
     },
 
     /// From a proxy.
     Started(Option<Failure>),
+    Lost(usize, Loss),
+    Quiet((u64, Quiet)),
+    Stalls(Vec<Report>),
     HungUp {
         connection: u64,
     },
@@ -65,6 +84,7 @@ pub enum Frame {
     Output {
         proc: usize,
         stream: usize,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     InputTaken {

@@ -1,65 +1,74 @@
-//! One end of the connection between mpiexec and a proxy. It never blocks, and notices silence.
+//! One end of the connection between a proxy and its parent. It never blocks, and notices silence.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Read, Write};
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use tercet::boot::codec;
 use tercet::config;
 use tercet::platform::poll::{self, PollSet};
 use tercet_launcher::install::VERSION;
 
-use super::frame::Frame;
-
 /// Each end starts with this and its version on a line. What a login script prints before it is skipped.
 const GREETING: &[u8] = b"tercet-relay ";
 const HEARTBEATS_PER_TIMEOUT: u32 = 10;
 
-#[derive(Clone, Default)]
-pub struct Outbox(Rc<RefCell<VecDeque<u8>>>);
-
-impl Outbox {
-    pub fn send(&self, frame: &Frame) {
-        self.0.borrow_mut().extend(codec::encode(frame));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
-    }
+/// A piece of a host's stream. The default is a heartbeat.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Packet {
+    /// Whose stream it is, unless the child's.
+    pub host: Option<usize>,
+    pub offset: usize,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// How much of the stream in the other direction has come.
+    pub received: usize,
+    pub wants_repeat: bool,
 }
 
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Loss {
     Closed,
+    /// It closed without a greeting.
+    Refused,
     Silent(Duration),
     OtherVersion(String),
 }
 
+impl From<codec::Malformed> for Loss {
+    fn from(_: codec::Malformed) -> Self {
+        Self::OtherVersion("unknown".into())
+    }
+}
+
 pub struct Relay {
-    pub outbox: Outbox,
     pub was_greeted: bool,
     /// The other end has said that it stops, so its silence means nothing.
     pub is_suspended: bool,
     input: File,
     output: File,
+    unsent: VecDeque<u8>,
     received: Vec<u8>,
     heard: Instant,
     next_heartbeat: Instant,
 }
 
-fn timeout() -> Duration {
+pub fn timeout() -> Duration {
     const NEVER: u64 = 1 << 30;
     Duration::from_secs(Some(config::NODE_TIMEOUT.get().min(NEVER)).filter(|&seconds| seconds > 0).unwrap_or(NEVER))
 }
 
+pub fn heartbeat_gap() -> Duration {
+    (timeout() / HEARTBEATS_PER_TIMEOUT).min(Duration::from_secs(3))
+}
+
 impl Relay {
     pub fn new(input: File, output: File) -> Self {
-        let outbox = Outbox(Rc::new(RefCell::new([GREETING, VERSION.as_bytes(), b"\n"].concat().into())));
         let now = Instant::now();
         Self {
-            outbox,
+            unsent: [GREETING, VERSION.as_bytes(), b"\n"].concat().into(),
             was_greeted: false,
             is_suspended: false,
             input,
@@ -70,15 +79,20 @@ impl Relay {
         }
     }
 
-    pub fn register<T>(&self, poll_set: &mut PollSet<T>, event: impl Fn() -> T) {
-        poll_set.readable(&self.input, event());
-        if !self.outbox.is_empty() {
-            poll_set.writable(&self.output, event());
-        }
+    pub fn send(&mut self, packet: &Packet) {
+        self.unsent.extend(&codec::encode(packet));
     }
 
-    /// When `receive` and `flush` have to be called next.
-    pub fn deadline(&self) -> Instant {
+    pub fn is_flushed(&self) -> bool {
+        self.unsent.is_empty()
+    }
+
+    /// Returns when `receive` and `flush` have to be called next.
+    pub fn register<T>(&self, poll_set: &mut PollSet<T>, readable: T, writable: T) -> Instant {
+        poll_set.readable(&self.input, readable);
+        if !self.is_flushed() {
+            poll_set.writable(&self.output, writable);
+        }
         self.next_heartbeat.min(self.heard + timeout())
     }
 
@@ -90,20 +104,22 @@ impl Relay {
     }
 
     /// Everything that has come; an error only once all before it has been returned.
-    pub fn receive(&mut self) -> Result<Vec<Frame>, Loss> {
+    pub fn receive(&mut self, is_readable: bool) -> Result<Vec<Packet>, Loss> {
         self.forgive_suspension();
-        if !poll::is_readable(&self.input) {
-            return if self.heard.elapsed() >= timeout() { Err(Loss::Silent(timeout())) } else { Ok(Vec::new()) };
+        if !is_readable {
+            let is_silent = self.heard.elapsed() >= timeout() && !poll::is_readable(&self.input);
+            return if is_silent { Err(Loss::Silent(timeout())) } else { Ok(Vec::new()) };
         }
-        let mut piece = [0; 64 << 10];
-        let length = self.input.read(&mut piece).ok().filter(|&length| length > 0).ok_or(Loss::Closed)?;
+        let (mut piece, closed) = ([0; 64 << 10], if self.was_greeted { Loss::Closed } else { Loss::Refused });
+        let length = self.input.read(&mut piece).ok().filter(|&length| length > 0).ok_or(closed)?;
         self.received.extend_from_slice(&piece[..length]);
         self.heard = Instant::now();
         if !self.was_greeted && !self.take_greeting()? {
             return Ok(Vec::new());
         }
-        let frames = std::iter::from_fn(|| codec::take(&mut self.received).transpose());
-        frames.collect::<Result<_, _>>().map_err(|_| Loss::OtherVersion("unknown".into()))
+        let mut packets = codec::take_all(&mut self.received)?;
+        packets.retain(|packet| *packet != Packet::default());
+        Ok(packets)
     }
 
     fn take_greeting(&mut self) -> Result<bool, Loss> {
@@ -122,10 +138,10 @@ impl Relay {
     pub fn flush(&mut self) {
         if Instant::now() >= self.next_heartbeat {
             self.forgive_suspension();
-            self.next_heartbeat = Instant::now() + (timeout() / HEARTBEATS_PER_TIMEOUT).min(Duration::from_secs(3));
-            self.outbox.send(&Frame::Heartbeat);
+            self.next_heartbeat = Instant::now() + heartbeat_gap();
+            self.send(&Packet::default());
         }
-        let mut queue = self.outbox.0.borrow_mut();
+        let queue = &mut self.unsent;
         while !queue.is_empty() && poll::is_writable(&self.output) {
             let ready = queue.as_slices().0;
             let written = self.output.write(&ready[..ready.len().min(libc::PIPE_BUF)]).unwrap_or(queue.len());
@@ -145,8 +161,8 @@ mod tests {
         let (mut relay, long_ago) = (Relay::new(end(), end()), Instant::now() - timeout());
         (relay.heard, relay.next_heartbeat) = (long_ago, long_ago);
         relay.flush();
-        assert!(relay.receive().is_ok());
+        assert!(relay.receive(false).is_ok());
         relay.heard = long_ago;
-        assert!(matches!(relay.receive(), Err(Loss::Silent(_))));
+        assert!(matches!(relay.receive(false), Err(Loss::Silent(_))));
     }
 }

@@ -1,9 +1,9 @@
 //! The command that starts a proxy on another host.
 
-use std::io;
 use std::process::Command;
 
 use tercet::config;
+use tercet::error::Error;
 use tercet_launcher::install::shell_word;
 
 use crate::allocation::variable;
@@ -12,6 +12,8 @@ use crate::text_file;
 
 /// Followed by TERCET_NODE_TIMEOUT's value, since ssh passes on no variables.
 pub const PROXY_FLAG: &str = "--proxy";
+/// Followed by the socket of a proxy that has lost its parent.
+pub const ADOPT_FLAG: &str = "--adopt-proxy";
 /// The two ends of `call_back`.
 pub const AWAIT_FLAG: &str = "--await-proxy";
 pub const CALL_FLAG: &str = "--proxy-of";
@@ -68,9 +70,15 @@ impl RemoteShell {
         self.kind.or(found.map(|(_, kind)| kind)).unwrap_or(Kind::Ssh)
     }
 
-    pub fn command(&self, host: &Host) -> io::Result<Command> {
+    /// A batch system's starter ends its task when it is killed, and not all work from every node.
+    pub fn fanout(&self) -> usize {
+        if matches!(self.kind(), Kind::Ssh | Kind::Fork) { config::LAUNCH_FANOUT.get() as usize } else { 0 }
+    }
+
+    /// With a `socket`, it reaches the proxy that waits there.
+    pub fn command(&self, host: &Host, socket: Option<&str>) -> Result<Command, Error> {
         let (chosen, kind) = (self.chosen(), self.kind());
-        let mpiexec = std::env::current_exe()?;
+        let mpiexec = std::env::current_exe().map_err(|cause| Error::from_os("find mpiexec's own file", &cause))?;
         let timeout = config::NODE_TIMEOUT.get().to_string();
         let shell = |usual: &str| {
             let mut words = chosen.as_deref().unwrap_or(usual).split_whitespace();
@@ -113,7 +121,7 @@ impl RemoteShell {
             }
             Kind::Fork => command = Command::new(mpiexec),
         }
-        command.args([PROXY_FLAG, &timeout]);
+        command.args(socket.map_or([PROXY_FLAG, &timeout], |socket| [ADOPT_FLAG, socket]));
         Ok(command)
     }
 }

@@ -3,11 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use serde::{Deserialize, Serialize};
-use tercet::platform::local_socket;
+use tercet::platform::local_socket::{dial, listen, of_this_user};
 use tercet::platform::poll::PollSet;
 
 pub type TunnelId = u64;
@@ -30,10 +29,6 @@ pub struct Tunnels {
     open: BTreeMap<TunnelId, UnixStream>,
 }
 
-fn of_this_user(stream: UnixStream) -> Option<UnixStream> {
-    local_socket::peer(&stream).ok()?.is_this_user().then_some(stream)
-}
-
 impl Tunnels {
     fn try_obey(&mut self, id: TunnelId, traffic: Traffic) -> Option<()> {
         match traffic {
@@ -41,15 +36,11 @@ impl Tunnels {
                 let listener = match self.awaiting.values().find(|(other, _)| *other == port) {
                     Some((_, listener)) => listener.try_clone(),
                     // This fails where the two hosts are really one, and then the port itself is in reach.
-                    None => UnixListener::bind_addr(&SocketAddr::from_abstract_name(&port).ok()?),
+                    None => listen(&port),
                 };
-                let listener = listener.ok().filter(|listener| listener.set_nonblocking(true).is_ok())?;
-                self.awaiting.insert(id, (port, listener));
+                self.awaiting.insert(id, (port, listener.ok()?));
             }
-            Traffic::Connect(port) => {
-                let server = UnixStream::connect_addr(&SocketAddr::from_abstract_name(port).ok()?).ok()?;
-                self.open.insert(id, of_this_user(server)?);
-            }
+            Traffic::Connect(port) => drop(self.open.insert(id, dial(&port).ok()?)),
             Traffic::Data(bytes) => self.open.get(&id)?.write_all(&bytes).ok()?,
             Traffic::Close => drop((self.awaiting.remove(&id), self.open.remove(&id))),
         }
@@ -74,7 +65,7 @@ impl Tunnels {
     /// For an end that is readable. Returns what to tell the other.
     pub fn serve(&mut self, id: TunnelId) -> Option<Traffic> {
         if let Some((_, listener)) = self.awaiting.get(&id) {
-            self.open.insert(id, of_this_user(listener.accept().ok()?.0)?);
+            self.open.insert(id, of_this_user(listener.accept().ok()?.0).ok()?);
             return Some(Traffic::Connect(self.awaiting.remove(&id)?.0));
         }
         let mut piece = [0; 64 << 10];

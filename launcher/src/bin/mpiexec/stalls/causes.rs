@@ -38,11 +38,8 @@ impl Snapshot<'_> {
     /// The ranks that `proc` waits for in one of the `roles`.
     fn awaited(&self, proc: usize, roles: &[Role]) -> Vec<usize> {
         let peers = |item: &Item| -> Vec<usize> {
-            let holds = |&other: &usize| {
-                self.items(other, Role::HoldsLock).any(|held| (held.context, held.peer) == (item.context, item.peer))
-            };
             if item.role == Role::WantsLock {
-                self.procs().filter(holds).collect()
+                self.holders.get(&(item.context, item.peer)).cloned().unwrap_or_default()
             } else {
                 self.peer_of(item).into_iter().collect()
             }

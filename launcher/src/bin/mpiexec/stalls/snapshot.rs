@@ -12,10 +12,14 @@ const MOST_RANGES: usize = 6;
 /// So few ranks get a line each, unless they wait for the same peers.
 const FEW: usize = 4;
 
+type Lock = (u64, Option<(u64, u32)>);
+
 pub struct Snapshot<'a> {
     pub(super) table: &'a ProcessTable,
     /// The waiting threads of each rank.
     pub(super) stalls: Vec<Vec<&'a Stall>>,
+    /// For a window's context and a target, a few of the ranks that hold the lock.
+    pub(super) holders: BTreeMap<Lock, Vec<usize>>,
     worlds_of_jobs: BTreeMap<u64, usize>,
 }
 
@@ -61,15 +65,23 @@ fn item_words(item: &Item, peer: &str) -> String {
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn new(table: &'a ProcessTable, stalls_at: impl Fn(usize) -> Vec<&'a Stall>) -> Self {
-        let stalls: Vec<_> = (0..table.procs.len()).map(stalls_at).collect();
+    pub fn new(table: &'a ProcessTable, reports: impl Iterator<Item = (usize, &'a Stall)>) -> Self {
+        let (mut stalls, mut holders) = (vec![Vec::new(); table.procs.len()], BTreeMap::new());
+        for (proc, stall) in reports {
+            stalls[proc].push(stall);
+            let held = stall.items.iter().filter(|item| item.role == Role::HoldsLock);
+            held.for_each(|item| {
+                let known: &mut Vec<usize> = holders.entry((item.context, item.peer)).or_default();
+                known.extend((known.len() < FEW).then_some(proc));
+            });
+        }
         let jobs = stalls.iter().zip(&table.procs).filter_map(|(stalls, proc)| Some((stalls.first()?.job, proc.world)));
-        Self { table, worlds_of_jobs: jobs.collect(), stalls }
+        Self { table, worlds_of_jobs: jobs.collect(), stalls, holders }
     }
 
     /// Only for [`Snapshot::name`].
     pub fn of_names(table: &'a ProcessTable) -> Self {
-        Self { table, stalls: Vec::new(), worlds_of_jobs: BTreeMap::new() }
+        Self { table, stalls: Vec::new(), holders: BTreeMap::new(), worlds_of_jobs: BTreeMap::new() }
     }
 
     /// The rank of an item's peer, if it names one of ours.
@@ -198,7 +210,7 @@ mod tests {
             ..Stall::default()
         };
         let stalls: Vec<_> = (0..1000).map(stall).collect();
-        let snapshot = Snapshot::new(&table, |proc| vec![&stalls[proc]]);
+        let snapshot = Snapshot::new(&table, stalls.iter().enumerate());
         assert_eq!(
             snapshot.render(|_| "ring.c:9".into()),
             "  ranks 0-999: in MPI_Recv at ring.c:9, waiting for a message from its own rank - 1 with any tag on C"

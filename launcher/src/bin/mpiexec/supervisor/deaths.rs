@@ -46,7 +46,7 @@ impl Supervisor {
                 self.unexplained.push_back((proc, now + LAST_WORDS));
             }
         }
-        let deaths = std::mem::take(&mut self.untold);
+        let deaths = self.deaths[std::mem::replace(&mut self.deaths_told, self.deaths.len())..].to_vec();
         if !deaths.is_empty() {
             self.connections.announce(&deaths).unwrap_or_else(|error| self.fail(error.into()));
             self.tell_proxies(&Frame::Deaths(deaths));
@@ -80,6 +80,6 @@ impl Supervisor {
     }
 
     fn declare_dead(&mut self, world: usize, run: usize, rank: u32) {
-        self.untold.push(Death { job: self.worlds[world].job(run), rank });
+        self.deaths.push(Death { job: self.worlds[world].job(run), rank });
     }
 }

@@ -11,7 +11,7 @@ use crate::remote::frame::Frame;
 impl Supervisor {
     /// `proc` is the rank that speaks, if it is one.
     pub(super) fn diagnose(&mut self, id: ConnectionId, proc: Option<usize>, diagnosis: Diagnosis) {
-        let (known, answer) = (&mut self.diagnoses, |message| self.connections.open[&id].answer(message, None));
+        let (known, answer) = (&mut self.diagnoses, |message| self.connections.answer(id, message));
         match (diagnosis, proc) {
             (Diagnosis::Died(stack), Some(proc)) => known.deaths.push((proc, stack)),
             (Diagnosis::Sampled(stack), Some(proc)) => _ = known.samples.insert(proc, stack),
@@ -36,8 +36,7 @@ impl Supervisor {
     pub(super) fn show_to_debugger(&mut self, proc: usize, pid: u32, executable: String) {
         self.mpir.joined(&self.table, proc, pid, executable);
         if !self.mpir.holds_ranks() {
-            let held = self.held.drain(..).filter_map(|id| self.connections.open.get(&id));
-            held.for_each(|connection| connection.answer(Message::Noted, None));
+            self.held.drain(..).for_each(|id| self.connections.answer(id, Message::Noted));
         }
     }
 }

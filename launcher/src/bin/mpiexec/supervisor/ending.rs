@@ -119,7 +119,7 @@ impl Supervisor {
     fn dismiss_proxies(&mut self) {
         self.tell_proxies(&Frame::Finish { went_well: self.ending.is_none() });
         let mut give_up = None;
-        while self.has_proxies() && give_up.is_none_or(|time| Instant::now() < time) {
+        while !self.logins.is_empty() && give_up.is_none_or(|time| Instant::now() < time) {
             give_up = self.ending.as_ref().map(|_| give_up.unwrap_or_else(|| Instant::now() + 2 * LINGER));
             self.serve(give_up);
         }

@@ -10,13 +10,14 @@ mod requests;
 mod spawning;
 mod starting;
 mod state;
+mod tree;
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use ending::LINGER;
 pub use state::Supervisor;
-use state::{Ending, Event, Reason};
+use state::{Ending, Event, Purpose, Reason};
 use tercet::platform::poll::PollSet;
 use tercet::platform::signals::{self, Signal, Signals};
 
@@ -27,6 +28,7 @@ use crate::other_mpi;
 use crate::output::Output;
 use crate::process_table::ProcessTable;
 use crate::remote::frame::Frame;
+use crate::remote::logins::Logins;
 use crate::remote::shell::Kind;
 use crate::stalls::Stalls;
 
@@ -37,7 +39,10 @@ impl Supervisor {
         let connections = Connections::new()?;
         let mut table = ProcessTable::default();
         table.is_fault_tolerant = options.is_fault_tolerant;
+        let mut logins = Logins::default();
+        (logins.fanout, logins.are_sruns) = (options.remote_shell.fanout(), options.remote_shell.kind() == Kind::Slurm);
         Ok(Self {
+            logins,
             options,
             node: Node::new(&connections.name)?,
             remotes: Vec::new(),
@@ -50,9 +55,12 @@ impl Supervisor {
             isolated_status: None,
             table,
             disputes: Default::default(),
-            untold: Vec::new(),
+            deaths: Vec::new(),
+            deaths_told: 0,
             unexplained: Default::default(),
             stalls: Stalls::default(),
+            detector: Default::default(),
+            survey: None,
             diagnoses: Default::default(),
             mpir: Default::default(),
             held: Vec::new(),
@@ -77,15 +85,20 @@ impl Supervisor {
             }
             let time_limit = self.options.timeout.filter(|_| is_running && self.ending.is_none());
             let time_limit = time_limit.map(|limit| self.began + limit);
+            let survey = self.survey.as_ref().map(|survey| survey.deadline);
             let step = self.ending.as_ref().and_then(Ending::next_step);
             let scan = self.node.next_scan.filter(|_| is_running);
-            self.serve([time_limit, step, scan, linger_until, self.next_death_notice()].into_iter().flatten().min());
+            self.serve(
+                [time_limit, survey, step, scan, linger_until, self.next_death_notice()].into_iter().flatten().min(),
+            );
             let now = Instant::now();
             if self.table.fault.is_some() {
                 self.end(Reason::Fault);
             } else if time_limit.is_some_and(|limit| now >= limit) {
-                self.reach_time_limit();
+                self.options.timeout.take().into_iter().for_each(|limit| self.survey(Purpose::TimeLimit(limit)));
             }
+            self.look_for_deadlock();
+            self.conclude_survey(now);
             self.step_towards_end(now);
             if self.table.has_living()
                 && let Some(warning) = self.node.scan(|proc| self.table.procs[proc].joins > 0)
@@ -98,12 +111,13 @@ impl Supervisor {
 
     /// Waits for events, at most until `deadline`, and handles them.
     fn serve(&mut self, deadline: Option<Instant>) {
+        self.flush_to_proxies();
         let mut poll_set = PollSet::default();
         self.output.register(&mut poll_set, Event::Output);
         // A Ctrl-C has to be seen before the hang-ups that it causes.
         poll_set.readable(&self.signals, Event::Signal);
         self.connections.register(&mut poll_set, self.ending.as_ref().is_none_or(Ending::admits_ranks), Event::Call);
-        self.input_pipes.register(&mut poll_set, || Event::Proxy);
+        self.input_pipes.register(&mut poll_set, || Event::Proxy(None));
         self.tunnels.register(&mut poll_set, Event::Tunnel);
         if let Some(decoy) = self.node.decoy().filter(|_| self.ending.is_none()) {
             poll_set.readable(decoy, Event::Decoy);
@@ -120,7 +134,7 @@ impl Supervisor {
                 Event::Tunnel(id) => {
                     self.tunnels.serve(id).into_iter().for_each(|traffic| self.route(id, None, traffic))
                 }
-                Event::Proxy => {}
+                Event::Proxy(host) => host.into_iter().for_each(|host| self.logins.mark_readable(host)),
                 Event::Signal => {
                     while let Some(signal) = self.signals.take() {
                         self.on_signal(signal);
@@ -133,14 +147,13 @@ impl Supervisor {
         self.tell_of_deaths();
         self.input_pipes.advance().inspect(|&is_wanted| self.input_taken(None, is_wanted));
         self.output.advance();
-        self.answer_proxies();
     }
 
     /// Stops every host, and returns once this process has been continued. Under sshd, ranks would ignore SIGTSTP.
     fn suspend(&mut self, signal: Signal) {
         let tell_all = |this: &mut Self, number| {
             this.tell_proxies(&Frame::Signal { number, ranks_only: false });
-            this.answer_proxies();
+            this.flush_to_proxies();
             if !signal.from_keyboard || number == libc::SIGCONT {
                 this.node.signal_all(number);
             }
@@ -153,8 +166,7 @@ impl Supervisor {
     /// A scheduler that signals a job's steps reaches the proxies and their ranks, but not the ranks here.
     fn on_proxys_signal(&mut self, host: usize, number: i32) {
         const SAME_SIGNAL: Duration = Duration::from_secs(1);
-        let is_scheduled = self.options.remote_shell.kind() == Kind::Slurm;
-        if FATAL_SIGNALS.contains(&number) && self.options.is_fault_tolerant && !is_scheduled {
+        if FATAL_SIGNALS.contains(&number) && self.options.is_fault_tolerant && !self.logins.are_sruns {
             // The host is being shut down.
             self.tell_proxy(host, &Frame::Signal { number, ranks_only: false });
         } else if FATAL_SIGNALS.contains(&number) {
@@ -169,8 +181,8 @@ impl Supervisor {
         if signal.number == libc::SIGCHLD {
             while let Some((proc, status)) = self.node.reap() {
                 self.hear_last_words(proc);
-                self.table.procs[proc].ran_out_of_memory = self.node.memory_kills.explain(status);
-                self.table.child_ended(proc, status);
+                let ran_out_of_memory = self.node.memory_kills.explain(status);
+                self.child_ended(proc, status, ran_out_of_memory);
             }
         } else if FATAL_SIGNALS.contains(&signal.number) {
             self.end(Reason::Signal(signal));

@@ -1,43 +1,87 @@
 //! Saying what the ranks are doing: in a deadlock, at the time limit, and when asked.
 
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
+use tercet::boot::control::Message;
 use tercet::boot::stall::Stall;
 use tercet::config;
 use tercet::platform::symbols::source_line;
 
-use super::state::Supervisor;
+use super::state::{Purpose, Supervisor, Survey};
 use crate::failure::Failure;
 use crate::process_table::REMOTE;
-use crate::stalls::Snapshot;
+use crate::remote::frame::Frame;
+use crate::remote::link::Link;
+use crate::stalls::{Finding, Report, Snapshot};
 
 const TIME_LIMIT_STATUS: u8 = 124;
 const DEADLOCK_STATUS: u8 = 125;
 const MOST_PROCESS_IDS: usize = 16;
+/// For the hosts to answer a survey.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Supervisor {
-    pub(super) fn snapshot(&self) -> String {
-        let now = Instant::now();
-        Snapshot::new(&self.table, |proc| self.stalls.waiting_at(proc, now)).render(source_line)
-    }
-
-    pub(super) fn reach_time_limit(&mut self) {
-        let seconds = self.options.timeout.unwrap_or_default().as_secs_f64();
-        let mut message = format!("the job reached its time limit of {seconds} s");
-        if self.table.procs.iter().any(|proc| proc.joins > 0) {
-            message += &format!("\n{}", self.snapshot());
-        }
-        self.fail(Failure { status: TIME_LIMIT_STATUS, message });
-    }
-
     pub(super) fn hear_of_stall(&mut self, proc: usize, stall: Stall) {
-        let procs = &self.table.procs;
-        let living = || (0..procs.len()).filter(|&proc| procs[proc].is_living()).collect();
-        if !self.stalls.hear(proc, stall, Instant::now(), living) || self.ending.is_some() {
-            return;
+        let members = self.connections.members_here();
+        let living = || members.chain(self.node.children().map(|(_, proc)| proc)).collect();
+        self.stalls.hear(proc, stall, Instant::now(), living).into_iter().for_each(|it| self.detector.hear(None, it));
+    }
+
+    pub(super) fn look_for_deadlock(&mut self) {
+        let has_living = |&host: &Option<usize>| match host {
+            Some(host) => self.remotes[host].procs.iter().any(|&proc| self.table.procs[proc].is_living()),
+            None => self.node.children().next().is_some() || self.connections.members_here().next().is_some(),
+        };
+        match self.detector.judge([None].into_iter().chain((0..self.remotes.len()).map(Some)).filter(has_living)) {
+            Some(Finding::LookAgain(wave)) => {
+                self.stalls.look_again(wave);
+                self.tell_proxies(&Frame::LookAgain(wave));
+            }
+            Some(Finding::Deadlock) => self.survey(Purpose::Deadlock),
+            None => {}
         }
-        let snapshot = Snapshot::new(&self.table, |proc| self.stalls.last_at(proc));
-        let listener = (0..procs.len()).find(|&proc| self.stalls.last_at(proc).iter().any(|stall| stall.awaits_signal));
+    }
+
+    /// Asks the hosts what their ranks are doing.
+    pub(super) fn survey(&mut self, purpose: Purpose) {
+        if let Some(survey) = &mut self.survey {
+            return survey.purposes.push(purpose);
+        }
+        self.tell_proxies(&Frame::Survey);
+        let has_answered = |&host: &usize| self.remotes[host].link.as_ref().is_some_and(Link::has_heard);
+        let (awaited, reports) = ((0..self.remotes.len()).filter(has_answered).collect(), self.stalls.reports());
+        self.survey = Some(Survey { purposes: vec![purpose], awaited, reports, deadline: Instant::now() + PATIENCE });
+    }
+
+    fn snapshot(&self, survey: &Survey) -> String {
+        let waiting = survey.reports.iter().filter(|it| it.is_fresh).map(|it| (it.proc, &it.stall));
+        Snapshot::new(&self.table, waiting).render(source_line)
+    }
+
+    /// Once all have answered, or it is too late.
+    pub(super) fn conclude_survey(&mut self, now: Instant) {
+        let Some(survey) = self.survey.take_if(|it| it.awaited.is_empty() || now >= it.deadline) else { return };
+        for purpose in &survey.purposes {
+            match *purpose {
+                Purpose::Status(id) => self.connections.answer(id, Message::Snapshot(self.snapshot(&survey))),
+                Purpose::TimeLimit(limit) => {
+                    let mut message = format!("the job reached its time limit of {} s", limit.as_secs_f64());
+                    if self.table.procs.iter().any(|proc| proc.joins > 0) {
+                        message += &format!("\n{}", self.snapshot(&survey));
+                    }
+                    self.fail(Failure { status: TIME_LIMIT_STATUS, message });
+                }
+                Purpose::Deadlock if self.ending.is_none() => self.report_deadlock(&survey.reports),
+                Purpose::Deadlock => {}
+            }
+        }
+    }
+
+    fn report_deadlock(&mut self, reports: &[Report]) {
+        let procs = &self.table.procs;
+        let snapshot = Snapshot::new(&self.table, reports.iter().map(|it| (it.proc, &it.stall)));
+        let listener = reports.iter().filter(|it| it.stall.awaits_signal).map(|it| it.proc).min();
         let headline = listener.map_or("deadlock: no rank can go on".into(), |proc| {
             format!("all ranks wait, and only a signal or timer can change that; {} has a handler", procs[proc].name())
         });
@@ -49,11 +93,11 @@ impl Supervisor {
             return self.fail(Failure { status: DEADLOCK_STATUS, message });
         }
         // A rank's own word is good only in its PID namespace.
-        let process = |proc: usize| {
-            let pid = procs[proc].member.filter(|&pid| pid != REMOTE).or(Some(self.stalls.last_at(proc).first()?.pid));
-            Some(format!("rank {}: {}", procs[proc].rank, pid?))
+        let process = |report: &Report| {
+            (report.proc, procs[report.proc].member.filter(|&pid| pid != REMOTE).unwrap_or(report.stall.pid))
         };
-        let processes: Vec<_> = (0..procs.len()).filter_map(process).take(MOST_PROCESS_IDS).collect();
+        let processes = BTreeMap::from_iter(reports.iter().map(process)).into_iter().take(MOST_PROCESS_IDS);
+        let processes: Vec<_> = processes.map(|(proc, pid)| format!("rank {}: {pid}", procs[proc].rank)).collect();
         self.output.say(&format!("{message}\n  left waiting for a debugger; process ids of {}", processes.join(", ")));
     }
 }

@@ -7,9 +7,9 @@ use tercet::boot::control::{Message, Place};
 use tercet::error::Error;
 use tercet::platform::process;
 
-use super::state::{Run, Supervisor};
-use crate::connections::{ConnectionId, Heard};
-use crate::process_table::{Cause, REMOTE};
+use super::state::{Purpose, Run, Supervisor};
+use crate::connections::ConnectionId;
+use crate::process_table::{Cause, Proc, REMOTE};
 use crate::remote::frame::Frame;
 
 impl Supervisor {
@@ -22,73 +22,65 @@ impl Supervisor {
 
     /// Handles all that has come on a connection.
     pub(super) fn listen(&mut self, id: ConnectionId) {
-        while let Some(connection) = self.connections.open.get_mut(&id) {
-            match (connection.hear(), connection.proc) {
-                (Heard::Nothing, _) => return,
-                (Heard::Message(Message::Join { proc, pid, executable }), None)
-                    if (proc as usize) < self.table.procs.len() =>
-                {
-                    self.join(id, proc as usize).unwrap_or_else(|error| self.fail(error.into()));
-                    self.show_to_debugger(proc as usize, pid, executable);
-                }
-                (Heard::Message(Message::Diagnosis(diagnosis)), proc) => self.diagnose(id, proc, diagnosis),
-                (Heard::Message(Message::Segment), Some(proc)) => {
-                    let proc = &self.table.procs[proc];
-                    let (world, run) = (&self.worlds[proc.world], proc.joins - 1);
-                    let place = Place { id: world.job(run), ..Place::default() };
-                    connection.answer(Message::Welcome(place), Some(world.runs[&run].segment.as_fd()));
-                }
-                (Heard::Message(Message::Watch { alarm, .. }), Some(proc)) => {
-                    let proc = &self.table.procs[proc];
-                    let segment = &self.worlds[proc.world].runs[&(proc.joins - 1)].segment;
-                    self.connections.watch(id, alarm, segment).unwrap_or_else(|error| self.fail(error.into()));
-                }
-                (Heard::Message(Message::Unreachable { rank, cause }), Some(proc)) => {
-                    self.hear_of_unreachable(proc, rank, cause)
-                }
-                (Heard::Message(Message::Active(active)), Some(proc)) => {
-                    self.withdraw_all(proc);
-                    self.table.set_active(proc, active);
-                }
-                (Heard::Message(Message::Advertise(listing, port)), Some(proc)) => {
-                    connection.answer(Message::Noted, None);
-                    self.advertise(proc, listing, port);
-                }
-                (Heard::Message(Message::Find(listing)), Some(proc)) => {
-                    let port = self.find(proc, &listing);
-                    self.connections.open[&id].answer(Message::Found(port), None);
-                }
-                (Heard::Message(Message::Disconnected(is)), Some(proc)) => self.table.procs[proc].is_disconnected = is,
-                (Heard::Message(Message::Abort { status }), Some(proc)) => {
-                    self.table.blame(proc, Cause::Aborted(status))
-                }
-                (Heard::Message(Message::Spawn { programs, parent_port, directory }), Some(proc)) => {
-                    // A job that is ending starts nothing; the caller waits to be killed.
-                    if self.ending.is_none() {
-                        self.spawn(id, proc, programs, parent_port, directory);
-                    }
-                }
-                (Heard::Message(Message::Publish(address)), Some(proc)) => {
-                    let proc = &self.table.procs[proc];
-                    self.set_address(proc.world, proc.joins - 1, proc.rank, Some(address));
-                }
-                (Heard::Message(Message::LookUp { rank }), Some(proc)) => {
-                    let proc = &self.table.procs[proc];
-                    let Some(run) = self.worlds[proc.world].runs.get_mut(&(proc.joins - 1)) else { continue };
-                    match run.addresses.get(&rank) {
-                        Some(address) => connection.answer(Message::Address(address.clone()), None),
-                        None => run.seekers.entry(rank).or_default().push(id),
-                    }
-                }
-                (Heard::Message(Message::Stalled(stall)), Some(proc)) => {
-                    connection.answer(Message::Noted, None);
-                    self.hear_of_stall(proc, stall);
-                }
-                (Heard::Message(Message::Status), None) => {
-                    self.connections.open[&id].answer(Message::Snapshot(self.snapshot()), None);
-                }
-                _ => self.hang_up(id),
+        while let Some(message) = self.connections.hear(id) {
+            self.handle(id, message);
+        }
+    }
+
+    pub(super) fn handle(&mut self, id: ConnectionId, message: Message) {
+        match (message, self.connections.open[&id].proc) {
+            (Message::Join { proc, pid, executable }, None) if (proc as usize) < self.table.procs.len() => {
+                self.join(id, proc as usize).unwrap_or_else(|error| self.fail(error.into()));
+                self.show_to_debugger(proc as usize, pid, executable);
             }
+            (Message::Diagnosis(diagnosis), proc) => self.diagnose(id, proc, diagnosis),
+            (Message::Status, None) => self.survey(Purpose::Status(id)),
+            (message, Some(proc)) => self.serve_rank(id, proc, message),
+            _ => self.hang_up(id),
+        }
+    }
+
+    fn serve_rank(&mut self, id: ConnectionId, proc: usize, message: Message) {
+        let Proc { world, rank, joins, .. } = self.table.procs[proc];
+        let (job, run) = (self.worlds[world].job(joins - 1), self.worlds[world].runs.get_mut(&(joins - 1)));
+        match (message, run) {
+            (Message::Segment, Some(run)) => {
+                let place = Place { id: job, ..Place::default() };
+                self.connections.open[&id].answer(Message::Welcome(place), Some(run.segment.as_fd()));
+            }
+            (Message::Watch { alarm, .. }, Some(run)) => {
+                self.connections.watch(id, alarm, &run.segment).unwrap_or_else(|error| self.fail(error.into()))
+            }
+            (Message::LookUp { rank }, Some(run)) => match run.addresses.get(&rank) {
+                Some(address) => self.connections.answer(id, Message::Address(address.clone())),
+                None => run.seekers.entry(rank).or_default().push(id),
+            },
+            (Message::Publish(address), _) => self.set_address(world, joins - 1, rank, Some(address)),
+            (Message::Unreachable { rank, cause }, _) => self.hear_of_unreachable(proc, rank, cause),
+            (Message::Active(active), _) => {
+                self.withdraw_all(proc);
+                self.table.set_active(proc, active);
+            }
+            (Message::Advertise(listing, port), _) => {
+                self.connections.answer(id, Message::Noted);
+                self.advertise(proc, listing, port);
+            }
+            (Message::Find(listing), _) => {
+                let port = self.find(proc, &listing);
+                self.connections.answer(id, Message::Found(port));
+            }
+            (Message::Disconnected(is), _) => self.table.procs[proc].is_disconnected = is,
+            (Message::Abort { status }, _) => self.table.blame(proc, Cause::Aborted(status)),
+            // A job that is ending starts nothing; the caller waits to be killed.
+            (Message::Spawn { .. }, _) if self.ending.is_some() => {}
+            (Message::Spawn { programs, parent_port, directory }, _) => {
+                self.spawn(id, proc, programs, parent_port, directory)
+            }
+            (Message::Stalled(stall), _) => {
+                self.connections.answer(id, Message::Noted);
+                self.hear_of_stall(proc, stall);
+            }
+            _ => self.hang_up(id),
         }
     }
 
@@ -102,10 +94,13 @@ impl Supervisor {
     }
 
     pub(super) fn hang_up(&mut self, id: ConnectionId) {
-        let Some(proc) = self.connections.open.remove(&id).and_then(|it| it.proc) else { return };
+        let Some(proc) = self.connections.close(id).and_then(|it| it.proc) else { return };
         self.table.left(proc);
         self.withdraw_all(proc);
-        self.stalls.forget(proc);
+        self.detector.has_news = true;
+        if self.table.procs[proc].host.is_none() {
+            self.stalls.forget(proc);
+        }
         let proc = &self.table.procs[proc];
         self.leave_run(proc.world, proc.joins - 1, proc.rank);
     }
@@ -122,8 +117,8 @@ impl Supervisor {
 
     fn set_address(&mut self, world: usize, run: usize, rank: u32, address: Option<Vec<u8>>) {
         let Some(run) = self.worlds[world].runs.get_mut(&run) else { return };
-        let seekers = run.seekers.remove(&rank).into_iter().flatten().filter_map(|id| self.connections.open.get(&id));
-        seekers.for_each(|seeker| seeker.answer(Message::Address(address.clone()), None));
+        let seekers = run.seekers.remove(&rank).into_iter().flatten();
+        seekers.for_each(|seeker| self.connections.answer(seeker, Message::Address(address.clone())));
         run.addresses.insert(rank, address);
     }
 
@@ -141,10 +136,10 @@ impl Supervisor {
         self.hear_last_words(index);
         let pid = self.connections.open[&id].pid;
         if self.table.procs[index].member.is_some() {
-            self.connections.open[&id].answer(Message::Taken, None);
+            self.connections.answer(id, Message::Taken);
             return Ok(());
         } else if self.table.procs[index].death.is_some() {
-            self.connections.open[&id].answer(Message::Dead, None);
+            self.connections.answer(id, Message::Dead);
             return Ok(());
         }
         if pid != REMOTE && self.table.procs[index].child != Some(pid) {
@@ -157,20 +152,20 @@ impl Supervisor {
         let proc = &self.table.procs[index];
         let world = &self.worlds[proc.world];
         let run = &world.runs[&proc.joins];
-        let place = Place {
+        let mut place = Place {
             id: world.job(proc.joins),
             rank: proc.rank,
             size: self.table.worlds[proc.world].len() as u32,
             app_number: Some(proc.app_number),
             universe_size: world.universe_size,
-            ranks_per_core: self.node.ranks_per_core(index),
             parent_port: world.parent_port.clone().filter(|_| proc.joins == 0),
-            nodes: world.nodes.clone(),
             awaits_debugger: self.mpir.holds_ranks() && proc.world == 0,
             is_fault_tolerant: self.options.is_fault_tolerant,
+            ..Place::default()
         };
+        self.node.complete(&mut place, index);
         self.connections.open[&id].answer(Message::Welcome(place), Some(run.segment.as_fd()));
-        self.connections.open.entry(id).and_modify(|it| it.proc = Some(index));
+        self.connections.assign(id, index);
         self.table.joined(index, pid);
         Ok(())
     }

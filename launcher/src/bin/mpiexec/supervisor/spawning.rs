@@ -21,11 +21,11 @@ impl Supervisor {
     /// Takes the process at the other end of standard input as a job of one rank, which will spawn others.
     pub fn adopt_spawner(&mut self) -> io::Result<()> {
         let id = self.connections.add(io::stdin().as_fd().try_clone_to_owned()?.into())?;
-        let connection = id.and_then(|id| self.connections.open.get_mut(&id)).ok_or(io::ErrorKind::PermissionDenied)?;
-        connection.proc = Some(0);
+        let id = id.ok_or(io::ErrorKind::PermissionDenied)?;
+        self.connections.assign(id, 0);
         self.table.procs.push(Proc::default());
         self.table.worlds.push(0..1);
-        self.table.joined(0, connection.pid);
+        self.table.joined(0, self.connections.open[&id].pid);
         self.worlds.push(World::default());
         self.node.guests = 1;
         Ok(())
@@ -33,8 +33,8 @@ impl Supervisor {
 
     /// The job's hosts but for those that it has lost, or else this one.
     fn remaining_hosts(&self) -> Vec<Host> {
-        let last_logins: HashMap<_, _> = self.remotes.iter().map(|it| (it.name.to_ascii_lowercase(), it)).collect();
-        let remains = |host: &&Host| last_logins.get(&host.identity()).is_none_or(|it| it.relay.is_some());
+        let last_logins: HashMap<_, _> = self.remotes.iter().map(|it| (it.host.identity(), it)).collect();
+        let remains = |host: &&Host| last_logins.get(&host.identity()).is_none_or(|it| it.link.is_some());
         let hosts: Vec<_> = self.options.default_hosts.iter().flatten().filter(remains).cloned().collect();
         if hosts.is_empty() { vec![Host::this()] } else { hosts }
     }
@@ -74,9 +74,7 @@ impl Supervisor {
     ) {
         let layout = match self.lay_out(&programs, directory.as_ref()) {
             Ok(layout) => layout,
-            Err(why) => {
-                return self.connections.open[&connection].answer(Message::Spawned { failure: Some(why) }, None);
-            }
+            Err(why) => return self.connections.answer(connection, Message::Spawned { failure: Some(why) }),
         };
         let app = |mut program: Program| {
             program.env.splice(..0, self.options.exported.clone());

@@ -1,6 +1,5 @@
 //! Starting a job's ranks on their hosts: all of them, or none.
 
-use std::collections::BTreeSet;
 use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -73,10 +72,10 @@ impl Supervisor {
             self.options.universe_size.unwrap_or_else(|| tercet::platform::cpus::allowed(0).len() as u32).max(size);
         self.table.worlds.push(first..self.table.procs.len());
         let (nodes, unconfirmed) = (Nodes::new(&layout.host_of_rank), layout.hosts.len());
-        self.worlds.push(World { id: tercet::platform::process::random(), nodes, universe_size, unconfirmed, ..world });
+        self.worlds.push(World { id: tercet::platform::process::random(), universe_size, unconfirmed, ..world });
         let (placement, merge_output) = (self.options.placement.clone(), self.options.routes.merge);
         let interfaces = self.options.interfaces.clone();
-        Launch { apps, slots, size, universe_size, placement, interfaces, merge_output, ..Launch::default() }
+        Launch { apps, slots, size, nodes, universe_size, placement, interfaces, merge_output, ..Launch::default() }
     }
 
     /// Starts the newest world, which the rank `parent` has spawned.
@@ -97,7 +96,8 @@ impl Supervisor {
         &mut self, host: &Host, mut launch: Launch, parent: Option<usize>, is_input_shared: bool,
     ) -> Result<(), Failure> {
         let (world, first) = (self.worlds.len() - 1, &launch.slots[0]);
-        let known = self.remotes.iter().position(|it| it.relay.is_some() && it.name.eq_ignore_ascii_case(&host.name));
+        let known =
+            self.remotes.iter().position(|it| it.link.is_some() && it.host.name.eq_ignore_ascii_case(&host.name));
         let number = (!host.is_here).then(|| known.map_or_else(|| self.start_proxy(host), Ok)).transpose()?;
         if let Some(number) = number {
             launch.slots.iter().for_each(|slot| self.table.procs[slot.proc].place_on(number, &host.name));
@@ -126,19 +126,18 @@ impl Supervisor {
     /// A host has started its part of a world, or failed to.
     pub(super) fn confirm(&mut self, world: usize, failure: Option<Failure>) {
         let procs = self.table.worlds[world].clone();
-        if failure.is_some() {
+        if failure.is_some() && !self.table.procs[procs.start].is_cancelled {
             procs.clone().for_each(|proc| self.table.procs[proc].is_cancelled = true);
-            self.node.cancel(&BTreeSet::from_iter(procs.clone()));
-            self.tell_proxies(&Frame::Cancel(procs.clone().collect()));
-            self.write_off(&Vec::from_iter(procs));
+            self.node.cancel(|proc| procs.contains(&proc));
+            self.tell_proxies(&Frame::Cancel(procs.clone()));
+            self.write_off(procs);
         }
         let World { unconfirmed, spawner, parent_port, .. } = &mut self.worlds[world];
         *unconfirmed = unconfirmed.saturating_sub(1);
         if parent_port.is_none() {
             failure.into_iter().for_each(|failure| self.fail(failure));
         } else if let Some(spawner) = spawner.take_if(|_| *unconfirmed == 0 || failure.is_some()) {
-            let answer = Message::Spawned { failure: failure.map(|failure| failure.message) };
-            self.connections.open.get(&spawner).inspect(|it| it.answer(answer, None));
+            self.connections.answer(spawner, Message::Spawned { failure: failure.map(|failure| failure.message) });
         }
     }
 }

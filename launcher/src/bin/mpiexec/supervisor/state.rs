@@ -1,11 +1,11 @@
 //! What mpiexec knows while a job runs. The other files of this folder each act on it in one way.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use tercet::boot::Listing;
 use tercet::boot::deaths::Death;
-use tercet::boot::{Listing, Nodes};
 use tercet::platform::memory_file::MemoryFile;
 use tercet::platform::signals::{Signal, Signals};
 
@@ -14,21 +14,23 @@ use crate::debugger::Mpir;
 use crate::diagnoses::Diagnoses;
 use crate::disputes::Disputes;
 use crate::failure::Failure;
+use crate::hosts::Host;
 use crate::input::InputPipes;
 use crate::node::Node;
 use crate::options::Options;
 use crate::output::{self, Output};
 use crate::process_table::ProcessTable;
-use crate::remote::relay::Relay;
+use crate::remote::link::Link;
+use crate::remote::logins::Logins;
 use crate::remote::tunnel::{TunnelId, Tunnels};
-use crate::stalls::Stalls;
+use crate::stalls::{Detector, Report, Stalls};
 
 pub enum Event {
     Output(output::Ready),
     Call(Option<ConnectionId>),
     Decoy,
     Signal,
-    Proxy,
+    Proxy(Option<usize>),
     Input,
     Tunnel(TunnelId),
 }
@@ -37,6 +39,7 @@ pub struct Supervisor {
     pub options: Options,
     pub node: Node,
     pub remotes: Vec<RemoteHost>,
+    pub logins: Logins,
     pub input: Option<Input>,
     pub input_pipes: InputPipes,
     pub tunnels: Tunnels,
@@ -48,11 +51,15 @@ pub struct Supervisor {
     pub last_echo: Option<Instant>,
     pub table: ProcessTable,
     pub disputes: Disputes,
-    /// Deaths that the ranks have yet to hear of.
-    pub untold: Vec<Death>,
+    pub deaths: Vec<Death>,
+    /// How many of them the ranks have heard of.
+    pub deaths_told: usize,
     /// Those that the user has yet to hear of, and until when their exit status is waited for.
     pub unexplained: VecDeque<(usize, Instant)>,
+    /// Of the ranks on this host.
     pub stalls: Stalls,
+    pub detector: Detector,
+    pub survey: Option<Survey>,
     pub diagnoses: Diagnoses,
     pub mpir: Mpir,
     /// The ranks that wait in MPI_Init for a debugger.
@@ -85,7 +92,6 @@ pub struct World {
     /// The ranks that have failed for good.
     pub dead: Vec<u32>,
     pub parent_port: Option<String>,
-    pub nodes: Nodes,
     pub universe_size: u32,
     pub runs: BTreeMap<usize, Run>,
     /// The rank that waits for it to start, and how many hosts have yet to confirm that.
@@ -101,11 +107,12 @@ impl World {
 }
 
 pub struct RemoteHost {
-    pub name: String,
-    /// The ssh or srun.
-    pub shell: u32,
+    pub host: Host,
     /// Gone once the proxy is.
-    pub relay: Option<Relay>,
+    pub link: Option<Link>,
+    /// Where the proxy waits if it loses its parent.
+    pub socket: Option<String>,
+    pub procs: Vec<usize>,
     /// The worlds whose launches the proxy has yet to confirm.
     pub starting: VecDeque<usize>,
     pub unconfirmed_output: usize,
@@ -116,6 +123,20 @@ pub struct Input {
     pub file: File,
     /// The hosts that read it, and whether each has taken the last piece. `None` is this one.
     pub readers: BTreeMap<Option<usize>, bool>,
+}
+
+/// Why the hosts are asked what their ranks are doing.
+pub enum Purpose {
+    Status(ConnectionId),
+    TimeLimit(Duration),
+    Deadlock,
+}
+
+pub struct Survey {
+    pub purposes: Vec<Purpose>,
+    pub awaited: BTreeSet<usize>,
+    pub reports: Vec<Report>,
+    pub deadline: Instant,
 }
 
 pub enum Reason {
