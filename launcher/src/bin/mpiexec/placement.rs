@@ -7,7 +7,7 @@ use crate::flags::{Key, positive};
 
 #[derive(Debug, Default, PartialEq)]
 enum Binding {
-    /// Disjoint shares that leave no CPU unused.
+    /// Disjoint shares that leave no CPU unused, spread over the sockets, NUMA nodes and L3 caches.
     #[default]
     Shares,
     Unbound,
@@ -54,6 +54,8 @@ pub struct Policy {
     threads_are_cores: bool,
     only: Option<CpuSet>,
     no_oversubscribe: bool,
+    /// `OMP_NUM_THREADS`, or 0.
+    pub threads_per_rank: usize,
 }
 
 fn level(name: &str) -> Result<Level, String> {
@@ -185,19 +187,21 @@ impl Policy {
         for (index, domain) in domains.iter().enumerate() {
             let is_here = |rank: &usize| rank / self.per_domain.unwrap_or(1) % domains.len() == index;
             let here: Vec<usize> = (0..ranks).filter(is_here).collect();
-            let (units, width) = match unit {
-                Some((Level::Thread, width @ 2..)) => {
-                    (machine.units_to_share(usize::MAX, Level::Thread, domain), Some(width))
+            let shares = match unit {
+                None => machine.shares(here.len(), self.threads_per_rank, core, domain),
+                Some((level, width)) => {
+                    let units = match (level, width) {
+                        (Level::Thread, 2..) => {
+                            machine.leaves(level, domain).into_iter().map(|leaf| leaf.cpus).collect()
+                        }
+                        _ => machine.units(level, domain),
+                    };
+                    let taken =
+                        |turn| units.iter().cycle().skip(turn * width % units.len()).take(width.min(units.len()));
+                    (0..here.len()).map(|turn| taken(turn).flatten().copied().collect()).collect()
                 }
-                Some((level, width)) => (machine.units(level, domain), Some(width)),
-                None => (machine.units_to_share(here.len(), core, domain), None),
             };
-            for (turn, &rank) in here.iter().enumerate() {
-                let share = |turn| turn * units.len() / here.len();
-                let (first, count) = width.map_or((share(turn), share(turn + 1) - share(turn)), |n| (turn * n, n));
-                let taken = units.iter().cycle().skip(first % units.len()).take(count.clamp(1, units.len()));
-                placed[rank] = taken.flatten().copied().collect();
-            }
+            here.into_iter().zip(shares).for_each(|(rank, share)| placed[rank] = share);
         }
         if let Some(RankBy::Unit(level)) = self.rank_by.filter(|&order| order != RankBy::Unit(Level::Machine)) {
             machine.renumber(&mut placed, level);
@@ -276,22 +280,69 @@ impl Machine {
         units
     }
 
-    /// Whole cores if there is one for each rank, else threads; neighbours in the list share a socket.
-    fn units_to_share(&self, ranks: usize, core: Level, within: &CpuSet) -> Vec<CpuSet> {
-        // The two commonest cases need no look at the hardware.
-        if ranks <= 1 {
-            return vec![within.clone()];
-        } else if ranks == within.len() {
-            return self.units(Level::Thread, within);
-        }
-        let sockets = self.units(Level::Socket, within);
-        let cores = sockets.iter().flat_map(|socket| self.units(Level::Core, &(socket & within)));
-        let cores: Vec<CpuSet> = cores.map(|core| &core & within).collect();
-        if core == Level::Core && ranks <= cores.len() {
-            return cores;
-        }
-        cores.into_iter().flatten().map(|thread| CpuSet::from([thread])).collect()
+    /// The units of `level` in `within`, with those that share a socket, NUMA node, cache or core next to each other.
+    fn leaves(&self, level: Level, within: &CpuSet) -> Vec<Leaf> {
+        let levels = BRANCHES.map(|level| self.units(level, within));
+        let leaf = |cpus: &CpuSet| Leaf {
+            branches: levels.each_ref().map(|units| units.iter().position(|unit| !unit.is_disjoint(cpus))),
+            cpus: cpus & within,
+        };
+        let mut leaves: Vec<_> = match level {
+            Level::Core => levels[BRANCHES.len() - 1].iter().map(leaf).collect(),
+            _ => self.units(level, within).iter().map(leaf).collect(),
+        };
+        leaves.sort();
+        leaves
     }
+
+    /// Whole cores if there is one for each rank, else threads.
+    fn shares(&self, ranks: usize, threads_per_rank: usize, core: Level, within: &CpuSet) -> Vec<CpuSet> {
+        // The commonest small cases need no look at the hardware.
+        match (ranks, within.len()) {
+            (..=1, _) => return vec![within.clone()],
+            (_, ..=2) => return self.units(Level::Thread, within).into_iter().cycle().take(ranks).collect(),
+            _ => {}
+        }
+        let leaves = Some(self.leaves(core, within)).filter(|cores| ranks <= cores.len());
+        let leaves = leaves.unwrap_or_else(|| self.leaves(Level::Thread, within));
+        spread(&leaves, ranks, threads_per_rank.min(leaves.len() / ranks), 0)
+    }
+}
+
+const BRANCHES: [Level; 4] = [Level::Socket, Level::Numa, Level::Cache(3), Level::Core];
+
+/// A core or a thread.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Leaf {
+    /// Which unit of each of the `BRANCHES` it is in.
+    branches: [Option<usize>; 4],
+    cpus: CpuSet,
+}
+
+/// Gives each branch its part of the ranks, or each rank its part of the branches, so that no share lies partly in
+/// one. Where a share would then have fewer than `least` leaves, they are cut evenly instead.
+fn spread(leaves: &[Leaf], ranks: usize, least: usize, depth: usize) -> Vec<CpuSet> {
+    let is_last = depth == BRANCHES.len();
+    let branches: Vec<_> = leaves.chunk_by(|a, b| !is_last && a.branches[depth] == b.branches[depth]).collect();
+    if is_last || ranks <= branches.len() {
+        let start = |rank: usize| rank * branches.len() / ranks;
+        let parts = (0..ranks)
+            .map(|rank| branches[start(rank)..start(rank + 1).max(start(rank) + 1)].iter().copied().flatten());
+        if is_last || parts.clone().all(|part| part.count() >= least) {
+            return parts.map(|part| part.flat_map(|leaf| &leaf.cpus).copied().collect()).collect();
+        }
+    } else {
+        let mut parts: Vec<_> = branches.into_iter().map(|branch| (branch, 1)).collect();
+        for _ in parts.len()..ranks {
+            let roomiest =
+                parts.iter_mut().min_by(|(a, in_a), (b, in_b)| (b.len() * (in_a + 1)).cmp(&(a.len() * (in_b + 1))));
+            roomiest.into_iter().for_each(|(_, count)| *count += 1);
+        }
+        if parts.iter().all(|(branch, count)| branch.len() / count >= least) {
+            return parts.into_iter().flat_map(|(branch, count)| spread(branch, count, least, depth + 1)).collect();
+        }
+    }
+    spread(leaves, ranks, least, BRANCHES.len())
 }
 
 /// Such as `0-3,8`.
@@ -341,6 +392,52 @@ mod tests {
             used.sort_unstable();
             assert!(used.iter().eq(&machine.cpus) && shares.iter().all(|share| !share.is_empty()), "{shares:?}");
         }
+    }
+
+    /// Two sockets, each with two NUMA nodes of three caches of four cores. CPUs are numbered over the nodes in turn,
+    /// and second threads from 48.
+    fn large_machine() -> Machine {
+        let siblings = |cpu: u32, level| {
+            let unit = |cpu: u32| match level {
+                Level::Thread => cpu,
+                Level::Cache(3) => cpu % 12,
+                Level::Numa => cpu % 4,
+                Level::Socket => cpu % 2,
+                Level::Machine => 0,
+                _ => cpu % 48,
+            };
+            Some((0..96).filter(|&other| unit(other) == unit(cpu)).collect())
+        };
+        Machine { cpus: (0..96).collect(), siblings }
+    }
+
+    #[test]
+    fn ranks_spread_over_every_level_and_neighbours_stay_together() {
+        let machine = large_machine();
+        for level in BRANCHES {
+            let units = machine.units(level, &machine.cpus);
+            for ranks in (units.len()..=96).filter(|ranks| *ranks < 16 || ranks % 8 < 2) {
+                let shares = Policy::default().place(ranks, &machine).unwrap();
+                let homes: Vec<_> =
+                    shares.iter().map(|share| units.iter().position(|unit| share.is_subset(unit)).unwrap()).collect();
+                let rows: Vec<_> = homes.chunk_by(usize::eq).map(<[_]>::len).collect();
+                assert_eq!(rows.len(), units.len(), "{ranks} ranks, {level:?}");
+                assert!(rows.iter().all(|&row| row - ranks / units.len() <= 1), "{ranks} ranks, {level:?}: {rows:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn threads_get_room_before_shares_follow_the_caches() {
+        let cores = |ranks, threads_per_rank| {
+            let shares = Policy { threads_per_rank, ..Policy::default() }.place(ranks, &large_machine()).unwrap();
+            Vec::from_iter(shares.iter().map(|share| share.len() / 2))
+        };
+        assert_eq!(
+            [cores(3, 0), cores(3, 12), cores(3, 16), cores(3, 99)],
+            [[12, 12, 24], [12, 12, 24], [16; 3], [16; 3]]
+        );
+        assert_eq!((cores(8, 6), cores(16, 3)), (vec![6; 8], vec![3; 16]));
     }
 
     #[test]
