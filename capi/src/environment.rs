@@ -56,8 +56,7 @@ pub extern "C-unwind" fn PMPI_Finalize() -> c_int {
     // The other ranks wait for this one's goodbye, so an error does not stop the rest.
     let deletions = [MPI_COMM_SELF, MPI_COMM_WORLD]
         .map(|handle| delete_attributes(handle).map_or_else(|error| raise_on(CALL, handle, error), |()| MPI_SUCCESS));
-    let is_alive = |handle| crate::info::is_alive(handle) || crate::attributes::is_alive(handle);
-    let ending = anytime(CALL, || tool::end_world(mpi, is_alive));
+    let ending = anytime(CALL, || tool::end_world(mpi, crate::attributes::is_alive));
     lifecycle::end_world();
     deletions.into_iter().find(|&code| code != MPI_SUCCESS).unwrap_or(ending)
 }

@@ -15,10 +15,6 @@ pub fn release() {
     INFOS.lock().drain();
 }
 
-pub fn is_alive(handle: Handle) -> bool {
-    INFOS.lock().with(handle, |_| ()).is_some()
-}
-
 pub fn change<R>(handle: MPI_Info, change: impl FnOnce(&mut Info) -> R) -> Result<R> {
     ensure!(handle != MPI_INFO_ENV, Info, "MPI_INFO_ENV cannot be changed");
     handle.dynamic().and_then(|place| INFOS.lock().with(place, change)).ok_or_else(|| handle.invalid())
@@ -40,7 +36,6 @@ pub fn read_info(handle: MPI_Info) -> Result<Info> {
 pub fn give_info(name: &str, out: Out<MPI_Info>, info: Info) -> Result<()> {
     out.check(name)?;
     let place = INFOS.lock().insert(info)?;
-    tool::made(MPI_Info::NOUN, place);
     out.set(name, MPI_Info::from_handle(place))
 }
 

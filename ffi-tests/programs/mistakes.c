@@ -1,6 +1,11 @@
 /* Makes the mistake that its argument names, on 3 ranks. A comment marks each line that a report has to name. */
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
 #include <mpi.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static int rank, numbers[64], results[64];
 static float reals[64];
@@ -44,13 +49,54 @@ static void messages(void) {
 static void leaks(void) {
     MPI_Datatype type;
     MPI_Comm comm;
-    MPI_Info info;
+    MPI_Request request;
     for (int i = 0; i < 10; i++) {
         MPI_Type_contiguous(2, MPI_INT, &type); /* type */
         if (i % 2) MPI_Type_free(&type);
     }
     MPI_Comm_dup(MPI_COMM_WORLD, &comm); /* comm */
-    if (rank == 1) MPI_Info_create(&info); /* info */
+    if (rank == 0) MPI_Send(numbers, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    if (rank != 1) return;
+    MPI_Probe(0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Irecv(results, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request); /* freed */
+    MPI_Request_free(&request);
+}
+
+/* With `gap` 0 the program touches what MPI is using, and with 1 its neighbour. */
+static void touch(int gap) {
+    int unused;
+    MPI_Request request;
+    MPI_Win win;
+    MPI_Irecv(results, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request); /* receive */
+    if (rank == 0) numbers[9] = results[gap]; /* early */
+    MPI_Send(numbers, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_create(results, sizeof results, sizeof *results, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_fence(0, win);
+    if (rank < 2) MPI_Put(numbers, 1, MPI_INT, rank + 1, 0, 1, MPI_INT, win); /* put */
+    if (rank < 2) numbers[9] = results[gap]; /* load */
+    if (rank == 2) results[gap] = 5; /* store */
+    MPI_Win_fence(gap ? 0 : MPI_MODE_NOSTORE, win); /* fence */
+    numbers[9] = results[0];
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank < 2) MPI_Put(numbers, 1, MPI_INT, rank + 1, 0, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+    (void)sizeof unused;
+}
+
+static void touches(void) {
+#ifdef __x86_64__
+    struct perf_event_attr probe = {
+        .type = PERF_TYPE_BREAKPOINT, .size = sizeof probe, .bp_type = HW_BREAKPOINT_W, .bp_addr = (size_t)reals,
+        .bp_len = 1, .exclude_kernel = 1, .exclude_hv = 1,
+    };
+    if (close(syscall(SYS_perf_event_open, &probe, 0, -1, -1, 0)) == 0) {
+        touch(0);
+        return;
+    }
+#endif
+    fputs("no watchpoints\n", stderr);
 }
 
 static void constructor(void) {
@@ -101,14 +147,15 @@ static void none(void) {
     MPI_Bcast(numbers, rank ? 2 : 1, rank ? MPI_INT : pair, 0, MPI_COMM_WORLD);
     MPI_Gather(rank ? numbers : MPI_IN_PLACE, 1, pair, results, rank ? -5 : 2, MPI_INT, 0, MPI_COMM_WORLD);
     MPI_Type_free(&pair);
+    touch(1);
 }
 
 int main(int argc, char **argv) {
-    const char *names[] = {"order", "skipped", "root", "operands", "messages", "leaks", "constructor", "window", "file", "none"};
-    void (*mistakes[])(void) = {order, skipped, root, operands, messages, leaks, constructor, window, file, none};
+    const char *names[] = {"order", "skipped", "root", "operands", "messages", "leaks", "constructor", "window", "file", "touches", "none"};
+    void (*mistakes[])(void) = {order, skipped, root, operands, messages, leaks, constructor, window, file, touches, none};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (int i = 0; i < 10; i++)
+    for (int i = 0; i < 11; i++)
         if (!strcmp(argv[1], names[i])) mistakes[i]();
     MPI_Finalize();
     return 0;

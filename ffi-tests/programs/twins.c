@@ -61,12 +61,65 @@ static void sizes(int *early) {
     free(block);
 }
 
+static void unsized(int length) {
+    int varying[length], counts[2] = {1, 1}, places[3] = {0, 1, 2 + wrong}, ones[3] = {1, 1, 1}, few[3], position = 0;
+    char packed[8];
+    MPI_Datatype type;
+    MPI_Bcast(varying, length + wrong, MPI_INT, 0, MPI_COMM_SELF); /* does not fit variable "varying" */
+    MPI_Bcast(__builtin_alloca(8), wrong ? 4096 : 8, MPI_BYTE, 0, MPI_COMM_SELF); /* does not fit its stack frame */
+    MPI_Scatterv(few, ones, places, MPI_INT, spare, 1, MPI_INT, 0, WORLD); /* does not fit variable "few" */
+    MPI_Type_create_indexed_block(2 + wrong, 1, counts, MPI_INT, &type); /* array_of_displacements */
+    MPI_Type_free(&type);
+    MPI_Pack(counts, 2, wrong ? MPI_FLOAT : MPI_INT, packed, 8, &position, WORLD); /* inbuf as MPI_FLOAT */
+    MPI_Buffer_attach(packed, sizeof packed + wrong); /* does not fit variable "packed" */
+    MPI_Buffer_detach(&(void *){NULL}, &position);
+}
+
+/* A receive may have room for less than its datatype, but not for less than its message. */
+static void short_message(void) {
+    struct { int first[2], second[2]; } halves[2];
+    int *block = calloc(2, sizeof *block), lengths[] = {1, 2}, places[] = {0, 1};
+    MPI_Datatype type;
+    MPI_Request request;
+    MPI_Type_indexed(2, lengths, places, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Irecv(block, 1, type, 0, 0, MPI_COMM_SELF, &request); /* does not fit its heap block */
+    MPI_Send(cells, 2 + wrong, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Wait(&request, IGNORE);
+    MPI_Bcast(halves[1].second - !wrong, 1, type, 0, MPI_COMM_SELF); /* does not fit variable "halves" */
+    MPI_Type_free(&type);
+    free(block);
+}
+
+static int *start_from_stack(int *lasting, MPI_Request *request) {
+    int brief[4096] = {0}, *volatile data = wrong ? brief : lasting;
+    MPI_Isend(data, 1, MPI_INT, 0, 0, MPI_COMM_SELF, request); /* belongs to a function that has returned */
+    return data;
+}
+
+static void lifetimes(void) {
+    int *volatile block = calloc(1, sizeof *block), *data;
+    MPI_Request request;
+    if (wrong) free(block);
+    MPI_Bcast(block, 1, MPI_INT, 0, MPI_COMM_SELF); /* lies in a heap block that was freed */
+    if (!wrong) free(block);
+    data = start_from_stack(cells, &request);
+    MPI_Recv(spare, 1, MPI_INT, 0, 0, MPI_COMM_SELF, IGNORE);
+    MPI_Wait(&request, IGNORE);
+    MPI_Bcast(data, 1, MPI_INT, 0, MPI_COMM_SELF); /* lies in the stack of a function that has returned */
+    MPI_Ibarrier(MPI_COMM_SELF, &request);
+    if (wrong) MPI_Request_free(&request); /* frees the active request of MPI_Ibarrier */
+    MPI_Wait(&request, IGNORE);
+}
+
 static void types(void) {
     struct particle { int kind; double mass; } particles[2] = {{0, 0}};
     float *samples = calloc(3000, sizeof *samples);
     int first = 0, second = 0, lengths[] = {1, 1};
     MPI_Aint offsets[] = {offsetof(struct particle, kind), offsetof(struct particle, mass)};
     MPI_Datatype members[] = {MPI_INT, wrong ? MPI_LONG : MPI_DOUBLE}, type;
+    MPI_Request request;
+    MPI_Message message;
     MPI_Type_create_struct(2, lengths, offsets, members, &type);
     MPI_Type_commit(&type);
     MPI_Bcast(particles, 2, type, 0, WORLD); /* as MPI_LONG, but variable "particles" holds double */
@@ -74,7 +127,19 @@ static void types(void) {
     MPI_Bcast(samples, 4, wrong ? MPI_INT : MPI_FLOAT, 0, WORLD); /* as MPI_INT, but "samples" points to float */
     MPI_Bcast(lengths, wrong ? 2 : sizeof lengths, MPI_CHAR, 0, WORLD); /* as MPI_CHAR */
     MPI_Allreduce(MPI_IN_PLACE, samples, 1, MPI_FLOAT, wrong ? MPI_LOR : MPI_MAX, WORLD); /* applies MPI_LOR to MPI_FLOAT */
+    MPI_Allreduce(wrong && rank ? &first : MPI_IN_PLACE, &second, 1, MPI_INT, MPI_SUM, WORLD); /* kinds of send buffer */
     MPI_Type_free(&type);
+
+    offsets[0] = wrong ? sizeof(int) : 0;
+    MPI_Type_create_hindexed(1, lengths, offsets, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Bcast(particles, 1, type, 0, WORLD); /* holds padding */
+    MPI_Type_free(&type);
+
+    MPI_Isend(cells, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
+    MPI_Mprobe(0, 0, MPI_COMM_SELF, &message, IGNORE);
+    MPI_Mrecv(wrong ? (void *)samples : &first, 1, wrong ? MPI_FLOAT : MPI_INT, &message, IGNORE); /* receives it as MPI_FLOAT */
+    MPI_Wait(&request, IGNORE);
 
     MPI_Get_address(&first, &offsets[0]);
     MPI_Get_address(&second, &offsets[1]);
@@ -151,13 +216,14 @@ static void fences(MPI_Win window) {
     MPI_Put(&rank, 1, MPI_INT, 0, wrong ? 0 : rank, 1, MPI_INT, window); /* conflicts with MPI_Put */
     MPI_Accumulate(&rank, 1, MPI_INT, 0, 5, 1, MPI_INT, MPI_SUM, window);
     MPI_Win_fence(0, window);
+    MPI_Accumulate(&rank, 1, MPI_INT, 0, 5, 1, MPI_INT, wrong && rank ? MPI_MAX : MPI_SUM, window); /* conflicts with MPI_Accumulate */
     MPI_Put(spare, 1, MPI_INT, next, 0, 1, MPI_INT, window); /* origin_addr of MPI_Put */
     MPI_Get(spare + 2, 1, MPI_INT, next, 1, 1, MPI_INT, window); /* origin_addr of MPI_Get */
     spare[!wrong]++;
     spare[2 + !wrong]++;
     MPI_Win_fence(wrong ? MPI_MODE_NOPRECEDE : 0, window); /* asserts MPI_MODE_NOPRECEDE */
     MPI_Win_fence(wrong ? MPI_MODE_NOPUT : 0, window); /* asserts MPI_MODE_NOPUT */
-    MPI_Put(spare, 1, MPI_INT, next, 0, 1, wrong ? MPI_FLOAT : MPI_INT, window); /* but MPI_FLOAT at the target */
+    MPI_Put(spare, 1, MPI_INT, next, 0, 1, wrong ? MPI_FLOAT : MPI_INT, window); /* MPI_FLOAT */
     MPI_Win_fence(wrong && rank ? 0 : MPI_MODE_NOSUCCEED, window); /* only some ranks assert MPI_MODE_NOSUCCEED */
 }
 
@@ -204,7 +270,14 @@ static void windows(void) {
     fences(window);
     other_epochs(window);
     MPI_Win_free(&window);
+    MPI_Win_create(wrong ? (void *)8192 : lasting, 1, 1, MPI_INFO_NULL, WORLD, &window); /* is not valid memory */
+    MPI_Win_free(&window);
     MPI_Win_create(lasting, sizeof lasting + wrong, 1, MPI_INFO_NULL, WORLD, &window); /* does not fit variable "lasting" */
+    MPI_Win_fence(0, window);
+    MPI_Put(cells, 1, MPI_INT, next, wrong ? 1 : sizeof *cells, 1, MPI_INT, window); /* describes its target */
+    MPI_Win_fence(0, window);
+    MPI_Get(lasting + !wrong, 1, MPI_INT, next, 0, 1, MPI_INT, window); /* a buffer of MPI_Get */
+    MPI_Win_fence(0, window);
     MPI_Win_free(&window);
     window = on_stack(lasting);
     MPI_Win_free(&window);
@@ -237,6 +310,7 @@ static void *ask_for_size(void *size) {
 int main(int argc, char **argv) {
     int provided, *early = calloc(1, sizeof *early);
     pthread_t thread;
+    MPI_Info outliving;
     wrong = argc > 1;
     MPI_Init_thread(&argc, &argv, wrong ? MPI_THREAD_FUNNELED : MPI_THREAD_SERIALIZED, &provided);
     MPI_Comm_rank(WORLD, &rank);
@@ -244,6 +318,9 @@ int main(int argc, char **argv) {
     buffering();
     ready_send();
     sizes(early);
+    unsized(3);
+    short_message();
+    lifetimes();
     types();
     pending();
     windows();
@@ -251,5 +328,7 @@ int main(int argc, char **argv) {
     pthread_create(&thread, NULL, ask_for_size, &provided);
     pthread_join(thread, NULL);
     free(early);
-    return MPI_Finalize();
+    MPI_Info_create(&outliving);
+    MPI_Finalize();
+    return MPI_Info_free(&outliving);
 }

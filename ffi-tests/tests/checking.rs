@@ -101,6 +101,26 @@ fn messages_are_followed_in_every_abi() {
 }
 
 #[test]
+fn loads_and_stores_are_seen_where_there_are_watchpoints() {
+    let ending = check("touches");
+    if ending.stderr.contains("no watchpoints") {
+        return eprintln!("skipped: the kernel gives no watchpoints");
+    }
+    let [receive, early, put, load, store, fence] = ["receive", "early", "put", "load", "store", "fence"].map(at);
+    assert_findings(
+        &ending,
+        &[
+            format!(
+                "the receive buffer of MPI_Irecv at {receive} is used at {early} before the operation is complete (once, on rank 0)"
+            ),
+            format!("MPI_Put at {put} conflicts with a load at {load} in one epoch (once, on rank 1)"),
+            format!("MPI_Put at {put} conflicts with a store at {store} in one epoch (once, on rank 2)"),
+            format!("MPI_Win_fence at {fence} asserts MPI_MODE_NOSTORE after a store at {store} (once, on rank 2)"),
+        ],
+    );
+}
+
+#[test]
 fn leaks_are_counted_by_line() {
     assert_findings(
         &check("leaks"),
@@ -113,7 +133,10 @@ fn leaks_are_counted_by_line() {
                 "not freed before MPI_Finalize: communicator made by MPI_Comm_dup at {} (3 times, on ranks 0-2)",
                 at("comm")
             ),
-            format!("not freed before MPI_Finalize: info made at {} (once, on rank 1)", at("info")),
+            format!(
+                "the request of MPI_Irecv at {} is freed, and nothing tells that the receive is complete (once, on rank 1)",
+                at("freed")
+            ),
         ],
     );
 }

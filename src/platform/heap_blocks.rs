@@ -3,7 +3,7 @@
 //! A block that is not listed is merely unknown, but a listed one must be right. So every `free` has to be seen,
 //! this library's too, and the list starts afresh once another object has been loaded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -20,12 +20,16 @@ unsafe extern "C" {
 }
 
 const FILTER_WORDS: usize = 1024;
+/// The latest blocks that the program has freed are kept from reuse, so that a buffer in one is known to be stale.
+const MOST_KEPT: usize = 64;
+const LARGEST_KEPT: usize = 256 << 10;
 
 #[derive(Clone)]
 pub struct Block {
     pub range: Range<usize>,
     /// No earlier block can have started here, so no dangling pointer points to it.
     pub is_first: bool,
+    pub is_freed: bool,
     was_asked_for: bool,
 }
 
@@ -33,10 +37,28 @@ struct Blocks {
     by_start: BTreeMap<usize, Block>,
     /// A bit for each hash of the start of a block that the program has freed.
     freed: [u64; FILTER_WORDS],
+    kept: VecDeque<usize>,
     generation: u64,
 }
 
-static BLOCKS: Mutex<Blocks> = Mutex::new(Blocks { by_start: BTreeMap::new(), freed: [0; _], generation: 0 });
+impl Blocks {
+    /// Frees all but the latest kept blocks.
+    fn keep(&mut self, most: usize) {
+        for start in self.kept.drain(..self.kept.len().saturating_sub(most)) {
+            self.by_start.remove(&start);
+            // SAFETY: the program has freed the block, and this is its only release.
+            unsafe { __libc_free(start as *mut c_void) };
+        }
+    }
+
+    fn clear(&mut self) {
+        self.keep(0);
+        (self.by_start, self.kept) = Default::default();
+    }
+}
+
+static BLOCKS: Mutex<Blocks> =
+    Mutex::new(Blocks { by_start: BTreeMap::new(), freed: [0; _], kept: VecDeque::new(), generation: 0 });
 static IS_ON: AtomicBool = AtomicBool::new(false);
 /// The thread that has the list, whose own allocations come back here.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
@@ -63,20 +85,34 @@ pub fn allocated(start: usize, bytes: usize) {
         let (word, bit) = filter_bit(start);
         let is_first = blocks.freed[word] & bit == 0;
         (start != 0).then(|| {
-            blocks.by_start.insert(start, Block { range: start..start + bytes, is_first, was_asked_for: false })
+            blocks
+                .by_start
+                .insert(start, Block { range: start..start + bytes, is_first, is_freed: false, was_asked_for: false })
         })
     });
 }
 
 /// Before the block's memory can be given out again.
 pub fn freeing(start: usize) {
-    let block = with_blocks(|blocks| {
-        let (word, bit) = filter_bit(start);
-        blocks.by_start.remove(&start).inspect(|_| blocks.freed[word] |= bit)
+    release(start, false);
+}
+
+/// Says whether the block is kept, to be freed later.
+fn release(start: usize, may_keep: bool) -> bool {
+    let released = with_blocks(|blocks| {
+        let ((word, bit), block) = (filter_bit(start), blocks.by_start.remove(&start)?);
+        blocks.freed[word] |= bit;
+        let is_kept = may_keep && !block.is_freed && block.range.len() <= LARGEST_KEPT;
+        if is_kept {
+            blocks.by_start.insert(start, Block { is_freed: true, ..block.clone() });
+            blocks.kept.push_back(start);
+            blocks.keep(MOST_KEPT);
+        }
+        Some((block, is_kept))
     });
-    if let (Some(Block { range, was_asked_for: true, .. }), Some(on_free)) = (block, ON_FREE.get()) {
-        on_free(range);
-    }
+    let Some((block, is_kept)) = released else { return false };
+    ON_FREE.get().filter(|_| block.was_asked_for).inspect(|on_free| on_free(block.range));
+    is_kept
 }
 
 extern "C" fn malloc(bytes: usize) -> *mut c_void {
@@ -118,9 +154,10 @@ unsafe extern "C" fn realloc(old: *mut c_void, bytes: usize) -> *mut c_void {
 }
 
 unsafe extern "C" fn free(block: *mut c_void) {
-    freeing(block as usize);
-    // SAFETY: the caller's own argument.
-    unsafe { __libc_free(block) }
+    if !release(block as usize, true) {
+        // SAFETY: the caller's own argument.
+        unsafe { __libc_free(block) }
+    }
 }
 
 /// A program that asks may use all that it is told of.
@@ -182,7 +219,7 @@ pub fn catch_up() {
     if with_blocks(|blocks| (blocks.generation != generation).then_some(())).is_some() {
         redirect_all(true);
         with_blocks(|blocks| {
-            blocks.by_start.clear();
+            blocks.clear();
             blocks.generation = generation;
             Some(())
         });
@@ -192,7 +229,7 @@ pub fn catch_up() {
 pub fn stop() {
     with_blocks(|blocks| {
         IS_ON.store(false, Relaxed);
-        blocks.by_start = BTreeMap::new();
+        blocks.clear();
         Some(())
     })
     .inspect(|()| redirect_all(false));

@@ -35,6 +35,7 @@ pub mod symbols;
 pub mod tcp;
 pub mod thread;
 pub mod variables;
+pub mod watchpoint;
 
 /// Turns a system call's -1 into `errno`.
 fn checked(result: impl TryInto<usize>) -> std::io::Result<usize> {

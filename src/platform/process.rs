@@ -119,3 +119,11 @@ pub fn can_attach_to_siblings() -> bool {
     let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     copied.is_ok() && !matches!((yama.trim(), user()), ("3", _) | ("2", 1..))
 }
+
+/// Whether this process has memory at all of the addresses.
+pub fn is_mapped(range: std::ops::Range<usize>) -> bool {
+    let start = range.start / rustix::param::page_size() * rustix::param::page_size();
+    // SAFETY: with this flag the call only looks at the mappings.
+    let looked = unsafe { rustix::mm::msync(start as *mut _, range.end - start, rustix::mm::MsyncFlags::ASYNC) };
+    looked != Err(rustix::io::Errno::NOMEM)
+}

@@ -40,18 +40,31 @@ pub enum Form {
     Array(Box<Type>),
     /// Members and their offsets.
     Record(Vec<(usize, Type)>),
-    /// Unions and characters, which may hold anything.
+    /// Unions and arrays of characters, which may hold anything.
     Untyped,
 }
 
 impl Type {
+    fn untyped(bytes: usize) -> Self {
+        Self { bytes, form: Form::Untyped }
+    }
+
+    fn array(self, bytes: usize) -> Self {
+        if self.bytes == 1 { Self::untyped(bytes) } else { Self { bytes, form: Form::Array(self.into()) } }
+    }
+
     /// The size, class and name of the scalar that covers `offset`, and the offset within that.
     pub fn scalar_at(&self, offset: usize) -> Option<(usize, Class, &str, usize)> {
         match &self.form {
             _ if offset >= self.bytes => None,
             Form::Scalar(class, name) => Some((self.bytes, *class, name, offset)),
             Form::Array(of) => of.scalar_at(offset % of.bytes),
-            Form::Record(members) => members.iter().find_map(|(start, of)| of.scalar_at(offset.checked_sub(*start)?)),
+            Form::Record(members) => {
+                match members.iter().find(|(start, of)| (*start..start + of.bytes).contains(&offset)) {
+                    Some((start, of)) => of.scalar_at(offset - start),
+                    None => Some((1, Class::Integer, "padding", 0)),
+                }
+            }
             Form::Untyped => None,
         }
     }
@@ -71,20 +84,42 @@ enum Offset {
     Bottom(i64),
 }
 
+impl Offset {
+    fn from(self, offset: i64) -> Self {
+        if let Self::Top(base) = self { Self::Top(base + offset) } else { Self::Bottom(offset) }
+    }
+
+    fn in_frame(self, frame: Frame) -> usize {
+        match self {
+            Self::Top(offset) => frame.top.wrapping_add_signed(offset as isize),
+            Self::Bottom(offset) => frame.bottom.wrapping_add_signed(offset as isize),
+        }
+    }
+}
+
 /// The variables that are in scope at one instruction.
 #[derive(Default)]
 pub struct Locals {
     variables: Vec<(Offset, Arc<Variable>)>,
+    /// Arrays of variable length: where their addresses and their last indices are kept, and an element's size.
+    arrays: Vec<([Offset; 2], usize, Arc<Variable>)>,
     /// Optimised code keeps some in registers.
     pub are_all_known: bool,
 }
 
 impl Locals {
-    pub fn in_frame(&self, frame: Frame) -> impl Iterator<Item = (usize, &Arc<Variable>)> {
-        self.variables.iter().map(move |(offset, variable)| match *offset {
-            Offset::Top(offset) => (frame.top.wrapping_add_signed(offset as isize), variable),
-            Offset::Bottom(offset) => (frame.bottom.wrapping_add_signed(offset as isize), variable),
-        })
+    /// Each with its addresses. `word` reads from the frame.
+    pub fn in_frame(
+        &self, frame: Frame, word: impl Fn(usize) -> Option<usize>,
+    ) -> impl Iterator<Item = (Range<usize>, &Arc<Variable>)> {
+        let fixed = self.variables.iter().map(move |(offset, it)| (offset.in_frame(frame), it.of.bytes, it));
+        let arrays = self.arrays.iter().filter_map(move |(offsets, size, it)| {
+            let [start, last] = offsets.map(|offset| word(offset.in_frame(frame)));
+            let (start, bytes) = (start?, last?.checked_add(1)?.checked_mul(*size)?);
+            // Both words are anything until the array's declaration has been reached.
+            (frame.bottom <= start && start.checked_add(bytes)? <= frame.top).then_some((start, bytes, it))
+        });
+        fixed.chain(arrays).map(|(start, bytes, variable)| (start..start + bytes, variable))
     }
 }
 
@@ -130,7 +165,7 @@ impl DebugInfo {
         let in_unit = |unit: Unit| {
             let mut tree = unit.0.entries_tree(None).ok()?;
             let root = tree.root().ok().filter(|root| unit.covers(root.entry(), instruction) == Some(true))?;
-            let mut locals = Locals { are_all_known: true, ..Locals::default() };
+            let mut locals = Locals { are_all_known: unit.is_optimised() != Some(true), ..Locals::default() };
             unit.collect(root, instruction, None, &mut locals)?;
             Some(locals)
         };
@@ -209,14 +244,15 @@ impl<'file> Unit<'_, 'file> {
             let entry = child.entry();
             match (entry.tag(), self.covers(entry, instruction)) {
                 (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter, _) if is_in_function => {
-                    let offset = match (self.location(entry, gimli::DW_AT_location), base?) {
-                        (Some(Operation::FrameOffset { offset }), Offset::Top(base)) => {
-                            Some(Offset::Top(base + offset))
-                        }
-                        (Some(Operation::FrameOffset { offset }), _) => Some(Offset::Bottom(offset)),
+                    let offset = match self.location(entry, gimli::DW_AT_location) {
+                        Some(Operation::FrameOffset { offset }) => Some(base?.from(offset)),
                         _ => None,
                     };
-                    locals.are_all_known &= offset.is_some() || self.fixed_address(entry).is_some();
+                    let array = self.array_of_variable_length(entry, base?);
+                    let is_unused = || !entry.has_attr(gimli::DW_AT_location) && self.is_optimised() == Some(false);
+                    locals.are_all_known &=
+                        offset.is_some() || is_unused() || array.is_some() || self.fixed_address(entry).is_some();
+                    locals.arrays.extend(array);
                     locals.variables.extend(offset.and_then(|offset| Some((offset, self.variable(entry)?))));
                 }
                 (gimli::DW_TAG_subprogram, Some(true)) => {
@@ -242,6 +278,32 @@ impl<'file> Unit<'_, 'file> {
             }
         }
         Some(())
+    }
+
+    /// In C, as gcc describes one without optimising.
+    fn array_of_variable_length(
+        self, entry: &Entry<'file>, base: Offset,
+    ) -> Option<([Offset; 2], usize, Arc<Variable>)> {
+        let kept_at = |entry: &Entry<'file>, name| {
+            let mut steps = entry.attr_value(name)?.exprloc_value()?.operations(self.0.encoding());
+            match [(); 3].map(|()| steps.next().ok()) {
+                [
+                    Some(Some(Operation::FrameOffset { offset })),
+                    Some(Some(Operation::Deref { size: 8, .. })),
+                    Some(None),
+                ] => Some(base.from(offset)),
+                _ => None,
+            }
+        };
+        let start = kept_at(entry, gimli::DW_AT_location).filter(|_| !self.is_fortran())?;
+        let array = self.type_entry(entry).filter(|it| it.tag() == gimli::DW_TAG_array_type)?;
+        let ([dimension], of) = (&<[_; 1]>::try_from(self.children(array.offset())?).ok()?, self.type_of(&array, 1)?);
+        let (last, size) = (kept_at(dimension, gimli::DW_AT_upper_bound)?, of.bytes);
+        Some((
+            [start, last],
+            size,
+            Variable { name: self.name(entry)?, of: of.array(usize::MAX), pointee: None }.into(),
+        ))
     }
 
     fn referred(self, value: Value<Reader<'file>>) -> Option<Entry<'file>> {
@@ -274,7 +336,7 @@ impl<'file> Unit<'_, 'file> {
         let pointee = self
             .type_entry(entry)
             .filter(is_pointer)
-            .map(|pointer| self.type_of(&pointer, 0).unwrap_or(Type { bytes: 1, form: Form::Untyped }));
+            .map(|pointer| self.type_of(&pointer, 0).filter(|it| it.bytes > 1).unwrap_or(Type::untyped(1)));
         Some(Arc::new(Variable { name: self.name(entry)?, of: self.type_of(entry, 0)?, pointee }))
     }
 
@@ -301,6 +363,13 @@ impl<'file> Unit<'_, 'file> {
         usize::try_from(length).ok().filter(|&length| length > 0)
     }
 
+    /// Known if the compiler has listed its flags, as gcc does.
+    fn is_optimised(self) -> Option<bool> {
+        let producer = self.0.entry(self.0.header.root_offset()).ok()?.attr_value(gimli::DW_AT_producer)?;
+        let flags = self.0.attr_string(producer).ok()?.to_string_lossy();
+        flags.contains(" -g").then(|| flags.split(' ').any(|flag| flag.starts_with("-O") && flag != "-O0"))
+    }
+
     fn is_fortran(self) -> bool {
         let language =
             self.0.entry(self.0.header.root_offset()).ok().and_then(|root| root.attr_value(gimli::DW_AT_language));
@@ -321,29 +390,37 @@ impl<'file> Unit<'_, 'file> {
                 let grow = |bytes: usize, dimension: &Entry<'file>| bytes.checked_mul(self.length(dimension, first)?);
                 let bytes =
                     self.children(entry.offset()).filter(|all| !all.is_empty())?.iter().try_fold(of.bytes, grow)?;
-                Type { bytes, form: Form::Array(of.into()) }
+                of.array(bytes)
             }
             (gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type, _) => {
-                let members = self.children(entry.offset())?;
-                let placed = members.iter().filter(|member| !member.has_attr(gimli::DW_AT_bit_size));
-                let placed = placed.filter_map(|it| Some((number(it, gimli::DW_AT_data_member_location)?, it)));
-                let members = placed.map(|(offset, member)| Some((offset, self.type_of(member, depth + 1)?)));
-                Type { bytes: bytes?, form: Form::Record(members.collect::<Option<_>>()?) }
+                let is_member = |it: &Entry| matches!(it.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance);
+                let (mut members, mut rest) = (Vec::new(), None);
+                for member in self.children(entry.offset())?.into_iter().filter(is_member) {
+                    match number(&member, gimli::DW_AT_data_member_location) {
+                        Some(offset) if !member.has_attr(gimli::DW_AT_bit_size) => {
+                            members.push((offset, self.type_of(&member, depth + 1)?));
+                        }
+                        // What looks like padding may be a bit field.
+                        _ => rest = Some((0, Type::untyped(bytes?))),
+                    }
+                }
+                // A base class may have lent its padding, and one without members shows nothing.
+                members.sort_by_key(|(offset, of)| (std::cmp::Reverse(*offset), std::cmp::Reverse(of.bytes)));
+                members.extend(rest);
+                Type { bytes: bytes?, form: if members.is_empty() { Form::Untyped } else { Form::Record(members) } }
             }
             (gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type, _) => {
                 Type { bytes: size_of::<usize>(), form: Form::Scalar(Class::Integer, "pointer".into()) }
             }
             (gimli::DW_TAG_enumeration_type, _) => scalar(Class::Integer, bytes?),
-            (gimli::DW_TAG_base_type, Some(Value::Encoding(encoding))) if bytes? > 1 => match encoding {
+            (gimli::DW_TAG_base_type, Some(Value::Encoding(encoding))) => match encoding {
                 gimli::DW_ATE_signed => scalar(Class::Signed, bytes?),
                 gimli::DW_ATE_unsigned => scalar(Class::Unsigned, bytes?),
                 gimli::DW_ATE_float => scalar(Class::Real, bytes?),
-                gimli::DW_ATE_complex_float => {
-                    Type { bytes: bytes?, form: Form::Array(scalar(Class::Real, bytes? / 2).into()) }
-                }
+                gimli::DW_ATE_complex_float => scalar(Class::Real, bytes? / 2).array(bytes?),
                 _ => scalar(Class::Integer, bytes?),
             },
-            _ => Type { bytes: bytes?, form: Form::Untyped },
+            _ => Type::untyped(bytes?),
         })
     }
 }

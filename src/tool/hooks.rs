@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use super::check::buffering::{self, Awaited};
-use super::check::buffers::{self, Duties, SharedClaim};
-use super::check::claims::{self, Claim, Purpose};
+use super::check::buffers::{self, Duties, Operation, SharedClaim};
+use super::check::claims::{self, Claim, Purpose, Use};
 use super::check::{self, Described, Operands, Site, Synchronisation, collectives, messages, windows};
 use super::profile;
 use super::state::{self, checks, follows_buffers, is_on, profiles};
@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::group::Peer;
 use crate::object::Handle;
 use crate::op::Builtin;
-use crate::p2p::{Endpoint, Incoming, Outcome, Outgoing, Pattern, Status, Transfer};
+use crate::p2p::{Endpoint, Incoming, Outcome, Outgoing, Status, Transfer};
 use crate::platform::heap_blocks;
 use crate::request::Request;
 use crate::rma::{TargetBuffer, Window};
@@ -38,7 +38,7 @@ fn out_of_line<R>(work: impl FnOnce() -> R) -> R {
 pub struct Tracked(Option<Box<Duties>>);
 
 impl Tracked {
-    fn claiming<U: IntoIterator<Item = claims::Use>>(uses: impl FnOnce() -> U) -> Self {
+    fn claiming<U: IntoIterator<Item = Use>>(uses: impl FnOnce() -> U) -> Self {
         let claim = || SharedClaim::new(Claim::new(uses()));
         Self(follows_buffers().then(|| Box::new(Duties { claim: claim(), ..Duties::default() })))
     }
@@ -105,7 +105,10 @@ pub fn sending(comm: &Communicator, outgoing: &Outgoing) -> Tracked {
 /// Just before a blocking receive.
 #[inline(always)]
 pub fn receiving(incoming: &Incoming) -> Tracked {
-    if_on(|| Tracked::claiming(|| incoming.from.map(|_| Purpose::Write.of(claims::RECEIVED, &incoming.buffer))))
+    if_on(|| {
+        messages::catch_up();
+        Tracked::claiming(|| incoming.from.map(|_| Use::receiving(&incoming.buffer)))
+    })
 }
 
 /// Just after it.
@@ -129,6 +132,7 @@ pub fn start_receive(comm: &Communicator, incoming: &Incoming, start: impl FnOnc
     }
     out_of_line(|| {
         let Incoming { ref buffer, from } = *incoming;
+        messages::catch_up();
         let (request, duties) =
             buffers::start_receive(buffer, |buffer| start(&Incoming { buffer: buffer.clone(), from }));
         let wait = messages::expect(comm, from, Some(buffer.datatype()), request.clone());
@@ -137,10 +141,27 @@ pub fn start_receive(comm: &Communicator, incoming: &Incoming, start: impl FnOnc
 }
 
 /// A matched probe has taken a message.
-pub fn claimed(comm: &Communicator, status: Status) {
-    if is_on() {
-        messages::expect(comm, Some(Pattern::new(None, None)), None, Request::completed(status));
-    }
+pub fn claimed(comm: &Communicator, status: Status, message: usize) {
+    if_on(|| messages::claimed(comm, status, message));
+}
+
+/// Just before that message is received.
+pub fn receiving_claimed(message: usize, buffer: &Buffer) -> Tracked {
+    if_on(|| messages::receiving_claimed(message, buffer.datatype()));
+    accessing(buffer, true)
+}
+
+/// A call is given a buffer that it will use only later, or in part.
+#[inline(always)]
+pub fn given_buffer(name: &str, buffer: &Buffer) {
+    let check = || check::check_fit(name, buffer, &Site::here(), &mut None).map(|misfit| misfit.note());
+    if_on(|| (checks() && buffer.bytes() > 0 && !buffer.is_on_device()).then(check));
+}
+
+/// A call is given an array of which it will use so many bytes.
+#[inline(always)]
+pub fn given_array(name: &str, start: usize, bytes: usize) {
+    if_on(move || (checks() && bytes > 0).then(|| check::check_array(name, start..start.saturating_add(bytes))));
 }
 
 /// Just before a call fills a buffer, or only reads it.
@@ -205,7 +226,7 @@ pub fn detached(window: &Window, base: usize) {
     if_on(|| follows_buffers().then(|| windows::detached(window, base)));
 }
 
-/// MPI_Alloc_mem has given a block.
+/// MPI_Alloc_mem or MPI_Win_allocate has given a block.
 pub fn allocated(base: usize, bytes: usize) {
     if_on(|| heap_blocks::allocated(base, bytes));
 }
@@ -257,7 +278,11 @@ pub fn prepare_collective(comm: &Communicator, collective: &impl Described) -> R
 /// Each time that it starts.
 #[inline(always)]
 pub fn restarting(team: &Team, collective: &impl Described) -> Tracked {
-    if_on(|| Tracked::claiming(|| collective.uses(team)))
+    if_on(|| {
+        let mut tracked = Tracked::claiming(|| collective.uses(team));
+        tracked.0.iter_mut().filter(|_| checks()).for_each(|duties| duties.operation = Operation::Collective);
+        tracked
+    })
 }
 
 /// Before a blocking collective.

@@ -24,6 +24,7 @@ fn advance<T: Integer>(
 
 /// That range of a packed buffer, which may be on a device too.
 fn packed(name: &str, buffer: In<c_void>, range: Range<usize>) -> Result<Buffer> {
+    tool::given_array(name, buffer.address(), range.end);
     buffer_of(name, buffer.check(name)?.cast::<u8>().at(range.start), range.len(), Predefined::Byte.into())
 }
 
@@ -33,12 +34,14 @@ fn with_bytes(packed: Buffer, writes: bool, convert: impl FnOnce(*mut [u8]) -> R
 }
 
 fn pack<T: Integer>(data: Buffer, outbuf: Out<c_void>, outsize: T, position: Out<T>) -> Result<()> {
+    tool::given_buffer("inbuf", &data);
     advance(position, ("outsize", outsize), data.bytes(), |range| {
         packed("outbuf", outbuf.into(), range).map(|packed| _ = packed.copy_from(&data))
     })
 }
 
 fn unpack<T: Integer>(inbuf: In<c_void>, insize: T, position: Out<T>, data: Buffer) -> Result<()> {
+    tool::given_buffer("outbuf", &data);
     advance(position, ("insize", insize), data.bytes(), |range| {
         packed("inbuf", inbuf, range).map(|packed| _ = data.copy_from(&packed))
     })

@@ -98,12 +98,21 @@ macro_rules! readable {
                 self.check(name).map(|checked| unsafe { checked.0.read_unaligned() })
             }
 
+            /// Tells the checker how many elements an array must have.
+            #[inline(always)]
+            pub fn note_length(self, name: &str, length: usize) {
+                if length > 1 {
+                    tercet::tool::given_array(name, self.address(), length.saturating_mul(size_of::<T>()));
+                }
+            }
+
             /// An empty array may be any pointer.
             #[inline(always)]
             pub fn slice<'call>(self, name: &str, length: usize) -> Result<&'call [T]> {
                 if length == 0 {
                     return Ok(&[]);
                 }
+                self.note_length(name, length);
                 // SAFETY: the caller's word, for a pointer that is not null.
                 self.check(name).map(|checked| unsafe { slice::from_raw_parts(checked.0, length) })
             }
@@ -158,6 +167,7 @@ impl<T> Out<T> {
         if length == 0 {
             return Ok(&mut []);
         }
+        self.note_length(name, length);
         // SAFETY: the caller's word, which includes that an output overlaps no other argument.
         self.check(name).map(|checked| unsafe { slice::from_raw_parts_mut(checked.0, length) })
     }

@@ -41,12 +41,12 @@ fn flush_anything(call: &str, rank: Option<c_int>, locally: bool, win: MPI_Win) 
 pub extern "C-unwind" fn PMPI_Win_fence(assert: c_int, win: MPI_Win) -> c_int {
     on("MPI_Win_fence", win, |_, window| {
         check_assert(assert, FENCE_MODES)?;
-        let [no_precede, no_succeed, no_put] =
-            [MPI_MODE_NOPRECEDE, MPI_MODE_NOSUCCEED, MPI_MODE_NOPUT].map(|mode| assert & mode != 0);
+        let [no_precede, no_succeed, no_put, no_store] =
+            [MPI_MODE_NOPRECEDE, MPI_MODE_NOSUCCEED, MPI_MODE_NOPUT, MPI_MODE_NOSTORE].map(|mode| assert & mode != 0);
         window.require_no_epoch()?;
         tool::in_order(window.team(), &**window)?;
         window.fence(no_succeed)?;
-        synchronised(window, Synchronisation::Fence(Promises { no_precede, no_succeed, no_put }))
+        synchronised(window, Synchronisation::Fence(Promises { no_precede, no_succeed, no_put, no_store }))
     })
 }
 

@@ -24,6 +24,8 @@ fn create(
         if flavor == Flavor::Create {
             // SAFETY: as above.
             unsafe { tool::attached(&window, base, bytes) };
+        } else if flavor == Flavor::Allocate && bytes > 0 {
+            tool::allocated(window.base().addr(), bytes);
         }
         baseptr.map_or(Ok(()), |baseptr| baseptr.cast().set("baseptr", window.base()))?;
         mpi.give("win", win, Shared::new(window))
@@ -108,6 +110,9 @@ pub extern "C-unwind" fn PMPI_Win_free(win: Out<MPI_Win>) -> c_int {
         tool::in_order(window.team(), &**window).or_else(Error::unless_fault)?;
         window.take_leave()?;
         tool::synchronised(window, tool::Synchronisation::Free).or_else(Error::unless_fault)?;
+        if window.flavor() == Flavor::Allocate && window.size > 0 {
+            tool::freeing(window.base().addr());
+        }
         mpi.take("win", win).map(drop)
     })
 }

@@ -11,6 +11,7 @@ fn attach(to: &SendBuffer, buffer: Out<c_void>, size: impl Integer) -> Result<()
     }
     let bytes = length_of("size", size)?;
     ensure!(bytes == 0 || !buffer.is_null(), Buffer, "buffer is a null pointer, but size is {bytes}");
+    tool::given_array("buffer", buffer.address(), bytes);
     to.attach(Attachment::Memory { address: buffer.address(), bytes })
 }
 

@@ -17,7 +17,7 @@ fn whole(
     let total = total.ok_or_else(|| error!(Count, "count is {count}, too many for {partitions} partitions"))?;
     // The datatype that Fortran makes for an array section covers all the partitions.
     let total = if mpi.datatype(datatype).is_ok_and(|made| made.section_items().is_some()) { 1 } else { total };
-    Ok((mpi.buffer("buf", buf, total, datatype)?, partitions))
+    Ok((mpi.buffer("buf", buf, total, datatype).inspect(|all| tool::given_buffer("buf", all))?, partitions))
 }
 
 fn mark_ready(mpi: &Engine, request: &Request, partitions: impl IntoIterator<Item = c_int>) -> Result<()> {

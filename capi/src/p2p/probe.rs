@@ -49,9 +49,11 @@ fn matched_probe(
                 MPI_MESSAGE_NO_PROC
             }
             Some(Some(message)) => {
-                status.set_status(&message.status());
-                tool::claimed(comm, message.status());
-                mpi.register(TrackedMessage { message, origin: origin_of(handle), session: comm.session() })?
+                let (found, origin) = (message.status(), origin_of(handle));
+                status.set_status(&found);
+                let name: MPI_Message = mpi.register(TrackedMessage { message, origin, session: comm.session() })?;
+                tool::claimed(comm, found, name.address());
+                name
             }
         };
         out.set("message", name)
@@ -81,7 +83,11 @@ fn matched_receive(
             .unwrap_or(origin);
         let buffer = mpi.buffer("buf", buf, count, datatype)?;
         request.map(|request| request.check("request")).transpose()?;
-        let claim = if name == MPI_MESSAGE_NO_PROC { Default::default() } else { tool::accessing(&buffer, true) };
+        let claim = if name == MPI_MESSAGE_NO_PROC {
+            Default::default()
+        } else {
+            tool::receiving_claimed(name.address(), &buffer)
+        };
         let transfer = if name == MPI_MESSAGE_NO_PROC {
             Transfer::completed(Status::FROM_NOBODY)
         } else {

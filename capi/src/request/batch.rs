@@ -280,6 +280,7 @@ impl Batch<'_> {
                 Some(None) => {}
             }
         }
+        statuses.note_length("array_of_statuses", self.names.len());
         let (mut report, mut index) = (Report::new(self.call, statuses), 0);
         while index < self.names.len() {
             if report.first_failure.is_none() && self.take_transfer(index, statuses.status_at(index)) {

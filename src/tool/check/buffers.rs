@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::buffering::{self, Wait};
-use super::claims::{self, Claim, Purpose};
+use super::claims::{self, Claim, Purpose, Use};
+use super::findings::{self, Site};
+use super::leaks;
 use super::messages::Withdrawal;
 use crate::datatype::{Buffer, Scratch};
 use crate::p2p::Endpoint;
@@ -47,9 +49,18 @@ impl SharedClaim {
     }
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Operation {
+    Receive,
+    Collective,
+    #[default]
+    Other,
+}
+
 /// What is to be done when a request is complete.
 #[derive(Default)]
 pub struct Duties {
+    pub operation: Operation,
     pub claim: SharedClaim,
     pub wait: Option<Wait>,
     pub if_cancelled: Option<Withdrawal>,
@@ -75,7 +86,7 @@ impl Observer for Guard {
     fn starting(&self) {}
 
     fn completed(&self) {
-        let Some(Duties { claim, wait, if_cancelled, copy }) = self.duties.lock().take() else { return };
+        let Some(Duties { operation, claim, wait, if_cancelled, copy }) = self.duties.lock().take() else { return };
         let status = self.request.outcome().status;
         wait.into_iter().for_each(buffering::waited);
         if status.cancelled {
@@ -89,13 +100,23 @@ impl Observer for Guard {
             claim.with(Claim::before_delivery);
             buffer.copy_from(&arrived);
         }
-        claim.complete();
+        claim.complete_with(if operation == Operation::Receive { status.bytes } else { usize::MAX });
     }
 
     /// The program may learn of the end by other means, so its buffers are its own again.
     fn abandoned(&self) {
+        let is_cancelled = self.request.state() == State::Complete && self.request.outcome().status.cancelled;
         let has_copy = self.duties.lock().as_mut().is_some_and(|duties| {
-            (*duties.claim.0.lock(), duties.wait) = (None, None);
+            duties.wait = None;
+            match (duties.operation, duties.claim.0.lock().take()) {
+                (Operation::Collective, Some(Claim { site, .. })) => {
+                    findings::note(format!("{} frees the active request of {site}", Site::here()), String::new);
+                }
+                (Operation::Receive, Some(claim)) if claim.is_sound() && !is_cancelled => {
+                    leaks::note_abandoned(claim.site)
+                }
+                _ => {}
+            }
             duties.copy.is_some()
         });
         if self.request.state() == State::Complete {
@@ -114,13 +135,18 @@ pub fn guard(endpoint: &Shared<Endpoint>, request: Request, duties: Duties) -> R
 
 /// Has `start` receive into a copy, so that nothing may touch the program's buffer until the request is complete.
 pub fn start_receive(buffer: &Buffer, start: impl FnOnce(&Buffer) -> Request) -> (Request, Duties) {
-    let mut claim = Claim::new([Purpose::Write.of(claims::RECEIVED, buffer)]);
+    let mut claim = Claim::new([Use::receiving(buffer)]);
     let is_worth_it = claim.is_sound() && (buffer.bytes() <= LONGEST_COPY || sanitizer::present().is_some());
     let copy = is_worth_it.then(|| Scratch::of_bytes(buffer.bytes()).ok()).flatten();
     // SAFETY: the delivery keeps the copy for as long as the receive may fill it.
     let request = start(copy.as_ref().map_or(buffer, |copy| unsafe { copy.buffer() }));
-    let copy = copy.inspect(|_| claim.seal(Purpose::Write)).map(|copy| Delivery(Some(copy), buffer.clone()));
-    (request, Duties { claim: SharedClaim::new(claim), copy, ..Duties::default() })
+    let copy = copy.map(|copy| Delivery(Some(copy), buffer.clone()));
+    if copy.is_some() {
+        claim.seal(Purpose::Write)
+    } else {
+        claim.watch()
+    }
+    (request, Duties { operation: Operation::Receive, claim: SharedClaim::new(claim), copy, ..Duties::default() })
 }
 
 pub fn call_ended() {

@@ -8,8 +8,10 @@ use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 
 use super::findings::{self, Site};
-use super::fit;
+use super::fit::{self, Misfit};
 use super::footprint::Footprint;
+use super::regions::has_returned;
+use super::watch::Watch;
 use crate::datatype::Buffer;
 use crate::platform::sanitizer;
 use crate::sync::ProcessLock;
@@ -36,11 +38,19 @@ pub struct Use {
     pub name: &'static str,
     pub buffer: Buffer,
     pub purpose: Purpose,
+    /// A receive may be given less than it has room for.
+    is_upper_bound: bool,
+}
+
+impl Use {
+    pub fn receiving(buffer: &Buffer) -> Self {
+        Self { is_upper_bound: true, ..Purpose::Write.of(RECEIVED, buffer) }
+    }
 }
 
 impl Purpose {
     pub fn of(self, name: &'static str, buffer: &Buffer) -> Use {
-        Use { name, buffer: buffer.clone(), purpose: self }
+        Use { name, buffer: buffer.clone(), purpose: self, is_upper_bound: false }
     }
 }
 
@@ -99,11 +109,14 @@ struct Part {
     is_forbidden: bool,
     /// For a write to the very buffer of a pending operation: the finding if the data gets another checksum.
     if_changed: Option<(String, u64)>,
+    /// By custom a receive may have a datatype of many blocks that is too long, as long as the message is not.
+    if_filled: Option<Misfit>,
+    watch: Option<Watch>,
 }
 
 /// An operation's hold on its buffers, until it is dropped.
 pub struct Claim {
-    site: Site,
+    pub site: Site,
     parts: SmallVec<[Part; 2]>,
 }
 
@@ -150,11 +163,14 @@ fn collision(used: &Use, footprint: &Footprint, site: &Site) -> Option<(String, 
 impl Claim {
     /// Checks each buffer against its memory, the pending operations and the buffers before it.
     pub fn new(uses: impl IntoIterator<Item = Use>) -> Self {
-        let (site, mut last_region) = (Site::here(), None);
+        let (site, mut last_regions) = (Site::here(), [None, None, None]);
         let hold = |used: Use| {
-            let Use { name, ref buffer, purpose } = used;
+            let Use { name, ref buffer, purpose, is_upper_bound } = used;
             let (footprint, writes) = (Footprint::of(buffer), purpose == Purpose::Write);
-            let fits = !state::checks() || fit::check(name, buffer, &footprint, &site, &mut last_region);
+            let last_region = &mut last_regions[purpose as usize];
+            let mut if_filled = state::checks().then(|| fit::check(name, buffer, &site, last_region)).flatten();
+            let fits = if_filled.is_none();
+            if_filled.take_if(|misfit| !is_upper_bound || misfit.room.is_none()).into_iter().for_each(Misfit::note);
             let is_admitted = sanitizer::present().is_none_or(|tool| {
                 buffer.runs(0).all(|(start, bytes)| tool.admits(start.addr(), bytes, writes, state::caller))
             });
@@ -182,7 +198,7 @@ impl Claim {
                     freed: None,
                 }));
             }
-            Part { used, is_sound, key, checksum: None, is_forbidden: false, if_changed }
+            Part { used, is_sound, key, checksum: None, is_forbidden: false, if_changed, if_filled, watch: None }
         };
         Self {
             parts: uses
@@ -209,6 +225,18 @@ impl Claim {
             part.checksum = part.is_held().then(|| checksum(&part.used.buffer));
             part.forbid(part.is_sound && purpose == Purpose::Write);
         }
+        if purpose == Purpose::Write {
+            self.watch();
+        }
+    }
+
+    /// From now on the program must not touch the buffers that are written.
+    pub fn watch(&mut self) {
+        let site = self.site;
+        if let Some(part) = self.each(Purpose::Write).find(|part| part.is_held()) {
+            part.watch =
+                part.used.buffer.runs(0).next().and_then(|(start, _)| Watch::start(&site, start.addr(), false));
+        }
     }
 
     /// Notes the buffers of this purpose that have changed since they were sealed.
@@ -217,9 +245,17 @@ impl Claim {
         for part in self.each(purpose) {
             part.forbid(false);
             let (before, Use { name, buffer, .. }) = (part.checksum.take(), &part.used);
-            if before.is_some_and(|before| part.is_held() && checksum(buffer) != before) {
+            let hit = part.watch.take().and_then(|watch| watch.hits().next()).map(findings::marked);
+            if before.is_some() && has_returned(buffer.address().addr(), state::caller) && part.is_held() {
+                let finding = format!("{name} of {site} belongs to a function that has returned");
+                findings::note(finding, || format!("seen in {}", Site::here()));
+            } else if before.is_some_and(|before| part.is_held() && checksum(buffer) != before) {
                 let finding = format!("{name} of {site} changed before the operation was complete");
-                findings::note(finding, || format!("{} bytes, until {}", buffer.bytes(), state::current_call()));
+                let used = hit.map_or(String::new(), |place| format!("; it is used at {place}"));
+                findings::note(finding, || format!("{} bytes, until {}{used}", buffer.bytes(), state::current_call()));
+            } else if let Some(place) = hit.filter(|_| part.is_held()) {
+                let finding = format!("{name} of {site} is used at {place} before the operation is complete");
+                findings::note(finding, String::new);
             }
         }
     }
@@ -241,7 +277,8 @@ impl Claim {
     pub fn complete(mut self, bytes: usize) {
         self.unseal(Purpose::Write);
         self.unseal(Purpose::Read);
-        for Part { used: Use { buffer, .. }, if_changed, .. } in self.each(Purpose::Write) {
+        for Part { used: Use { buffer, .. }, if_changed, if_filled, .. } in self.each(Purpose::Write) {
+            if_filled.take_if(|misfit| misfit.room < Some(bytes)).into_iter().for_each(Misfit::note);
             mark_filled(buffer, bytes);
             let changed = if_changed.take().filter(|(_, before)| checksum(buffer) != *before);
             changed.into_iter().for_each(|(finding, _)| findings::note(finding, String::new));

@@ -22,6 +22,7 @@ pub struct Intent {
     pub function: String,
     pub root: String,
     pub op: String,
+    pub is_in_place: bool,
     pub data: Signature,
     pub place: String,
 }
@@ -42,6 +43,7 @@ impl Intent {
             let op = collective.op().map(|op| op.builtin_op().map_or("its own operation", Builtin::name));
             intent.root = root.map_or("".into(), |rank| format!(" with root {rank}"));
             intent.op = op.unwrap_or_default().into();
+            intent.is_in_place = collective.is_in_place();
             intent.data = collective.common().map(Signature::of).unwrap_or_default();
         }
         intent
@@ -62,6 +64,11 @@ impl Intent {
         };
         if self.op != other.op {
             differ("operations", &|side| format!("gives {}", side.op));
+        }
+        if self.is_in_place != other.is_in_place {
+            differ("kinds of send buffer", &|side| {
+                format!("gives {}", if side.is_in_place { "MPI_IN_PLACE" } else { "one" })
+            });
         }
         if !self.data.matches(other.data) {
             differ("sizes or types", &|side| format!("gives {}", side.data));

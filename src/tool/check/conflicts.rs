@@ -5,6 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::findings;
+use crate::datatype::Predefined;
+use crate::op::Builtin;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
@@ -33,6 +35,20 @@ pub struct Access {
     pub period: u64,
     pub runs: Vec<Range<usize>>,
     pub call: String,
+    pub basic: Option<Predefined>,
+    pub op: Option<Builtin>,
+}
+
+impl Access {
+    pub fn new(origin: u32, effect: Effect, period: u64, runs: &[Range<usize>], call: String) -> Self {
+        Self { origin, effect, period, runs: runs.into(), call, basic: None, op: None }
+    }
+
+    /// Only updates with one operation on one type are atomic. Compare-and-swap counts as a replacement.
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let are_updates = self.effect == Effect::Update && other.effect == Effect::Update;
+        self.effect.conflicts_with(other.effect) || are_updates && (self.basic, self.op) != (other.basic, other.op)
+    }
 }
 
 pub fn note(mut calls: [(&str, u32); 2], bytes: Range<usize>, target: u32, window: &str) {
@@ -52,7 +68,7 @@ pub fn find(accesses: &[Access], target: u32, window: &str) {
         let mut furthest = [None::<(&Access, &Range<usize>)>; 4];
         for &(access, run) in period {
             for (other, earlier) in furthest.into_iter().flatten().filter(|(_, earlier)| earlier.end > run.start) {
-                if other.origin != access.origin && other.effect.conflicts_with(access.effect) {
+                if other.origin != access.origin && other.conflicts_with(access) {
                     let calls = [access, other].map(|it| (it.call.as_str(), it.origin));
                     note(calls, run.start..run.end.min(earlier.end), target, window);
                 }

@@ -55,18 +55,18 @@ impl Site {
 
 impl fmt::Display for Site {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} at {}", self.name, marked(self.frame))
+        write!(formatter, "{} at {}", self.name, marked(self.frame.address))
     }
 }
 
 /// Only the report turns it into a line of source.
-fn marked(Frame { address, .. }: Frame) -> String {
+pub fn marked(address: usize) -> String {
     format!("{PLACE_MARK}{}{PLACE_MARK}", PLACES.lock().entry(address).or_insert_with(|| caller::place_of(address)))
 }
 
 /// The place of the program's call into the library, for use in a finding.
 pub fn here() -> String {
-    marked(state::caller())
+    marked(state::caller().address)
 }
 
 pub fn note(text: String, example: impl FnOnce() -> String) {

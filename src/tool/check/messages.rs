@@ -18,7 +18,7 @@ use crate::datatype::Datatype;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
-use crate::p2p::{Channel, ContextId, Outgoing, Pattern, Source};
+use crate::p2p::{Channel, ContextId, Outgoing, Pattern, Source, Status};
 use crate::platform::process;
 use crate::request::{Request, State};
 use crate::sync::ProcessLock;
@@ -63,7 +63,8 @@ type Stream = (u64, u64, u64);
 struct Receive {
     comm: (u64, crate::group::Group),
     pattern: Pattern,
-    /// A matched probe has none.
+    /// The handle that a matched probe has given, until the receive says what type it takes the message for.
+    message: Option<usize>,
     datatype: Option<Datatype>,
     request: Request,
     call: Site,
@@ -147,9 +148,35 @@ pub fn expect(
         ledger.note_thread();
         ledger.posted += 1;
         let (awaited, heard) = (buffering::Awaited::Receive { rank, number: ledger.posted }, ledger.heard);
-        ledger.receives.push(Receive { comm, pattern, datatype, request, call, awaited, step, heard });
+        ledger.receives.push(Receive { comm, pattern, message: None, datatype, request, call, awaited, step, heard });
         (awaited, call)
     })
+}
+
+pub fn claimed(comm: &Communicator, status: Status, message: usize) {
+    let wait = expect(comm, Some(Pattern::new(None, None)), None, Request::completed(status));
+    with_ledger(|ledger| {
+        let own = ledger.receives.iter_mut().rfind(|it| wait.is_some_and(|(awaited, _)| it.awaited == awaited));
+        own.into_iter().for_each(|receive| receive.message = Some(message));
+    });
+}
+
+pub fn receiving_claimed(message: usize, datatype: &Datatype) {
+    let (datatype, call) = (Some(datatype.clone()), Site::here());
+    with_ledger(|ledger| {
+        let own = ledger.receives.iter_mut().find(|it| it.message == Some(message));
+        if let Some(it) = own {
+            (it.message, it.datatype, it.call) = (None, datatype, call);
+        }
+    });
+}
+
+/// Just before a receive is posted, so that the notes of earlier sends count as earlier.
+pub fn catch_up() {
+    if let Some(endpoint) = with_ledger(|ledger| Some(ledger.inbox.as_ref()?.0.endpoint().clone())).flatten() {
+        endpoint.progress();
+        with_ledger(Ledger::listen);
+    }
 }
 
 pub fn call_ended() {
@@ -162,6 +189,7 @@ pub fn call_ended() {
 /// Collective over the world, once no message is under way. `is_final` says that nothing can be received any more.
 pub fn note_unreceived(engine: &Engine, is_final: bool) -> Result<()> {
     let Some(sent) = with_ledger(|ledger| ledger.sent.clone()) else { return Ok(()) };
+    with_ledger(|ledger| ledger.receives.iter_mut().for_each(|receive| receive.message = None));
     let due: u64 = engine.endpoint.block_on(plain::alltoall(engine.world.team().begin(), sent))?.iter().sum();
     engine.endpoint.wait_until(|| {
         let heard = with_ledger(|ledger| {
@@ -227,7 +255,7 @@ impl Ledger {
         self.listen();
         let mut left: Vec<Receive> = Vec::new();
         for receive in std::mem::take(&mut self.receives) {
-            if receive.request.state() != State::Complete || !self.pair(&receive, &left) {
+            if receive.message.is_some() || receive.request.state() != State::Complete || !self.pair(&receive, &left) {
                 left.push(receive);
             }
         }

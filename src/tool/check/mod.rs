@@ -14,12 +14,15 @@ mod footprint;
 mod leaks;
 pub mod messages;
 mod operands;
+mod ordering;
 mod regions;
 mod signature;
 pub mod threads;
+mod watch;
 pub mod windows;
 
 pub use findings::{Site, report, take_findings};
+pub use fit::{check as check_fit, check_array};
 pub use leaks::{note_leaks, note_made};
 pub use operands::{Described, note_misapplied};
 pub use windows::{Operands, Promises, Synchronisation};
@@ -41,7 +44,7 @@ pub fn start(engine: &Engine) {
 pub fn call_began(name: &str) {
     threads::call_began();
     buffering::call_began(name);
-    windows::call_began(name);
+    ordering::call_began(name);
 }
 
 pub fn call_ended() {
@@ -63,5 +66,6 @@ pub fn release() {
     claims::release();
     findings::release();
     leaks::release();
+    watch::release();
     messages::release();
 }

@@ -30,6 +30,19 @@ pub trait Described: AsCall {
         [None, None]
     }
 
+    /// For the calls in which all ranks must be, or none.
+    fn is_in_place(&self) -> bool {
+        match self.call() {
+            Call::Allreduce(Allreduce { operands: Operands { input, output }, .. }) => {
+                input.bytes() > 0 && input.address() == output.address()
+            }
+            call => matches!(
+                call,
+                Call::Allgather(Allgather { send: None, .. }) | Call::Alltoall(Alltoall { send: None, .. })
+            ),
+        }
+    }
+
     fn uses(&self, team: &Team) -> Vec<Use> {
         uses(self.call(), team)
     }

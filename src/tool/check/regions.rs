@@ -34,17 +34,41 @@ struct Object {
 #[derive(Clone)]
 pub struct Region {
     pub range: Range<usize>,
-    /// `None` for a heap block.
-    pub variable: Option<Arc<Variable>>,
-    /// No dangling pointer can point to it.
-    pub is_first: bool,
+    pub storage: Storage,
+}
+
+#[derive(Clone)]
+pub enum Storage {
+    Variable(Arc<Variable>),
+    /// No dangling pointer can point to the first block at an address.
+    Heap {
+        is_first: bool,
+    },
+    Freed,
+    /// What is known of a variable without debug information, or of memory from `alloca`.
+    Frame,
+    Returned,
+}
+
+impl Region {
+    pub fn variable(&self) -> Option<&Variable> {
+        if let Storage::Variable(variable) = &self.storage { Some(variable) } else { None }
+    }
+
+    pub fn holds(&self, span: &Range<usize>) -> bool {
+        let is_live = !matches!(self.storage, Storage::Freed | Storage::Returned);
+        is_live && self.range.start <= span.start && span.end <= self.range.end
+    }
 }
 
 impl fmt::Display for Region {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.variable {
-            Some(variable) => write!(formatter, "variable \"{}\"", variable.name),
-            None => write!(formatter, "its heap block"),
+        match &self.storage {
+            Storage::Variable(variable) => write!(formatter, "variable \"{}\"", variable.name),
+            Storage::Heap { .. } => write!(formatter, "its heap block"),
+            Storage::Freed => write!(formatter, "a heap block that was freed"),
+            Storage::Frame => write!(formatter, "its stack frame"),
+            Storage::Returned => write!(formatter, "the stack of a function that has returned"),
         }
     }
 }
@@ -69,51 +93,78 @@ pub fn release() {
     *KNOWN.lock() = None;
 }
 
-fn locals(frame: Frame) -> Option<Arc<Locals>> {
+fn locals(instruction: usize) -> Option<Arc<Locals>> {
     with_known(|known| {
-        if !known.locals.contains_key(&frame.address) && !caller::is_own_code(frame.address) {
-            let read = known.object_at(frame.address).map(|(bias, it)| it.info.locals((frame.address - bias) as u64));
-            known.locals.insert(frame.address, read.unwrap_or_default().into());
+        if !known.locals.contains_key(&instruction) && !caller::is_own_code(instruction) {
+            let read = known.object_at(instruction).map(|(bias, it)| it.info.locals((instruction - bias) as u64));
+            known.locals.insert(instruction, read.unwrap_or_default().into());
         }
-        known.locals.get(&frame.address).cloned()
+        known.locals.get(&instruction).cloned()
     })
 }
 
-fn of_variable(address: usize, (start, variable): (usize, &Arc<Variable>)) -> Option<Region> {
-    let range = start..start + variable.of.bytes;
-    range.contains(&address).then(|| Region { range, variable: Some(variable.clone()), is_first: true })
+pub fn is_unoptimised(instruction: usize) -> bool {
+    locals(instruction).is_some_and(|locals| locals.are_all_known)
+}
+
+/// `frame` is one of this thread's.
+fn word_in(frame: Frame, address: usize) -> Option<usize> {
+    // SAFETY: the word lies in the frame.
+    (frame.bottom..frame.top).contains(&address).then(|| unsafe { (address as *const usize).read_unaligned() })
+}
+
+fn of_variable(address: usize, (range, variable): (Range<usize>, &Arc<Variable>)) -> Option<Region> {
+    range.contains(&address).then(|| Region { range, storage: Storage::Variable(variable.clone()) })
+}
+
+/// Whether an address is in this thread's stack, beyond the program's innermost frame.
+pub fn has_returned(address: usize, caller: impl FnOnce() -> Frame) -> bool {
+    let stack = caller::thread_stack();
+    stack.contains(&address) && (address + 1..stack.end).contains(&caller().bottom)
+}
+
+fn on_stack(address: usize, caller: Frame) -> Option<Region> {
+    let holds = |frame: Frame| (frame.bottom..frame.top).contains(&address);
+    if address < caller.bottom {
+        return has_returned(address, || caller)
+            .then_some(Region { range: address..address, storage: Storage::Returned });
+    }
+    let frame = if holds(caller) { caller } else { caller::find(holds)? };
+    let locals = locals(frame.address)?;
+    let all = || locals.in_frame(frame, |address| word_in(frame, address));
+    let mut holders = all().filter_map(|local| of_variable(address, local));
+    let end = match (holders.next(), holders.next()) {
+        (Some(only), None) => return Some(only),
+        (None, _) if locals.are_all_known => all().map(|(range, _)| range.start).filter(|&start| start > address).min(),
+        // The compiler lets variables share a place.
+        _ => None,
+    };
+    Some(Region { range: frame.bottom..end.unwrap_or(frame.top), storage: Storage::Frame })
 }
 
 /// `caller` is the program's innermost frame.
 pub fn region_at(address: usize, caller: Frame) -> Option<Region> {
-    if caller::thread_stack().contains(&address) && address >= caller.bottom {
-        let holds = |frame: Frame| (frame.bottom..frame.top).contains(&address);
-        let frame = if holds(caller) { caller } else { caller::find(holds)? };
-        let locals = locals(frame)?;
-        let mut holders = locals.in_frame(frame).filter_map(|local| of_variable(address, local));
-        // The compiler lets variables share a place.
-        return holders.next().filter(|_| holders.next().is_none());
+    if caller::thread_stack().contains(&address) {
+        return on_stack(address, caller);
     }
     heap_blocks::catch_up();
     if let Some(block) = heap_blocks::block_at(address) {
-        return Some(Region { range: block.range, variable: None, is_first: block.is_first });
+        let storage = if block.is_freed { Storage::Freed } else { Storage::Heap { is_first: block.is_first } };
+        return Some(Region { range: block.range, storage });
     }
     with_known(|known| {
         let (bias, Object { info, globals }) = known.object_at(address)?;
         let (start, variable) = globals.get_or_insert_with(|| info.globals()).range(..=address - bias).next_back()?;
-        of_variable(address, (start + bias, variable))
+        of_variable(address, (start + bias..start + bias + variable.of.bytes, variable))
     })
 }
 
 /// All the pointer variables of `caller` that hold `address`, or none if some cannot be read.
 pub fn pointers_to(address: usize, caller: Frame) -> Vec<Arc<Variable>> {
-    let Some(locals) = locals(caller).filter(|locals| locals.are_all_known && sanitizer::present().is_none()) else {
+    let Some(locals) = locals(caller.address).filter(|locals| locals.are_all_known && sanitizer::present().is_none())
+    else {
         return Vec::new();
     };
-    let points_there = |(place, variable): &(usize, &Arc<Variable>)| {
-        // SAFETY: the word lies in a frame of this thread.
-        let value = || unsafe { (*place as *const usize).read_unaligned() };
-        variable.pointee.is_some() && (caller.bottom..caller.top).contains(place) && value() == address
-    };
-    locals.in_frame(caller).filter(points_there).map(|(_, variable)| variable.clone()).collect()
+    let pointers = locals.in_frame(caller, |_| None).filter(|(_, variable)| variable.pointee.is_some());
+    pointers.filter(|(place, _)| word_in(caller, place.start) == Some(address)).map(|(_, it)| it.clone()).collect()
 }

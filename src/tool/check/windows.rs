@@ -1,7 +1,7 @@
 //! Following a window's operations from their start to the synchronisation that completes them.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::buffers::{self, Duties, SharedClaim};
 use super::claims::{Claim, Purpose};
@@ -9,15 +9,19 @@ use super::collectives::is_within_job;
 use super::conflicts::{self, Access, Effect};
 use super::exchange;
 use super::findings::{self, Site};
+use super::fit::Declared;
 use super::footprint::Footprint;
 use super::operands::note_misapplied;
+use super::ordering;
+use super::regions::has_returned;
 use super::signature::Signature;
+use super::watch::Watch;
 use crate::coll::{Team, plain};
-use crate::datatype::{Buffer, Datatype};
+use crate::datatype::{Buffer, Datatype, Predefined};
 use crate::error::Result;
 use crate::group::{Group, Rank};
 use crate::op::Builtin;
-use crate::platform::{caller, process};
+use crate::platform::process;
 use crate::request::Request;
 use crate::rma::{Flavor, TargetBuffer, Window};
 use crate::sync::{self, ProcessLock};
@@ -29,15 +33,13 @@ const MOST_COMPARED: usize = 32;
 /// On the window's internal lane.
 const TAG: i32 = 0xfffd;
 const SYNCHRONISING: [&str; 3] = ["MPI_Barrier", "MPI_Win_create", "MPI_Win_allocate"];
-/// None of these can tell a rank what another has done.
-const UNINFORMATIVE: [&str; 7] =
-    ["MPI_Win_lock", "MPI_Put", "MPI_Get", "MPI_Accumulate", "MPI_Comm_rank", "MPI_Comm_size", "MPI_Type_"];
 
 /// By context.
 static WINDOWS: ProcessLock<BTreeMap<u64, Followed>> = ProcessLock::new(BTreeMap::new());
 /// Counts the barriers of the whole job. Accesses under shared locks that follow the same one directly are unordered.
 static BARRIERS: AtomicU64 = AtomicU64::new(0);
-static FOLLOWS_BARRIER: AtomicBool = AtomicBool::new(false);
+/// The informative calls up to the latest barrier.
+static CALLS_AT_BARRIER: AtomicU64 = AtomicU64::new(u64::MAX);
 
 /// A one-sided operation's effect and its buffers.
 #[derive(Clone, Copy)]
@@ -55,6 +57,7 @@ pub struct Promises {
     pub no_precede: bool,
     pub no_succeed: bool,
     pub no_put: bool,
+    pub no_store: bool,
 }
 
 /// A call that has succeeded. `None` stands for all targets.
@@ -74,6 +77,8 @@ struct Operation {
     target: Rank,
     effect: Effect,
     footprint: Footprint,
+    basic: Option<Predefined>,
+    op: Option<Builtin>,
     /// Of a put's data.
     checksum: Option<u64>,
     /// An operation that fetches is over once it is complete at its origin.
@@ -81,10 +86,18 @@ struct Operation {
     site: Site,
 }
 
+/// One byte of a rank's window, since a fence.
+struct Watched {
+    offset: usize,
+    all: Watch,
+    stores: Watch,
+    informative_calls: u64,
+}
+
 #[derive(Default)]
 struct Followed {
-    /// By address. Memory on a stack comes with its thread and call.
-    memory: BTreeMap<usize, (Claim, Option<(usize, Site)>)>,
+    /// By address. Each comes with its call, until its function is found to have returned.
+    memory: BTreeMap<usize, (Claim, Option<Site>)>,
     /// Each with its target and its thread.
     claims: Vec<(Rank, usize, SharedClaim)>,
     operations: VecDeque<Operation>,
@@ -98,6 +111,12 @@ struct Followed {
     started: BTreeSet<Rank>,
     posted: Vec<Rank>,
     no_put: Option<Site>,
+    declared: Option<Declared>,
+    /// What this rank has done to its own memory since a fence, other than as a target.
+    local: Vec<Access>,
+    watched: Option<Watched>,
+    /// The byte to watch, since programs reach the same ones again and again.
+    last_reached: usize,
 }
 
 fn with<T>(window: &Window, visit: impl FnOnce(&mut Followed) -> T) -> T {
@@ -116,29 +135,27 @@ pub fn in_collective(team: &Team) {
     let is_barrier = |start: &&str| state::current_call().as_str().starts_with(start);
     if team.size() == team.endpoint().world().size() && SYNCHRONISING.iter().any(is_barrier) {
         BARRIERS.fetch_add(1, Relaxed);
-        FOLLOWS_BARRIER.store(!sync::is_threaded(), Relaxed);
+        CALLS_AT_BARRIER.store(ordering::informative_calls(), Relaxed);
     }
 }
 
-pub fn call_began(name: &str) {
-    if FOLLOWS_BARRIER.load(Relaxed) && !UNINFORMATIVE.iter().any(|start| name.starts_with(start)) {
-        FOLLOWS_BARRIER.store(false, Relaxed);
-    }
+fn follows_barrier() -> bool {
+    CALLS_AT_BARRIER.load(Relaxed) == ordering::informative_calls() && !sync::is_threaded()
 }
 
 /// The program has given the window memory of its own.
 pub fn attached(window: &Window, memory: &Buffer) {
-    let (base, site, stack) = (memory.address().addr(), Site::here(), caller::thread_stack());
-    if base == 0 && memory.bytes() > 0 && state::checks() {
-        return findings::note(format!("the memory of {site} is a null pointer"), || {
-            format!("{} bytes", memory.bytes())
-        });
+    let (base, site) = (memory.address().addr(), Site::here());
+    if state::checks() && memory.bytes() > 0 && !process::is_mapped(base..base.saturating_add(memory.bytes())) {
+        let fault = if base == 0 { "is a null pointer" } else { "is not valid memory" };
+        return findings::note(format!("the memory of {site} {fault}"), || format!("{} bytes", memory.bytes()));
     }
-    let on_stack =
-        (stack.contains(&base) && memory.bytes() > 0 && state::checks()).then(|| (process::thread_id(), site));
     let claim = Claim::new([Purpose::Expose.of("the memory", memory)]);
+    let is_sound = claim.is_sound();
+    let declared = (state::checks() && window.flavor() == Flavor::Create).then(|| Declared::at(base, &site)).flatten();
     with(window, |followed| {
-        followed.memory.insert(base, (claim, on_stack));
+        followed.declared = declared;
+        followed.memory.insert(base, (claim, Some(site).filter(|_| is_sound)));
         followed.look_for_dead_frames();
     });
 }
@@ -186,13 +203,17 @@ pub fn operate(
             .for_each(|local| compare_types(local, &datatype, bytes.min(local.bytes()), &site));
         op.inspect(|&op| note_misapplied(op, &datatype, true));
         let (footprint, fetch) = (Footprint::new(base, &datatype, bytes), result.map(|_| claim.clone()));
-        Operation { target, effect, footprint, checksum, fetch, site }
+        Operation { target, effect, footprint, basic: datatype.basic(), op, checksum, fetch, site }
     });
     with(window, |followed| {
         // A request takes the latest.
         followed.claims.truncate(MOST_KEPT);
         followed.claims.push((target, process::thread_id(), claim));
-        operation.into_iter().for_each(|operation| followed.add(window, operation));
+        if let Some(operation) = operation {
+            followed.add_local(window, origin.filter(|_| effect != Effect::Fetch), Effect::Get, &operation.site);
+            followed.add_local(window, result, Effect::Put, &operation.site);
+            followed.add(window, operation);
+        }
     });
     Ok(())
 }
@@ -231,12 +252,60 @@ impl<'a> Operands<'a> {
 
 impl Operation {
     fn told_by(&self, origin: Rank, period: u64) -> (Rank, Access) {
-        let (runs, call) = (self.footprint.runs().into(), self.site.to_string());
-        (self.target, Access { origin, effect: self.effect, period, runs, call })
+        let access = Access::new(origin, self.effect, period, self.footprint.runs(), self.site.to_string());
+        (self.target, Access { basic: self.basic, op: self.op, ..access })
     }
 }
 
 impl Followed {
+    /// An operation's buffer at the origin may lie in the window.
+    fn add_local(&mut self, window: &Window, buffer: Option<&Buffer>, effect: Effect, site: &Site) {
+        let is_fenced = self.locks.is_empty() && self.started.is_empty() && self.local.len() < MOST_KEPT;
+        let Some(buffer) = buffer.filter(|_| is_fenced) else { return };
+        let offset = buffer.address().addr().wrapping_sub(window.base().addr());
+        if offset < window.size as usize {
+            let (footprint, call) =
+                (Footprint::new(offset, buffer.datatype(), buffer.bytes()), format!("a buffer of {site}"));
+            self.local.push(Access::new(window.team().rank(), effect, u64::MAX, footprint.runs(), call));
+        }
+    }
+
+    fn start_watching(&mut self, window: &Window) -> Option<Watched> {
+        let (offset, site) = (self.last_reached, Site::here());
+        (offset < window.size as usize && window.flavor() != Flavor::Shared).then_some(())?;
+        let watch = |only_stores| Watch::start(&site, window.base().addr() + offset, only_stores);
+        Some(Watched {
+            offset,
+            all: watch(false)?,
+            stores: watch(true)?,
+            informative_calls: ordering::informative_calls(),
+        })
+    }
+
+    fn stop_watching(&mut self, rank: Rank, no_store: bool) {
+        let Some(Watched { offset, all, stores, informative_calls }) = self.watched.take() else { return };
+        let stores: Vec<_> = stores.hits().collect();
+        if let Some(&store) = stores.first().filter(|_| no_store) {
+            let finding =
+                format!("{} asserts MPI_MODE_NOSTORE after a store at {}", Site::here(), findings::marked(store));
+            findings::note(finding, String::new);
+        }
+        // A message may order a load or a store within an epoch.
+        self.local.extend(all.hits().filter(|_| ordering::is_next_after(informative_calls)).map(|hit| {
+            let (effect, noun) = if stores.contains(&hit) { (Effect::Put, "store") } else { (Effect::Get, "load") };
+            let (byte, call) = (offset..offset + 1, format!("a {noun} at {}", findings::marked(hit)));
+            Access::new(rank, effect, u64::MAX, &[byte], call)
+        }));
+    }
+
+    fn compare_with_declared(&self, window: &Window, access: &Access) -> Option<()> {
+        let (basic, offset) = (access.basic?, access.runs.first()?.start);
+        let held = self.declared.as_ref()?.clash(window.base().addr() + offset, basic)?;
+        let finding = format!("{} describes its target as {}, but {held}", access.call, basic.name());
+        findings::note(finding, || format!("rank {} reaches byte {offset} of {window}", access.origin));
+        None
+    }
+
     fn add(&mut self, window: &Window, new: Operation) {
         let (rank, site) = (window.team().rank(), new.site);
         let rivals = self.operations.iter().rev().take(MOST_COMPARED).filter(|old| {
@@ -258,7 +327,7 @@ impl Followed {
             findings::note(format!("target_datatype of {site} has entries that overlap"), String::new);
         }
         match self.locks.get(&Some(new.target)).or(self.locks.get(&None)) {
-            Some(false) if FOLLOWS_BARRIER.load(Relaxed) && self.unordered.len() < MOST_KEPT => {
+            Some(false) if follows_barrier() && self.unordered.len() < MOST_KEPT => {
                 self.unordered.push(new.told_by(rank, barriers()));
             }
             None if !self.started.contains(&new.target) => _ = self.unfenced.get_or_insert(site),
@@ -292,12 +361,8 @@ impl Followed {
     }
 
     fn look_for_dead_frames(&mut self) {
-        for (base, (_, on_stack)) in &mut self.memory {
-            let is_dead = |&mut (thread, _): &mut (usize, Site)| {
-                thread == process::thread_id()
-                    && (base + 1..caller::thread_stack().end).contains(&state::caller().bottom)
-            };
-            if let Some((_, site)) = on_stack.take_if(is_dead) {
+        for (base, (_, site)) in &mut self.memory {
+            if let Some(site) = site.take_if(|_| state::checks() && has_returned(*base, state::caller)) {
                 let finding = format!("the memory of {site} belongs to a function that has returned");
                 findings::note(finding, || format!("seen in {}", Site::here()));
             }
@@ -315,7 +380,7 @@ fn encoded_for<'a>(targets: impl Iterator<Item = Rank>, accesses: &'a [(Rank, Ac
 
 /// At the target, with what the origins have sent.
 fn judge(window: &Window, encoded: Vec<Vec<u8>>, no_put: Option<Site>) {
-    let accesses: Vec<Access> =
+    let mut accesses: Vec<Access> =
         encoded.iter().flat_map(|bytes| postcard::from_bytes::<Vec<_>>(bytes).unwrap_or_default()).collect();
     // Attached memory may be freed while other parts are in use.
     if let Some(period) =
@@ -323,12 +388,18 @@ fn judge(window: &Window, encoded: Vec<Vec<u8>>, no_put: Option<Site>) {
     {
         with(window, |followed| followed.look_for_freed(period));
     }
-    conflicts::find(&accesses, window.team().rank(), &window.to_string());
     if let (Some(site), Some(access)) = (no_put, accesses.iter().find(|access| access.effect.writes())) {
         findings::note(format!("{site} asserts MPI_MODE_NOPUT, but {} follows", access.call), || {
             format!("from rank {}", access.origin)
         });
     }
+    with(window, |followed| {
+        accesses.iter().for_each(|access| _ = followed.compare_with_declared(window, access));
+        followed.last_reached =
+            accesses.iter().find_map(|it| it.runs.first()).map_or(followed.last_reached, |it| it.start);
+        accesses.append(&mut followed.local);
+    });
+    conflicts::find(&accesses, window.team().rank(), &window.to_string());
 }
 
 /// Collective. `asserted` are modes that all ranks must give, or none.
@@ -362,7 +433,7 @@ pub fn synchronised(window: &Window, call: Synchronisation) -> Result<()> {
             }
         }),
         Synchronisation::Lock { target, is_exclusive } => with(window, |it| {
-            FOLLOWS_BARRIER.fetch_and(!is_exclusive, Relaxed);
+            is_exclusive.then(ordering::note_informative);
             it.require_fenced();
             it.locks.insert(target, is_exclusive);
         }),
@@ -385,9 +456,10 @@ pub fn synchronised(window: &Window, call: Synchronisation) -> Result<()> {
             judge(window, origins.into_iter().map(hear).collect::<Result<_>>()?, no_put);
         }
         Synchronisation::Wait => {}
-        Synchronisation::Fence(Promises { no_precede, no_succeed, no_put }) => {
+        Synchronisation::Fence(Promises { no_precede, no_succeed, no_put, no_store }) => {
             let (accesses, promised) = with(window, |it| {
                 it.look_for_dead_frames();
+                it.stop_watching(rank, no_store);
                 if let Some(site) = it.unfenced.take().filter(|_| no_precede) {
                     findings::note(
                         format!("{} asserts MPI_MODE_NOPRECEDE, but completes {site}", Site::here()),
@@ -397,17 +469,13 @@ pub fn synchronised(window: &Window, call: Synchronisation) -> Result<()> {
                 (it.end_epoch(rank), std::mem::replace(&mut it.no_put, no_put.then(Site::here)))
             });
             exchanges().then(|| tell_targets(window, &accesses, [no_precede, no_succeed], promised)).transpose()?;
+            with(window, |it| (it.local, it.watched) = (Vec::new(), it.start_watching(window)));
         }
         Synchronisation::Free => {
             let accesses = with(window, |it| {
                 it.require_fenced();
                 it.look_for_dead_frames();
-                let visit = |(&target, &period)| {
-                    (
-                        target,
-                        Access { origin: rank, effect: Effect::Fetch, period, runs: Vec::new(), call: String::new() },
-                    )
-                };
+                let visit = |(&target, &period)| (target, Access::new(rank, Effect::Fetch, period, &[], String::new()));
                 it.unordered.drain(..).chain(it.latest.iter().map(visit)).collect::<Vec<_>>()
             });
             let told = exchanges().then(|| tell_targets(window, &accesses, [false; 2], None));
