@@ -28,6 +28,11 @@ fn messages_move_while_their_sender_is_outside_mpi() {
 }
 
 #[test]
+fn a_closed_stream_does_not_become_a_connection() {
+    passes_in_silence("mpiexec -n 2 ./across closed");
+}
+
+#[test]
 fn a_late_rank_is_waited_for_asleep() {
     passes_in_silence("TERCET_LINK_TIMEOUT=3 mpiexec -n 3 ./across late 7");
 }

@@ -90,6 +90,16 @@ static inline void report(int error, int *ierror) {
     if (ierror) *ierror = error;
 }
 
+/* MPI_Sizeof for the types of each size. `head` ends in the start of the functions' names. */
+#define SIZE_IS(bytes, head, Integer) \
+    head##bytes(void *variable, Integer *size, Integer *ierror) { \
+        (void)variable, *size = bytes; \
+        if (ierror) *ierror = MPI_SUCCESS; \
+    }
+#define SIZE_QUERIES(head, Integer) \
+    SIZE_IS(1, head, Integer) SIZE_IS(2, head, Integer) SIZE_IS(4, head, Integer) \
+    SIZE_IS(8, head, Integer) SIZE_IS(16, head, Integer) SIZE_IS(32, head, Integer)
+
 /* ---- The symbols of loaded objects (symbols.c) ---- */
 
 typedef bool VariableVisitor(const char *name, uintptr_t address);

@@ -26,17 +26,7 @@ ENTRY void size_of_element(struct descriptor *array, int *size, int *ierror) {
     report(call.error, ierror);
 }
 
-#define SIZE_IS(bytes) \
-    ENTRY void size_is_##bytes(UNUSED void *variable, int *size, int *ierror) { \
-        *size = bytes; \
-        report(MPI_SUCCESS, ierror); \
-    }
-SIZE_IS(1)
-SIZE_IS(2)
-SIZE_IS(4)
-SIZE_IS(8)
-SIZE_IS(16)
-SIZE_IS(32)
+SIZE_QUERIES(ENTRY void size_is_, int)
 
 /* ---- Predefined callbacks ---- */
 

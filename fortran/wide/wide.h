@@ -94,14 +94,4 @@ void mpi_i8_copy_no_attribute(Wide *object, Wide *keyval, void *state, Wide *in,
 
 void mpi_i8_delete_no_attribute(Wide *object, Wide *keyval, Wide *value, void *state, Wide *ierror) { *ierror = MPI_SUCCESS; }
 
-#define SIZE_IS(bytes) \
-    void mpi_i8_size_is_##bytes(void *variable, Wide *size, Wide *ierror) { \
-        *size = bytes; \
-        report_wide(MPI_SUCCESS, ierror); \
-    }
-SIZE_IS(1)
-SIZE_IS(2)
-SIZE_IS(4)
-SIZE_IS(8)
-SIZE_IS(16)
-SIZE_IS(32)
+SIZE_QUERIES(void mpi_i8_size_is_, Wide)

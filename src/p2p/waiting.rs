@@ -9,7 +9,7 @@ use rustix::thread::gettid;
 use super::Endpoint;
 use super::reader::Reception;
 use crate::group::Peer;
-use crate::platform::{clock, parked};
+use crate::platform::{census, clock};
 use crate::progress::{Activity, Idleness, Pace, pace, poll_once};
 
 /// Nothing rings when a process of another job dies. A sleep this long is also reported as a stall.
@@ -114,7 +114,7 @@ impl Endpoint {
 
     fn has_busy_thread(&self) -> bool {
         let sleepers = || self.waits.sleepers.lock().clone();
-        crate::sync::is_threaded() && parked::has_busy_thread(&sleepers())
+        crate::sync::is_threaded() && census::has_busy_thread(&sleepers())
     }
 
     /// Looks whether a failure or flow control keeps a wait from ending. Returns how long to sleep before the next look.

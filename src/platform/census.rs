@@ -4,6 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use rustix::thread::{Pid, gettid};
+
 /// Tercet's own threads, as /proc numbers them, which in a container may differ from their ids.
 static HELPERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -18,6 +20,47 @@ pub(super) fn as_helper(work: impl FnOnce()) {
     helpers.shrink_to_fit();
 }
 
+struct Task {
+    folder: PathBuf,
+    name: String,
+    state: char,
+}
+
+/// `None` stands for one that /proc does not tell of, as when it has just ended.
+fn tasks() -> Option<impl Iterator<Item = Option<Task>>> {
+    Some(fs::read_dir("/proc/self/task").ok()?.map(|entry| {
+        let folder = entry.ok()?.path();
+        let facts = fs::read(folder.join("stat")).ok()?;
+        let facts = String::from_utf8_lossy(&facts);
+        let (name, rest) = facts.split_once('(')?.1.rsplit_once(") ")?;
+        Some(Task { folder, name: name.into(), state: rest.chars().next()? })
+    }))
+}
+
+impl Task {
+    fn sleeps_for_a_set_time(&self) -> bool {
+        let call = fs::read_to_string(self.folder.join("syscall")).unwrap_or_default();
+        let words: Vec<_> = call.split_whitespace().collect();
+        match words.first().and_then(|number| number.parse().ok()) {
+            Some(libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_pselect6) => true,
+            Some(libc::SYS_futex) => words.get(4).is_some_and(|&timeout| timeout != "0x0"),
+            _ => false,
+        }
+    }
+}
+
+/// Whether another thread, whose id is not `ignored`, runs or sleeps for a set time.
+pub fn has_busy_thread(ignored: &[Pid]) -> bool {
+    #[cfg(test)]
+    if super::virtual_time::current().is_some() {
+        return false;
+    }
+    let ignored: Vec<_> = ignored.iter().chain([&gettid()]).map(|id| id.as_raw_nonzero().to_string()).collect();
+    let mut others =
+        tasks().into_iter().flatten().flatten().filter(|it| !ignored.iter().any(|id| it.folder.ends_with(id)));
+    others.any(|task| matches!(task.state, 'R' | 'D') || task.sleeps_for_a_set_time())
+}
+
 /// The threads of this process.
 #[derive(Default)]
 pub struct Census {
@@ -30,17 +73,14 @@ pub struct Census {
 pub fn threads(has_ucx: bool) -> Option<Census> {
     let (mut census, mut lacks_ucx_thread) = (Census::default(), has_ucx);
     let helpers = HELPERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    for task in fs::read_dir("/proc/self/task").ok()? {
-        let task = task.ok()?;
-        let facts = fs::read(task.path().join("stat")).ok()?;
-        let facts = String::from_utf8_lossy(&facts);
-        let (name, state) = facts.split_once('(')?.1.rsplit_once(") ")?;
+    for task in tasks()? {
+        let Task { folder, name, state } = task?;
         // UCX has one thread. Should the program have others of that name, the count is right all the same.
         let may_be_ucx = has_ucx && name == "async";
-        let is_ours = helpers.iter().any(|helper| helper.ends_with(task.file_name()));
+        let is_ours = helpers.iter().any(|helper| helper.file_name() == folder.file_name());
         let is_helper = is_ours || may_be_ucx && std::mem::take(&mut lacks_ucx_thread);
         census.of_program += usize::from(!is_helper);
-        census.busy_helpers += usize::from((is_ours || may_be_ucx) && !state.starts_with('S'));
+        census.busy_helpers += usize::from((is_ours || may_be_ucx) && state != 'S');
     }
     Some(census)
 }

@@ -23,7 +23,6 @@ pub mod local_socket;
 pub mod lustre;
 pub mod memory_file;
 pub mod notice;
-pub mod parked;
 pub mod poll;
 pub mod process;
 pub mod sanitizer;

@@ -1,9 +1,12 @@
 //! Keeps new descriptors off 0, 1 and 2 where the program has closed those, so that `printf` never writes into ours.
 
+use std::ffi::{CStr, c_int};
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::{Mode, OFlags};
+
+use super::{import_table, loader};
 
 struct Placeholders {
     users: usize,
@@ -44,6 +47,46 @@ pub fn avoiding<T>(open: impl FnOnce() -> T) -> T {
 /// Leaves placeholders for good, for a library whose own thread opens descriptors at any time.
 pub fn avoid_from_now_on() {
     avoiding(|| change(|placeholders| placeholders.open.iter_mut().for_each(|fd| std::mem::forget(fd.take()))));
+}
+
+/// While it lasts, the calls that some libraries accept keep off a stream that the program closes later.
+pub struct GuardedAccepts(&'static [&'static str]);
+
+impl GuardedAccepts {
+    /// For the loaded libraries whose file names start so.
+    pub fn new(libraries: &'static [&'static str]) -> Self {
+        let guard = Self(libraries);
+        guard.redirect(true);
+        guard
+    }
+
+    fn redirect(&self, is_guarded: bool) {
+        unsafe extern "C" fn accept(
+            socket: c_int, address: *mut libc::sockaddr, length: *mut libc::socklen_t,
+        ) -> c_int {
+            // SAFETY: the caller's own arguments.
+            avoiding(|| unsafe { libc::accept(socket, address, length) })
+        }
+        let (plain, guarded) = (libc::accept as *const () as usize, accept as *const () as usize);
+        let choose =
+            |name: &CStr| (name == c"accept").then_some(if is_guarded { (plain, guarded) } else { (guarded, plain) });
+        for object in loader::objects() {
+            if self
+                .0
+                .iter()
+                .any(|start| object.path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(start)))
+            {
+                // SAFETY: the stand-in calls the function that it stands for.
+                unsafe { import_table::redirect(&object, choose) };
+            }
+        }
+    }
+}
+
+impl Drop for GuardedAccepts {
+    fn drop(&mut self) {
+        self.redirect(false);
+    }
 }
 
 /// For a descriptor that comes after a wait, during which placeholders would be in the program's way.

@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
+use super::standard_streams;
+
 /// Callers that have yet to say the secret. The oldest makes way, so silent strangers hold nobody up.
 const MOST_UNPROVEN: usize = 64;
 /// Leaves room in MPICH's port names, which have 255 characters.
@@ -47,7 +49,7 @@ impl Listener {
     /// Never waits. The stream that it gives does.
     pub fn try_accept(&mut self) -> io::Result<TcpStream> {
         let mut said = vec![0; self.secret.len()];
-        if let Ok((caller, _)) = self.listener.accept() {
+        if let Ok((caller, _)) = standard_streams::avoiding(|| self.listener.accept()) {
             caller.set_nonblocking(true)?;
             self.unproven.push(caller);
         }
@@ -81,7 +83,8 @@ pub fn connect(address: &str, secret: &str, deadline: Option<Instant>) -> io::Re
         let (mut silent, mut last) = (Vec::new(), io::Error::from(ErrorKind::HostUnreachable));
         for host in hosts {
             match TcpStream::connect_timeout(&SocketAddr::new(host, port), patience) {
-                Ok(mut stream) => {
+                Ok(stream) => {
+                    let mut stream = TcpStream::from(standard_streams::move_off(stream.into())?);
                     return stream
                         .set_nodelay(true)
                         .and_then(|()| stream.write_all(secret.as_bytes()))

@@ -1,6 +1,7 @@
 /* Ranks on several hosts, of which rank 1 is not on rank 0's. The first argument names what they do. */
 #include "../../../c-tests/gauges.h"
 #include <signal.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -93,6 +94,17 @@ static int cut(void) {
     for (;;) MPI_Barrier(WORLD);
 }
 
+/* Rank 1 is first called from another host after it has closed its standard output. */
+static int closed(void) {
+    struct stat facts;
+    if (rank == 1) close(1);
+    if (rank == 0) usleep(300000), MPI_Ssend(NULL, 0, MPI_INT, 1, 0, WORLD);
+    if (rank == 1) sleep(1);
+    if (rank == 1) CHECK(fstat(1, &facts) != 0 || !S_ISSOCK(facts.st_mode));
+    if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    return MPI_Finalize();
+}
+
 int main(int argc, char **argv) {
     struct sigaction action;
     int number = argc > 2 ? atoi(argv[2]) : 0;
@@ -105,5 +117,6 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "overlap")) return overlap();
     if (!strcmp(argv[1], "late")) return late(number);
     if (!strcmp(argv[1], "cut")) return cut();
+    if (!strcmp(argv[1], "closed")) return closed();
     FAIL("no such thing to do: %s", argv[1]);
 }

@@ -38,6 +38,7 @@ use crate::boot::Job;
 use crate::error::{Error, Result};
 use crate::peers::{Address, Failure};
 use crate::platform::process;
+use crate::platform::standard_streams::GuardedAccepts;
 use crate::progress::Idleness;
 use crate::{ensure, error};
 
@@ -64,6 +65,7 @@ pub struct Network {
     /// Held from a question to the launcher to its answer.
     directory: Arc<Mutex<Directory>>,
     pid: u32,
+    accepts: Option<GuardedAccepts>,
 }
 
 impl Network {
@@ -72,6 +74,7 @@ impl Network {
         crate::platform::standard_streams::avoid_from_now_on();
         let launcher = job.clone();
         let mut network = Self::new(address, list::start(address.rank)?, Box::new(move |rank| launcher.look_up(rank)));
+        network.accepts = Some(GuardedAccepts::new(&["libucs", "libfabric"]));
         let thread = ProgressThread::start(network.worker.clone(), network.directory.clone(), job.clone());
         network.thread = Some(thread.map_err(|cause| Error::from_os("start the network's thread", &cause))?);
         let mut worker = network.visit();
@@ -111,6 +114,7 @@ impl Network {
             thread: None,
             directory: Arc::new(directory.into()),
             pid: std::process::id(),
+            accepts: None,
         }
     }
 
