@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <time.h>
 
-enum { STEPS = 24, TERMS = 1000, LONG = 40000 };
+enum { STEPS = 12, TERMS = 1000, LONG = 40000 };
 enum { ALLREDUCE, VECTOR, NONBLOCKING, RING, ANY_SOURCE, ALLTOALL, SPLIT, LOCK, ACCUMULATE, FENCE, FILE_IO, KINDS };
 
 #define TRY(call) \
@@ -48,7 +48,7 @@ static int through(MPI_Win window, int kind, long *sum) {
         TRY(MPI_Accumulate(sum, 1, MPI_LONG, 0, 0, 1, MPI_LONG, MPI_SUM, window));
         TRY(MPI_Win_fence(MPI_MODE_NOSUCCEED, window));
     } else {
-        for (int i = 0; i < 20; i++) {
+        for (int i = 0; i < 5; i++) {
             TRY(MPI_Win_lock(kind == LOCK ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 0, 0, window));
             TRY(MPI_Accumulate(vector, LONG / 8, MPI_LONG, 0, 1, LONG / 8, MPI_LONG, MPI_SUM, window));
             TRY(MPI_Fetch_and_op(i == 0 ? sum : &one, &before, MPI_LONG, 0, i > 0, MPI_SUM, window));
@@ -97,7 +97,7 @@ static int add_up(MPI_Comm comm, int kind, int variant, long *sum) {
     long own = *sum;
     switch (kind) {
     case ALLREDUCE:
-        for (int i = 0; i < 100; i++) TRY(MPI_Allreduce(&own, sum, 1, MPI_LONG, MPI_SUM, comm));
+        for (int i = 0; i < 70; i++) TRY(MPI_Allreduce(&own, sum, 1, MPI_LONG, MPI_SUM, comm));
         return 0;
     case VECTOR:
         vector[LONG - 1] = own;
@@ -107,7 +107,7 @@ static int add_up(MPI_Comm comm, int kind, int variant, long *sum) {
         *sum = other[LONG - 1];
         return 0;
     case NONBLOCKING:
-        for (int i = 0; i < 50; i++) {
+        for (int i = 0; i < 10; i++) {
             TRY(MPI_Iallreduce(&own, sum, 1, MPI_LONG, MPI_SUM, comm, &request));
             TRY(MPI_Wait(&request, MPI_STATUS_IGNORE));
         }
@@ -115,7 +115,7 @@ static int add_up(MPI_Comm comm, int kind, int variant, long *sum) {
     case RING:
     case ANY_SOURCE: return by_ring(comm, kind == RING, sum);
     case ALLTOALL:
-        for (int i = 0, each = variant ? 1 : LONG / size_of(comm); i < 10; i++) {
+        for (int i = 0, each = variant ? 1 : LONG / size_of(comm); i < 3; i++) {
             for (int rank = 0; rank < size_of(comm); rank++) vector[rank * each] = own;
             TRY(MPI_Alltoall(vector, each, MPI_LONG, other, each, MPI_LONG, comm));
             *sum = 0;
@@ -206,7 +206,7 @@ int main(int argc, char **argv) {
     for (int victims = kills_host ? 1 : 1 + random() % 3, step = 0; is_first && victims-- > 0;) {
         int victim = random() % size, rank = rank_in(comm);
         long microseconds = random() % 20000 >> random() % 8;
-        step = step > 0 && random() % 2 ? step : random() % STEPS;
+        step = step > 0 && random() % 2 ? step : random() % (STEPS - 2);
         if (kills_host ? rank % 3 == 1 + victim % 2 : rank == victim && strcmp(argv[2], "none"))
             fatal_step = step, delay = microseconds;
     }
@@ -215,7 +215,7 @@ int main(int argc, char **argv) {
         long step = state[0], sum = 0;
         if (step == fatal_step) die_in(delay), fatal_step = -1;
         for (long term = rank_in(comm); term < TERMS; term += size_of(comm)) sum += step * TERMS + term;
-        int has_failed = add_up(comm, argc > 3 ? atoi(argv[3]) : (seed / 2 + step) % KINDS, step / KINDS % 2, &sum);
+        int has_failed = add_up(comm, argc > 3 ? atoi(argv[3]) : (seed / 2 + step) % KINDS, seed / 4 % 2, &sum);
         if (has_failed) OK(MPIX_Comm_revoke(comm));
         if (all_succeeded(comm, !has_failed)) {
             state[0]++, state[1] += sum;

@@ -10,6 +10,7 @@ mod fortran;
 mod hosts;
 mod network;
 mod output;
+mod recovery;
 mod rig;
 mod starting;
 mod survival;

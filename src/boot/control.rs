@@ -92,9 +92,8 @@ pub enum Message {
         parent_port: String,
         directory: OsString,
     },
-    Spawned {
-        failure: Option<String>,
-    },
+    /// The new job's id, or why there is none.
+    Spawned(std::result::Result<u64, String>),
     /// How the network reaches this rank.
     Publish(#[serde(with = "serde_bytes")] Vec<u8>),
     /// The answer is `Address`, once that rank has published one; none if it has left.
@@ -108,6 +107,7 @@ pub enum Message {
         alarm: Alarm,
     },
     Unreachable {
+        job: u64,
         rank: u32,
         cause: String,
     },

@@ -86,6 +86,11 @@ impl DeathLog {
         Ok(())
     }
 
+    /// Whether it is one for which the reader had no use.
+    pub fn keeps(&self, job: u64, rank: u32) -> bool {
+        self.kept.iter().any(|death| (death.job, death.rank) == (job, rank))
+    }
+
     /// What `recognise` makes of each new death. One for which it gives `None` is offered again at the next call.
     pub fn take<T>(&mut self, mut recognise: impl FnMut(Death) -> Option<T>) -> Vec<T> {
         let mut piece = [Death::default(); 64];

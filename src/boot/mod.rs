@@ -212,8 +212,8 @@ impl Job {
 
     /// In a fault-tolerant job: this rank cannot reach another. mpiexec ends one of the two, whichever seems cut off,
     /// and its death is told like any other. Until then the caller goes on waiting. Any thread may call it.
-    pub fn report_unreachable(&self, rank: u32, cause: &str) {
-        self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Unreachable { rank, cause: cause.into() }));
+    pub fn report_unreachable(&self, job: u64, rank: u32, cause: &str) {
+        self.mpiexec.get().inspect(|mpiexec| mpiexec.tell(&Message::Unreachable { job, rank, cause: cause.into() }));
     }
 
     /// The port of the job that spawned this one.
@@ -286,8 +286,8 @@ impl Job {
     }
 
     /// Starts the programs as one new job, whose ranks find `parent_port` in [`Job::parent_port`].
-    /// Returns once all are running; on an error none is.
-    pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<()> {
+    /// Returns its id once all are running; on an error none is.
+    pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<u64> {
         let mpiexec = self.mpiexec.get_or_try_init(|| {
             if self.foreign.is_none() {
                 process::admit_descendants_of(self.pid);

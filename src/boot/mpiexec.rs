@@ -105,12 +105,11 @@ impl Mpiexec {
         }
     }
 
-    pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<()> {
+    pub fn spawn(&self, programs: &[Program], parent_port: &str) -> Result<u64> {
         let directory = std::env::current_dir().map_err(|cause| error!(Spawn, "no working directory: {cause}"))?;
         let (programs, parent_port, directory) = (programs.into(), parent_port.into(), directory.into());
         match self.ask(&Message::Spawn { programs, parent_port, directory })?.0 {
-            Message::Spawned { failure: None } => Ok(()),
-            Message::Spawned { failure: Some(why) } => Err(error!(Spawn, "{why}")),
+            Message::Spawned(job) => job.map_err(|why| error!(Spawn, "{why}")),
             _ => Err(not_understood()),
         }
     }

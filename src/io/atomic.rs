@@ -41,11 +41,11 @@ impl Exclusion {
         &self, team: &Team, disk: &DiskFile, range: Range<usize>, writing: bool, access: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let Self::Whole(taken) = self else { return disk.locked(range, writing, access) };
-        let mut pause = Duration::from_micros(20);
+        let (mut pause, mut troubled_since) = (Duration::from_micros(20), None);
         while taken.swap(1)? != 0 {
             // Its holder may have died.
             team.endpoint().progress();
-            team.channel().check_patience()?;
+            team.channel().check_patience(&mut troubled_since)?;
             std::thread::sleep(pause);
             pause = (2 * pause).min(Duration::from_millis(50));
         }

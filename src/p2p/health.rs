@@ -44,13 +44,6 @@ struct State {
     on_revocation: Option<Box<dyn Fn() + Send>>,
 }
 
-impl State {
-    /// The first member that failed, if that was at least so long ago.
-    fn overdue(&self, time: Duration) -> Option<Peer> {
-        self.failed.first().copied().filter(|_| clock::now() >= self.first_failure + time)
-    }
-}
-
 impl Health {
     pub fn new(id: u64, groups: [Group; 2], own: usize) -> Self {
         let addressed = if groups[1].size() == 0 { 0 } else { 1 - own };
@@ -87,10 +80,6 @@ impl Health {
             state.failed.push(peer);
             self.is_troubled.store(true, Relaxed);
         }
-    }
-
-    pub fn has_failed_for(&self, time: Duration) -> bool {
-        self.is_troubled() && self.state.lock().overdue(time).is_some()
     }
 
     pub fn failed(&self) -> Vec<Peer> {
@@ -131,7 +120,8 @@ impl Health {
         self.check_revocation()?;
         let state = &mut *self.state.lock();
         if state.interruption.is_none() {
-            state.interruption = other.into_iter().chain(state.overdue(GRACE)).find_map(|peer| peers.check(peer).err());
+            let overdue = state.failed.first().copied().filter(|_| clock::now() >= state.first_failure + GRACE);
+            state.interruption = other.into_iter().chain(overdue).find_map(|peer| peers.check(peer).err());
         }
         state.interruption.clone().map_or(Ok(()), Err)
     }

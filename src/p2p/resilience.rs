@@ -70,28 +70,31 @@ impl Channel {
         }
     }
 
-    /// For a call that polls for what any member may bring about: fails a while after one of them has.
-    pub fn check_patience(&self) -> Result<()> {
-        if self.health.has_failed_for(PATIENCE) { self.check_collective(None) } else { self.check_revocation() }
+    /// For each look of a wait for what any member may bring about. Fails a while after the first look that finds
+    /// the team troubled, whose time it leaves in `since`.
+    #[inline]
+    pub fn check_patience(&self, since: &mut Option<Duration>) -> Result<()> {
+        if !self.health.is_troubled() {
+            return Ok(());
+        }
+        // Otherwise the wait would sleep for long, and be reported as a deadlock.
+        self.endpoint().matcher().trouble.renew();
+        let now = clock::now();
+        if now >= *since.get_or_insert(now) + PATIENCE { self.check_collective(None) } else { Ok(()) }
     }
 
-    /// Waits for what any member may bring about. Gives up if `needed` fails, and a while after any other member has.
+    /// Such a wait, which also ends at once if `needed` fails.
     pub fn wait_unless_failed<T>(
         &self, noted: Option<Pending>, needed: Option<Peer>, mut ready: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        let (endpoint, peers) = (self.endpoint(), self.endpoint().peers());
-        let while_whole = || ready().map(Some).or_else(|| self.health.is_troubled().then_some(None));
-        let found = match noted {
-            Some(pending) => endpoint.wait_noting(pending, while_whole),
-            None => endpoint.wait_until(while_whole),
-        };
-        found.map(Ok).unwrap_or_else(|| {
-            let end = clock::now() + PATIENCE;
-            endpoint.wait_polling(GRACE / 50, || {
-                let overdue = || (clock::now() >= end).then(|| self.health.check_collective(peers, None).err())?;
-                ready().map(Ok).or_else(|| needed.and_then(|peer| peers.check(peer).err()).or_else(overdue).map(Err))
-            })
-        })
+        let (endpoint, mut since) = (self.endpoint(), None);
+        let mut hope =
+            || needed.map_or(Ok(()), |peer| endpoint.peers().check(peer)).and(self.check_patience(&mut since));
+        let look = || ready().map(Ok).or_else(|| hope().err().map(Err));
+        match noted {
+            Some(pending) => endpoint.wait_noting(pending, look),
+            None => endpoint.wait_until(look),
+        }
     }
 }
 

@@ -30,7 +30,7 @@ impl Window {
     pub fn post(&self, origins: &Group) -> Result<()> {
         self.epochs.require_no_exposure(self)?;
         let origins = self.reachable_ranks(origins)?;
-        *self.epochs.posted.lock() = Some(origins.len() as u32);
+        (*self.epochs.posted.lock(), *self.epochs.troubled_since.lock()) = (Some(origins.len() as u32), None);
         let post = |origin| self.signal(origin, Signal::Post(self.team().rank())).map(drop);
         origins.into_iter().map(post).reduce(Result::and).unwrap_or(Ok(()))
     }
@@ -66,7 +66,11 @@ impl Window {
     pub fn test(&self) -> Result<bool> {
         let has_ended = self.endpoint().poll(|| self.end_exposure().transpose()).transpose()?.is_some();
         // The origin that is missing may be the one that has failed.
-        let hope = if has_ended { Ok(()) } else { self.team().channel().check_patience() };
+        let hope = if has_ended {
+            Ok(())
+        } else {
+            self.team().channel().check_patience(&mut self.epochs.troubled_since.lock())
+        };
         hope.map(|()| has_ended).inspect_err(|_| *self.epochs.posted.lock() = None)
     }
 

@@ -8,7 +8,7 @@ use super::control::Signal;
 use super::epoch::Epoch;
 use super::{LockKind, Window};
 use crate::boot::stall::Role;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group::Rank;
 use crate::p2p::Pending;
 use crate::progress::{Status, Task};
@@ -70,7 +70,7 @@ impl Window {
         if self.epochs.all.get() != Epoch::Shared || messages.has_shared_lock() {
             return Ok(());
         }
-        messages.ask_for_shared_lock(&self.targets.control, self.team().rank())?;
+        messages.ask_for_shared_lock(&self.targets.control, self.team())?;
         if has_request { Ok(()) } else { self.await_shared_lock(rank, messages) }
     }
 
@@ -149,7 +149,9 @@ impl Window {
                     continue;
                 }
             }
-            let mut notify = |next| outcome = outcome.clone().and(self.signal(next, Signal::Notify).map(drop));
+            let mut notify = |next| {
+                outcome = outcome.clone().and(self.signal(next, Signal::Notify).map(drop).or_else(Error::unless_fault))
+            };
             let unlocked = target.backend.unlock(kind, &mut notify);
             outcome = outcome.and(unlocked).and(self.flush_remote(Some(rank), true));
         }

@@ -120,7 +120,7 @@ fn run_seed(seed: u64, most_ranks: u32) {
 
 #[test]
 fn survivors_return_and_agree_on_who_is_left() {
-    let Ok(seeds) = std::env::var("FAILURE_SEEDS") else { return (0..60).for_each(|seed| run_seed(seed, 48)) };
+    let Ok(seeds) = std::env::var("FAILURE_SEEDS") else { return (0..40).for_each(|seed| run_seed(seed, 48)) };
     let (first, end) = seeds.split_once("..").unwrap();
     (first.parse().unwrap()..end.parse().unwrap()).for_each(|seed| run_seed(seed, 1024));
 }

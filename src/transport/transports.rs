@@ -243,7 +243,7 @@ impl Transports {
             // A rank that runs but cannot be reached would wait for this one for ever.
             if error.class() == Class::Other && !self.peers.is_stranger(peer) {
                 match self.job.is_fault_tolerant() {
-                    true => self.job.report_unreachable(peer.0, error.message()),
+                    true => self.job.report_unreachable(self.job.id(), peer.0, error.message()),
                     false => self.job.abort(1, error.message()),
                 }
             }
@@ -257,6 +257,11 @@ impl Transports {
     pub fn take_deaths(&self) -> Vec<Peer> {
         let Some(log) = self.deaths.as_ref().filter(|_| self.control().take_alarm()) else { return Vec::new() };
         log.lock().take(|Death { job, rank }| self.peers.find(job, rank))
+    }
+
+    /// Whether mpiexec has told of the death of a process that this one has not met.
+    pub fn has_died_unmet(&self, job: u64, rank: u32) -> bool {
+        self.deaths.as_ref().is_some_and(|log| log.lock().keeps(job, rank))
     }
 
     /// Call on meeting a process of another job, which may have died before.

@@ -22,7 +22,8 @@ use conversation::Conversation;
 impl Communicator {
     /// Waits for a group that connects to a port of `root`, who alone asks for its name.
     pub async fn accept(&self, root: i32, ports: &Ports, name: impl FnOnce() -> Result<String>) -> Result<Self> {
-        self.join_by_socket(root, |ours| ports.find(&name()?)?.accept(self.endpoint(), None, ours)).await
+        let check = || self.channel().check_collective(None);
+        self.join_by_socket(root, |ours| ports.find(&name()?)?.accept(self.endpoint(), None, ours, check)).await
     }
 
     /// Only `root` asks for the port's name and the info, whose key `timeout` is in seconds.

@@ -90,13 +90,18 @@ impl Port {
         }
     }
 
-    /// Swaps introductions with the next client that is still waiting.
-    pub fn accept(&self, endpoint: &Endpoint, patience: Option<Duration>, ours: &[u8]) -> Result<Answered> {
+    /// Swaps introductions with the next client that is still waiting. Gives up with the error of `check`.
+    pub fn accept(
+        &self, endpoint: &Endpoint, patience: Option<Duration>, ours: &[u8], check: impl Fn() -> Result<()>,
+    ) -> Result<Answered> {
         let deadline = deadline(patience);
         let listening = Conversation::new(endpoint, self.listener.as_fd().into());
         loop {
-            let arrival = listening.retry(deadline, || standard_streams::avoiding(|| self.try_accept()));
-            let client = arrival.map_err(|cause| failure(format_args!("accept a connection"), &cause))?;
+            let arrival = listening.retry(deadline, || match check() {
+                Ok(()) => standard_streams::avoiding(|| self.try_accept()).map(Ok),
+                Err(error) => Ok(Err(error)),
+            });
+            let client = arrival.map_err(|cause| failure(format_args!("accept a connection"), &cause))??;
             if let Ok(theirs) = Conversation::new(endpoint, client.as_fd().into()).swap(ours) {
                 return Ok((client, theirs));
             }

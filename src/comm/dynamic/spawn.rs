@@ -33,9 +33,15 @@ impl Communicator {
             let programs = programs()?;
             ensure!(programs.iter().any(|program| program.count > 0), Arg, "maxprocs asks for no process");
             let (port, patience) = (Port::open(self.endpoint())?, port::patience(&Info::new()));
-            job.spawn(&programs, &port.name)?;
-            port.accept(self.endpoint(), patience, ours).map_err(|cause| {
-                error!(Spawn, "{} started, but did not call MPI_Init: {}", programs[0].path.display(), cause.message())
+            let (children, path) = (job.spawn(&programs, &port.name)?, programs[0].path.display());
+            let check = || {
+                let has_died = self.endpoint().transports().has_died_unmet(children, 0);
+                ensure!(!has_died, ProcFailed, "rank 0 of {path} has failed before it could be met");
+                self.channel().check_collective(None)
+            };
+            port.accept(self.endpoint(), patience, ours, check).map_err(|cause| match cause.is_fault() {
+                true => cause,
+                false => error!(Spawn, "{path} started, but did not call MPI_Init: {}", cause.message()),
             })
         })
         .await

@@ -196,8 +196,9 @@ pub fn note_unreceived(engine: &Engine, is_final: bool) -> Result<()> {
             ledger.settle();
             ledger.heard
         });
-        heard.is_none_or(|heard| heard >= due).then_some(())
-    });
+        let failure = || engine.world.channel().check_collective(None).err().map(Err);
+        heard.is_none_or(|heard| heard >= due).then_some(Ok(())).or_else(failure)
+    })?;
     let left = with_ledger(|ledger| if is_final { std::mem::take(&mut ledger.notes) } else { FxHashMap::default() });
     for note in left.into_iter().flatten().flat_map(|(_, notes)| notes) {
         findings::note(format!("a message of {} was never received", note.call), || note.describe(engine.job.rank()));
@@ -233,7 +234,9 @@ impl Ledger {
     /// Files the notes that have come.
     fn listen(&mut self) {
         while let Some((channel, awaited)) = self.inbox.as_mut().filter(|(_, awaited)| awaited.transfer.is_complete()) {
-            let (note, Ok(next)) = (awaited.value::<Note>(), Awaited::post(channel, None)) else { return };
+            // After a failure, each receive would end at once.
+            let next = channel.check_collective(None).and_then(|()| Awaited::post(channel, None));
+            let (note, Ok(next)) = (awaited.value::<Note>(), next) else { return };
             *awaited = next;
             note.into_iter().for_each(|note| self.file(note));
         }

@@ -57,6 +57,7 @@ pub enum Order {
 
 /// Where a get is written.
 pub struct GetTarget {
+    pub from: ConnectionId,
     pub to: usize,
     pub bytes: usize,
     pub missing: Arc<AtomicUsize>,
@@ -87,6 +88,8 @@ pub struct Connections {
     pub failures: Vec<Failure>,
     /// Those that others have found dead, and whose late frames are not read.
     pub dead: FxHashSet<Address>,
+    /// Their failures, until the next poll.
+    pub confirmed: Vec<Failure>,
     pub spare: Vec<Vec<u8>>,
 }
 
@@ -111,6 +114,7 @@ impl Connections {
             is_stirred: false,
             failures: Vec::new(),
             dead: FxHashSet::default(),
+            confirmed: Vec::new(),
             spare: Vec::new(),
         }
     }
@@ -223,16 +227,29 @@ impl Connections {
         let state = self.at(id);
         let was_open = std::mem::replace(&mut state.phase, phase) == Phase::Open;
         (state.frame, state.held, state.early_frames, state.receipts_due, state.refusal) = Default::default();
+        if phase == Phase::Broken {
+            self.get_targets.retain(|_, target| target.from != id);
+        }
         if was_open {
             self.orders.push_back((id, Order::Close { flush: phase == Phase::Closed }));
         }
         self.is_stirred = true;
     }
 
+    /// Nothing more is read from the process, and nothing written to the buffers that awaited it.
+    pub fn confirm(&mut self, failure: Failure) {
+        if let Some(&id) = self.by_address.get(&failure.address) {
+            self.end(id, Phase::Broken);
+        }
+        self.dead.insert(failure.address);
+        self.confirmed.push(failure);
+        self.is_stirred = true;
+    }
+
     pub fn blame(&mut self, id: ConnectionId, cause: &str) {
         let Some((address, NetworkAddress { host, .. })) = &self.all[id.0 as usize].other else { return };
         let whose = if address.job == self.address.job { "" } else { " of another job" };
-        if self.failures.iter().all(|known| known.address != *address) {
+        if !self.dead.contains(address) && self.failures.iter().all(|known| known.address != *address) {
             self.failures.push(Failure {
                 address: *address,
                 cause: format!("lost rank {}{whose} on {host}: {cause}", address.rank),

@@ -21,7 +21,6 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use connection::Phase;
 pub use connection::Traffic;
 pub use connections::{ActiveMessages, Handler};
 use connections::{Connections, GetTarget, Order};
@@ -64,6 +63,7 @@ pub struct Network {
     thread: Option<ProgressThread>,
     /// Held from a question to the launcher to its answer.
     directory: Arc<Mutex<Directory>>,
+    is_fault_tolerant: bool,
     pid: u32,
     accepts: Option<GuardedAccepts>,
 }
@@ -77,6 +77,7 @@ impl Network {
         network.accepts = Some(GuardedAccepts::new(&["libucs", "libfabric"]));
         let thread = ProgressThread::start(network.worker.clone(), network.directory.clone(), job.clone());
         network.thread = Some(thread.map_err(|cause| Error::from_os("start the network's thread", &cause))?);
+        network.is_fault_tolerant = job.is_fault_tolerant();
         let mut worker = network.visit();
         if let Some(Dormant(mut connections)) = dormant.take() {
             connections.network_address.transport = worker.transport.address();
@@ -113,6 +114,7 @@ impl Network {
             worker: Arc::new(worker.into()),
             thread: None,
             directory: Arc::new(directory.into()),
+            is_fault_tolerant: false,
             pid: std::process::id(),
             accepts: None,
         }
@@ -238,8 +240,8 @@ impl Network {
     }
 
     /// One turn. Names each connection whose receiver needs a refill, and returns whether anything has happened
-    /// since the last one, or `None` if another thread is at it. With that come the new failures, but for those over
-    /// which the progress thread will end the job.
+    /// since the last one, or `None` if another thread is at it. With that come the new failures, but for those that
+    /// the progress thread takes to the launcher.
     pub fn poll(&self, mut has_packets: impl FnMut(ConnectionId, &Address)) -> Option<(bool, Vec<Failure>)> {
         let mut worker = self.note_visit(self.worker.try_lock().ok()?);
         worker.polls += 1;
@@ -248,22 +250,19 @@ impl Network {
         for id in connections.news.drain(..) {
             connections.all[id.0 as usize].other.as_ref().inspect(|(address, _)| has_packets(id, address));
         }
-        let is_survived = |failure: &mut Failure| {
-            self.thread.is_none()
-                || failure.address.job != connections.address.job
-                || connections.dead.contains(&failure.address)
+        let is_final = |failure: &mut Failure| {
+            self.thread.is_none() || (failure.address.job != connections.address.job && !self.is_fault_tolerant)
         };
-        Some((std::mem::take(&mut connections.is_stirred), connections.failures.extract_if(.., is_survived).collect()))
+        let mut failures = std::mem::take(&mut connections.confirmed);
+        failures.extend(connections.failures.extract_if(.., is_final));
+        Some((std::mem::take(&mut connections.is_stirred), failures))
     }
 
     /// Reads nothing more from a process that others have found dead. The next poll returns the failure.
     pub fn fail(&self, failure: Failure) {
         let mut worker = self.visit();
         worker.turn();
-        let connections = &mut worker.connections;
-        connections.dead.insert(failure.address);
-        connections.by_address.get(&failure.address).copied().inspect(|&id| connections.end(id, Phase::Broken));
-        connections.failures.push(failure);
+        worker.connections.confirm(failure);
         worker.dispatch();
     }
 
@@ -300,7 +299,7 @@ impl Network {
             connections.gets += 1;
             connections
                 .get_targets
-                .insert(connections.gets, GetTarget { to: to as usize, bytes, missing: missing.clone() });
+                .insert(connections.gets, GetTarget { from: id, to: to as usize, bytes, missing: missing.clone() });
             if !connections.at(id).has_ended() {
                 let piece = [connections.network_address.key, connections.gets, 0];
                 connections.orders.push_back((id, Order::Expect { piece, to: to as usize, bytes }));
@@ -388,7 +387,7 @@ impl Network {
     pub fn traffic(&self) -> Traffic {
         let connections = &self.lock().connections;
         let mut sum = Traffic::default();
-        for state in connections.all.iter().filter(|state| state.phase != Phase::Unopened) {
+        for state in connections.all.iter().filter(|state| state.phase != connection::Phase::Unopened) {
             let is_remote = state.other.as_ref().is_some_and(|(other, _)| other.node != connections.address.node);
             sum.packets += state.packets;
             sum.bytes += state.payload_bytes;

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use super::worker::{self, Directory, Worker};
 use crate::boot::Job;
 use crate::config;
+use crate::peers::Failure;
 use crate::platform::poll::PollSet;
 use crate::platform::thread::spawn_without_signals;
 use crate::transport::interface::Wait;
@@ -27,6 +28,8 @@ const CALLS_WHILE_POLLING: u128 = 16;
 const SECOND: Duration = Duration::from_secs(1);
 /// The launcher knows better why a rank has gone, so it is given this long to say so.
 const GRACE_SECONDS: u32 = 2;
+/// A launcher that has ended neither side of a broken connection by then has not started the other job.
+const ARBITRATION: Duration = Duration::from_secs(10);
 
 pub struct ProgressThread {
     thread: JoinHandle<()>,
@@ -51,6 +54,7 @@ impl ProgressThread {
             nap: TICK,
             second: Instant::now(),
             seconds_at_fault: 0,
+            disputed: Vec::new(),
         };
         let thread = spawn_without_signals("tercet-network", move || while rounds.round() {})?;
         Ok(Self { thread, summons, is_handed_over })
@@ -89,6 +93,8 @@ struct Rounds {
     nap: Duration,
     second: Instant,
     seconds_at_fault: u32,
+    /// Processes of other jobs that were reported to the launcher, and when.
+    disputed: Vec<(Instant, Failure)>,
 }
 
 impl Rounds {
@@ -130,8 +136,13 @@ impl Rounds {
             self.second = Instant::now();
             worker.connections.pass_second(config::LINK_TIMEOUT.get());
             if self.job.is_fault_tolerant() {
-                let own = worker.connections.failures.extract_if(.., |failure| failure.address.job == self.job.id());
-                own.for_each(|failure| self.job.report_unreachable(failure.address.rank, &failure.cause));
+                for failure in std::mem::take(&mut worker.connections.failures) {
+                    self.job.report_unreachable(failure.address.job, failure.address.rank, &failure.cause);
+                    self.disputed.extend((failure.address.job != self.job.id()).then_some((self.second, failure)));
+                }
+                for (_, failure) in self.disputed.extract_if(.., |(since, _)| since.elapsed() > ARBITRATION) {
+                    worker.connections.confirm(failure);
+                }
             }
             // Otherwise the loss of a rank ends its job; other jobs go on.
             let own = worker.connections.failures.iter().find(|failure| failure.address.job == self.job.id());

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::header::{Header, Request, Run};
 use super::target;
+use crate::error::Error;
 use crate::rma::control::Control;
 use crate::transport::{ActiveMessages, ConnectionId, Handler};
 
@@ -27,6 +28,8 @@ pub struct Counters {
     /// it has come, and the target's last answer.
     pub has_asked_for_lock: AtomicBool,
     pub has_lock: AtomicBool,
+    /// Why the wait for it was given up. Its ticket stays in the queue, so that is for good.
+    pub lock_failure: OnceLock<Error>,
     pub lock_answer: AtomicU8,
     pub connection: OnceLock<ConnectionId>,
 }

@@ -8,6 +8,7 @@ use zerocopy::IntoBytes;
 
 use super::dispatcher::{Counters, Runs};
 use super::header::{Header, Request, Run};
+use crate::coll::Team;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
@@ -120,15 +121,17 @@ impl Origin {
         self.host.endpoint().transports().network().map(|network| network.flush())
     }
 
-    /// Has a task get the shared lock for `origin`, whose control block is `own`, unless that was done in this epoch.
-    pub fn ask_for_shared_lock(&self, own: &Control, origin: Rank) -> Result<()> {
+    /// Has a task get the shared lock for this member of `team`, whose control block is `own`, unless that was done in this epoch.
+    pub fn ask_for_shared_lock(&self, own: &Control, team: &Team) -> Result<()> {
         self.connection()?;
+        self.counters.lock_failure.get().cloned().map_or(Ok(()), Err)?;
         if self.counters.has_asked_for_lock.load(Relaxed) || self.counters.has_asked_for_lock.swap(true, Relaxed) {
             return Ok(());
         }
-        let (this, own) = (self.clone(), own.clone());
+        let (this, own, team, origin) = (self.clone(), own.clone(), team.clone(), team.rank());
         self.host.endpoint().spawn_overlapping(true, async move {
-            let (mut signal, Counters { lock_answer, has_lock, last_fetch, .. }) =
+            let mut troubled_since = None;
+            let (mut signal, Counters { lock_answer, has_lock, lock_failure, last_fetch, .. }) =
                 (Signal::Lock(LockKind::Shared, origin), &*this.counters);
             loop {
                 let seen = own.notifications();
@@ -144,7 +147,9 @@ impl Origin {
                     has_lock.store(true, Release);
                     return Ok(Status::EMPTY);
                 }
-                until(|| this.unless_failed(own.notifications() != seen)).await?;
+                let mut hopeless = || team.channel().check_patience(&mut troubled_since).err().map(Err);
+                let news = until(|| this.unless_failed(own.notifications() != seen).or_else(&mut hopeless)).await;
+                news.inspect_err(|error| _ = lock_failure.set(error.clone()))?;
                 signal = Signal::Claim(origin);
             }
         });
@@ -154,6 +159,7 @@ impl Origin {
     /// `None` while the lock that was asked for is still to come.
     pub fn locked(&self) -> Option<Result<()>> {
         self.unless_failed(!self.counters.has_asked_for_lock.load(Relaxed) || self.has_shared_lock())
+            .or_else(|| self.counters.lock_failure.get().cloned().map(Err))
     }
 
     pub fn has_shared_lock(&self) -> bool {

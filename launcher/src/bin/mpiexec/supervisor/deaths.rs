@@ -11,8 +11,9 @@ use crate::process_table::Cause;
 use crate::remote::frame::Frame;
 
 impl Supervisor {
-    pub(super) fn hear_of_unreachable(&mut self, by: usize, rank: u32, cause: String) {
-        let of = self.table.worlds[self.table.procs[by].world].clone().nth(rank as usize);
+    pub(super) fn hear_of_unreachable(&mut self, by: usize, job: u64, rank: u32, cause: String) {
+        let world = self.worlds.iter().position(|world| world.runs.keys().any(|&run| world.job(run) == job));
+        let of = world.and_then(|world| self.table.worlds[world].clone().nth(rank as usize));
         of.into_iter().for_each(|of| self.disputes.add(Report { by, of, cause: cause.clone() }));
     }
 

@@ -56,7 +56,7 @@ impl Supervisor {
                 None => run.seekers.entry(rank).or_default().push(id),
             },
             (Message::Publish(address), _) => self.set_address(world, joins - 1, rank, Some(address)),
-            (Message::Unreachable { rank, cause }, _) => self.hear_of_unreachable(proc, rank, cause),
+            (Message::Unreachable { job, rank, cause }, _) => self.hear_of_unreachable(proc, job, rank, cause),
             (Message::Active(active), _) => {
                 self.withdraw_all(proc);
                 self.table.set_active(proc, active);

@@ -74,7 +74,7 @@ impl Supervisor {
     ) {
         let layout = match self.lay_out(&programs, directory.as_ref()) {
             Ok(layout) => layout,
-            Err(why) => return self.connections.answer(connection, Message::Spawned { failure: Some(why) }),
+            Err(why) => return self.connections.answer(connection, Message::Spawned(Err(why))),
         };
         let app = |mut program: Program| {
             program.env.splice(..0, self.options.exported.clone());

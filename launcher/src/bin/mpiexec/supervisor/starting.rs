@@ -137,7 +137,8 @@ impl Supervisor {
         if parent_port.is_none() {
             failure.into_iter().for_each(|failure| self.fail(failure));
         } else if let Some(spawner) = spawner.take_if(|_| *unconfirmed == 0 || failure.is_some()) {
-            self.connections.answer(spawner, Message::Spawned { failure: failure.map(|failure| failure.message) });
+            let job = failure.map_or(Ok(self.worlds[world].job(0)), |failure| Err(failure.message));
+            self.connections.answer(spawner, Message::Spawned(job));
         }
     }
 }
