@@ -47,6 +47,13 @@ static void revoke_everything_pending(void) {
     CHECK_ERROR(MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 9, comm, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
     CHECK_ERROR(MPI_Iprobe(MPI_ANY_SOURCE, 9, comm, &found, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
     CHECK_ERROR(MPI_Bcast(&value, 1, MPI_INT, 0, comm), MPIX_ERR_REVOKED);
+    if (rank == 1) {
+        MPI_Group group;
+        MPI_Comm part;
+        MPI_Comm_group(comm, &group);
+        CHECK_ERROR(MPI_Comm_create_group(comm, group, 0, &part), MPIX_ERR_REVOKED);
+        MPI_Group_free(&group);
+    }
     MPIX_Comm_is_revoked(comm, &found);
     CHECK(found);
     CHECK_EQ(MPI_Barrier(copy), MPI_SUCCESS);

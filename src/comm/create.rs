@@ -92,7 +92,7 @@ impl Communicator {
         self.require_intra()?;
         self.require_subgroup(group)?;
         ensure!(tag >= 0, Tag, "tag is {tag}, but must be at least 0");
-        let team = handshake::fresh_team(self.endpoint(), (self.channel().id().0, tag), group).await?;
+        let team = handshake::fresh_team(self.endpoint(), (self.channel().id().0, tag), group, &[self]).await?;
         Ok(team.map(|team| self.child(team)))
     }
 
@@ -100,7 +100,7 @@ impl Communicator {
     pub async fn from_group(
         endpoint: &Shared<Endpoint>, group: &ScopedGroup, tag: &[u8], error_handler: ErrorHandler,
     ) -> Result<Option<Self>> {
-        let team = handshake::fresh_team(endpoint, tag, &group.members).await?;
+        let team = handshake::fresh_team(endpoint, tag, &group.members, &[]).await?;
         ensure!(team.is_some() || group.is_empty(), Group, "the calling process is not in the group");
         Ok(team.map(|team| Self::new(team, group.session, error_handler)))
     }

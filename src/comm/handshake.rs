@@ -10,6 +10,7 @@ use crate::coll::{Team, plain};
 use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
 use crate::p2p::{Channel, ContextId, Endpoint};
+use crate::progress::until;
 use crate::sync::Shared;
 
 /// An internal tag. Collectives use higher ones.
@@ -18,12 +19,20 @@ const SWAP_TAG: i32 = 2;
 /// A fresh team among the members of `group`, who all call this with the same `key`, or `None` for a non-member.
 ///
 /// The first of them hands out its context, on one that is hashed from the key and their addresses. A team's first
-/// collective waits for all members, so none can run ahead into the next use of that key.
-pub(super) async fn fresh_team(endpoint: &Shared<Endpoint>, key: impl Hash, group: &Group) -> Result<Option<Team>> {
+/// collective waits for all members, so none can run ahead into the next use of that key. The revocation of one of
+/// its `parents` ends the wait.
+pub(super) async fn fresh_team(
+    endpoint: &Shared<Endpoint>, key: impl Hash, group: &Group, parents: &[&Team],
+) -> Result<Option<Team>> {
     let Some(rank) = group.rank_of(endpoint.me()) else { return Ok(None) };
     let open = |context| Channel::open(endpoint, context, rank, group.clone());
     let known = Team::new(open(ContextId::of(("handshake", key, addresses_of(endpoint, group)))));
-    let fresh = Team::new(open(ContextId(plain::broadcast(known.begin(), endpoint.fresh_context().0, 0).await?)));
+    let interrupt = async {
+        known.channel().interrupt(&until(|| parents.iter().find_map(|it| it.channel().check_revocation().err())).await);
+        std::future::pending().await
+    };
+    let context = futures_lite::future::or(interrupt, plain::broadcast(known.begin(), endpoint.fresh_context().0, 0));
+    let fresh = Team::new(open(ContextId(context.await?)));
     fresh.inherit(&known);
     Ok(Some(fresh))
 }
@@ -49,11 +58,13 @@ async fn swap(channel: &Channel, partner: Rank, bytes: &[u8]) -> Result<Vec<u8>>
 
 /// Swaps bytes with another process that calls this with the same `key`.
 pub(super) async fn swap_with_peer(
-    endpoint: &Shared<Endpoint>, key: impl Hash, partner: Peer, bytes: &[u8],
+    endpoint: &Shared<Endpoint>, key: impl Hash, partner: Peer, bytes: &[u8], parents: &[&Team],
 ) -> Result<Vec<u8>> {
     let me = endpoint.me();
     let pair = if precedes(endpoint, me, partner) { vec![me, partner] } else { vec![partner, me] };
-    let team = fresh_team(endpoint, ("pair", key), &Group::from_peers(pair)).await?.expect("the pair has this process");
+    let team = fresh_team(endpoint, ("pair", key), &Group::from_peers(pair), parents)
+        .await?
+        .expect("the pair has this process");
     swap(team.channel(), 1 - team.rank(), bytes).await
 }
 

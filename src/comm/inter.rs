@@ -7,7 +7,7 @@ use super::communicator::{Communicator, team_between, team_in};
 use super::encoding::{addresses_of, decode, decode_outcome, encode, encode_outcome};
 use super::groups::{ScopedGroup, rank_in};
 use super::handshake;
-use crate::coll::plain;
+use crate::coll::{Team, plain};
 use crate::ensure;
 use crate::error::Result;
 use crate::group::{Group, Peer, Rank};
@@ -33,10 +33,9 @@ impl Communicator {
         &self, leader: Rank, mut swap: impl AsyncFnMut(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<Self> {
         let endpoint = self.endpoint();
-        // Then no member can be asked for its memory by the other group without serving it, even if it fails here.
+        // The other group may ask for this process's memory even if it fails here.
         if endpoint.peers().is_fault_tolerant {
             endpoint.transports().serve_other_jobs()?;
-            plain::barrier(self.team().begin()).await?;
         }
         let lead = async || {
             let ours = endpoint.fresh_context().0;
@@ -79,12 +78,15 @@ impl Communicator {
         })
     }
 
-    /// Joins through `partner`, the other group's leader, which only `leader` needs to know.
-    async fn join_through<Key: Hash>(&self, leader: i32, partner: impl Fn() -> Result<(Peer, Key)>) -> Result<Self> {
+    /// Joins through `partner`, the other group's leader, which only `leader` needs to know, as it does the bridge.
+    async fn join_through<Key: Hash>(
+        &self, leader: i32, partner: impl Fn() -> Result<(Peer, Key, Option<Team>)>,
+    ) -> Result<Self> {
         self.join_groups(self.member("local_leader", leader)?, async |ours| {
-            let (partner, key) = partner()?;
+            let (partner, key, bridge) = partner()?;
             ensure!(self.group().rank_of(partner).is_none(), Rank, "remote_leader is in the local group");
-            handshake::swap_with_peer(self.endpoint(), key, partner, ours).await
+            handshake::swap_with_peer(self.endpoint(), key, partner, ours, &[self, bridge.as_ref().unwrap_or(self)])
+                .await
         })
         .await
     }
@@ -98,7 +100,7 @@ impl Communicator {
             let bridge = bridge()?;
             ensure!(tag >= 0, Tag, "tag is {tag}, but must be at least 0");
             let partner = bridge.channel().addressed().peer(bridge.member("remote_leader", remote_leader)?);
-            Ok((partner, (bridge.channel().id().0, tag)))
+            Ok((partner, (bridge.channel().id().0, tag), Some(bridge.team().clone())))
         })
         .await
     }
@@ -114,7 +116,7 @@ impl Communicator {
         let Some(side) = Self::from_group(endpoint, local, tag, error_handler).await? else { return Ok(None) };
         let partner = || {
             let remote = remote.ok_or_else(|| crate::error!(Group, "remote_group is not a group"))?;
-            Ok((remote.peer(rank_in(remote.size(), "remote_leader", remote_leader)?), tag))
+            Ok((remote.peer(rank_in(remote.size(), "remote_leader", remote_leader)?), tag, None))
         };
         side.join_through(leader, partner).await.map(Some)
     }

@@ -90,6 +90,10 @@ impl Consensus {
         (self.begun - 1, agreement.decision.insert(Decision::default()).clone())
     }
 
+    pub fn is_unbegun(&self) -> bool {
+        self.begun == 0
+    }
+
     pub fn is_idle(&self) -> bool {
         self.undecided.is_empty()
     }

@@ -290,6 +290,7 @@ impl Inbox {
         remote.all.retain(|_, (address, reader)| peers.at(address).map(|(peer, _)| reader.peer = peer).is_ok());
         (readers.reception, readers.remote) = (reception, remote);
         streams.into_iter().for_each(|(ring, stream)| readers.admit(&self.matcher, ring, Some(stream)));
+        readers.reception.recovery.resume(&self.matcher);
         readers.reception.throttle.serve(&self.matcher);
     }
 }

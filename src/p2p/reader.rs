@@ -64,7 +64,8 @@ impl Reception {
     pub fn retain(&mut self, keep: impl Fn(Peer) -> bool) {
         self.throttle.flow.retain(&keep);
         self.throttle.overtaking.0.retain(|&(_, sender, _), _| keep(sender));
-        (self.recovery, self.last_context) = Default::default();
+        self.recovery.suspend();
+        self.last_context = None;
     }
 }
 

@@ -80,6 +80,20 @@ impl Recovery {
         });
     }
 
+    /// Keeps, for the next engine, what others have said about teams that this one has not agreed in.
+    pub fn suspend(&mut self) {
+        self.records
+            .retain(|_, record| record.consensus.is_unbegun() && (record.is_revoked || !record.consensus.is_idle()));
+        self.records.values_mut().for_each(|record| record.health = None);
+        self.order.retain(|id| self.records.contains_key(id));
+    }
+
+    pub fn resume(&self, matcher: &Matcher) {
+        if self.records.values().any(|record| record.is_revoked) {
+            matcher.trouble.renew();
+        }
+    }
+
     /// The packet's tag says how many more its notice has.
     #[cold]
     pub fn on_packet(&mut self, matcher: &Matcher, from: Peer, packet: &Packet) {

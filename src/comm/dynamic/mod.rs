@@ -53,6 +53,11 @@ impl Communicator {
 
     /// Joins through the connection that `dial` makes on `root`, which has swapped the introductions by then.
     async fn join_by_socket(&self, root: i32, dial: impl FnOnce(&[u8]) -> Result<port::Answered>) -> Result<Self> {
+        // The root starts nothing for members that have gone on to recover instead.
+        if self.endpoint().peers().is_fault_tolerant {
+            self.endpoint().transports().serve_other_jobs()?;
+            coll::plain::barrier(self.begin()).await?;
+        }
         let (mut dial, mut connection) = (Some(dial), None);
         self.join_groups(self.root(root)?, async |ours| {
             if let Some(dial) = dial.take() {
