@@ -62,7 +62,7 @@ pub enum Blocks {
 }
 
 impl Blocks {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, rank: Rank) -> Buffer {
         match self {
             Blocks::Same(buffer) => buffer.clone(),

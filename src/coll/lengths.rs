@@ -7,11 +7,10 @@ use std::hash::Hash;
 
 use super::agreement::combine;
 use super::algorithms::{self, Tree};
-use super::modules::Hierarchy;
+use super::modules::Levels;
 use super::prelude::*;
 use super::select::{self, ReduceScatterBy};
 use crate::datatype::Predefined;
-use crate::error;
 use crate::group::Group;
 use crate::p2p::ContextId;
 
@@ -44,7 +43,7 @@ fn probe_of(sched: &Schedule, call: Call) -> Probe {
 }
 
 /// Notes a failure unless all ranks make the same long call. `hierarchy` is what would take `call` if it were short.
-pub async fn verify(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<&Hierarchy>) -> Result<()> {
+pub async fn verify(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<Levels<'_>>) -> Result<()> {
     let agrees = match call {
         Call::Barrier(_) => true,
         Call::Alltoall(call) if !call.receive.are_even() => empty_blocks_pair_up(sched, call).await?,
@@ -55,7 +54,7 @@ pub async fn verify(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<&Hie
         }
     };
     if !agrees {
-        sched.note(error!(NotSame, "the ranks' counts or datatypes differ"));
+        sched.note_disagreement(None);
     }
     Ok(())
 }
@@ -69,7 +68,7 @@ async fn empty_blocks_pair_up(sched: &Schedule<'_>, call: &Alltoall) -> Result<b
 }
 
 /// Takes the steps of a short `call`. Returns whether all that came was equal to `probe`.
-async fn run_probe(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<&Hierarchy>, probe: Probe) -> Result<bool> {
+async fn run_probe(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<Levels<'_>>, probe: Probe) -> Result<bool> {
     let (root, op) = (call.root().unwrap_or(Root::Beside), Reduction::builtin(Builtin::Bor, &Predefined::Byte.into())?);
     let is_direct =
         matches!(call, Call::ReduceScatter(call) if select::reduce_scatter(sched, call) == ReduceScatterBy::Direct);
@@ -98,7 +97,10 @@ async fn run_probe(sched: &Schedule<'_>, call: Call<'_>, hierarchy: Option<&Hier
         _ if has_blocks => Call::Alltoall(&Alltoall { send: Some(send), receive }),
         _ => Call::Allreduce(&Allreduce { operands, op }),
     };
-    hierarchy.map_or_else(|| algorithms::steps(sched, probe_call), |nodes| nodes.steps(sched, probe_call)).await?;
+    hierarchy
+        .as_ref()
+        .map_or_else(|| algorithms::steps(sched, probe_call), |nodes| nodes.steps(sched, probe_call))
+        .await?;
     Ok(received.iter().all(|theirs| *theirs == probe))
 }
 

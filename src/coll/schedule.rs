@@ -4,9 +4,9 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::OnceLock;
 use std::task::Poll;
 
+use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use crate::datatype::Buffer;
@@ -35,12 +35,12 @@ pub struct Traits {
 
 /// The first error of a collective, and who sent messages of a wrong length.
 #[derive(Default)]
-pub struct Failure(OnceLock<Box<(Error, Lock<Vec<Peer>>)>>);
+pub struct Failure(OnceBox<(Error, Lock<Vec<Peer>>)>);
 
 impl Failure {
     #[inline]
     pub fn into_result(self) -> Result<()> {
-        self.0.into_inner().map_or(Ok(()), |failure| Err(failure.0))
+        self.0.get().map_or(Ok(()), |failure| Err(failure.0.clone()))
     }
 }
 
@@ -188,7 +188,7 @@ impl<'a> Schedule<'a> {
     }
 
     #[inline]
-    fn least_of_block(&self, expected: usize) -> usize {
+    pub(super) fn least_of_block(&self, expected: usize) -> usize {
         if self.lengths == Lengths::Unverified { expected } else { expected.min(1) }
     }
 
@@ -265,6 +265,20 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// As for a message of the wrong length.
+    #[cold]
+    pub(super) fn note_length(&self, from: Rank, came: usize, expected: usize) {
+        let long = || error!(Truncate, "{came} bytes came from rank {from}, but there is space for only {expected}");
+        self.note_transfer((came > expected).then(long), Source::Rank(from), came, expected);
+    }
+
+    /// The same where the lengths are not known. Without a `dissenter`, another rank has found the error.
+    #[cold]
+    pub(super) fn note_disagreement(&self, dissenter: Option<Rank>) {
+        let dissenters = self.note(error!(NotSame, "the ranks' counts or datatypes differ"));
+        dissenters.lock().extend(dissenter.map(|rank| self.channel.addressed().peer(rank)));
+    }
+
     #[cold]
     pub(super) fn note(&self, error: Error) -> &Lock<Vec<Peer>> {
         if error.is_fault() {
@@ -299,6 +313,12 @@ impl RequestSet {
     #[inline]
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// The bytes of the longest receive.
+    #[inline]
+    pub fn longest(&self) -> usize {
+        self.0.iter().map(|(_, expected)| *expected).max().unwrap_or(0)
     }
 
     pub async fn wait_all(&mut self, sched: &Schedule<'_>) {

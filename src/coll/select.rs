@@ -149,8 +149,7 @@ pub(super) fn longest_short(sched: &Schedule, call: Call) -> Option<usize> {
         _ if size == 1 && !inter || inter && call.root() == Some(Root::Beside) => return None,
         _ if sched.traits.forced != 0 && forced_row(sched, call).is_some() => Some(0),
         Call::Broadcast(_) if inter => Some(SEGMENT),
-        // Only shared memory has another way for these, and it takes only blocking calls.
-        Call::Broadcast(_) if sched.oversubscribed() => (sched.waiting == Waiting::Blocks).then_some(SHM_SEGMENT),
+        Call::Broadcast(_) if sched.oversubscribed() => None,
         Call::Broadcast(_) if size > FEW_RANKS => Some(SHORT_BROADCAST),
         Call::Broadcast(_) if nodes => Some(NODE_SEGMENT),
         Call::Broadcast(_) => (size > RADIX).then_some(SEGMENT),

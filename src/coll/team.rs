@@ -1,10 +1,12 @@
+use std::future::poll_fn;
 use std::hash::Hash;
 use std::sync::OnceLock;
+use std::task::Poll;
 
 use super::agreement;
 use super::algorithms::Flat;
 use super::lengths::control_context;
-use super::modules::{Modules, ucc};
+use super::modules::{Handled, InShm, Modules, ReleaseGather, Shm, Ticket, ucc};
 use super::prelude::*;
 use super::schedule::{Failure, LOCAL_STEP, Traits};
 use super::select;
@@ -22,11 +24,11 @@ const TAGS_PER_ORDER: u64 = if cfg!(test) { 12 } else { 1 << 27 };
 ///
 /// An `async fn` is compiled anew in each crate that awaits it. These plain functions make that happen once, here,
 /// rather than in every ABI's library.
-pub trait Collective: Send + Sync + 'static {
+pub trait Collective: InShm + Send + 'static {
     /// On the stack.
     fn run_now(&self, team: &Team) -> Result<()>;
 
-    fn run_boxed<'a>(&'a self, round: &'a Round) -> Steps<'a>;
+    fn run_boxed<'a>(&'a self, round: &'a Round, ticket: Option<Ticket<'a>>) -> Steps<'a>;
 
     /// Whether the progress thread may run it. Neither a user's operation nor UCC expects a second thread.
     fn overlaps(&self) -> bool;
@@ -37,14 +39,12 @@ macro_rules! compile {
         impl Collective for $collective {
             #[inline(never)]
             fn run_now(&self, team: &Team) -> Result<()> {
-                // Each ends before the next begins, so their tags may come round. Counting down does so at once.
-                let tag = Order::Blocking.tag(team.0.rounds[Order::Blocking as usize].subtract(1));
-                team.endpoint().block_on(team.perform(self, tag, Waiting::Blocks))
+                team.run_blocking(self)
             }
 
             #[inline(never)]
-            fn run_boxed<'a>(&'a self, round: &'a Round) -> Steps<'a> {
-                Box::pin(round.team.perform(self, round.tag, Waiting::Suspends))
+            fn run_boxed<'a>(&'a self, round: &'a Round, ticket: Option<Ticket<'a>>) -> Steps<'a> {
+                Box::pin(round.team.perform(self, round.tag, Waiting::Suspends, ticket))
             }
 
             fn overlaps(&self) -> bool {
@@ -84,6 +84,8 @@ struct Members {
     proposal: Lock<Option<Traits>>,
     traits: OnceLock<Traits>,
     modules: Modules,
+    blocking: Shm,
+    nonblocking: OnceLock<[Shared<Shm>; NONBLOCKING_LANES]>,
     rounds: [Counter; 4],
     /// For each order that has used up its tags, how often it has, and the copy of this team where it goes on.
     successors: Lock<[Option<(u64, Team)>; 4]>,
@@ -94,6 +96,8 @@ struct Members {
 pub struct Round {
     team: Team,
     tag: i32,
+    /// None for the engine's own rounds, which keep to no order.
+    shm: Option<Shared<Shm>>,
 }
 
 impl Team {
@@ -114,13 +118,15 @@ impl Team {
             ucc: ucc::is_wanted(endpoint),
             spans_nodes: !endpoint.peers().holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
         };
-        let (traits, modules, rounds, successors) = Default::default();
+        let (traits, modules, blocking, nonblocking, rounds, successors) = Default::default();
         Self(Shared::new(Members {
             channel,
             local,
             proposal: Lock::new(Some(proposal)),
             traits,
             modules,
+            blocking,
+            nonblocking,
             rounds,
             successors,
         }))
@@ -207,6 +213,39 @@ impl Team {
         }
     }
 
+    /// A short call in shared memory needs no future.
+    #[inline(always)]
+    fn run_blocking(&self, collective: &(impl Flat + InShm)) -> Result<()> {
+        // Each ends before the next begins, so their tags may come round. Counting down does so at once.
+        let tag = Order::Blocking.tag(self.0.rounds[Order::Blocking as usize].subtract(1));
+        let (failure, mut handled) = (Failure::default(), None);
+        if let Some((shm, sched)) = self.within(self.0.blocking.mapped(), tag, Waiting::Blocks, &failure)
+            && let Poll::Ready(outcome) = collective.poll_in(shm, &sched)
+        {
+            if outcome == Handled::Done {
+                return failure.into_result();
+            }
+            handled = Some(outcome);
+        }
+        self.block_on(collective, tag, handled).and(failure.into_result())
+    }
+
+    #[inline(never)]
+    fn block_on(&self, collective: &(impl Flat + InShm), tag: i32, handled: Option<Handled>) -> Result<()> {
+        let mut ticket = self.0.blocking.ticket(collective.call(), Waiting::Blocks, self.endpoint());
+        ticket.iter_mut().for_each(|ticket| ticket.handled = handled);
+        self.endpoint().block_on(self.perform(collective, tag, Waiting::Blocks, ticket))
+    }
+
+    /// A schedule for `shm`, if all ranks share that, and not only those of this node.
+    #[inline(always)]
+    fn within<'a>(
+        &'a self, shm: Option<&'a ReleaseGather>, tag: i32, waiting: Waiting, failure: &'a Failure,
+    ) -> Option<(&'a ReleaseGather, Schedule<'a>)> {
+        let (shm, traits) = (shm?, *self.0.traits.get().filter(|traits| !traits.spans_nodes)?);
+        Some((shm, Schedule::new(self.channel(), None, tag, traits, waiting, failure)))
+    }
+
     /// Starts the next nonblocking collective.
     pub fn start(&self, collective: impl Collective) -> Task {
         self.round(Order::Nonblocking).start(collective)
@@ -226,13 +265,20 @@ impl Team {
     fn round(&self, order: Order) -> Round {
         let number = self.0.rounds[order as usize].add(1);
         let (lap, tag) = (number / TAGS_PER_ORDER, order.tag(number));
+        let shm = match order {
+            Order::Nonblocking => {
+                Some(self.0.nonblocking.get_or_init(Default::default)[number as usize % NONBLOCKING_LANES].clone())
+            }
+            Order::Persistent => Some(Shared::default()),
+            Order::Blocking | Order::Internal => None,
+        };
         if lap == 0 {
-            return Round { team: self.clone(), tag };
+            return Round { team: self.clone(), tag, shm };
         }
         let known = self.0.successors.lock()[order as usize].take().filter(|known| known.0 == lap);
         let team = known.map_or_else(|| self.copy_beside(self.channel(), (order, lap)), |known| known.1);
         self.0.successors.lock()[order as usize] = Some((lap, team.clone()));
-        Round { team, tag }
+        Round { team, tag, shm }
     }
 
     /// Spares a new team its agreement where that of `parent`, which has all its members, holds for it too. Each member
@@ -273,7 +319,9 @@ impl Team {
     }
 
     #[inline(always)]
-    async fn perform(&self, collective: &(impl Flat + AsCall), tag: i32, waiting: Waiting) -> Result<()> {
+    async fn perform(
+        &self, collective: &(impl Flat + InShm), tag: i32, waiting: Waiting, ticket: Option<Ticket<'_>>,
+    ) -> Result<()> {
         self.channel().check_collective(None)?;
         let traits = loop {
             match self.0.traits.get() {
@@ -282,7 +330,7 @@ impl Team {
             }
         };
         let failure = Failure::default();
-        self.0.modules.run(&mut self.schedule(tag, traits, waiting, &failure), collective).await?;
+        self.0.modules.run(&mut self.schedule(tag, traits, waiting, &failure), collective, ticket).await?;
         failure.into_result()
     }
 }
@@ -290,6 +338,12 @@ impl Team {
 impl Round {
     pub fn team(&self) -> &Team {
         &self.team
+    }
+
+    /// Has it run in the shared memory of `other`, however few calls that has seen.
+    #[cfg(test)]
+    pub(super) fn in_shm_of(self, other: &Self) -> Self {
+        Self { shm: other.shm.clone().inspect(|shm| shm.skip_to_mapping()), ..self }
     }
 
     /// Runs `collective` as a task.
@@ -302,6 +356,17 @@ impl Round {
 
     /// Runs `collective` to its end, and returns the first error on the way.
     pub async fn run(&self, collective: &impl Collective) -> Result<()> {
-        collective.run_boxed(self).await
+        // Before anything waits, while the calls are still in their order.
+        let ticket_of = |shm| Shm::ticket(shm, collective.call(), Waiting::Suspends, self.team.endpoint());
+        let (mut ticket, failure) = (self.shm.as_deref().and_then(ticket_of), Failure::default());
+        if let Some(ticket) = &mut ticket
+            && let Some((shm, sched)) = self.team.within(ticket.ready(), self.tag, Waiting::Suspends, &failure)
+        {
+            ticket.handled = Some(poll_fn(|_| collective.poll_in(shm, &sched)).await);
+        }
+        match ticket.as_ref().and_then(|ticket| ticket.handled) {
+            Some(Handled::Done) => failure.into_result(),
+            _ => collective.run_boxed(self, ticket).await.and(failure.into_result()),
+        }
     }
 }

@@ -8,11 +8,19 @@ pub const RADIX: u32 = 4;
 /// The same when ranks outnumber cores, where each level costs a context switch.
 pub const OVERSUBSCRIBED_RADIX: u32 = 64;
 
-/// Blocking barriers and allreduces after which a team has earned shared memory: a few times what mapping it costs.
-pub const CALLS_BEFORE_SHM: u64 = 512;
+/// Calls after which a team has earned shared memory: a few times what mapping it costs.
+pub const CALLS_BEFORE_SHM: u64 = 256;
 pub const OVERSUBSCRIBED_CALLS_BEFORE_SHM: u64 = 32;
-/// The radix of the tree in shared memory. As many cores share a cache on AMD's processors.
-pub const SHM_RADIX: u32 = 8;
+/// The largest family of the tree in shared memory. A rank fetches that many lines at once in the time of a further level.
+pub const SHM_RADIX: u32 = 16;
+/// The rooted calls in shared memory by which a rank may run ahead of another, and the most data of each.
+pub const SHM_DEPTH: usize = if cfg!(test) { 4 } else { 32 };
+pub const SHM_CELL: usize = 2 * SLICE;
+/// The most data that a rank puts in shared memory at a time in other calls.
+pub const SHM_STAGE: usize = 64 * KIB;
+pub const OVERSUBSCRIBED_SHM_STAGE: usize = 256 * KIB;
+/// How many nonblocking calls of a team can be in shared memory at once.
+pub const NONBLOCKING_LANES: usize = 4;
 
 /// Up to this many ranks, talking to everyone directly beats forwarding.
 pub const FEW_RANKS: u32 = 8;
@@ -27,12 +35,12 @@ pub const WINDOW: usize = KIB / 8;
 pub const SEGMENT: usize = 512 * KIB;
 /// Up to here a broadcast on many ranks goes whole down a tree; a longer one is shared out among them.
 pub const SHORT_BROADCAST: usize = 64 * KIB;
-/// What a broadcast puts in shared memory at a time.
-pub const SHM_SEGMENT: usize = 256 * KIB;
 /// The segment of a scan, whose pipeline is as deep as the team is large.
 pub const CHAIN_SEGMENT: usize = 32 * KIB;
 /// The least data for which a message of its own to each rank is worth its latency.
 pub const SLICE: usize = 4 * KIB;
+/// A longer block waits for its receive, and then moves fastest while both ranks attend to it.
+pub const LONG_BLOCK: usize = 64 * KIB;
 /// Up to here a vector is reduced whole; a longer one is shared out among the ranks.
 pub const SHORT_VECTOR: usize = 8 * KIB;
 /// The same when ranks outnumber cores.

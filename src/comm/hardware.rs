@@ -7,7 +7,7 @@ use super::{Communicator, ProcessSet};
 use crate::coll::plain;
 use crate::error::Result;
 use crate::object::Info;
-use crate::platform::cpus::{self, CpuSet, Level};
+use crate::platform::cpus::{self, CpuSet, Level, instance};
 
 const PROCESS_SET_KEY: &str = "mpi_pset_name";
 
@@ -39,15 +39,6 @@ fn level_named(name: &str) -> Option<Level> {
         "hwthread" => Some(Level::Thread),
         name => RESOURCES.iter().find(|(known, _)| bare(known) == name).map(|&(_, level)| level),
     }
-}
-
-/// The number, on this node, of the one instance of `level` that holds all `allowed` CPUs, if there is one.
-fn instance(allowed: &CpuSet, level: Level) -> Option<i32> {
-    if level == Level::Machine {
-        return Some(0);
-    }
-    let siblings = CpuSet::from_iter(cpus::siblings(*allowed.first()?, level)?);
-    siblings.first().filter(|_| allowed.is_subset(&siblings)).map(|&cpu| cpu as i32)
 }
 
 /// For each kind of hardware, whether this process is confined to one instance of it.

@@ -18,13 +18,22 @@ impl Endpoint {
     #[inline]
     pub fn wait_noting<T>(&self, pending: Pending, mut ready: impl FnMut() -> Option<T>) -> T {
         ready().unwrap_or_else(|| {
-            self.waits.noted.lock().push(pending);
+            self.note(pending);
             // A lock is not released by the process that it belongs to.
             let value = self.wait_for(pending.peer.filter(|_| pending.role != Role::WantsLock), ready);
-            let mut noted = self.waits.noted.lock();
-            noted.iter().position(|&other| other == pending).map(|place| noted.swap_remove(place));
+            self.forget(pending);
             value
         })
+    }
+
+    /// Has reports show a wait until it is forgotten.
+    pub fn note(&self, pending: Pending) {
+        self.waits.noted.lock().push(pending);
+    }
+
+    pub fn forget(&self, pending: Pending) {
+        let mut noted = self.waits.noted.lock();
+        noted.iter().position(|&other| other == pending).map(|place| noted.swap_remove(place));
     }
 
     /// The oldest few of each queue's unfinished operations and unmatched messages.

@@ -79,6 +79,15 @@ pub fn siblings(cpu: u32, level: Level) -> Option<Vec<u32>> {
     parse_list(&fs::read_to_string(format!("{folder}/{list}")).ok()?)
 }
 
+/// The number, on this node, of the one instance of `level` that holds all `allowed` CPUs, if there is one.
+pub fn instance(allowed: &CpuSet, level: Level) -> Option<i32> {
+    if level == Level::Machine {
+        return Some(0);
+    }
+    let siblings = CpuSet::from_iter(siblings(*allowed.first()?, level)?);
+    siblings.first().filter(|_| allowed.is_subset(&siblings)).map(|&cpu| cpu as i32)
+}
+
 /// How many of `cpus` can run at once under this process's cgroup quota.
 pub fn usable(cpus: usize) -> usize {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();

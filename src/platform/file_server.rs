@@ -94,10 +94,28 @@ impl Drop for FileServer {
     }
 }
 
-pub fn fetch(name: &str) -> io::Result<MemoryFile> {
-    let server = standard_streams::avoiding(|| UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?))?;
-    if !local_socket::peer(&server)?.is_this_user() {
-        return Err(io::Error::other("it belongs to another user"));
+/// A connection to a server, which need not have accepted it yet.
+pub struct Client(UnixStream);
+
+impl Client {
+    pub fn connect(name: &str) -> io::Result<Self> {
+        let server = standard_streams::avoiding(|| UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?))?;
+        if !local_socket::peer(&server)?.is_this_user() {
+            return Err(io::Error::other("it belongs to another user"));
+        }
+        Ok(Self(server))
     }
-    local_socket::receive(&server, &mut [0])?.1.map(MemoryFile::from).ok_or(io::ErrorKind::ConnectionReset.into())
+
+    fn take(self) -> io::Result<MemoryFile> {
+        local_socket::receive(&self.0, &mut [0])?.1.map(MemoryFile::from).ok_or(io::ErrorKind::ConnectionReset.into())
+    }
+
+    /// Fails unless the file has come.
+    pub fn take_served(self) -> io::Result<MemoryFile> {
+        self.0.set_nonblocking(true).and_then(|()| self.take())
+    }
+}
+
+pub fn fetch(name: &str) -> io::Result<MemoryFile> {
+    Client::connect(name)?.take()
 }

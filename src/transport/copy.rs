@@ -23,6 +23,21 @@ pub unsafe fn pack(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
     }
 }
 
+/// As [`Buffer::unpack`].
+///
+/// # Safety
+/// As there.
+#[inline(always)]
+pub unsafe fn unpack(data: &Buffer, offset: usize, from: *const u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match data.contiguous() {
+            Some(start) => copy_bytes(from, start.wrapping_add(offset), bytes),
+            None => data.unpack(offset, from, bytes),
+        }
+    }
+}
+
 /// `memcpy`, without the call for the commonest small sizes, and suited to a ring for long ones.
 ///
 /// # Safety

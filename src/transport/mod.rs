@@ -15,7 +15,7 @@ pub mod sim;
 mod transports;
 mod ucx;
 
-pub use copy::{copy_bytes, copy_short, pack};
+pub use copy::{copy_bytes, copy_short, pack, unpack};
 pub use ends::{PacketReceiver, PacketSender};
 pub use interface::{Abilities, Access, Atomic, ConnectionId, LARGEST_ACCESS, Ticket, Transport};
 pub use list::describe_networks;

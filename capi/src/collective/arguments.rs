@@ -2,8 +2,9 @@
 
 use tercet::coll::{Blocks, Root};
 use tercet::comm::Communicator;
-use tercet::datatype::Buffer;
+use tercet::datatype::{Buffer, Datatype};
 
+use crate::foundation::buffers::buffer_of;
 use crate::prelude::*;
 
 /// What one direction's arguments are called.
@@ -79,8 +80,8 @@ impl<N: Integer, D: Integer> BlockArguments for Varying<N, D> {
     }
 
     fn blocks(&self, mpi: &Engine, side: &Side, number: usize) -> Result<Blocks> {
-        let unit = mpi.datatype(self.3)?.extent() as i64;
-        listed(mpi, side, (self.0, self.1, self.2), number, unit, |_| self.3)
+        let datatype = mpi.datatype(self.3)?;
+        listed(side, (self.0, self.1, self.2), number, datatype.extent() as i64, |_| Ok(datatype.clone()))
     }
 }
 
@@ -91,14 +92,14 @@ impl<N: Integer, D: Integer> BlockArguments for Typed<N, D> {
 
     fn blocks(&self, mpi: &Engine, side: &Side, number: usize) -> Result<Blocks> {
         let types = self.3.slice(side.types, number)?;
-        listed(mpi, side, (self.0, self.1, self.2), number, 1, |index| types[index])
+        listed(side, (self.0, self.1, self.2), number, 1, |index| mpi.datatype(types[index]))
     }
 }
 
 /// The displacement and datatype of an empty block are not looked at.
 fn listed(
-    mpi: &Engine, side: &Side, (start, counts, displacements): (In<c_void>, In<impl Integer>, In<impl Integer>),
-    number: usize, unit: i64, datatype: impl Fn(usize) -> MPI_Datatype,
+    side: &Side, (start, counts, displacements): (In<c_void>, In<impl Integer>, In<impl Integer>), number: usize,
+    unit: i64, datatype: impl Fn(usize) -> Result<Datatype>,
 ) -> Result<Blocks> {
     ensure!(!start.is_in_place(), Buffer, "{} is MPI_IN_PLACE, which it may not be in this call", side.buffer);
     let (counts, displacements) =
@@ -112,7 +113,7 @@ fn listed(
         }
         let too_far = || error!(Arg, "{} holds {displacement}, which is beyond all memory", side.displacements);
         let offset = displacement.wide().checked_mul(unit).ok_or_else(too_far)?;
-        blocks.push(mpi.buffer(side.buffer, start.at(offset as usize), count, datatype(index))?);
+        blocks.push(buffer_of(side.buffer, start.at(offset as usize), count, datatype(index)?)?);
     }
     Ok(Blocks::Listed(blocks))
 }

@@ -26,19 +26,14 @@ impl Flat for Barrier {
 async fn up_and_down(sched: &Schedule<'_>, nothing: &Buffer) {
     let local = sched.local();
     let tree = Tree::new(&local, 0);
-    arrive(&local, tree, nothing).await;
+    let mut arrivals = RequestSet::default();
+    tree.children().for_each(|child| arrivals.add(local.receive(nothing, child)));
+    arrivals.wait_all(&local).await;
+    if let Some(parent) = tree.parent {
+        local.finish(local.send(nothing, parent)).await;
+    }
     if sched.is_inter() && sched.rank == 0 {
         sched.exchange(nothing, 0, nothing, 0).await;
     }
     down_tree(&local, tree, nothing).await;
-}
-
-/// The root returns once all ranks have come.
-pub async fn arrive(sched: &Schedule<'_>, tree: Tree, nothing: &Buffer) {
-    let mut arrivals = RequestSet::default();
-    tree.children().for_each(|child| arrivals.add(sched.receive(nothing, child)));
-    arrivals.wait_all(sched).await;
-    if let Some(parent) = tree.parent {
-        sched.finish(sched.send(nothing, parent)).await;
-    }
 }

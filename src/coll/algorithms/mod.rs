@@ -21,9 +21,7 @@ pub mod segments;
 mod tree;
 
 pub use allgather::Runs;
-pub use barrier::arrive;
-pub use broadcast::down_tree;
-pub use folding::merges;
+pub use folding::Folding;
 pub use tree::Tree;
 
 use crate::coll::prelude::*;

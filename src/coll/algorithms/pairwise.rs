@@ -4,7 +4,7 @@ use crate::coll::prelude::*;
 
 /// At step `k` a rank sends to the one `k` ahead and receives from the one `k` behind. All ranks take the steps in
 /// one order, so each may pause after any step. Empty blocks are left out if it `is_sparse`, and so is a rank's own:
-/// `meanwhile` runs when the last transfers are under way.
+/// `meanwhile` runs when the last transfers are under way, or after them if they are long.
 pub async fn exchange(
     sched: &Schedule<'_>, send: &Blocks, receive: &Blocks, is_sparse: bool, meanwhile: impl FnOnce(),
 ) {
@@ -23,6 +23,8 @@ pub async fn exchange(
             Some(receive.get(from)).filter(counts).inspect(|block| requests.receive(sched, block, from));
         }
     }
-    meanwhile();
+    // A long copy would keep this rank from answering, and so have its partners ask the kernel for their blocks.
+    let meanwhile = if requests.longest() > LONG_BLOCK { Some(meanwhile) } else { (meanwhile(), None).1 };
     requests.wait_all(sched).await;
+    meanwhile.into_iter().for_each(|later| later());
 }

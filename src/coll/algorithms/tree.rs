@@ -49,11 +49,6 @@ impl Tree {
         tree
     }
 
-    #[inline]
-    pub fn levels(&self) -> u32 {
-        self.folding.count.next_power_of_two().ilog2().div_ceil(self.radix_bits)
-    }
-
     /// The leaders that meet at `level` in this rank's block, in rising order.
     #[inline]
     pub fn family(self, level: u32) -> impl DoubleEndedIterator<Item = Rank> + ExactSizeIterator + Clone {

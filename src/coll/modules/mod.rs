@@ -5,10 +5,13 @@ mod interface;
 mod shm;
 pub mod ucc;
 
-pub use hierarchy::Hierarchy;
+use hierarchy::Hierarchy;
+pub use hierarchy::Levels;
 use interface::CollModule;
 use once_cell::sync::OnceCell;
-use shm::Shm;
+pub use shm::{Handled, InShm, ReleaseGather, Shm, Ticket};
+#[cfg(test)]
+pub use shm::{LOCALITY, TALLY};
 use ucc::Ucc;
 
 use super::algorithms::{self, Flat};
@@ -19,8 +22,7 @@ use crate::coll::prelude::*;
 
 /// For `tercet info`.
 pub fn describe() -> String {
-    let modules =
-        [Shm::ABOUT, Ucc::ABOUT, Hierarchy::ABOUT].map(|(name, takes)| format!("  {name:9} {takes}\n")).concat();
+    let modules = [Shm::ABOUT, Ucc::ABOUT, Levels::ABOUT].map(|(name, takes)| format!("  {name:9} {takes}\n")).concat();
     let mut text =
         format!("Collective modules\n{modules}\nCollective algorithms, for P ranks and n bytes in a vector or block\n");
     for (operation, rows) in select::rows() {
@@ -32,7 +34,6 @@ pub fn describe() -> String {
 /// A team's modules. Each is made when it is first needed.
 #[derive(Default)]
 pub struct Modules {
-    shm: Shm,
     ucc: Ucc,
     hierarchy: OnceCell<Option<Box<Hierarchy>>>,
 }
@@ -40,12 +41,24 @@ pub struct Modules {
 impl Modules {
     /// Every collective goes through here. A short one on one node stays on the stack.
     #[inline(always)]
-    pub async fn run(&self, sched: &mut Schedule<'_>, collective: &(impl Flat + AsCall)) -> Result<()> {
-        if self.shm.takes(sched, collective.call()) && self.shm.run(sched, collective.call()).await? {
-            return Ok(());
-        }
+    pub async fn run(
+        &self, sched: &mut Schedule<'_>, collective: &(impl Flat + InShm), mut ticket: Option<Ticket<'_>>,
+    ) -> Result<()> {
+        let mut is_verified = false;
         if sched.traits.spans_nodes && !sched.is_inter() {
             sched.hierarchical = self.hierarchy.get_or_init(|| Hierarchy::new(sched.channel).map(Box::new)).is_some();
+        }
+        if let Some(ticket) = ticket.take_if(|_| !sched.hierarchical) {
+            let mut shm = ticket.ready();
+            if shm.is_none() && ticket.is_due(sched, collective.call()) {
+                shm = Box::pin(ticket.redeem(sched)).await?;
+            }
+            if let Some(shm) = shm {
+                match shm.run(sched, collective, ticket.handled).await {
+                    Handled::Done => return Ok(()),
+                    handled => is_verified = handled == Handled::Verified,
+                }
+            }
         }
         let is_long = select::longest_short(sched, collective.call()).is_some_and(|longest| {
             sched.lengths = Lengths::Unverified;
@@ -53,7 +66,7 @@ impl Modules {
             length > longest || length == PROBE_BYTES
         });
         if is_long || sched.hierarchical || sched.traits.ucc {
-            self.dispatch(*sched, collective.call(), is_long).await?;
+            self.dispatch(*sched, collective.call(), is_long, is_verified, ticket).await?;
         } else {
             collective.run(sched).await?;
         }
@@ -64,25 +77,31 @@ impl Modules {
     }
 
     #[inline(never)]
-    fn dispatch<'a>(&'a self, mut sched: Schedule<'a>, call: Call<'a>, is_long: bool) -> Steps<'a> {
-        let hierarchy = move |sched: &Schedule| self.hierarchy().filter(|hierarchy| hierarchy.takes(sched, call));
+    fn dispatch<'a>(
+        &'a self, mut sched: Schedule<'a>, call: Call<'a>, is_long: bool, is_verified: bool,
+        mut ticket: Option<Ticket<'a>>,
+    ) -> Steps<'a> {
         Box::pin(async move {
-            if let Some(nodes) = hierarchy(&sched).filter(|_| Shm::serves(&sched, call) && !sched.traits.ucc)
-                && self.shm.run_in_node(&sched, call, nodes, is_long)?
-            {
-                return Ok(());
+            let mut levels = self.hierarchy().map(|hierarchy| Levels { hierarchy, shm: None });
+            if let Some(levels) = &mut levels {
+                let node = sched.on(&levels.hierarchy.node, false);
+                ticket = ticket.filter(|ticket| ticket.is_due(&node, call));
+                if let Some(ticket) = &ticket {
+                    // A probe must take the same way as a short reduction, which a user's operation keeps to messages.
+                    levels.shm = ticket.redeem(&node).await?.filter(|_| !call.has_user_op());
+                }
             }
+            let hierarchy = |sched: &Schedule| levels.filter(|levels| levels.takes(sched, call));
             if is_long {
-                lengths::verify(&sched, call, hierarchy(&sched)).await?;
+                if !is_verified {
+                    lengths::verify(&sched, call, hierarchy(&sched)).await?;
+                }
                 if sched.has_failed() {
                     return Ok(());
                 }
                 sched.lengths = Lengths::Verified;
             }
             if !(is_long && select::forced_row(&sched, call).is_some()) {
-                if is_long && self.shm.takes(&sched, call) && self.shm.run(&sched, call).await? {
-                    return Ok(());
-                }
                 if self.ucc.takes(&sched, call) && self.ucc.run(&sched, call).await? {
                     return Ok(());
                 }

@@ -25,7 +25,7 @@ fn operand(rank: u32, index: usize) -> f64 {
     (random.f64() - 0.5) * f64::from(1 << random.u8(..20))
 }
 
-async fn check(team: &Team, count: usize) {
+pub async fn check(team: &Team, count: usize) {
     let (me, size) = (team.rank(), team.size());
     let sum = |index| in_the_one_order((0..size).map(|rank| operand(rank, index)).collect(), |a, b| a + b);
     let (expected, mut mine) =
@@ -38,14 +38,17 @@ async fn check(team: &Team, count: usize) {
     let op = || Reduction::builtin(Builtin::Sum, &Predefined::Double.into()).unwrap();
     let mut to = |result: &mut [f64]| Operands { input: view(&mut mine), output: view(result) };
 
-    team.begin().run(&Allreduce { operands: to(&mut results[0]), op: op() }).await.unwrap();
+    super::round(team).run(&Allreduce { operands: to(&mut results[0]), op: op() }).await.unwrap();
     assert_eq!(results[0], expected, "allreduce on {size} ranks");
     let root = Root::of(count as u32 % size, me);
-    team.begin().run(&Reduce { operands: to(&mut results[1]), op: op(), root }).await.unwrap();
+    super::round(team).run(&Reduce { operands: to(&mut results[1]), op: op(), root }).await.unwrap();
     assert!(root != Root::Here || results[1] == expected, "reduce of {count} on {size} ranks");
     let end = |rank: u32| count * rank as usize / size as usize;
     let (own, ends) = (end(me)..end(me + 1), Some((1..=size).map(end).collect()));
-    team.begin().run(&ReduceScatter { operands: to(&mut results[2][own.clone()]), ends, op: op() }).await.unwrap();
+    super::round(team)
+        .run(&ReduceScatter { operands: to(&mut results[2][own.clone()]), ends, op: op() })
+        .await
+        .unwrap();
     assert_eq!(results[2][own.clone()], expected[own], "reduce-scatter on {size} ranks");
 }
 

@@ -63,7 +63,7 @@ fn busiest(traffic: &[Traffic]) -> f64 {
     traffic.iter().map(|rank| rank.bytes).max().unwrap() as f64 / LONG as f64
 }
 
-/// Prints the table of `docs/collectives.md`.
+/// Prints a table of `docs/performance.md`.
 #[test]
 fn no_rank_sends_much_more_than_the_data() {
     for (ranks, ranks_per_node) in [(64, 64), (128, 128), (256, 256), (128, 64), (96, 48)] {

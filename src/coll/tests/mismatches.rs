@@ -22,7 +22,7 @@ async fn call(team: &Team, kind: Kind, count: usize, root: Root, (varying, in_pl
         even if varying => Blocks::Listed((0..team.addressed_size()).map(|rank| even.get(rank)).collect()),
         even => even,
     });
-    let (round, op, even, is_root) = (team.begin(), Operation::Sum.reduction(), !varying, root == Root::Here);
+    let (round, op, even, is_root) = (super::round(team), Operation::Sum.reduction(), !varying, root == Root::Here);
     let own = |block| (root != Root::Beside && !(is_root && team.is_inter())).then_some(block);
     let operands = Operands { input: input.clone(), output: output.clone() };
     match kind {
@@ -43,7 +43,7 @@ async fn call(team: &Team, kind: Kind, count: usize, root: Root, (varying, in_pl
 }
 
 /// Returns whether each call failed at this rank, and whether it has to at some rank.
-async fn miscount(endpoint: Shared<Endpoint>, ranks: u32, split: u32, seed: u64) -> Vec<(bool, bool)> {
+pub async fn miscount(endpoint: Shared<Endpoint>, ranks: u32, split: u32, seed: u64) -> Vec<(bool, bool)> {
     let (mut random, me, mut outcomes) = (fastrand::Rng::with_seed(seed), endpoint.me().0, Vec::new());
     let forced = each_forced().filter(|_| seed % 4 == 3).filter(|_| random.bool()).map(|(entry, _)| entry);
     let forced = select::parse(&forced.collect::<Vec<_>>().join(",")).unwrap();
@@ -77,7 +77,7 @@ async fn miscount(endpoint: Shared<Endpoint>, ranks: u32, split: u32, seed: u64)
     outcomes
 }
 
-fn require_errors(outcomes: Vec<Vec<(bool, bool)>>, seed: u64) {
+pub fn require_errors(outcomes: Vec<Vec<(bool, bool)>>, seed: u64) {
     for call in 0..outcomes[0].len() {
         let (failed, must) =
             outcomes.iter().fold((false, false), |all, own| (all.0 | own[call].0, all.1 | own[call].1));

@@ -6,12 +6,16 @@ mod large_nodes;
 mod mismatches;
 mod model;
 mod plain_data;
+mod shared_memory;
 mod vectors;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 pub(super) use bits::in_the_one_order;
 use model::{Case, Kind};
 
-use super::{Broadcast, Root, Team, select};
+use super::{Broadcast, Root, Round, Team, select};
 use crate::error::Class;
 use crate::group::Group;
 use crate::p2p::{Channel, ContextId, Endpoint};
@@ -32,6 +36,25 @@ fn team(endpoint: &Shared<Endpoint>, split: u32, oversubscribed: bool) -> Team {
     // One rank's opinion has to do for all.
     team.propose(|traits| traits.oversubscribed = oversubscribed && me.0 == world.size() / 2);
     team
+}
+
+thread_local! {
+    /// While this simulated rank is [`in_shm`], the round whose memory serves all calls on each team.
+    static ROUNDS: RefCell<Option<BTreeMap<u64, Round>>> = const { RefCell::new(None) };
+}
+
+fn round(team: &Team) -> Round {
+    ROUNDS.with_borrow_mut(|rounds| {
+        let Some(rounds) = rounds else { return team.begin() };
+        let id = team.channel().id();
+        team.begin().in_shm_of(rounds.entry(id.0).or_insert_with(|| team.reserve()))
+    })
+}
+
+/// Has the `program`'s collectives run in shared memory from the first.
+async fn in_shm<T>(program: impl Future<Output = T>) -> T {
+    ROUNDS.set(Some(BTreeMap::new()));
+    (program.await, ROUNDS.take()).0
 }
 
 /// Every value of the setting that forces one algorithm.

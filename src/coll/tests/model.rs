@@ -135,7 +135,7 @@ impl Case {
 
     async fn check_broadcast(&self, team: &Team, me: u32, root: Root) -> bool {
         let vector = Vector::new(self.values(me, 0, self.count), Spacing::random(&mut self.dice(me, me)));
-        team.begin().run(&Broadcast { data: vector.buffer(), root }).await.unwrap();
+        super::round(team).run(&Broadcast { data: vector.buffer(), root }).await.unwrap();
         vector.holds(self.values(if root == Root::Beside { me } else { self.root }, 0, self.count))
     }
 
@@ -163,7 +163,7 @@ impl Case {
         let output = Vector::new(before.collect(), Spacing::random(&mut dice));
         let (send, receive) = (self.blocks(&input, &sent), self.blocks(&output, &expected));
         let own = |vector: &Vector, blocks: &[_]| (!in_place && !blocks.is_empty()).then(|| vector.buffer());
-        let (round, is_root, even) = (team.begin(), root == Root::Here, !self.varying);
+        let (round, is_root, even) = (super::round(team), root == Root::Here, !self.varying);
         let outcome = match self.kind {
             Kind::Gather => {
                 round.run(&Gather { send: own(&input, &sent), receive: is_root.then_some(receive), root, even }).await
@@ -212,7 +212,7 @@ impl Case {
         let (input, output) = (Vector::new(mine.clone(), spacing), Vector::new(expected.clone(), spacing));
         let source: Buffer = if self.in_place { output.buffer() } else { input.buffer() };
         let operands = Operands { input: source, output: output.buffer().elements(0, kept.len()) };
-        let (round, op) = (team.begin(), self.op.reduction());
+        let (round, op) = (super::round(team), self.op.reduction());
         let outcome = match self.kind {
             Kind::Reduce => round.run(&Reduce { operands, op, root }).await,
             Kind::Allreduce => round.run(&Allreduce { operands, op }).await,
@@ -240,7 +240,7 @@ impl Case {
         let input = Vector::new(sent, Spacing::Dense);
         let [send, receive] = [&input, &output].map(|vector| Blocks::Even { all: vector.buffer(), count: self.count });
         let neighbours = Shared::new(Neighbours { sources: edges.clone(), destinations: edges, cartesian: true });
-        team.begin().run(&NeighbourExchange { neighbours, send, receive }).await.unwrap();
+        super::round(team).run(&NeighbourExchange { neighbours, send, receive }).await.unwrap();
         output.holds(expected)
     }
 }

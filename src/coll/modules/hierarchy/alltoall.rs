@@ -1,11 +1,11 @@
 //! An all-to-all in which a rank gets one message from each node, not one from each rank.
 
-use super::nodes::Hierarchy;
+use super::nodes::Levels;
 use crate::coll::algorithms::scratch::Slots;
 use crate::coll::algorithms::segments::{part, share};
 use crate::coll::prelude::*;
 
-impl Hierarchy {
+impl Levels<'_> {
     /// The ranks of a node share out the destinations. Each collects the node's blocks for its share, and sends them on.
     pub(super) async fn alltoall(&self, sched: &Schedule<'_>, call: &Alltoall) -> Result<()> {
         let (block, size, neighbours) = (call.receive.bytes(1), sched.size as usize, self.places(self.own_node).len());

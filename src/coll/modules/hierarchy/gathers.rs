@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::nodes::Hierarchy;
+use super::nodes::{Hierarchy, Levels};
 use crate::coll::algorithms::Runs;
 use crate::coll::algorithms::scratch::Slots;
 use crate::coll::prelude::*;
@@ -16,7 +16,7 @@ struct Relay {
     node: Buffer,
 }
 
-impl Hierarchy {
+impl Levels<'_> {
     pub(super) async fn allgather(&self, sched: &Schedule<'_>, call: &Allgather) -> Result<()> {
         let total = call.receive.bytes(sched.size);
         if sched.is_verified() && total > SEGMENT && total / sched.size as usize > RELAYED_BLOCK {

@@ -6,10 +6,10 @@ mod nodes;
 mod pipeline;
 mod vectors;
 
-pub use nodes::Hierarchy;
+pub use nodes::{Hierarchy, Levels};
 
 use super::interface::CollModule;
-use crate::coll::algorithms::{self, Tree, arrive, down_tree};
+use crate::coll::algorithms;
 use crate::coll::prelude::*;
 use crate::datatype::{Kind, Predefined};
 
@@ -19,8 +19,8 @@ fn is_exact(op: &Reduction, vector: &Buffer) -> bool {
     op.is_builtin() && matches!(kind, Some(Kind::Integer(_) | Kind::Logical(_) | Kind::Byte))
 }
 
-impl CollModule for Hierarchy {
-    const ABOUT: (&str, &str) = (
+impl CollModule for Levels<'_> {
+    const ABOUT: (&'static str, &'static str) = (
         "hierarchy",
         "on several nodes of several ranks: barrier, bcast, allgather, short gather, scatter and alltoall, and reduce and \
          allreduce unless that would change the bits of a short vector or the order of an operation that does not commute",
@@ -56,7 +56,7 @@ impl CollModule for Hierarchy {
     }
 }
 
-impl Hierarchy {
+impl Levels<'_> {
     pub fn steps<'a>(&'a self, sched: &'a Schedule, call: Call<'a>) -> Steps<'a> {
         match call {
             Call::Barrier(_) => Box::pin(self.barrier(sched)),
@@ -72,11 +72,9 @@ impl Hierarchy {
     }
 
     async fn barrier(&self, sched: &Schedule<'_>) -> Result<()> {
-        let (node, nothing) = (sched.on(&self.node, false), Buffer::empty());
-        let tree = Tree::new(&node, 0);
-        arrive(&node, tree, &nothing).await;
+        let (op, root) = (Reduction::builtin(Builtin::Bor, &Predefined::Byte.into())?, self.root_in_node(0));
+        self.within_node(sched, Reduce { operands: Operands::in_place(Buffer::empty()), op, root }).await?;
         self.among_leaders(sched, || Barrier).await?;
-        down_tree(&node, tree, &nothing).await;
-        Ok(())
+        self.within_node(sched, Broadcast { data: Buffer::empty(), root }).await
     }
 }

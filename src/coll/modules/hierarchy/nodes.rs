@@ -1,10 +1,11 @@
 //! Every rank knows where all others are, so dividing a team by node sends nothing.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use rustc_hash::FxHashMap;
 
 use crate::coll::algorithms::Flat;
+use crate::coll::modules::shm::{Handled, InShm, ReleaseGather};
 use crate::coll::prelude::*;
 use crate::group::Group;
 use crate::peers::Node;
@@ -30,6 +31,32 @@ pub struct RootPlace {
     pub among_leaders: Root,
     /// Its rank in this rank's node, if it is there.
     pub within: Option<Rank>,
+}
+
+/// A hierarchy as one call sees it.
+#[derive(Clone, Copy)]
+pub struct Levels<'a> {
+    pub hierarchy: &'a Hierarchy,
+    /// That of this node. The leaders exchange the same messages either way, so each node decides alone.
+    pub shm: Option<&'a ReleaseGather>,
+}
+
+impl Deref for Levels<'_> {
+    type Target = Hierarchy;
+
+    fn deref(&self) -> &Hierarchy {
+        self.hierarchy
+    }
+}
+
+impl Levels<'_> {
+    pub(super) async fn within_node(&self, sched: &Schedule<'_>, collective: impl Flat + InShm) -> Result<()> {
+        let node = sched.on(&self.node, false);
+        match self.shm {
+            Some(shm) if shm.run(&node, &collective, None).await == Handled::Done => Ok(()),
+            _ => collective.run(&node).await,
+        }
+    }
 }
 
 impl Hierarchy {
@@ -72,12 +99,8 @@ impl Hierarchy {
         self.leaders.iter().chain([&self.node])
     }
 
-    pub(super) async fn within_node(&self, sched: &Schedule<'_>, collective: impl Flat) -> Result<()> {
-        collective.run(&sched.on(&self.node, false)).await
-    }
-
     /// Does nothing at other ranks.
-    pub(in crate::coll::modules) async fn among_leaders<C: Flat>(
+    pub(super) async fn among_leaders<C: Flat>(
         &self, sched: &Schedule<'_>, collective: impl FnOnce() -> C,
     ) -> Result<()> {
         let Some(leaders) = &self.leaders else { return Ok(()) };

@@ -1,6 +1,6 @@
 //! Broadcast and the reductions: each segment crosses the network once for each node, not for each rank.
 
-use super::nodes::{Hierarchy, RootPlace};
+use super::nodes::{Levels, RootPlace};
 use super::pipeline::{self, DEPTH, Stage};
 use crate::coll::algorithms::scratch::{Piece, Slots};
 use crate::coll::algorithms::segments::{elements_in, part, segments};
@@ -18,7 +18,7 @@ fn segment_of(vector: &Buffer, segment: usize) -> Buffer {
     part(vector, &(segment * length..vector.count().min((segment + 1) * length)))
 }
 
-impl Hierarchy {
+impl Levels<'_> {
     pub(super) async fn broadcast(&self, sched: &Schedule<'_>, call: &Broadcast) -> Result<()> {
         let (root, bytes) = (self.place_of(sched, call.root), call.data.bytes());
         let mut scratch = Slots::new(sched);

@@ -1,148 +1,185 @@
-//! Barriers, allreduces and long broadcasts directly in memory that a team shares. A step is then one cache line and no
-//! matching, and a result is written once for many. Oversubscribed ranks each need one turn on a core where messages
-//! need two.
+//! Collectives directly in memory that a team shares. A step is then one cache line and no matching, and data is written
+//! once for many readers. Oversubscribed ranks each need one turn on a core where messages need two.
 
+mod mapping;
+mod movement;
 mod plan;
+mod reductions;
 mod release_gather;
 mod segment;
 
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Duration;
+use std::future::poll_fn;
+use std::sync::OnceLock;
+use std::task::Poll;
 
-use once_cell::sync::OnceCell;
-use plan::Plan;
-use release_gather::{Reducing, ReleaseGather};
-use segment::{Layout, Segment};
+use reductions::Reducer;
+use release_gather::{Epoch, Rule};
+pub use release_gather::{Handled, ReleaseGather};
+#[cfg(test)]
+pub use {mapping::LOCALITY, release_gather::TALLY};
 
-use super::hierarchy::Hierarchy;
-use super::interface::CollModule;
-use crate::coll::agreement::combine;
 use crate::coll::prelude::*;
-use crate::platform::file_server::{self, FileServer};
-use crate::platform::process;
-use crate::progress::poll_once;
+use crate::p2p::Endpoint;
+use crate::progress::until;
 use crate::sync::Counter;
 
-/// Nothing wakes rank 0 when a member asks for the file.
-const SERVING_PERIOD: Duration = Duration::from_micros(200);
-
-/// The memory is mapped once the team has been busy enough to repay it.
+/// Serves calls that all ranks begin in one order, one at a time. Its memory is mapped once they have been enough to
+/// repay it.
 #[derive(Default)]
 pub struct Shm {
-    mapped: OnceCell<Option<Box<ReleaseGather>>>,
-    calls: Counter,
+    mapped: OnceLock<Option<Box<ReleaseGather>>>,
+    issued: Counter,
+    served: Counter,
 }
 
-impl CollModule for Shm {
-    const ABOUT: (&str, &str) = (
-        "shm",
-        "blocking calls, once they are frequent: barrier and allreduce with a predefined operation, also within each \
-         node of several; long bcast on one node",
-    );
-
-    #[inline(always)]
-    fn takes(&self, sched: &Schedule, call: Call) -> bool {
-        let suits = match call {
-            Call::Broadcast(_) => sched.is_verified() && sched.size > 2 && sched.waiting == Waiting::Blocks,
-            _ => !sched.is_verified() && Self::serves(sched, call),
-        };
-        suits && !sched.traits.spans_nodes && !sched.is_inter()
-    }
-
-    /// Ranks whose lengths differ all hand the call back, and find the error by messages.
-    #[inline(always)]
-    fn run(&self, sched: &Schedule, call: Call) -> impl Future<Output = Result<bool>> {
-        let run = |mapped: &ReleaseGather| match call {
-            Call::Broadcast(call) => {
-                mapped.broadcast(sched, call);
-                true
-            }
-            _ => mapped.run(sched, reducing(call).as_ref(), || ()),
-        };
-        let mapped = self.mapped.get().map_or_else(|| self.map_if_due(sched, false), |mapped| Ok(mapped.as_deref()));
-        std::future::ready(mapped.map(|mapped| mapped.is_some_and(run)))
-    }
-}
-
-#[inline(always)]
-fn reducing(call: Call<'_>) -> Option<Reducing<'_>> {
-    match call {
-        Call::Allreduce(Allreduce { op, operands }) if operands.input.bytes() > 0 => {
-            op.packed_kernel().map(|(kernel, element)| Reducing { kernel, element, operands })
-        }
-        _ => None,
-    }
+/// A call's place in that order. The next call's turn comes when it is dropped.
+pub struct Ticket<'a> {
+    shm: &'a Shm,
+    number: u64,
+    /// Unless the call blocks, and so has none behind it.
+    queued_at: Option<&'a Endpoint>,
+    /// What came of its first epoch, if that is over.
+    pub handled: Option<Handled>,
 }
 
 impl Shm {
-    /// Whether `call` is one epoch if it is short. All ranks go through those in one order, which only blocking calls
-    /// have.
+    pub const ABOUT: (&str, &str) = (
+        "shm",
+        "frequent calls on one node, and their steps within each node of several: all but those on neighbours, reduce \
+         and scan with a user's operation, and scan on many ranks",
+    );
+
     #[inline(always)]
-    pub fn serves(sched: &Schedule, call: Call) -> bool {
-        (matches!(call, Call::Barrier(_)) || matches!(call, Call::Allreduce(call) if call.op.is_builtin()))
-            && sched.waiting == Waiting::Blocks
+    pub fn ticket<'a>(&'a self, call: Call, waiting: Waiting, endpoint: &'a Endpoint) -> Option<Ticket<'a>> {
+        let queued_at = (waiting == Waiting::Suspends).then_some(endpoint);
+        let number = || if queued_at.is_none() && self.mapped.get().is_some() { 0 } else { self.issued.add(1) };
+        (!matches!(call, Call::NeighbourExchange(_))).then(|| Ticket {
+            shm: self,
+            number: number(),
+            queued_at,
+            handled: None,
+        })
     }
 
-    /// Takes the place of the steps within this node of a call that `nodes` takes. The leaders exchange the same
-    /// messages either way, so each node decides alone.
-    #[inline(never)]
-    pub fn run_in_node(&self, sched: &Schedule, call: Call, nodes: &Hierarchy, is_long: bool) -> Result<bool> {
-        let (mut node, endpoint) = (sched.on(&nodes.node, false), sched.channel.endpoint());
-        let Some(mapped) = self.map_if_due(&node, true)? else { return Ok(false) };
-        // The ranks wait for their leader, not for each other.
-        node.traits.oversubscribed = false;
-        if is_long {
-            mapped.skip(&node, call.length(sched.size));
-            return Ok(false);
-        }
-        let across = || {
-            let outcome = match call {
-                Call::Allreduce(Allreduce { operands, op }) => {
-                    let (operands, op) = (Operands::in_place(operands.output.clone()), op.clone());
-                    endpoint.block_on(nodes.among_leaders(sched, || Allreduce { operands, op }))
-                }
-                _ => endpoint.block_on(nodes.among_leaders(sched, || Barrier)),
-            };
-            _ = outcome.map_err(|error| sched.note(error));
-        };
-        Ok(mapped.run(&node, reducing(call).as_ref(), across))
+    #[inline(always)]
+    pub fn mapped(&self) -> Option<&ReleaseGather> {
+        self.mapped.get()?.as_deref()
     }
 
-    #[inline(never)]
-    fn map_if_due(&self, sched: &Schedule, has_leader: bool) -> Result<Option<&ReleaseGather>> {
-        let due = if sched.oversubscribed() { OVERSUBSCRIBED_CALLS_BEFORE_SHM } else { CALLS_BEFORE_SHM };
-        if self.calls.add(1) < due {
-            return Ok(None);
-        }
-        self.mapped.get_or_try_init(|| map(&sched.overlapping(), has_leader)).map(Option::as_deref)
+    #[cfg(test)]
+    pub fn skip_to_mapping(&self) {
+        [&self.issued, &self.served].iter().for_each(|calls| _ = calls.add(CALLS_BEFORE_SHM));
     }
 }
 
-/// Collective. `None` at all ranks unless every one of them can map the file that rank 0 makes.
-#[cold]
-fn map(sched: &Schedule, has_leader: bool) -> Result<Option<Box<ReleaseGather>>> {
-    // Each level of a tree would cost oversubscribed ranks a turn on a core, so they all read each other.
-    let (is_flat, endpoint) = (sched.oversubscribed() && !has_leader, sched.channel.endpoint());
-    let is_fit = sched.size > 1 && !(is_flat && sched.size > OVERSUBSCRIBED_RADIX) && sched.traits.forced == 0;
-    if !is_fit || !sched.is_within_job() {
-        return Ok(None);
+impl<'a> Ticket<'a> {
+    /// The memory, if it is mapped and this call has its turn already.
+    #[inline(always)]
+    pub fn ready(&self) -> Option<&'a ReleaseGather> {
+        self.shm.mapped().filter(|_| self.queued_at.is_none() || self.shm.served.get() == self.number)
     }
-    let (layout, id, name) =
-        (Layout::new(sched.size, is_flat), process::random(), |id| format!("tercet-team-{id:016x}"));
-    let own = (sched.rank == 0).then(|| Segment::new_file(layout).ok().map(Arc::new)).flatten();
-    let mut server = own.clone().and_then(|file| FileServer::bind(&name(id), file).ok());
-    let [id] = endpoint.block_on(combine(sched, Builtin::Bor, [if server.is_some() { id } else { 0 }]))?;
-    let file = own.or_else(|| (id != 0).then(|| file_server::fetch(&name(id)).ok().map(Arc::new))?);
-    let segment = file.and_then(|file| Segment::map(&file, layout));
-    let mut verdict = pin!(combine(sched, Builtin::Band, [segment.is_some().into()]));
-    let [all_can] = endpoint.wait_polling(SERVING_PERIOD, || {
-        // Dropping a server that fails releases those who wait for it.
-        server.take_if(|server| server.serve_waiting().is_err());
-        poll_once(verdict.as_mut())
-    })?;
-    let radix = if is_flat { OVERSUBSCRIBED_RADIX } else { SHM_RADIX };
-    let plan =
-        if has_leader { Plan::with_leader(sched.rank, sched.size) } else { Plan::new(sched.rank, sched.size, radix) };
-    Ok(segment.filter(|_| all_can == 1).map(|segment| Box::new(ReleaseGather::new(sched, segment, plan))))
+
+    /// Whether [`Ticket::redeem`] could give anything. `sched` is of the ranks that would share the memory.
+    #[inline(always)]
+    pub fn is_due(&self, sched: &Schedule, call: Call) -> bool {
+        let due = if sched.oversubscribed() { OVERSUBSCRIBED_CALLS_BEFORE_SHM } else { CALLS_BEFORE_SHM };
+        // Mapping waits for all ranks, which some programs count on a short rooted call not to do.
+        let may_wait = self.queued_at.is_some() || call.root().is_none() && !matches!(call, Call::Scan(_));
+        self.shm.mapped.get().map_or(self.number >= due && may_wait, Option::is_some)
+    }
+
+    /// Waits for this call's turn, and maps the memory if it is the first.
+    pub async fn redeem(&self, sched: &Schedule<'_>) -> Result<Option<&'a ReleaseGather>> {
+        let Shm { mapped, served, .. } = self.shm;
+        let has_turn = || self.queued_at.is_none() || served.get() >= self.number;
+        until(|| (has_turn() || mapped.get().is_some_and(Option::is_none)).then_some(())).await;
+        if mapped.get().is_none() {
+            let outcome = mapping::map(sched).await;
+            let (memory, outcome) = outcome.map_or_else(|error| (None, Err(error)), |memory| (memory, Ok(())));
+            _ = mapped.set(memory);
+            outcome?;
+        }
+        Ok(mapped.get().and_then(Option::as_deref))
+    }
+}
+
+impl Drop for Ticket<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(endpoint) = self.queued_at
+            && self.shm.served.add(1) + 1 != self.shm.issued.get()
+        {
+            endpoint.transports().control().wake();
+        }
+    }
+}
+
+/// A collective's way through shared memory.
+pub trait InShm: AsCall {
+    /// Its first epoch, which is all of a short call.
+    fn poll_in(&self, shm: &ReleaseGather, sched: &Schedule) -> Poll<Handled>;
+}
+
+macro_rules! compile {
+    ($($collective:ident)*) => {$(
+        impl InShm for $collective {
+            #[inline(never)]
+            fn poll_in(&self, shm: &ReleaseGather, sched: &Schedule) -> Poll<Handled> {
+                match (sched.size, sched.waiting == Waiting::Blocks) {
+                    (2, true) => shm.epoch(sched, 2, true).poll(self.call()),
+                    (2, false) => shm.epoch(sched, 2, false).poll(self.call()),
+                    (size, blocks) => shm.epoch(sched, size, blocks).poll(self.call()),
+                }
+            }
+        }
+    )*};
+}
+with_collectives!(compile);
+
+impl Epoch<'_> {
+    #[inline(always)]
+    fn poll(self, call: Call) -> Poll<Handled> {
+        // After an epoch that a failure has cut short, no slot is known to be free.
+        if let Err(error) = self.sched.channel.check_collective(None) {
+            self.sched.note(error);
+            return self.end(Poll::Ready(Handled::Done));
+        }
+        self.end(match call {
+            Call::Barrier(_) => self.exchange().meet(0, Rule::Unequal, || ()).map(|_| Handled::Done),
+            Call::Broadcast(call) => self.broadcast(call),
+            Call::Gather(call) => self.gather(call),
+            Call::Scatter(call) => self.scatter(call),
+            Call::Allgather(call) => self.allgather(call),
+            Call::Alltoall(call) => self.alltoall(call),
+            Call::Allreduce(Allreduce { op, operands }) => self.reduce_to_all(&Reducer::new(op, operands, None)),
+            Call::ReduceScatter(call @ ReduceScatter { op, operands, .. }) => {
+                let (kept, size) = (call.block(self.rank), operands.input.datatype().size());
+                self.reduce_to_all(&Reducer::new(op, operands, Some(kept.start * size..kept.end * size)))
+            }
+            Call::Reduce(Reduce { op, operands, root }) => {
+                self.reduce(&Reducer::new(op, operands, None), root.rank(self.rank))
+            }
+            Call::Scan(Scan { op, operands, exclusive }) => self.scan(&Reducer::new(op, operands, None), *exclusive),
+            Call::NeighbourExchange(_) => Poll::Ready(Handled::Declined),
+        })
+    }
+}
+
+impl ReleaseGather {
+    /// Takes `collective` as far as it goes here, from after its first epoch if that has been `handled`.
+    pub async fn run(&self, sched: &Schedule<'_>, collective: &dyn InShm, handled: Option<Handled>) -> Handled {
+        let handled = poll_fn(|_| handled.map_or_else(|| collective.poll_in(self, sched), Poll::Ready)).await;
+        if handled != Handled::Continues {
+            return handled;
+        }
+        let epoch = self.epoch(sched, sched.size, sched.waiting == Waiting::Blocks);
+        let slices = |op, operands, wants| Box::pin(epoch.reduce_in_slices(Reducer::new(op, operands, None), wants));
+        match collective.call() {
+            Call::Broadcast(call) => Box::pin(epoch.broadcast_in_segments(call)).await,
+            Call::Gather(call) => Box::pin(epoch.gather_long_blocks(call)).await,
+            Call::Reduce(Reduce { op, operands, root }) => slices(op, operands, *root == Root::Here).await,
+            Call::Allreduce(Allreduce { op, operands }) => slices(op, operands, true).await,
+            _ => unreachable!("no other collective continues"),
+        }
+    }
 }

@@ -1,282 +1,434 @@
-//! One rank's part in an epoch: operands are gathered up the tree, and the result releases the ranks on its way down.
+//! Epochs: the steps that all ranks of a team take in one order, each with slots of its own. Data is gathered up the
+//! tree, and released on its way down. A slot is its owner's to write until it is published.
 //!
-//! A slot is its owner's to write until it is published. It then stays until the owner has left the next epoch, which
-//! its readers reach only after reading.
+//! In an *exchange* every rank hears of all others, and so learns that they are done with all earlier slots. In a
+//! *one-way* epoch a rank may leave before others have come, and runs ahead by at most [`SHM_DEPTH`] of those.
+//!
+//! An epoch is a plain function, since futures within futures would cost more than the cache lines do. A task calls it
+//! again after each `Pending`: its waits only read, and it does all else under [`Epoch::is_first`].
 
-use std::mem::MaybeUninit;
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::fence;
+use std::future::poll_fn;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+use std::task::{Poll, ready};
 
-use crossbeam_utils::CachePadded;
-
-use super::plan::{Formula, Operand, Plan, Step, TEMPORARIES};
-use super::segment::{DISPUTED, FAILED, SLOT_BYTES, Segment, Slot};
+use super::plan::{Formula, Locality, Plan, Step};
+use super::segment::{Code, DISPUTED, EXCHANGES, LONG, Segment, Slot, Way};
 use crate::boot::stall::Role;
-use crate::coll::algorithms::segments::{segments, share};
 use crate::coll::prelude::*;
-use crate::error;
-use crate::op::Kernel;
 use crate::p2p::Pending;
 use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
-use crate::sync::Counter;
-use crate::transport::{ControlBlock, copy_bytes};
+use crate::sync::Lock;
+use crate::transport::ControlBlock;
 
 /// A few microseconds at most in which a rank watches a slot and nothing else.
 const UNDIVIDED_LOOKS: u32 = 512;
 /// A rank that never has to wait longer still gives its other transfers a turn this often.
-const EPOCHS_PER_TURN: u64 = 8;
-/// A slot holds only the low bits of its epoch. So that no stale one can match, two epochs in this many are never
-/// skipped.
-const REFRESH_PERIOD: u64 = 1 << 10;
-/// One period before those bits come round, so that tests get there.
-const FIRST_EPOCH: u64 = (1 << 16) - REFRESH_PERIOD;
+const EPOCHS_PER_TURN: u64 = 16;
+/// In a long run of one-way epochs, the ranks say how far they are this often.
+const EPOCHS_PER_MARK: u64 = SHM_DEPTH as u64 / 2;
 
-type Temporaries = MaybeUninit<[[u8; SLOT_BYTES]; TEMPORARIES]>;
+#[cfg(test)]
+thread_local! {
+    /// Whose slots this simulated rank has waited for, and the bytes that it has published.
+    pub static TALLY: std::cell::RefCell<(std::collections::BTreeSet<Rank>, usize)> = Default::default();
+}
 
-pub struct Reducing<'a> {
-    pub kernel: Kernel,
-    pub element: usize,
-    pub operands: &'a Operands,
+/// What has come of a collective's epoch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Handled {
+    Done,
+    /// It has long data, which takes further steps here.
+    Continues,
+    /// All ranks leave it to messages.
+    Declined,
+    /// The same, and their lengths are known to agree.
+    Verified,
+}
+
+/// What makes the codes of a family into [`DISPUTED`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rule {
+    AnyDisputed,
+    Unequal,
+    /// The same, and that is an error: the ranks cannot all go back to messages.
+    UnequalFails,
+}
+
+/// The parts of an epoch that are done once, in their order.
+#[derive(Clone, Copy)]
+pub enum Part {
+    Begin = 1,
+    Load,
+    Arrive,
+}
+
+/// One call at a time uses it, so it needs no ordering of its own.
+#[derive(Default)]
+struct State {
+    epoch: AtomicU64,
+    position: AtomicUsize,
+    exchanges: AtomicUsize,
+    /// One-way epochs since all slots were known to be free.
+    run: AtomicU64,
+    /// Of two ranks, the one that wrote in the last of those.
+    sender: AtomicU32,
+    /// All ranks are known to be done with the epochs before this one.
+    cleared: AtomicU64,
+    /// The last [`Part`] that a task has done, or 0 between its epochs.
+    done: AtomicU8,
+    /// What reports show that task to wait for.
+    noted: Lock<Option<Pending>>,
 }
 
 pub struct ReleaseGather {
-    segment: Segment,
-    plan: Plan,
-    /// Of those who read this rank's gather slot, and its release slot.
-    parents: Vec<ControlBlock>,
-    children: Vec<ControlBlock>,
-    epochs: Counter,
+    pub(super) segment: Segment,
+    /// For reductions; and for all else over the ranks sorted by locality, unless the first is flat.
+    ordered: Plan,
+    nearest: Plan,
+    /// Of the inclusive and the exclusive scan, unless the ranks are too many to read each other.
+    pub(super) prefixes: Option<[Formula; 2]>,
+    controls: Vec<ControlBlock>,
+    state: State,
 }
 
-struct Epoch<'a> {
-    segment: &'a Segment,
-    sched: &'a Schedule<'a>,
+/// A [`Formula`], in a form that can be constant.
+#[derive(Clone, Copy)]
+pub struct Family<'a> {
+    pub ranks: &'a [Rank],
+    /// Needed only for more than two ranks.
+    pub steps: &'a [Step],
+}
+
+impl<'a> From<&'a Formula> for Family<'a> {
+    #[inline(always)]
+    fn from(Formula { ranks, steps }: &'a Formula) -> Self {
+        Self { ranks, steps }
+    }
+}
+
+/// The same for a [`Plan`].
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    /// With this rank, if it has children.
+    pub below: Option<Family<'a>>,
+    pub parent: Option<Rank>,
+    pub top: Family<'a>,
+}
+
+/// Where `size` and `blocks` are constants, all that rests on them is decided at compile time.
+#[derive(Clone, Copy)]
+pub struct Epoch<'a> {
+    pub(super) shm: &'a ReleaseGather,
+    pub(super) sched: &'a Schedule<'a>,
+    pub(super) rank: Rank,
+    pub(super) size: u32,
+    pub(super) blocks: bool,
     number: u64,
-    bytes: usize,
-    /// Whether all ranks that were heard of have named the same number of bytes.
-    agreed: bool,
-    /// What it publishes otherwise.
-    objection: usize,
+    position: usize,
+}
+
+/// `bytes` if they are within the `limit`, and else a hash of them and of a reduction's `count`.
+#[inline(always)]
+pub fn code_of(bytes: usize, count: usize, limit: usize) -> Code {
+    let hash = || (bytes as u64 ^ (count as u64).rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    if bytes <= limit { bytes } else { LONG + hash() as Code % (DISPUTED - LONG) }
+}
+
+#[inline(always)]
+pub fn is_long(code: Code) -> bool {
+    (LONG..DISPUTED).contains(&code)
 }
 
 impl ReleaseGather {
-    pub fn new(sched: &Schedule, segment: Segment, plan: Plan) -> Self {
-        let control =
-            |&rank| sched.channel.endpoint().transports().control_block_of(sched.channel.addressed().peer(rank));
-        let parents = plan.parent.iter().chain(&plan.top.ranks).filter_map(control).collect();
-        let children = plan.below.ranks.iter().filter_map(control).collect();
-        Self { segment, plan, parents, children, epochs: Counter::new(FIRST_EPOCH) }
-    }
-
-    /// A barrier unless it is `reducing`. Returns false if the vector is too long, or the ranks' lengths differ.
-    /// The leader of a node calls `across`, with the node's result in its output, before it releases the others.
-    #[inline(never)]
-    pub fn run(&self, sched: &Schedule, reducing: Option<&Reducing>, across: impl FnOnce()) -> bool {
-        let (bytes, layout) = (reducing.map_or(0, |reducing| reducing.operands.input.bytes()), self.segment.layout());
-        match reducing {
-            _ if bytes <= layout.data_bytes() => return self.epoch(sched, bytes, reducing, across),
-            Some(reducing) if layout.stage_bytes > 0 => return self.reduce_in_slices(sched, reducing),
-            _ => self.skip(sched, bytes),
+    pub(super) fn new(sched: &Schedule, segment: Segment, localities: &[Locality]) -> Option<Self> {
+        let control = |peer| sched.channel.endpoint().transports().control_block_of(peer);
+        // Each level of a tree would cost oversubscribed ranks a turn on a core.
+        let radix = if sched.oversubscribed() { OVERSUBSCRIBED_RADIX } else { SHM_RADIX };
+        let mut order = Vec::from_iter(0..sched.size);
+        let ordered = Plan::new(sched.rank, &order, localities, radix);
+        if ordered.top.ranks.len() < order.len() {
+            order.sort_by_key(|&rank| localities[rank as usize]);
         }
-        false
+        Some(Self {
+            segment,
+            ordered,
+            nearest: Plan::new(sched.rank, &order, localities, radix),
+            prefixes: (sched.size <= radix).then(|| [sched.rank + 1, sched.rank].map(Formula::of_prefix)),
+            controls: sched.channel.addressed().iter().map(control).collect::<Option<_>>()?,
+            state: State::default(),
+        })
     }
 
-    /// Leaves a vector of `bytes` to the messages.
-    pub fn skip(&self, sched: &Schedule, bytes: usize) {
-        if self.epochs.get() % REFRESH_PERIOD < 2 {
-            self.meet(sched, bytes);
-        } else {
-            // A rank with a shorter vector would be waiting here.
-            self.segment.skipped(sched.rank).store(self.epochs.add(1), Release);
-            self.parents.iter().chain(&self.children).for_each(ControlBlock::wake);
-        }
-    }
-
-    /// The root copies each segment in once, and the others copy it out while the root goes on to the next.
-    /// All ranks are known to have as many bytes.
-    pub fn broadcast(&self, sched: &Schedule, Broadcast { data, root }: &Broadcast) {
-        for range in segments(data.bytes(), SHM_SEGMENT) {
-            let stage = self.segment.broadcast_stage(self.epochs.get());
-            // SAFETY: the range fits the stage, which is written and read at the same times as a slot.
-            unsafe {
-                if *root == Root::Here {
-                    data.pack(range.start, stage, range.len());
-                }
-                self.meet(sched, data.bytes());
-                if *root != Root::Here {
-                    data.unpack(range.start, stage, range.len());
-                }
-            }
-        }
-    }
-
-    /// An epoch without data.
-    #[inline(never)]
-    fn meet(&self, sched: &Schedule, bytes: usize) -> bool {
-        self.epoch(sched, bytes, None, || ())
-    }
-
-    /// Waits for all ranks, and returns whether they name the same number of `bytes`. If `reducing`, they fit a slot.
-    fn epoch(&self, sched: &Schedule, bytes: usize, reducing: Option<&Reducing>, across: impl FnOnce()) -> bool {
-        let (segment, number, below) = (&self.segment, self.epochs.add(1), &self.plan.below);
-        let (mut epoch, mut temporaries) =
-            (Epoch { segment, sched, number, bytes, agreed: true, objection: DISPUTED }, Temporaries::uninit());
-        let (mut result, own) = (temporaries.as_mut_ptr().cast::<u8>(), segment.gather(number, sched.rank));
-        // SAFETY: the vector fits a slot and a temporary, and the module's comment says when a slot may be used.
-        unsafe {
-            if let Some(Reducing { operands, .. }) = reducing {
-                operands.input.pack(0, if below.ranks.is_empty() { own.data() } else { result }, bytes);
-            }
-            if !below.ranks.is_empty() {
-                epoch.evaluate(below, reducing, result);
-                reducing.inspect(|_| copy_bytes(result, own.data(), bytes));
-            }
-            epoch.publish(own);
-            if epoch.has_to_wake() {
-                self.parents.iter().for_each(ControlBlock::wake);
-            }
-            if number.is_multiple_of(EPOCHS_PER_TURN) {
-                sched.channel.endpoint().progress();
-            }
-            match self.plan.parent {
-                None if !self.plan.top.ranks.is_empty() => epoch.evaluate(&self.plan.top, reducing, result),
-                None if epoch.agreed => {
-                    reducing.inspect(|reducing| reducing.operands.output.unpack(0, result, bytes));
-                    across();
-                    reducing.inspect(|reducing| reducing.operands.output.pack(0, result, bytes));
-                    (epoch.agreed, epoch.objection) = (!sched.has_failed(), FAILED);
-                }
-                None => {}
-                Some(parent) => {
-                    let release = segment.release(number, parent);
-                    if epoch.hear(parent, release) == FAILED {
-                        epoch.objection = FAILED;
-                        sched.note(error!(NotSame, "the ranks' counts or datatypes differ, or one of them has failed"));
-                    }
-                    result = release.data();
-                }
-            }
-            if !below.ranks.is_empty() {
-                let release = segment.release(number, sched.rank);
-                reducing.inspect(|_| copy_bytes(result, release.data(), bytes));
-                epoch.publish(release);
-                self.children.iter().for_each(ControlBlock::wake);
-            }
-            reducing.filter(|_| epoch.agreed).inspect(|reducing| reducing.operands.output.unpack(0, result, bytes));
-        }
-        epoch.agreed || epoch.objection == FAILED
-    }
-
-    /// Each rank combines one slice of every segment. All ranks are of the top family.
-    #[inline(never)]
-    fn reduce_in_slices(&self, sched: &Schedule, &Reducing { kernel, element, operands }: &Reducing) -> bool {
-        let (Operands { input, output }, result) = (operands, self.segment.stage(sched.size));
-        let mut temporaries = CachePadded::new(Temporaries::uninit());
-        let temporaries = temporaries.as_mut_ptr().cast::<u8>();
-        for range in segments(input.bytes() / element, self.segment.layout().stage_bytes / element) {
-            let (offset, bytes) = (range.start * element, range.len() * element);
-            let own = share(&(0..range.len()), sched.rank, sched.size);
-            // Nobody else reads a rank's own slice, so it may stay where it is.
-            let unstaged = input.contiguous().map(|start| start.wrapping_add(offset));
-            let kept = if unstaged.is_some() { own.start * element..own.end * element } else { 0..0 };
-            let operand = |rank| unstaged.filter(|_| rank == sched.rank).unwrap_or(self.segment.stage(rank));
-            // SAFETY: a segment fits a stage, and a block a temporary. Epochs part the writing of each stage, and of
-            // the result's disjoint slices, from their reading.
-            unsafe {
-                for part in [0..kept.start, kept.end..bytes] {
-                    input.pack(offset + part.start, self.segment.stage(sched.rank).add(part.start), part.len());
-                }
-                if !self.meet(sched, input.bytes()) {
-                    return false;
-                }
-                for block in segments(own.len(), SLOT_BYTES / element) {
-                    let start = (own.start + block.start) * element;
-                    combine(&self.plan.top.steps, kernel, block.len(), |place| match place {
-                        Operand::Of(rank) => operand(rank).add(start),
-                        Operand::Temporary(0) => result.add(start),
-                        Operand::Temporary(index) => temporaries.add(index * SLOT_BYTES),
-                    });
-                }
-                self.meet(sched, input.bytes());
-                output.unpack(offset, result, bytes);
-            }
-        }
-        true
+    /// The latest epoch.
+    #[inline(always)]
+    pub(super) fn epoch<'a>(&'a self, sched: &'a Schedule, size: u32, blocks: bool) -> Epoch<'a> {
+        let (number, position) = (self.state.epoch.load(Relaxed), self.state.position.load(Relaxed));
+        // Masking shows the compiler what two ranks can be.
+        let rank = if size == 2 { sched.rank & 1 } else { sched.rank };
+        Epoch { shm: self, sched, rank, size, blocks, number, position }
     }
 }
 
-/// # Safety
-/// Every `place` holds `count` of the kernel's elements.
-#[inline(always)]
-unsafe fn combine(steps: &[Step], kernel: Kernel, count: usize, place: impl Fn(Operand) -> *mut u8) {
-    for step in steps {
-        // SAFETY: the caller's promise.
-        unsafe { kernel(place(step.left), place(step.right), place(Operand::Temporary(step.out)), count) };
-    }
+/// Adds one, and returns the sum.
+macro_rules! advance {
+    ($count:expr) => {{
+        let next = $count.load(Relaxed) + 1;
+        $count.store(next, Relaxed);
+        next
+    }};
 }
 
-impl Epoch<'_> {
+impl<'a> Epoch<'a> {
     #[inline(always)]
-    fn publish(&self, slot: Slot) {
-        if self.agreed {
-            slot.publish(self.bytes);
-        } else if self.sched.channel.check_collective(None).is_ok() {
-            slot.publish(self.objection);
+    pub fn is_first(&self, part: Part) -> bool {
+        let done = &self.shm.state.done;
+        self.blocks || done.load(Relaxed) < part as u8 && (done.store(part as u8, Relaxed), true).1
+    }
+
+    /// Passes on what an epoch's function has returned.
+    #[inline(always)]
+    pub fn end<T>(&self, outcome: Poll<T>) -> Poll<T> {
+        if !self.blocks && outcome.is_ready() {
+            self.shm.state.done.store(0, Relaxed);
+            self.shm.state.noted.lock().take().inspect(|&noted| self.sched.channel.endpoint().forget(noted));
+        }
+        outcome
+    }
+
+    /// Begins the next epoch as an exchange.
+    #[inline(always)]
+    pub fn exchange(self) -> Self {
+        let state = &self.shm.state;
+        if !self.is_first(Part::Begin) {
+            return Self { position: self.position % EXCHANGES, ..self };
+        }
+        let (number, position) = (advance!(state.epoch), advance!(state.exchanges) % EXCHANGES);
+        state.position.store(position, Relaxed);
+        state.run.store(0, Relaxed);
+        Self { number, position, ..self }
+    }
+
+    /// Begins the next epoch as a one-way one, and waits for its slots to be free if this rank `writes`. Of two ranks
+    /// only `sender` does, and its turn shows the other that all slots are free. `None` after a failure.
+    #[inline(always)]
+    pub fn one_way(self, sender: Rank, writes: bool) -> Poll<Option<Self>> {
+        let state = &self.shm.state;
+        if self.is_first(Part::Begin) {
+            if self.size == 2 && state.sender.load(Relaxed) != sender {
+                state.sender.store(sender, Relaxed);
+                state.run.store(0, Relaxed);
+            }
+            let (number, run) = (advance!(state.epoch), advance!(state.run) - 1);
+            if run.is_multiple_of(EPOCHS_PER_MARK) && run > 0 {
+                self.shm.segment.mark(self.rank).store(number, Release);
+                self.wake(0..self.size);
+            }
+        }
+        let (number, run) = (state.epoch.load(Relaxed), state.run.load(Relaxed) - 1);
+        let epoch = Self { number, position: EXCHANGES + run as usize % SHM_DEPTH, ..self };
+        state.position.store(epoch.position, Relaxed);
+        let needed = number.wrapping_sub(run % EPOCHS_PER_MARK + EPOCHS_PER_MARK);
+        if writes && run >= SHM_DEPTH as u64 && state.cleared.load(Relaxed) < needed {
+            for (rank, mark) in (0..self.size).map(|rank| (rank, self.shm.segment.mark(rank))) {
+                let look = move || (mark.load(Acquire) >= needed).then_some(0);
+                if look().is_none() && ready!(self.wait(rank, look)) == DISPUTED {
+                    return Poll::Ready(None);
+                }
+            }
+            state.cleared.store(needed, Relaxed);
+        }
+        Poll::Ready(Some(epoch))
+    }
+
+    /// This rank's place in the tree that `keeps_order`, or else in the one that follows the machine best.
+    #[inline(always)]
+    pub fn place(&self, keeps_order: bool) -> Place<'a> {
+        if self.size == 2 {
+            return Place { below: None, parent: None, top: Family { ranks: &[1, 0], steps: &[] } };
+        }
+        let Plan { below, parent, top } = if keeps_order { &self.shm.ordered } else { &self.shm.nearest };
+        Place { below: (!below.steps.is_empty()).then(|| below.into()), parent: *parent, top: top.into() }
+    }
+
+    /// Whether all ranks are of the top family in a reduction.
+    #[inline(always)]
+    pub fn is_flat(&self) -> bool {
+        self.place(true).top.ranks.len() == self.size as usize
+    }
+
+    #[inline(always)]
+    pub fn up(&self, rank: Rank) -> Slot<'a> {
+        self.shm.segment.slot(self.size, self.number, self.position, Way::Up, rank)
+    }
+
+    #[inline(always)]
+    pub fn down(&self, rank: Rank) -> Slot<'a> {
+        self.shm.segment.slot(self.size, self.number, self.position, Way::Down, rank)
+    }
+
+    /// Publishes this rank's slot, and wakes its `readers`. They find a lost rank or a revocation for themselves.
+    #[inline(always)]
+    pub fn publish(&self, slot: Slot, code: Code, readers: impl IntoIterator<Item = Rank>) {
+        #[cfg(test)]
+        TALLY.with_borrow_mut(|tally| tally.1 += if code < LONG { code } else { 0 });
+        if code != DISPUTED || self.sched.channel.check_collective(None).is_ok() {
+            slot.publish(code);
+        }
+        self.wake(readers);
+        if self.blocks && self.number.is_multiple_of(EPOCHS_PER_TURN) {
+            self.sched.channel.endpoint().progress();
         }
     }
 
-    /// Oversubscribed ranks tend to sleep, so only the last to arrive wakes them. The fence makes sure of a last one.
     #[inline(always)]
-    fn has_to_wake(&self) -> bool {
-        !self.sched.oversubscribed() || {
+    pub fn wake(&self, ranks: impl IntoIterator<Item = Rank>) {
+        for rank in ranks {
+            if rank != self.rank {
+                self.shm.controls[rank as usize].wake();
+            }
+        }
+    }
+
+    /// The way up in an exchange. Oversubscribed ranks tend to sleep, so only the last of the top family wakes the
+    /// others. The fence makes sure of a last one.
+    #[inline(always)]
+    pub fn arrive(&self, place: Place, code: Code) {
+        self.publish(self.up(self.rank), code, place.parent);
+        let is_last = || {
             fence(SeqCst);
-            (0..self.sched.size).all(|rank| self.segment.gather(self.number, rank).published().is_some())
-        }
-    }
-
-    #[inline(always)]
-    fn hear(&mut self, rank: Rank, slot: Slot) -> usize {
-        let bytes = slot.published().unwrap_or_else(|| self.wait(rank, slot));
-        self.agreed &= bytes == self.bytes;
-        bytes
-    }
-
-    /// # Safety
-    /// `temporaries` points to [`Temporaries`].
-    #[inline(always)]
-    unsafe fn evaluate(&mut self, formula: &Formula, reducing: Option<&Reducing>, temporaries: *mut u8) {
-        let (segment, number) = (self.segment, self.number);
-        if formula.ranks.len() > 1 {
-            // Asks for all the lines at once.
-            formula.ranks.iter().for_each(|&rank| _ = std::hint::black_box(segment.gather(number, rank).published()));
-        }
-        formula.ranks.iter().for_each(|&rank| _ = self.hear(rank, segment.gather(number, rank)));
-        let Some(&Reducing { kernel, element, .. }) = reducing.filter(|_| self.agreed) else { return };
-        let place = |operand| match operand {
-            Operand::Of(rank) => segment.gather(number, rank).data(),
-            Operand::Temporary(index) => temporaries.wrapping_add(index * SLOT_BYTES),
+            place.top.ranks.iter().all(|&rank| self.up(rank).published().is_some())
         };
-        // SAFETY: all have been published or worked out, and hold as many bytes.
-        unsafe { combine(&formula.steps, kernel, self.bytes / element, place) };
+        if self.size == 2 {
+            self.wake([self.rank ^ 1]);
+        } else if place.parent.is_none() && (!self.sched.oversubscribed() || is_last()) {
+            self.wake(place.top.ranks.iter().copied());
+        }
     }
 
-    #[inline(never)]
-    fn wait(&self, rank: Rank, slot: Slot) -> usize {
-        let channel = self.sched.channel;
-        if !channel.endpoint().oversubscribed() {
+    /// The way down.
+    #[inline(always)]
+    pub fn release(&self, place: Place, code: Code) {
+        if let Some(below) = place.below {
+            self.publish(self.down(self.rank), code, below.ranks.iter().copied());
+        }
+    }
+
+    /// An exchange, after which all ranks' slots on the way up may be read, unless it gives false. It calls
+    /// `meanwhile` once this rank's is on its way.
+    #[inline(always)]
+    pub fn meet(&self, mut code: Code, rule: Rule, meanwhile: impl FnOnce()) -> Poll<bool> {
+        let place = self.place(false);
+        if let Some(below) = place.below {
+            code = ready!(self.hear_all(below, code, rule));
+        }
+        if self.is_first(Part::Arrive) {
+            self.arrive(place, code);
+            meanwhile();
+        }
+        code = match place.parent {
+            None => ready!(self.hear_all(place.top, code, rule)),
+            Some(parent) => self.merge(code, parent, ready!(self.hear(parent, self.down(parent), 0)), rule),
+        };
+        self.release(place, code);
+        Poll::Ready(code != DISPUTED)
+    }
+
+    /// The same as a step of a long call. Gives whether all ranks have the same `code`.
+    pub async fn meet_again(&self, code: Code) -> bool {
+        poll_fn(|_| self.end(self.meet(code, Rule::Unequal, || ()))).await
+    }
+
+    /// The code of `rank`'s slot, which is expected to hold `bytes`.
+    #[inline(always)]
+    pub fn hear(&self, rank: Rank, slot: Slot<'a>, bytes: usize) -> Poll<Code> {
+        let look = move || {
+            slot.prefetch(bytes);
+            slot.published()
+        };
+        #[cfg(test)]
+        TALLY.with_borrow_mut(|tally| tally.0.insert(rank));
+        slot.published().map_or_else(|| self.wait(rank, look), Poll::Ready)
+    }
+
+    /// `code`, once the family's others have published on the way up, unless their codes break the `rule`.
+    #[inline(always)]
+    pub fn hear_all(&self, Family { ranks, .. }: Family, mut code: Code, rule: Rule) -> Poll<Code> {
+        if self.size == 2 {
+            let other = self.rank ^ 1;
+            let heard = if ranks.contains(&other) { ready!(self.hear(other, self.up(other), code)) } else { code };
+            return Poll::Ready(self.merge(code, other, heard, rule));
+        }
+        ranks.iter().for_each(|&rank| self.up(rank).prefetch(0));
+        for &rank in ranks.iter().filter(|&&rank| rank != self.rank) {
+            code = self.merge(code, rank, ready!(self.hear(rank, self.up(rank), code)), rule);
+        }
+        Poll::Ready(code)
+    }
+
+    #[inline(always)]
+    pub fn merge(&self, code: Code, from: Rank, heard: Code, rule: Rule) -> Code {
+        if heard == code || rule == Rule::AnyDisputed && heard != DISPUTED {
+            return code;
+        }
+        if rule == Rule::UnequalFails {
+            refuse(self.sched, from, heard, code);
+        }
+        DISPUTED
+    }
+
+    /// Until `look` finds what `rank` has written, or a failure ends the wait.
+    #[inline(always)]
+    fn wait(&self, rank: Rank, look: impl Fn() -> Option<Code>) -> Poll<Code> {
+        if !self.blocks {
+            return look().or_else(|| self.shm.note_wait(self.sched, rank)).map_or(Poll::Pending, Poll::Ready);
+        }
+        if !self.sched.channel.endpoint().oversubscribed() {
             allow_for_answer();
             let profile = CpuProfile::this();
             for _ in 0..UNDIVIDED_LOOKS {
-                match slot.published() {
-                    Some(bytes) => return bytes,
+                match look() {
+                    Some(code) => return Poll::Ready(code),
                     None => profile.between_looks(),
                 }
             }
         }
-        let (context, peer) = (channel.id(), Some(channel.addressed().peer(rank)));
-        let skipped = || (self.segment.skipped(rank).load(Acquire) == self.number).then_some(DISPUTED);
-        let pending = Pending { role: Role::Collective, context, peer, tag: None };
-        let interrupted = || channel.check_collective(peer).err().map(|error| (self.sched.note(error), DISPUTED).1);
-        channel.endpoint().wait_noting(pending, || slot.published().or_else(skipped).or_else(interrupted))
+        Poll::Ready(wait_long(self.sched, rank, look))
+    }
+}
+
+/// Notes the error of having `heard` another code than the `expected` one.
+#[cold]
+pub fn refuse(sched: &Schedule, from: Rank, heard: Code, expected: Code) {
+    match heard {
+        ..LONG if expected < LONG => sched.note_length(from, heard, expected),
+        _ => sched.note_disagreement((heard != DISPUTED).then_some(from)),
+    }
+}
+
+fn pending(Schedule { channel, .. }: &Schedule, rank: Rank) -> Pending {
+    Pending { role: Role::Collective, context: channel.id(), peer: Some(channel.addressed().peer(rank)), tag: None }
+}
+
+fn interruption(sched: &Schedule, pending: Pending) -> Option<Code> {
+    sched.channel.check_collective(pending.peer).err().map(|error| (sched.note(error), DISPUTED).1)
+}
+
+#[inline(never)]
+fn wait_long(sched: &Schedule, rank: Rank, look: impl Fn() -> Option<Code>) -> Code {
+    let pending = pending(sched, rank);
+    sched.channel.endpoint().wait_noting(pending, || look().or_else(|| interruption(sched, pending)))
+}
+
+impl ReleaseGather {
+    #[inline(never)]
+    fn note_wait(&self, sched: &Schedule, rank: Rank) -> Option<Code> {
+        let (endpoint, pending) = (sched.channel.endpoint(), pending(sched, rank));
+        let before = self.state.noted.lock().replace(pending);
+        if before != Some(pending) {
+            before.inspect(|&before| endpoint.forget(before));
+            endpoint.note(pending);
+        }
+        interruption(sched, pending)
     }
 }

@@ -1,7 +1,8 @@
-//! The layout of a team's shared memory: rows of slots for the way up and the way down, two of each that are used in
-//! turn; a word for each rank that skips an epoch; then a stage for each rank's operand and one for the result; then two
-//! for broadcasts. It is a file of its own, which lasts until the last rank has unmapped it, so freeing needs no
-//! agreement.
+//! The layout of a team's shared memory. It is a file of its own, which lasts until the last rank has unmapped it, so
+//! freeing needs no agreement.
+//!
+//! At each position, every rank has a slot for the way up and one for the way down. A slot is a head, and data that
+//! lies beside the head if it is short. The heads of one position are neighbours, so that few pages hold all of them.
 
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -9,160 +10,177 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use memmap2::MmapRaw;
 
-use crate::coll::tuning::SHM_SEGMENT;
+use crate::coll::tuning::{OVERSUBSCRIBED_SHM_STAGE, SHM_CELL, SHM_DEPTH, SHM_STAGE};
 use crate::group::Rank;
+use crate::platform::cpu_profile::{LINE, prefetch};
 use crate::platform::memory_file::MemoryFile;
 
-pub const SLOT_BYTES: usize = 2048;
-/// Two ranks keep all their slots in one cache line, so that the trip that brings one rank's takes the other's back.
-const PAIR_SLOT_BYTES: usize = 16;
+/// Exchanges take the first positions in turn, and one-way epochs the [`SHM_DEPTH`] others.
+pub const EXCHANGES: usize = 2;
 /// Processors fetch cache lines in pairs.
-const LINE_PAIR: usize = 128;
-const ALL_STAGES_BYTES: usize = 2 << 20;
-const LARGEST_STAGE: usize = 256 << 10;
-/// Bounds the memory of a program that keeps many busy communicators: a process's shares of all segments together.
-const MOST_MAPPED_BYTES: usize = 64 << 20;
-/// What a share counts at least, since the number of mappings has a limit too.
-const LEAST_SHARE: usize = 16 << 10;
-const EPOCH_BITS: u32 = 16;
-/// In place of a number of bytes: the ranks below did not agree on it.
-pub const DISPUTED: usize = (u64::MAX >> EPOCH_BITS) as usize;
-/// Likewise: the collective has failed between the nodes.
-pub const FAILED: usize = DISPUTED - 1;
+const LINE_PAIR: usize = 2 * LINE;
+/// Where the data beside a head starts, aligned for any type.
+const INLINE_START: usize = 16;
+/// Two ranks keep their exchanges' heads in one cache line, so that the trip that brings one's takes the other's back.
+const PAIR_HEAD: usize = LINE / 4;
+/// How much of the data a waiting rank asks for along with the head.
+const PREFETCHED: usize = 8 * LINE;
+/// Bounds the memory of a program that keeps many busy communicators: later segments have only their heads.
+const MOST_WITH_DATA: usize = 128;
+/// The kernel limits the number of mappings.
+const MOST_SEGMENTS: usize = 8192;
 
-static MAPPED: AtomicUsize = AtomicUsize::new(0);
+/// What a head says besides its epoch: the bytes in the slot, or one of the codes from [`LONG`] on.
+pub type Code = usize;
+/// From here on, a hash of a length that does not fit.
+pub const LONG: Code = 1 << (CODE_BITS - 1);
+/// The ranks do not agree, or one of them cannot go on.
+pub const DISPUTED: Code = (1 << CODE_BITS) - 1;
+const CODE_BITS: u32 = 24;
 
-pub struct Segment {
-    mapping: MmapRaw,
-    layout: Layout,
+static SEGMENTS: AtomicUsize = AtomicUsize::new(0);
+static WITH_DATA: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Up,
+    Down,
 }
 
 #[derive(Clone, Copy)]
 pub struct Layout {
     ranks: usize,
-    slot_bytes: usize,
-    pub stage_bytes: usize,
+    /// The most data of a slot, in an exchange and in a one-way epoch.
+    pub stage: usize,
+    pub cell: usize,
+    stages_start: usize,
+    cells_start: usize,
 }
 
 impl Layout {
-    pub fn new(ranks: u32, has_stages: bool) -> Self {
-        let ranks = ranks as usize;
-        let stage_bytes =
-            if has_stages { (ALL_STAGES_BYTES / ranks.next_power_of_two()).min(LARGEST_STAGE) } else { 0 };
-        Self { ranks, slot_bytes: if ranks == 2 { PAIR_SLOT_BYTES } else { SLOT_BYTES }, stage_bytes }
+    pub fn new(ranks: u32, oversubscribed: bool, has_data: bool) -> Self {
+        let (ranks, inline) = (ranks as usize, LINE_PAIR - INLINE_START);
+        let stage = if oversubscribed { OVERSUBSCRIBED_SHM_STAGE } else { SHM_STAGE };
+        let (stage, cell) = if has_data { (stage, SHM_CELL) } else { (inline, inline) };
+        // The pair's line, the marks, and the heads.
+        let stages_start = (1 + ranks + 2 * (EXCHANGES + SHM_DEPTH) * ranks) * LINE_PAIR;
+        Self { ranks, stage, cell, stages_start, cells_start: stages_start + 2 * EXCHANGES * ranks * stride(stage) }
     }
 
-    #[inline]
-    pub fn data_bytes(self) -> usize {
-        self.slot_bytes - size_of::<AtomicU64>()
-    }
-
-    #[inline]
-    fn skip_offset(self, rank: usize) -> usize {
-        (4 * self.ranks * self.slot_bytes).next_multiple_of(LINE_PAIR) + rank * LINE_PAIR
-    }
-
-    fn stage_offset(self, stage: usize) -> usize {
-        self.skip_offset(self.ranks).next_multiple_of(SLOT_BYTES) + stage * self.stage_bytes
+    /// Whether it is made for more than the data beside the heads.
+    pub fn has_data(self) -> bool {
+        self.stage > LINE_PAIR
     }
 
     fn file_bytes(self) -> usize {
-        self.stage_offset(self.ranks + 1) + if self.ranks > 2 { 2 * SHM_SEGMENT } else { 0 }
-    }
-
-    fn share(self) -> usize {
-        (self.file_bytes() / self.ranks).max(LEAST_SHARE)
+        self.cells_start + 2 * SHM_DEPTH * self.ranks * stride(self.cell)
     }
 }
 
-/// What one rank tells others in one epoch: a head that names the epoch and a number of bytes, and then data.
+/// No power of two, at which all ranks' data would compete for a few sets of the cache.
+#[inline(always)]
+fn stride(bytes: usize) -> usize {
+    (bytes + LINE_PAIR) & !(LINE_PAIR - 1)
+}
+
+/// What one rank tells others in one epoch.
 #[derive(Clone, Copy)]
 pub struct Slot<'a> {
     head: &'a AtomicU64,
-    data: *mut u8,
     epoch: u64,
+    /// These three are relative to the head.
+    inline_start: u8,
+    inline_bytes: u8,
+    outer_start: usize,
 }
 
 impl Slot<'_> {
-    #[inline]
-    pub fn data(self) -> *mut u8 {
-        self.data
+    /// Where data of that length lies.
+    #[inline(always)]
+    pub fn data(self, bytes: usize) -> *mut u8 {
+        let start = if bytes <= self.inline_bytes.into() { self.inline_start.into() } else { self.outer_start };
+        self.head.as_ptr().cast::<u8>().wrapping_add(start)
     }
 
-    #[inline]
-    pub fn publish(self, bytes: usize) {
-        self.head.store((bytes as u64) << EPOCH_BITS | u64::from(self.epoch as u16), Release);
+    #[inline(always)]
+    pub fn publish(self, code: Code) {
+        self.head.store(self.epoch << CODE_BITS | code as u64, Release);
     }
 
-    /// The bytes that it names, once it is published.
-    #[inline]
-    pub fn published(self) -> Option<usize> {
-        let head = self.head.load(Acquire);
-        (head as u16 == self.epoch as u16).then_some((head >> EPOCH_BITS) as usize)
+    #[inline(always)]
+    pub fn published(self) -> Option<Code> {
+        let code = self.head.load(Acquire) ^ self.epoch << CODE_BITS;
+        (code <= DISPUTED as u64).then_some(code as Code)
+    }
+
+    /// Asks for the head, and for the data if it turns out to have `bytes`, so that their trips overlap.
+    #[inline(always)]
+    pub fn prefetch(self, bytes: usize) {
+        prefetch(self.head);
+        if (9..LONG).contains(&bytes) {
+            let data = self.data(bytes);
+            (0..bytes.min(PREFETCHED)).step_by(LINE).for_each(|at| prefetch(data.wrapping_add(at)));
+            prefetch(data.wrapping_add(bytes.min(PREFETCHED) - 1));
+        }
     }
 }
 
+pub struct Segment {
+    mapping: MmapRaw,
+    pub layout: Layout,
+}
+
 impl Segment {
-    pub fn new_file(layout: Layout) -> io::Result<MemoryFile> {
-        let file = MemoryFile::create(c"tercet-collectives")?;
-        file.grow_to(layout.file_bytes() as u64).map(|()| file)
+    /// Whether this process can afford another segment, and one with data.
+    pub fn allowance() -> [bool; 2] {
+        [SEGMENTS.load(Relaxed) < MOST_SEGMENTS, WITH_DATA.load(Relaxed) < MOST_WITH_DATA]
     }
 
-    pub fn map(file: &MemoryFile, layout: Layout) -> Option<Self> {
-        let segment = Self { mapping: file.map(0, layout.file_bytes()).ok()?, layout };
-        (MAPPED.fetch_add(layout.share(), Relaxed) < MOST_MAPPED_BYTES).then_some(segment)
+    pub fn map(file: &MemoryFile, layout: Layout) -> io::Result<Self> {
+        file.grow_to(layout.file_bytes() as u64)?;
+        let mapping = file.map(0, layout.file_bytes())?;
+        // A core dump would fill in every page.
+        _ = mapping.advise(memmap2::Advice::DontDump);
+        SEGMENTS.fetch_add(1, Relaxed);
+        WITH_DATA.fetch_add(layout.has_data().into(), Relaxed);
+        Ok(Self { mapping, layout })
     }
 
+    /// Two ranks take turns to write the same memory, since a core soonest gets the lines that it has just read.
+    #[inline(always)]
+    pub fn slot(&self, ranks: u32, epoch: u64, position: usize, way: Way, rank: Rank) -> Slot<'_> {
+        let Layout { stage, cell, stages_start, cells_start, .. } = self.layout;
+        let (ranks, rank) = (ranks as usize, rank as usize);
+        assert!(ranks == self.layout.ranks && rank < ranks && position < EXCHANGES + SHM_DEPTH);
+        let (is_exchange, takes_turns) = (position < EXCHANGES, ranks == 2 && way == Way::Up);
+        let row = (2 * position + way as usize) * ranks;
+        let (head, inline_start, head_bytes) = match (takes_turns, is_exchange) {
+            (true, true) => ((2 * position + rank) * PAIR_HEAD, size_of::<u64>(), PAIR_HEAD),
+            _ => ((1 + ranks + row + if takes_turns { 0 } else { rank }) * LINE_PAIR, INLINE_START, LINE_PAIR),
+        };
+        let data = match (takes_turns, is_exchange) {
+            (true, true) => stages_start + (rank ^ position) * stride(stage),
+            (false, true) => stages_start + (row + rank) * stride(stage),
+            _ => cells_start + (row - 2 * EXCHANGES * ranks + if takes_turns { 0 } else { rank }) * stride(cell),
+        };
+        let (inline_start, inline_bytes) = (inline_start as u8, (head_bytes - inline_start) as u8);
+        // SAFETY: the head lies within the mapping, and is aligned.
+        let word = unsafe { &*self.mapping.as_ptr().add(head).cast() };
+        Slot { head: word, epoch, inline_start, inline_bytes, outer_start: data - head }
+    }
+
+    /// An epoch before which `rank` is done with all slots.
     #[inline]
-    fn slot(&self, first_row: usize, epoch: u64, rank: Rank) -> Slot<'_> {
-        let Layout { ranks, slot_bytes, .. } = self.layout;
-        assert!((rank as usize) < ranks);
-        let offset = ((first_row + epoch as usize % 2) * ranks + rank as usize) * slot_bytes;
-        // SAFETY: the slot lies within the mapping, and is aligned.
-        unsafe {
-            let head = self.mapping.as_mut_ptr().add(offset).cast::<AtomicU64>();
-            Slot { head: &*head, data: head.add(1).cast(), epoch }
-        }
-    }
-
-    /// On the way up.
-    #[inline]
-    pub fn gather(&self, epoch: u64, rank: Rank) -> Slot<'_> {
-        self.slot(0, epoch, rank)
-    }
-
-    /// On the way down.
-    #[inline]
-    pub fn release(&self, epoch: u64, rank: Rank) -> Slot<'_> {
-        self.slot(2, epoch, rank)
-    }
-
-    /// The last epoch that `rank` has skipped. Others look only after a long wait, so the line stays with its owner.
-    #[inline]
-    pub fn skipped(&self, rank: Rank) -> &AtomicU64 {
+    pub fn mark(&self, rank: Rank) -> &AtomicU64 {
         assert!((rank as usize) < self.layout.ranks);
-        // SAFETY: as for a slot.
-        unsafe { &*self.mapping.as_mut_ptr().add(self.layout.skip_offset(rank as usize)).cast() }
-    }
-
-    #[inline]
-    pub fn layout(&self) -> Layout {
-        self.layout
-    }
-
-    /// Of [`SHM_SEGMENT`] bytes, which a broadcast's root fills before `epoch` and the others read after it.
-    pub fn broadcast_stage(&self, epoch: u64) -> *mut u8 {
-        assert!(self.layout.ranks > 2);
-        self.stage(self.layout.ranks as u32 + 1).wrapping_add(epoch as usize % 2 * SHM_SEGMENT)
-    }
-
-    pub fn stage(&self, number: u32) -> *mut u8 {
-        self.mapping.as_mut_ptr().wrapping_add(self.layout.stage_offset(number as usize))
+        // SAFETY: as for a head.
+        unsafe { &*self.mapping.as_ptr().add((1 + rank as usize) * LINE_PAIR).cast() }
     }
 }
 
 impl Drop for Segment {
     fn drop(&mut self) {
-        MAPPED.fetch_sub(self.layout.share(), Relaxed);
+        SEGMENTS.fetch_sub(1, Relaxed);
+        WITH_DATA.fetch_sub(self.layout.has_data().into(), Relaxed);
     }
 }

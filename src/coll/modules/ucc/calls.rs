@@ -8,6 +8,7 @@ use tercet_sys::ucc::{ucc_coll_args_t as Arguments, ucc_coll_buffer_info_t as Da
 use super::context::Context;
 use crate::coll::prelude::*;
 use crate::datatype::{Format, Kind, Number, Scratch};
+use crate::p2p::ContextId;
 
 /// Longer data stays with Tercet, whose scratch memory is bounded.
 const LONGEST: u64 = 1 << 28;
@@ -83,51 +84,59 @@ fn translate(op: &Reduction, vector: &Buffer) -> Option<(c_uint, u32)> {
 /// Every function returns whether UCC did the work.
 pub struct Caller<'a> {
     pub context: &'a Context,
-    pub team: &'a Channel,
+    pub sched: &'a Schedule<'a>,
+    pub team: ContextId,
 }
 
 impl Caller<'_> {
-    pub fn run(&self, call: Call) -> Result<bool> {
+    pub async fn run(&self, call: Call<'_>) -> Result<bool> {
         match call {
-            Call::Barrier(_) => self.call(arguments(UCC_COLL_TYPE_BARRIER, Data::default(), Data::default(), false)),
-            Call::Broadcast(call) => self.broadcast(&call.data, call.root),
-            Call::Allgather(call) => self.allgather(call),
-            Call::Alltoall(call) => self.alltoall(call),
-            Call::Reduce(call) => self.reduce(&call.op, &call.operands, Some(call.root)),
-            Call::Allreduce(call) => self.allreduce(&call.op, &call.operands),
+            Call::Barrier(_) => {
+                self.call(arguments(UCC_COLL_TYPE_BARRIER, Data::default(), Data::default(), false)).await
+            }
+            Call::Broadcast(call) => self.broadcast(&call.data, call.root).await,
+            Call::Allgather(call) => self.allgather(call).await,
+            Call::Alltoall(call) => self.alltoall(call).await,
+            Call::Reduce(call) => self.reduce(&call.op, &call.operands, Some(call.root)).await,
+            Call::Allreduce(call) => self.allreduce(&call.op, &call.operands).await,
             _ => Ok(false),
         }
     }
 
-    fn call(&self, arguments: Arguments) -> Result<bool> {
-        // SAFETY: all arguments here describe live buffers, by their own sizes, in the unions' first fields.
-        unsafe {
-            Ok(arguments.src.info.count.max(arguments.dst.info.count) < LONGEST
-                && self.context.run(self.team, arguments)?)
+    fn call(&self, arguments: Arguments) -> impl Future<Output = Result<bool>> + Send {
+        // SAFETY: all arguments here describe buffers that outlast the request, by their own sizes, in the unions'
+        // first fields.
+        let request = unsafe {
+            let is_short = arguments.src.info.count.max(arguments.dst.info.count) < LONGEST;
+            if is_short { self.context.start(self.team, arguments) } else { Ok(None) }
+        };
+        async move {
+            let Some(request) = request? else { return Ok(false) };
+            self.context.finish(self.sched, request).await.map(|()| true)
         }
     }
 
-    fn broadcast(&self, buffer: &Buffer, root: Root) -> Result<bool> {
+    async fn broadcast(&self, buffer: &Buffer, root: Root) -> Result<bool> {
         let packed = Packed::new(buffer, false)?;
         let arguments = arguments(UCC_COLL_TYPE_BCAST, packed.data(), Data::default(), false);
-        let done = self.call(Arguments { root: root.rank(self.team.rank()).into(), ..arguments })?;
+        let done = self.call(Arguments { root: root.rank(self.sched.rank).into(), ..arguments }).await?;
         if root != Root::Here {
             packed.unpack();
         }
         Ok(done)
     }
 
-    fn allgather(&self, call: &Allgather) -> Result<bool> {
+    async fn allgather(&self, call: &Allgather) -> Result<bool> {
         let Blocks::Even { all, .. } = &call.receive else { return Ok(false) };
         if let Some(send) = &call.send {
-            let own = call.receive.get(self.team.rank());
+            let own = call.receive.get(self.sched.rank);
             crate::ensure!(own.copy_from(send) == send.bytes(), Truncate, "this rank sends more than it receives");
         }
         let all = Packed::new(all, false)?;
-        self.call(arguments(UCC_COLL_TYPE_ALLGATHER, all.data(), all.data(), true)).inspect(|_| all.unpack())
+        self.call(arguments(UCC_COLL_TYPE_ALLGATHER, all.data(), all.data(), true)).await.inspect(|_| all.unpack())
     }
 
-    fn alltoall(&self, call: &Alltoall) -> Result<bool> {
+    async fn alltoall(&self, call: &Alltoall) -> Result<bool> {
         let (Blocks::Even { all: send, .. }, Blocks::Even { all: receive, .. }) = (call.sent(), &call.receive) else {
             return Ok(false);
         };
@@ -135,25 +144,27 @@ impl Caller<'_> {
             return Ok(false);
         }
         let (send, receive) = (Packed::new(send, call.send.is_none())?, Packed::new(receive, false)?);
-        self.call(arguments(UCC_COLL_TYPE_ALLTOALL, send.data(), receive.data(), false)).inspect(|_| receive.unpack())
+        self.call(arguments(UCC_COLL_TYPE_ALLTOALL, send.data(), receive.data(), false))
+            .await
+            .inspect(|_| receive.unpack())
     }
 
     /// UCC may add in another order at each rank, so one rank's floating-point result is handed to all.
-    fn allreduce(&self, op: &Reduction, operands: &Operands) -> Result<bool> {
+    async fn allreduce(&self, op: &Reduction, operands: &Operands) -> Result<bool> {
         if !matches!(translate(op, &operands.input), Some((_, UCC_DT_FLOAT32 | UCC_DT_FLOAT64))) {
-            return self.reduce(op, operands, None);
+            return self.reduce(op, operands, None).await;
         }
-        let root = Root::of(0, self.team.rank());
+        let root = Root::of(0, self.sched.rank);
         let too_long = operands.output.bytes() as u64 >= LONGEST;
-        Ok(!too_long && self.reduce(op, operands, Some(root))? && self.broadcast(&operands.output, root)?)
+        Ok(!too_long && self.reduce(op, operands, Some(root)).await? && self.broadcast(&operands.output, root).await?)
     }
 
-    fn reduce(&self, op: &Reduction, operands: &Operands, root: Option<Root>) -> Result<bool> {
+    async fn reduce(&self, op: &Reduction, operands: &Operands, root: Option<Root>) -> Result<bool> {
         let Some((op, datatype)) = translate(op, &operands.input) else { return Ok(false) };
         let [src, dst] = [&operands.input, &operands.output].map(|run| data(run, operands.input.count(), datatype));
         let in_place = operands.is_in_place() && !matches!(root, Some(Root::At(_)));
         let kind = if root.is_some() { UCC_COLL_TYPE_REDUCE } else { UCC_COLL_TYPE_ALLREDUCE };
-        let root = root.map_or(0, |root| root.rank(self.team.rank()).into());
-        self.call(Arguments { op, root, ..arguments(kind, src, dst, in_place) })
+        let root = root.map_or(0, |root| root.rank(self.sched.rank).into());
+        self.call(Arguments { op, root, ..arguments(kind, src, dst, in_place) }).await
     }
 }

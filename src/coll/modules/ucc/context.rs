@@ -15,18 +15,28 @@ use crate::coll::schedule::{Failure, Traits};
 use crate::error;
 use crate::p2p::{self, ContextId, Endpoint, Task};
 use crate::platform::signals;
-use crate::progress::Service;
+use crate::progress::{Service, until};
 use crate::sync::{Counter, ProcessLock, Shared};
 
 /// Further communicators use Tercet's own algorithms, well before UCC runs out of numbers for teams.
-const MOST_TEAMS: usize = 256;
+const MOST_TEAMS: usize = 2 * 256;
 
 pub struct Context {
     api: ManuallyDrop<Library>,
     pub world: ContextId,
     /// Held during every call into UCC; `None` once closed.
     open: ProcessLock<Option<Handles>>,
+    /// The requests that tasks wait for.
+    awaited: Counter,
 }
+
+/// A collective that has been posted.
+pub struct Request(ucc_coll_req_h);
+
+// SAFETY: as for the handles.
+unsafe impl Send for Request {}
+// SAFETY: as above.
+unsafe impl Sync for Request {}
 
 struct Handles {
     library: ucc_lib_h,
@@ -99,7 +109,12 @@ impl Context {
         let out_of_band = Box::new(Shared::new(OutOfBand { channel, exchanges: Counter::default() }));
         let handles =
             Handles { library: Self::start_library(&api)?, context: null_mut(), teams: BTreeMap::new(), out_of_band };
-        Ok(Arc::new(Self { api, world: world.id(), open: ProcessLock::new(Some(handles)) }))
+        Ok(Arc::new(Self {
+            api,
+            world: world.id(),
+            open: ProcessLock::new(Some(handles)),
+            awaited: Counter::default(),
+        }))
     }
 
     /// Collective over the world. The lock is not held, since the exchanges make progress.
@@ -166,7 +181,7 @@ impl Context {
     }
 
     /// Collective over `team`, whose members are all of this job.
-    pub fn add_team(&self, team: &Channel) -> Result<()> {
+    pub fn add_team(&self, team: &Channel, id: ContextId) -> Result<()> {
         let mut ranks: Box<[u32]> = team.addressed().iter().map(|peer| peer.0).collect();
         let mut ep_map = ucc_ep_map_t { type_: UCC_EP_MAP_ARRAY, ep_num: ranks.len() as u64, ..Default::default() };
         ep_map.__bindgen_anon_1.array =
@@ -183,7 +198,7 @@ impl Context {
         // SAFETY: the team is being made.
         let test = || unsafe { self.api.ucc_team_create_test(made) };
         check(&self.api, "make a team", self.wait(team.endpoint(), test)?)?;
-        self.with(|handles| drop(handles.teams.insert(team.id().0, (made, ranks))))
+        self.with(|handles| drop(handles.teams.insert(id.0, (made, ranks))))
     }
 
     /// Does nothing if the end of the world model has come first.
@@ -196,7 +211,7 @@ impl Context {
     }
 
     fn destroy(&self, context: ucc_context_h, team: ucc_team_h) {
-        // SAFETY: both are live, and every collective of the team has ended, since all of them block.
+        // SAFETY: both are live, and every collective of the team has ended, since each keeps its team.
         unsafe {
             while self.api.ucc_team_destroy(team) == UCC_INPROGRESS {
                 self.api.ucc_context_progress(context);
@@ -204,25 +219,40 @@ impl Context {
         }
     }
 
-    /// Runs a collective to its end. `false` if UCC has no algorithm for it, which it finds at every rank alike.
+    /// Posts a collective. `None` if UCC has no algorithm for it, which it finds at every rank alike.
     ///
     /// # Safety
-    /// The memory that `arguments` describe must be valid.
-    pub unsafe fn run(&self, team: &Channel, mut arguments: ucc_coll_args_t) -> Result<bool> {
-        let (api, id, mut request) = (&self.api, team.id().0, null_mut());
+    /// The memory that `arguments` describe must be valid until the request is finished.
+    pub unsafe fn start(&self, team: ContextId, mut arguments: ucc_coll_args_t) -> Result<Option<Request>> {
+        let (api, mut request) = (&self.api, null_mut());
         // SAFETY: the team is live, and a request until it is finalised.
-        unsafe {
-            match self.with(|handles| api.ucc_collective_init(&mut arguments, &mut request, handles.teams[&id].0))? {
-                UCC_ERR_NOT_SUPPORTED | UCC_ERR_NOT_IMPLEMENTED => return Ok(false),
+        self.with(|handles| unsafe {
+            match api.ucc_collective_init(&mut arguments, &mut request, handles.teams[&team.0].0) {
+                UCC_ERR_NOT_SUPPORTED | UCC_ERR_NOT_IMPLEMENTED => return Ok(None),
                 status => check(api, "prepare the collective", status)?,
             }
-            let mut status = self.with(|_| api.ucc_collective_post(request))?;
-            if status >= UCC_OK {
-                status = self.wait(team.endpoint(), || (&raw const (*request).status).read_volatile())?;
-            }
-            self.with(|_| api.ucc_collective_finalize(request))?;
-            check(api, "run the collective", status).map(|()| true)
-        }
+            let posted = check(api, "run the collective", api.ucc_collective_post(request).min(UCC_OK));
+            posted.inspect_err(|_| _ = api.ucc_collective_finalize(request)).map(|()| Some(Request(request)))
+        })?
+    }
+
+    pub async fn finish(&self, sched: &Schedule<'_>, request: Request) -> Result<()> {
+        let request = &request;
+        // SAFETY: the request is live until it is finalised.
+        let status = || unsafe { (&raw const (*request.0).status).read_volatile() };
+        let status = if sched.waiting == Waiting::Blocks {
+            self.wait(sched.channel.endpoint(), status)
+        } else {
+            self.awaited.add(1);
+            (until(|| self.outcome(status)).await, self.awaited.subtract(1)).0
+        }?;
+        // SAFETY: as above.
+        self.with(|_| unsafe { self.api.ucc_collective_finalize(request.0) })?;
+        check(&self.api, "run the collective", status)
+    }
+
+    fn outcome(&self, status: impl Fn() -> Status) -> Option<Result<Status>> {
+        Some(self.with(|_| status())).filter(|status| !matches!(status, Ok(UCC_INPROGRESS..)))
     }
 
     fn with<T>(&self, call: impl FnOnce(&mut Handles) -> T) -> Result<T> {
@@ -232,8 +262,7 @@ impl Context {
     /// Nothing wakes a rank that waits for UCC, so it polls. Tercet's own messages keep moving meanwhile.
     fn wait(&self, endpoint: &Endpoint, status: impl Fn() -> Status) -> Result<Status> {
         loop {
-            let ended = || Some(self.with(|_| status())).filter(|status| !matches!(status, Ok(UCC_INPROGRESS..)));
-            if let Some(status) = endpoint.poll(ended) {
+            if let Some(status) = endpoint.poll(|| self.outcome(&status)) {
                 return status;
             }
             std::thread::yield_now();
@@ -248,6 +277,7 @@ impl Service for Context {
             // SAFETY: the context is live.
             unsafe { self.api.ucc_context_progress(handles.context) };
         }
-        false
+        // Nothing wakes a rank for UCC, so it must not fall asleep while a task waits for that.
+        (self.awaited.get() > 0).then(std::thread::yield_now).is_some()
     }
 }

@@ -1,4 +1,4 @@
-//! UCC as a module for blocking collectives, with `TERCET_UCC=on`. What it cannot do falls back, call by call.
+//! UCC as a module for collectives, with `TERCET_UCC=on`. What it cannot do falls back, call by call.
 //!
 //! It lives from `MPI_Init` to `MPI_Finalize`. A UCC team belongs to the Tercet team that it serves and goes with it,
 //! or at the latest just before the context.
@@ -18,8 +18,9 @@ use crate::coll::agreement::combine;
 use crate::coll::prelude::*;
 use crate::coll::schedule::Traits;
 use crate::coll::select::suits_ucc;
-use crate::p2p::Endpoint;
-use crate::progress::Service;
+use crate::p2p::{ContextId, Endpoint};
+use crate::progress::{Service, until};
+use crate::sync::Counter;
 use crate::{config, sync};
 
 /// Whether the library can be loaded here.
@@ -51,29 +52,47 @@ pub fn stop(endpoint: &Endpoint) -> Result<()> {
 #[derive(Default)]
 pub(super) struct Ucc(OnceCell<Option<Membership>>);
 
-/// A team's counterpart in UCC.
+/// A team's counterparts in UCC, which needs the collectives of each in one order: one for the blocking calls, and one
+/// for the others, which rank 0 puts in an order.
 struct Membership {
     context: Arc<Context>,
-    id: u64,
+    teams: [ContextId; 2],
+    issued: Counter,
+    served: Counter,
 }
 
 impl CollModule for Ucc {
     const ABOUT: (&str, &str) =
         ("ucc", "with TERCET_UCC=on: blocking barrier, and long bcast, allgather, alltoall, reduce and allreduce");
 
-    /// UCC needs a team's collectives in one order, which only blocking calls have.
     fn takes(&self, sched: &Schedule, call: Call) -> bool {
         let is_long = sched.is_verified() && call.length(sched.size) > PORTABLE_VECTOR;
-        sched.traits.ucc
-            && sched.waiting == Waiting::Blocks
-            && (matches!(call, Call::Barrier(_)) || is_long && suits_ucc(call))
+        let is_blocking_barrier = matches!(call, Call::Barrier(_)) && sched.waiting == Waiting::Blocks;
+        sched.traits.ucc && (is_blocking_barrier || is_long && suits_ucc(call))
     }
 
+    /// Only a blocking call makes the teams: those that tasks made at the same time would mix up their messages.
     async fn run(&self, sched: &Schedule<'_>, call: Call<'_>) -> Result<bool> {
-        let Some(Membership { context, .. }) = self.0.get_or_try_init(|| Membership::new(sched))? else {
+        if sched.waiting == Waiting::Blocks {
+            let Some(Membership { context, teams, .. }) = self.0.get_or_try_init(|| Membership::new(sched))? else {
+                return Ok(false);
+            };
+            return Ok(context.is_connected() && Caller { context, sched, team: teams[0] }.run(call).await?);
+        }
+        let own = self.0.get().and_then(Option::as_ref).filter(|own| own.context.is_connected());
+        let [all_can] = combine(sched, Builtin::Band, [own.is_some().into()]).await?;
+        let Some(Membership { context, teams, issued, served }) = own.filter(|_| all_can == 1) else {
             return Ok(false);
         };
-        Ok(context.is_connected() && Caller { context, team: sched.channel }.run(call)?)
+        // All ranks have started this call, so none waits behind it for a call that has yet to be made.
+        let [number] = combine(sched, Builtin::Bor, [if sched.rank == 0 { issued.add(1) } else { 0 }]).await?;
+        until(|| (served.get() >= number).then_some(())).await;
+        let outcome = Caller { context, sched, team: teams[1] }.run(call).await;
+        if served.add(1) == 0 {
+            log::info!("UCC serves the nonblocking and persistent calls of {} ranks", sched.size);
+        }
+        sched.channel.endpoint().transports().control().wake();
+        outcome
     }
 }
 
@@ -89,15 +108,16 @@ impl Membership {
             endpoint.services.find::<Context>().filter(|context| context.can_add_team() && !sync::is_threaded());
         let [all_can] = endpoint.block_on(combine(sched, Builtin::Band, [context.is_some().into()]))?;
         let Some(context) = context.filter(|_| all_can == 1) else { return Ok(None) };
-        context.add_team(sched.channel)?;
+        let teams = [sched.channel.id(), sched.channel.id().child("tasks")];
+        teams.iter().try_for_each(|&id| context.add_team(sched.channel, id))?;
         log::info!("UCC serves a communicator of {} ranks", sched.size);
-        Ok(Some(Self { context, id: sched.channel.id().0 }))
+        Ok(Some(Self { context, teams, issued: Counter::default(), served: Counter::default() }))
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        self.context.remove_team(self.id);
+        self.teams.iter().for_each(|id| self.context.remove_team(id.0));
     }
 }
 
