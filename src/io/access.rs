@@ -1,9 +1,10 @@
 //! Reading and writing: where an access starts, and which way it takes to the file.
 
 use super::background::{Background, Pending};
-use super::independent::{self, zeroed};
+use super::independent;
 use super::options::{Direction, Split, Start};
 use super::plan::{self, Plan, Totals};
+use super::staging::zeroed;
 use super::together::{Ticket, agree, agree_on_any, of_first_rank};
 use super::two_phase::Exchange;
 use super::view::Region;
@@ -33,6 +34,8 @@ struct Access {
     converted: Option<Vec<u8>>,
     /// Its size in the file.
     bytes: usize,
+    /// Other processes access the file in the same call.
+    is_contended: bool,
 }
 
 impl Access {
@@ -78,7 +81,16 @@ impl File {
         if let (Some(converted), Direction::Write) = (&mut converted, direction) {
             view.representation.encode(&data, converted)?;
         }
-        Ok(Access { pending: None, region: Region::default(), direction, view, data, converted, bytes })
+        Ok(Access {
+            pending: None,
+            region: Region::default(),
+            direction,
+            view,
+            data,
+            converted,
+            bytes,
+            is_contended: false,
+        })
     }
 
     /// Moves the pointer past the access, and returns the position where the access starts.
@@ -102,7 +114,7 @@ impl File {
 
     fn move_alone(&self, access: &mut Access) -> Result<usize> {
         let (data, direction, region) = (access.file_side(), access.direction, &access.region);
-        let transfer = || independent::transfer(&self.storage, direction, region, &data);
+        let transfer = || independent::transfer(&self.storage, direction, region, &data, access.is_contended);
         let exclusion = self.exclusion.get().filter(|_| self.is_atomic() && !region.packed.is_empty());
         let Some(exclusion) = exclusion else { return transfer() };
         let outline = region.outline();
@@ -172,6 +184,7 @@ impl File {
         async move {
             let steps = async {
                 let (mut access, any_may_gain) = agree_on_any(&file.team, prepared, may_gain).await?;
+                access.is_contended = file.team.size() > 1;
                 let moved = match (is_ordered, any_may_gain) {
                     (true, _) => file.move_in_rank_order(&mut access).await,
                     (_, true) => file.move_together(&mut access).await,
@@ -220,7 +233,7 @@ impl File {
         let aggregators = &self.aggregator_order().await?[..hints.aggregators];
         let plan = Plan { span, window: hints.buffer_size, aggregators, ranks: team.size() as usize };
         let exchange = Exchange { plan, team, storage: &self.storage, region: &region, data: &data };
-        let moved = if direction == Direction::Read { exchange.read().await } else { exchange.write().await };
+        let moved = exchange.run(direction).await;
         if access.pending.is_some() { moved.and(self.finish_alone(access).await) } else { moved }
     }
 

@@ -51,7 +51,7 @@ impl Common {
     fn work(&self) {
         let next = || self.when(|jobs| jobs.is_closing || !jobs.queue.is_empty()).queue.front().cloned();
         while let Some(job) = next() {
-            let outcome = independent::transfer(&self.storage, job.direction, &job.region, &job.data);
+            let outcome = independent::transfer(&self.storage, job.direction, &job.region, &job.data, false);
             // Both references go under the lock, which a `Pending` takes before it drops its own.
             self.change(move |jobs| {
                 _ = job.outcome.set(outcome);

@@ -1,22 +1,22 @@
 //! Collective access to interleaved data.
 //!
 //! The file is cut into windows, dealt out to aggregators in turn. In each cycle every aggregator serves one window:
-//! the processes tell it their strips there, with the data if they write, and it makes a few large system calls.
+//! the processes tell it their strips there and exchange the data with it, and it makes a few large system calls.
 
 use std::ops::Range;
 
 use super::coverage::Coverage;
 use super::driver::Storage;
-use super::independent::zeroed;
+use super::options::Direction;
 use super::plan::Plan;
+use super::staging::Stage;
 use super::view::Region;
-use crate::coll::{Team, plain};
+use crate::coll::{Alltoall, Blocks, Team, plain};
 use crate::datatype::{Buffer, Strip};
 use crate::ensure;
 use crate::error::Result;
 
-/// A message to an aggregator is the strips within its window, and for a write their data. Returns the message without
-/// data, and the part of the access that it stands for.
+/// The strips within an aggregator's window, encoded, and the part of the access that they stand for.
 fn describe(region: &Region, window: &Range<usize>) -> (Vec<u8>, Range<usize>) {
     let packed = if window.is_empty() { 0..0 } else { region.within(region.packed.clone(), window) };
     if packed.is_empty() {
@@ -28,12 +28,14 @@ fn describe(region: &Region, window: &Range<usize>) -> (Vec<u8>, Range<usize>) {
     (message, packed.start - region.packed.start..packed.end - region.packed.start)
 }
 
-/// The strips of a message, and its data. An empty message has neither.
-fn parse(message: &[u8]) -> (Vec<Strip>, &[u8]) {
-    postcard::take_from_bytes(message).unwrap_or_default()
+/// # Safety
+/// The parts lie within the memory at `start`, which outlasts the blocks.
+unsafe fn blocks(start: *mut u8, parts: impl Iterator<Item = Range<usize>>) -> Blocks {
+    // SAFETY: the caller's promise.
+    Blocks::Listed(parts.map(|part| unsafe { Buffer::of_bytes(start.wrapping_add(part.start), part.len()) }).collect())
 }
 
-/// One process's part in a planned access. It takes part in every cycle even after a failure, so that none hangs.
+/// One process's part in a planned access.
 pub(super) struct Exchange<'a> {
     pub plan: Plan<'a>,
     pub team: &'a Team,
@@ -43,80 +45,82 @@ pub(super) struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    pub async fn write(&self) -> Result<usize> {
-        let (mut outcome, mut buffer) = (Ok(()), Vec::new());
+    /// Takes part in every cycle even after its file has failed, so that none hangs.
+    pub async fn run(&self, direction: Direction) -> Result<usize> {
+        let (mut outcome, mut total) = (Ok(()), 0);
         for windows in self.plan.cycles() {
-            let message = |window| {
-                let (mut message, part) = describe(self.region, window);
-                let data_at = message.len();
-                message.resize(data_at + part.len(), 0);
-                self.data.pack_into(part.start, &mut message[data_at..]);
-                message
-            };
-            let messages = windows.iter().map(message).collect();
+            let (messages, parts): (_, Vec<_>) = windows.iter().map(|window| describe(self.region, window)).unzip();
             let messages = plain::alltoall_bytes(self.team.begin(), messages).await?;
-            let window = &windows[self.team.rank() as usize];
-            outcome = outcome.and_then(|()| self.write_window(window, &messages, &mut buffer));
-        }
-        outcome.map(|()| self.region.packed.len())
-    }
-
-    /// Writes only the bytes that were sent, so that it needs neither to read nor to lock the file.
-    fn write_window(&self, window: &Range<usize>, messages: &[Vec<u8>], buffer: &mut Vec<u8>) -> Result<()> {
-        if messages.iter().all(Vec::is_empty) {
-            return Ok(());
-        }
-        if buffer.len() < window.len() {
-            *buffer = zeroed(window.len())?;
-        }
-        let mut coverage = Coverage::new(window.len());
-        for message in messages {
-            let (strips, mut data) = parse(message);
-            for strip in strips {
-                strip.scatter(data, buffer);
-                data = &data[strip.size()..];
-                strip.offsets().for_each(|start| coverage.mark(start as usize..start as usize + strip.bytes));
+            let (mut strips, mut ends) = (Vec::new(), vec![0]);
+            for message in messages {
+                let theirs: Vec<Strip> = postcard::from_bytes(&message).unwrap_or_default();
+                ends.push(ends[ends.len() - 1] + theirs.iter().map(Strip::size).sum::<usize>());
+                strips.extend(theirs);
             }
-        }
-        self.storage.write_runs(coverage.ranges().map(|range| (window.start + range.start, &buffer[range])))
-    }
-
-    pub async fn read(&self) -> Result<usize> {
-        let (mut outcome, mut buffer, mut total) = (Ok(()), Vec::new(), 0);
-        for windows in self.plan.cycles() {
-            let (requests, parts): (Vec<_>, Vec<_>) =
-                windows.iter().map(|window| describe(self.region, window)).unzip();
-            let requests = plain::alltoall_bytes(self.team.begin(), requests).await?;
-            let replies = self.read_window(&windows[self.team.rank() as usize], &requests, &mut buffer);
-            let replies = replies.unwrap_or_else(|error| {
-                outcome = Err(error);
-                vec![Vec::new(); requests.len()]
-            });
-            for (reply, part) in plain::alltoall_bytes(self.team.begin(), replies).await?.iter().zip(parts) {
-                self.data.unpack_from(part.start, reply);
-                total += reply.len();
+            // A cycle's windows follow each other, and so do the parts.
+            let bytes: usize = parts.iter().map(Range::len).sum();
+            let first = parts.iter().map(|part| part.end).max().unwrap_or(0) - bytes;
+            let mut packed = Stage::new(if self.data.contiguous().is_some() { 0 } else { bytes })?;
+            let (mut served, window) = (Stage::new(ends[ends.len() - 1])?, &windows[self.team.rank() as usize]);
+            match direction {
+                Direction::Write => self.data.pack_into(first, &mut packed),
+                Direction::Read => outcome = outcome.and_then(|()| self.read_window(window, &strips, &mut served)),
             }
+            // SAFETY: the parts lie within the data, or within its packed copy from `first` on, and the ends within
+            // what is served. All stay until the exchange is over.
+            let (own, others) = unsafe {
+                let start = self.data.contiguous().unwrap_or(packed.as_mut_ptr().wrapping_sub(first));
+                (blocks(start, parts.into_iter()), blocks(served.as_mut_ptr(), ends.windows(2).map(|it| it[0]..it[1])))
+            };
+            let (send, receive) = if direction == Direction::Write { (own, others) } else { (others, own) };
+            self.team.begin().run(&Alltoall { send: Some(send), receive }).await?;
+            match direction {
+                Direction::Write => outcome = outcome.and_then(|()| self.write_window(window, &strips, &served)),
+                Direction::Read => self.data.unpack_from(first, &packed),
+            }
+            total += bytes;
         }
         outcome.map(|()| total)
     }
 
-    fn read_window(&self, window: &Range<usize>, requests: &[Vec<u8>], buffer: &mut Vec<u8>) -> Result<Vec<Vec<u8>>> {
-        if buffer.len() < window.len() {
-            *buffer = zeroed(window.len())?;
+    /// Writes only the bytes that were sent, so that it needs neither to read nor to lock the file.
+    fn write_window(&self, window: &Range<usize>, strips: &[Strip], mut data: &[u8]) -> Result<()> {
+        if strips.is_empty() {
+            return Ok(());
         }
-        if requests.iter().any(|request| !request.is_empty()) {
-            let found = self.storage.disk.read_at(window.start, &mut buffer[..window.len()])?;
-            ensure!(found == window.len(), Io, "{:?} became shorter while it was read", self.storage.disk.path());
+        let (mut buffer, mut coverage) = (Stage::new(window.len())?, Coverage::new(window.len()));
+        for strip in strips {
+            strip.scatter(data, &mut buffer);
+            data = &data[strip.size()..];
+            strip.offsets().for_each(|start| coverage.mark(start as usize..start as usize + strip.bytes));
         }
-        let reply = |request: &Vec<u8>| {
-            let (strips, _) = parse(request);
-            let (mut reply, mut filled) = (zeroed(strips.iter().map(Strip::size).sum())?, 0);
-            for strip in strips {
-                strip.gather(buffer, &mut reply[filled..]);
-                filled += strip.size();
+        let mut filled = 0;
+        for range in coverage.ranges() {
+            if range.start > filled {
+                buffer.copy_within(range.clone(), filled);
             }
-            Ok(reply)
+            filled += range.len();
+        }
+        let run = |run: Range<usize>| Strip {
+            offset: (window.start + run.start) as isize,
+            bytes: run.len(),
+            stride: 0,
+            count: 1,
         };
-        requests.iter().map(reply).collect()
+        self.storage.write(|add| coverage.ranges().map(run).for_each(add), &buffer, true)
+    }
+
+    fn read_window(&self, window: &Range<usize>, strips: &[Strip], mut into: &mut [u8]) -> Result<()> {
+        if strips.is_empty() {
+            return Ok(());
+        }
+        let mut buffer = Stage::new(window.len())?;
+        let found = self.storage.disk.read_at(window.start, &mut buffer)?;
+        ensure!(found == window.len(), Io, "{:?} became shorter while it was read", self.storage.disk.path());
+        for strip in strips {
+            strip.gather(&buffer, into);
+            into = &mut into[strip.size()..];
+        }
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Representation;
-use crate::datatype::{Cursor, Datatype, Layout, Predefined};
+use crate::datatype::{Datatype, Layout, Predefined};
 use crate::error::Result;
 use crate::{ensure, error};
 
@@ -139,13 +139,6 @@ impl View {
 }
 
 impl Region {
-    /// The runs of a part of the region, counted from its start.
-    pub fn runs(&self, part: Range<usize>) -> Cursor {
-        let mut cursor = Cursor::new(self.layout.clone());
-        cursor.seek(self.packed.start + part.start..self.packed.start + part.end);
-        cursor
-    }
-
     pub fn outline(&self) -> Outline {
         let mut outline = Outline { start: usize::MAX, end: 0, bytes: self.packed.len(), runs: 0, ascending: true };
         self.layout.each_strip(self.packed.clone(), |strip| {

@@ -1,4 +1,5 @@
 use crate::error::Result;
+use crate::io::group::Group;
 use crate::io::options::Striping;
 use crate::platform::disk_file::DiskFile;
 
@@ -24,10 +25,10 @@ pub(in crate::io) trait Driver: Sync {
         2 << 10
     }
 
-    /// Writes runs, each an offset and its data, that ascend with at most the readable gap between them.
-    /// The gaps are never written: they may be another process's to write at this moment.
-    fn write_runs(&self, disk: &DiskFile, runs: &[(usize, &[u8])]) -> Result<()> {
-        Coherent::write_each(disk, runs)
+    /// Writes runs with at most the readable gap between them. The gaps are never written: they may be another
+    /// process's to write at this moment. It `is_contended` if others are known to write the file too.
+    fn write(&self, disk: &DiskFile, group: &Group, data: &[u8], _is_contended: bool) -> Result<()> {
+        Coherent::write_each(disk, group, data)
     }
 
     /// From this size on, an access takes much longer than handing it to another thread.
@@ -44,8 +45,17 @@ pub(in crate::io) trait Driver: Sync {
 pub(super) struct Coherent;
 
 impl Coherent {
-    pub fn write_each(disk: &DiskFile, runs: &[(usize, &[u8])]) -> Result<()> {
-        runs.iter().try_for_each(|&(offset, data)| disk.write_at(offset, data))
+    /// With one call for the runs that touch.
+    pub fn write_each(disk: &DiskFile, group: &Group, mut data: &[u8]) -> Result<()> {
+        let mut runs = group.runs().peekable();
+        while let Some(mut run) = runs.next() {
+            while let Some(next) = runs.next_if(|next| next.start == run.end) {
+                run.end = next.end;
+            }
+            disk.write_at(run.start, &data[..run.len()])?;
+            data = &data[run.len()..];
+        }
+        Ok(())
     }
 }
 

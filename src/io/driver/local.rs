@@ -5,18 +5,28 @@
 
 use super::interface::{Coherent, Driver};
 use crate::error::Result;
+use crate::io::group::Group;
 use crate::platform::disk_file::DiskFile;
 
-/// What making a mapping costs, in calls of `write`, and how much of it can be mapped for the cost of one more.
+/// What readying a mapping costs, in calls of `write`, and how much of it can be readied for the cost of one more.
 const CALLS_PER_MAPPING: usize = 8;
 const MAPPED_PER_CALL: usize = 2 << 10;
+/// A `write` locks the whole file. From this length on, waiting for other writers costs more than a mapping.
+const CONTENDED_RUN: usize = 256 << 10;
 
 pub(super) struct Local;
 
 impl Driver for Local {
-    fn write_runs(&self, disk: &DiskFile, runs: &[(usize, &[u8])]) -> Result<()> {
-        let pays = runs.len() > CALLS_PER_MAPPING
-            && runs.len() - CALLS_PER_MAPPING > (runs[runs.len() - 1].0 - runs[0].0) / MAPPED_PER_CALL;
-        if pays && disk.store(runs) { Ok(()) } else { Coherent::write_each(disk, runs) }
+    fn write(&self, disk: &DiskFile, group: &Group, data: &[u8], is_contended: bool) -> Result<()> {
+        let (runs, span) = (group.strips.iter().map(|strip| strip.count).sum::<usize>(), group.span.clone());
+        let saves_calls = group.has_gaps() && runs > CALLS_PER_MAPPING + span.len() / MAPPED_PER_CALL;
+        // New pages come far quicker by `write`.
+        let pays = saves_calls || is_contended && data.len() / runs >= CONTENDED_RUN && disk.is_cached(span.clone());
+        let scatter = |into: &mut [u8]| group.within_span().for_each(|(strip, at)| strip.scatter(&data[at..], into));
+        if pays && disk.store(span, data[data.len() - 1], scatter) {
+            Ok(())
+        } else {
+            Coherent::write_each(disk, group, data)
+        }
     }
 }

@@ -9,19 +9,27 @@ use std::path::Path;
 
 use interface::Driver;
 
+use super::group::each_group;
 use super::options::{Flag, Mode};
+use super::staging;
+use crate::datatype::Strip;
 use crate::error::Result;
 use crate::object::Info;
 use crate::platform::disk_file::{DiskFile, FileSystem};
 
-/// The most runs, and the longest span of them, that a driver gets at once.
-const MOST_RUNS: usize = 1 << 14;
+/// Of the runs that a driver gets at once.
 const LONGEST_SPAN: usize = 4 << 20;
 
 /// An open file and the driver of its file system.
 pub(super) struct Storage {
     pub disk: DiskFile,
     pub driver: &'static dyn Driver,
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        staging::release();
+    }
 }
 
 impl Storage {
@@ -40,21 +48,11 @@ impl Storage {
         Ok(Self { disk, driver })
     }
 
-    /// Writes runs, each an offset and its data. Those that lie close together go to the driver together.
-    pub fn write_runs<'a>(&self, runs: impl Iterator<Item = (usize, &'a [u8])>) -> Result<()> {
-        let (mut group, gap) = (smallvec::SmallVec::<[(usize, &[u8]); 8]>::new(), self.driver.readable_gap());
-        let (mut start, mut end) = (0, 0);
-        for (offset, data) in runs {
-            let is_close = offset.wrapping_sub(end) <= gap && offset + data.len() - start <= LONGEST_SPAN;
-            if group.is_empty() || !is_close || group.len() == MOST_RUNS {
-                self.driver.write_runs(&self.disk, &group)?;
-                group.clear();
-                start = offset;
-            }
-            group.push((offset, data));
-            end = offset + data.len();
-        }
-        self.driver.write_runs(&self.disk, &group)
+    /// Writes `data` to the strips that `walk` names. Runs that lie close together go to the driver together.
+    pub fn write(&self, walk: impl FnOnce(&mut dyn FnMut(Strip)), data: &[u8], is_contended: bool) -> Result<()> {
+        each_group(self.driver.readable_gap(), LONGEST_SPAN, walk, |group| {
+            self.driver.write(&self.disk, group, &data[group.packed.clone()], is_contended).map(|()| true)
+        })
     }
 
     pub fn size(&self) -> Result<usize> {
