@@ -65,3 +65,13 @@ fn the_hosts_below_a_lost_one_go_on() {
     let job = format!("TERCET_LAUNCH_FANOUT=1 {MPIEXEC} --timeout 60 --with-ft ulfm -H a,b {ranks}");
     rig.run(&format!("{job} | (sleep 0.3; cmp - <(seq 2000000))")).failed(0, "the others go on without rank 0");
 }
+
+#[test]
+fn a_spawn_does_not_wait_for_a_dead_child() {
+    let rig = rig();
+    for hosts in ["", "-launcher fork -H a,b,c"] {
+        let outcome = rig.run(&format!("mpiexec --timeout 60 --with-ft ulfm {hosts} -n 2 ./survives spawn"));
+        outcome.failed(0, "rank 0 of spawned job 1");
+        assert_eq!(outcome.lines(), "refused|refused");
+    }
+}

@@ -69,7 +69,12 @@ impl Engine {
     /// Connects a spawned job's world to the processes that spawned it. Collective over the world.
     pub fn meet_parent(&self) -> Result<()> {
         if let Some(port) = self.job.parent_port() {
-            let parent = self.endpoint.block_on(self.world.connect_to_parent(port))?;
+            let parent = self.endpoint.block_on(self.world.connect_to_parent(port)).inspect_err(|error| {
+                // The spawners get an error of their own, and can try again.
+                if self.job.is_fault_tolerant() {
+                    self.job.abort_alone(1, &format!("cannot reach the processes that spawned this one: {error}"));
+                }
+            })?;
             let context = parent.channel().id();
             *self.parent.lock() = Some((self.objects.communicators.insert(Shared::new(parent))?, context));
         }

@@ -15,11 +15,24 @@ static int hears_of_death(int victim, int polls) {
     return code != MPI_SUCCESS;
 }
 
+/* The first rank of the new job dies before MPI_Init. */
+static int spawn_in_vain(char *program) {
+    char *words[] = {"early", "0", NULL};
+    MPI_Comm children;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    int code = MPI_Comm_spawn(program, words, 3, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
+    MPI_Error_class(code, &code);
+    puts(code == MPIX_ERR_PROC_FAILED ? "refused" : "spawned");
+    return MPI_Finalize();
+}
+
 int main(int argc, char **argv) {
     const char *how = argv[1];
     int rank = atoi(getenv("OMPI_COMM_WORLD_RANK")), is_victim = 0;
     for (int at = 2; at < argc; at++) is_victim |= atoi(argv[at]) == rank;
     if (is_victim && !strcmp(how, "early")) return 3;
+    if (!strcmp(how, "spawn")) return spawn_in_vain(argv[0]);
     if (!strcmp(how, "late") && !is_victim) usleep(200000);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);

@@ -57,10 +57,7 @@ fn failure(doing: std::fmt::Arguments, cause: &io::Error) -> Error {
 impl Port {
     pub fn open(endpoint: &Endpoint) -> Result<Self> {
         let name = format!("{PREFIX}{:016x}", endpoint.fresh_context().0);
-        let listen = || {
-            let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-            listener.set_nonblocking(true).map(|()| listener)
-        };
+        let listen = || local_socket::listen(&name);
         let listener = standard_streams::avoiding(listen).map_err(|cause| Error::from_os("open a port", &cause))?;
         Ok(Self { name, listener, remote: None })
     }
