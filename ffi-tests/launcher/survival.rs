@@ -35,6 +35,7 @@ fn the_status_is_the_survivors() {
     run("./survives wait 0 1").failed(137, "no rank has survived");
     run("./survives abort 1").failed(7, "rank 1 (survives) aborted the job");
     run("./survives deadlock 1").failed(125, "deadlock");
+    run("-launcher fork -H a,b ./survives deadlock 1").failed(125, "deadlock");
     run("--with-ft no ./survives wait 1").failed(137, "rank 1 (survives) was killed");
 }
 

@@ -6,9 +6,9 @@ use super::Engine;
 use crate::boot::stall::{Item, Stall};
 use crate::coll::Team;
 use crate::p2p::{ContextId, Pending};
+use crate::peers::Address;
 use crate::platform::{caller, census, process};
 use crate::sync;
-use crate::transport::Network;
 
 const MOST_ITEMS: usize = 64;
 
@@ -27,7 +27,9 @@ impl Engine {
             return;
         }
         let network = self.endpoint.transports().running_network().map(|network| &**network);
-        let (census, balance) = (census::threads(network.is_some()), network.map_or(Some(0), Network::balance));
+        let peers = self.endpoint.peers();
+        let is_dead = |it: &Address| peers.find(it.job, it.rank).is_some_and(|peer| peers.check(peer).is_err());
+        let (census, balance) = (census::threads(network.is_some()), network.map_or(Some(0), |it| it.balance(is_dead)));
         // Below MPI_THREAD_MULTIPLE, no other thread of the program may call MPI until this one returns.
         let threads =
             census.map(|census| census.busy_helpers + if sync::is_threaded() { census.of_program } else { 1 });

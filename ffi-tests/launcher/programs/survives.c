@@ -1,5 +1,6 @@
 /* survives HOW RANK...: those ranks die, and each of the others finds that out and prints its rank.
  * With "test" or "wait" they are killed while the others poll or sleep; the rest say what they do. */
+#include <mpi-ext.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -36,6 +37,7 @@ int main(int argc, char **argv) {
     if (!strcmp(how, "late") && !is_victim) usleep(200000);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (!strcmp(how, "deadlock")) MPI_Barrier(MPI_COMM_WORLD), MPI_Send(NULL, 0, MPI_BYTE, atoi(argv[2]), 3, MPI_COMM_WORLD);
     if (is_victim) {
         if (strcmp(how, "late")) usleep(100000);
         if (!strcmp(how, "exit")) return 0;

@@ -374,12 +374,14 @@ impl Network {
     }
 
     /// Packets sent less packets read, wrapping: over all processes, the sum is what is on its way.
-    /// `None` while this one awaits an answer that the network gives by itself.
-    pub fn balance(&self) -> Option<u64> {
+    /// `None` while this one awaits an answer that the network gives by itself. What the dead have sent or read is in
+    /// nobody's sum, so they are left out.
+    pub fn balance(&self, is_dead: impl Fn(&Address) -> bool) -> Option<u64> {
         let connections = &self.lock().connections;
         let is_idle = |state: &connection::Connection| state.has_ended() || state.receipts_due + state.accesses == 0;
         let is_settled = connections.get_targets.is_empty() && connections.all.iter().all(is_idle);
-        let balances = connections.all.iter().map(|state| state.packets.wrapping_sub(state.packets_read));
+        let living = connections.all.iter().filter(|state| !state.other.as_ref().is_some_and(|it| is_dead(&it.0)));
+        let balances = living.map(|state| state.packets.wrapping_sub(state.packets_read));
         is_settled.then(|| balances.fold(0, u64::wrapping_add))
     }
 

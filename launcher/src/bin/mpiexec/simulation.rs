@@ -87,7 +87,9 @@ impl Host {
                 let reports = procs().map(|proc| Report { proc, stall: stall.clone(), is_fresh: true });
                 self.link.outbox.send(&Frame::Stalls(reports.collect()));
             }
-            Frame::Signal { number: libc::SIGTERM, .. } => procs().for_each(|proc| self.end(proc, libc::SIGTERM)),
+            Frame::Signal { number: libc::SIGTERM, .. } if self.waiting > 0 => {
+                procs().for_each(|proc| self.end(proc, libc::SIGTERM))
+            }
             Frame::Finish { .. } => self.is_finished = true,
             _ => {}
         }
@@ -95,7 +97,7 @@ impl Host {
 }
 
 #[test]
-#[ignore = "is started by the other tests, and by bench/launch"]
+#[ignore = "is started by the other test, and by bench/launch.py"]
 fn a_proxy_and_all_below_it() {
     if std::env::args().all(|word| word != PROXY_FLAG) {
         return;
@@ -146,15 +148,5 @@ fn eight_times_the_ranks_take_far_less_than_64_times_the_work() {
     for (program, status) in [("ends", 0), ("deadlocks", 125)] {
         let [few, many] = [20, 160].map(|hosts| run(hosts, program, status));
         assert!(many < 20 * few, "{program}: {few:?} and {many:?}");
-    }
-}
-
-#[test]
-#[ignore = "needs a release build"]
-fn a_hundred_thousand_ranks_take_under_two_seconds() {
-    for hosts in [10, 100, 1000] {
-        let (ends, deadlocks) = (run(hosts, "ends", 0), run(hosts, "deadlocks", 125));
-        println!("{} ranks: {ends:.2?} of CPU at the root, and {deadlocks:.2?} with a deadlock", 100 * hosts);
-        assert!(cfg!(debug_assertions) || ends.max(deadlocks) < Duration::from_secs(2));
     }
 }
