@@ -7,6 +7,7 @@ use super::context::{Context, Matching};
 use super::descriptor::{Receive, State};
 use super::health::Health;
 use super::message::{Envelope, store};
+use super::outbound::Outbound;
 use super::overtaking::Key;
 use super::packet::{Kind, Lane, Topic};
 use super::queue::Queue;
@@ -20,11 +21,15 @@ use crate::group::{Group, Peer, Rank};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
 use crate::transport::{
-    INLINE_BYTES, Label, Packet, PacketSender, Payload, RingReceiver, RingSender, copy_short, pack,
+    ConnectionId, INLINE_BYTES, Label, Network, Packet, PacketSender, Payload, RingReceiver, RingSender, copy_short,
+    pack,
 };
 
 /// A few microseconds in which a blocking receive polls the rings itself before it is posted.
 const DIRECT_TURNS: u32 = 512;
+
+/// Where the packets of a rank on another node come from.
+type RemoteSource<'a> = (&'a Network, ConnectionId);
 
 /// The user's messages and Tercet's internal ones share a channel, but never match each other.
 pub struct Channel {
@@ -155,20 +160,16 @@ impl Channel {
     /// The first half of a standard send, which is all of it if the data fits a slot and can leave at once.
     #[inline(always)]
     pub fn inject_short(&self, data: Run, to: Rank, tag: i32) -> bool {
-        // So little is kept within the envelope, and costs no more credit.
         data.bytes() <= INLINE_BYTES
-            && self.inject(
-                self.addressed.peer(to),
-                0,
+            && self.outbound(self.addressed.peer(to)).is_some_and(
                 #[inline(always)]
-                |ring| {
-                    ring.try_send(
+                |mut outbound| {
+                    outbound.try_inject_short(
                         self.label(Lane::User, tag),
-                        &[],
                         data.bytes(),
                         #[inline(always)]
-                        // SAFETY: the run's maker vouches for it, and the slot has space for it.
-                        |to| unsafe { copy_short(data.start(), to, data.bytes()) },
+                        // SAFETY: the run's maker vouches for it, and the packet has space for it.
+                        |into| unsafe { copy_short(data.start(), into, data.bytes()) },
                     )
                 },
             )
@@ -213,6 +214,42 @@ impl Channel {
             |payload| unsafe { copy_short(payload.bytes().as_ptr(), capacity.start(), payload.length()) },
         );
         envelope.map(Envelope::status)
+    }
+
+    /// `None` unless the rank has sent by the network before.
+    #[inline(always)]
+    pub fn remote_source(&self, from: Rank) -> Option<RemoteSource<'_>> {
+        let transports = self.endpoint.transports();
+        Some((transports.running_network()?, transports.connection_from(self.addressed.peer(from))?))
+    }
+
+    /// As [`Channel::try_receive_short`], from that source.
+    #[inline(always)]
+    pub fn try_receive_remote(&self, source: RemoteSource, capacity: Run, from: Rank, tag: i32) -> Option<Status> {
+        // Until it has come, more than any message.
+        let mut bytes = usize::MAX;
+        let received = &mut bytes;
+        (capacity.bytes() <= INLINE_BYTES).then_some(())?;
+        self.receive_remote(
+            source,
+            Lane::User,
+            #[inline(always)]
+            move |label, payload| {
+                if label.source != from
+                    || label.tag != tag
+                    || label.kind != Kind::Whole.code(Lane::User)
+                    || payload.len() > capacity.bytes()
+                {
+                    std::hint::cold_path();
+                    return false;
+                }
+                *received = payload.len();
+                // SAFETY: the run's maker vouches for it, and the payload is no longer.
+                unsafe { copy_short(payload.as_ptr(), capacity.start(), payload.len()) };
+                true
+            },
+        );
+        (bytes != usize::MAX).then(|| Envelope { source: from, tag, bytes }.status())
     }
 
     #[inline]
@@ -396,19 +433,20 @@ impl Channel {
     /// The path of most messages: no request, no allocation. Lets `send` write a packet if it would overtake nothing.
     #[inline(always)]
     fn inject(&self, to: Peer, bytes: usize, send: impl FnOnce(&mut RingSender) -> bool) -> bool {
-        // No ring leads from a process to itself, and looking for one would put all threads on one lock.
-        if to == self.endpoint.me() {
-            return false;
-        }
-        let Some(mut outbound) = self.endpoint.outbox().outbound.get(to).try_lock() else { return false };
+        let Some(mut outbound) = self.outbound(to) else { return false };
         outbound.try_inject(bytes, send)
     }
 
-    /// The same to another node, for a payload of `bytes` that `fill` writes.
+    #[inline(always)]
+    fn outbound(&self, to: Peer) -> Option<Guard<'_, Outbound>> {
+        // No ring leads from a process to itself, and looking for one would put all threads on one lock.
+        if to == self.endpoint.me() { None } else { self.endpoint.outbox().outbound.get(to).try_lock() }
+    }
+
+    /// As [`Channel::inject`] to another node, for a payload of `bytes` that `fill` writes.
     #[inline(always)]
     fn inject_remote(&self, to: Peer, label: Label, bytes: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        let outbound = (to != self.endpoint.me()).then(|| self.endpoint.outbox().outbound.get(to).try_lock());
-        let Some(Some(mut outbound)) = outbound else { return false };
+        let Some(mut outbound) = self.outbound(to) else { return false };
         outbound.try_inject_remote(
             bytes,
             #[inline(always)]
@@ -470,6 +508,9 @@ impl Channel {
 
     #[inline(always)]
     fn receive_whole(&self, lane: Lane, buffer: &Buffer, pattern: Pattern) -> Option<Envelope> {
+        if let Some(source) = pattern.source().and_then(|from| self.remote_source(from)) {
+            return self.receive_whole_remote(source, lane, buffer, pattern);
+        }
         let fits = |packet: &Packet| packet.label.kind == Kind::Whole.code(lane) && packet.length <= buffer.bytes();
         self.receive_directly(
             lane,
@@ -492,12 +533,7 @@ impl Channel {
             return None;
         }
         let mut readers = endpoint.inbox.readers.try_lock()?;
-        let mut matching = self.context.matching.lock();
-        let queues = matching.lane(lane);
-        if !queues.posted.is_empty() || !queues.unexpected.is_empty() {
-            return None;
-        }
-        drop(matching);
+        self.has_no_queue(lane).then_some(())?;
         let turns = if endpoint.oversubscribed { 0 } else { DIRECT_TURNS };
         let reader = readers.reader_for(endpoint.matcher(), from, turns)?;
         let mut packet = poll(&reader.receiver, turns)?;
@@ -509,6 +545,43 @@ impl Channel {
         let envelope = Envelope::new(&label, packet.length);
         reader.consume(endpoint.matcher(), packet);
         Some(envelope)
+    }
+
+    #[inline(always)]
+    fn has_no_queue(&self, lane: Lane) -> bool {
+        let mut matching = self.context.matching.lock();
+        let queues = matching.lane(lane);
+        queues.posted.is_empty() && queues.unexpected.is_empty()
+    }
+
+    /// Offers `take` the next message that comes by a connection, if no other receive has a claim.
+    #[inline(always)]
+    fn receive_remote(&self, (network, id): RemoteSource, lane: Lane, mut take: impl FnMut(Label, &[u8]) -> bool) {
+        let (endpoint, context) = (&*self.endpoint, self.id.0);
+        if !crate::sync::concurrent() && self.has_no_queue(lane) && !endpoint.matcher().is_throttling() {
+            network.receive_directly(
+                id,
+                || !endpoint.oversubscribed && !endpoint.has_background_work(),
+                #[inline(always)]
+                move |label, payload| label.context == context && take(label, payload),
+            );
+        }
+    }
+
+    #[inline(never)]
+    fn receive_whole_remote(
+        &self, source: RemoteSource, lane: Lane, buffer: &Buffer, pattern: Pattern,
+    ) -> Option<Envelope> {
+        let mut envelope = None;
+        self.receive_remote(source, lane, |label, payload| {
+            let fits = label.kind == Kind::Whole.code(lane) && payload.len() <= buffer.bytes();
+            if fits && pattern.accepts(Pattern::exact(label.source, label.tag)) {
+                store(buffer, payload.into());
+                envelope = Some(Envelope::new(&label, payload.len()));
+            }
+            envelope.is_some()
+        });
+        envelope
     }
 
     #[inline(always)]

@@ -225,6 +225,7 @@ impl Inbox {
                     },
                 )
             };
+            self.matcher.transports().note_connection(peer, id);
             remote.all.entry(id).or_insert_with(new);
             if !remote.active.contains(&id) {
                 remote.active.push(id);
@@ -235,7 +236,7 @@ impl Inbox {
             let Some((_, reader)) = remote.all.get_mut(id) else { return false };
             let has_packets = reader.receiver.refill(network);
             moved |= has_packets && reader.drain(&self.matcher, reception);
-            has_packets
+            has_packets && reader.receiver.refill(network)
         };
         remote.active.retain(&mut read);
         while !failures.is_empty() && !remote.active.is_empty() {

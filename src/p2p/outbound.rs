@@ -59,7 +59,25 @@ impl Outbound {
         )
     }
 
-    /// The same for a peer on another node.
+    /// The same to any node, for a payload that is kept within its envelope.
+    #[inline(always)]
+    pub fn try_inject_short(&mut self, label: Label, length: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        match &mut self.sender {
+            Some(Sender::Ring(ring)) => self.credit.paying(
+                ENVELOPE_COST,
+                #[inline(always)]
+                || ring.try_send(label, &[], length, fill),
+            ),
+            Some(Sender::Network(connection)) => self.credit.paying(
+                ENVELOPE_COST,
+                #[inline(always)]
+                || connection.try_inject(label, length, fill),
+            ),
+            None => false,
+        }
+    }
+
+    /// As [`Outbound::try_inject`], for a peer on another node.
     #[inline(always)]
     pub fn try_inject_remote(&mut self, bytes: usize, send: impl FnOnce(&mut NetworkSender) -> bool) -> bool {
         let Some(Sender::Network(connection)) = &mut self.sender else { return false };

@@ -25,7 +25,13 @@ impl<T: Default> PeerTable<T> {
 
     #[inline(always)]
     pub fn get(&self, peer: Peer) -> &T {
-        self.job.get(peer.0 as usize).and_then(OnceBox::get).unwrap_or_else(|| self.get_rare(peer))
+        self.find(peer).unwrap_or_else(|| self.get_rare(peer))
+    }
+
+    /// Only for a rank of this job that has been looked up before.
+    #[inline(always)]
+    pub fn find(&self, peer: Peer) -> Option<&T> {
+        self.job.get(peer.0 as usize)?.get()
     }
 
     #[cold]

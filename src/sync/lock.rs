@@ -5,29 +5,33 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// A mutex for short critical sections: never held across a wait, an `await` or a user's callback.
+pub type Lock<T> = SpinLock<T, false>;
+/// The same for what Tercet's own threads use too, at any thread level.
+pub type AtomicLock<T> = SpinLock<T, true>;
+
 #[derive(Default)]
-pub struct Lock<T> {
+pub struct SpinLock<T, const IS_ATOMIC: bool> {
     held: AtomicBool,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: `held` admits one guard at a time, and only a guard reaches the value.
-unsafe impl<T: Send> Sync for Lock<T> {}
+unsafe impl<T: Send, const IS_ATOMIC: bool> Sync for SpinLock<T, IS_ATOMIC> {}
 
 /// Not `Send`, so that the compiler refuses a task that holds one across an `await`.
-pub struct Guard<'a, T>(&'a Lock<T>, PhantomData<*mut T>);
+pub struct Guard<'a, T, const IS_ATOMIC: bool = false>(&'a SpinLock<T, IS_ATOMIC>, PhantomData<*mut T>);
 
-impl<T> Lock<T> {
+impl<T, const IS_ATOMIC: bool> SpinLock<T, IS_ATOMIC> {
     pub const fn new(value: T) -> Self {
         Self { held: AtomicBool::new(false), value: UnsafeCell::new(value) }
     }
 
     #[inline(always)]
-    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        if self.held.load(Relaxed) {
+    pub fn try_lock(&self) -> Option<Guard<'_, T, IS_ATOMIC>> {
+        if !IS_ATOMIC && self.held.load(Relaxed) {
             return None;
         }
-        if !super::concurrent() {
+        if !IS_ATOMIC && !super::concurrent() {
             self.held.store(true, Relaxed);
         } else if self.held.swap(true, Acquire) {
             return None;
@@ -36,7 +40,7 @@ impl<T> Lock<T> {
     }
 
     #[inline(always)]
-    pub fn lock(&self) -> Guard<'_, T> {
+    pub fn lock(&self) -> Guard<'_, T, IS_ATOMIC> {
         match self.try_lock() {
             Some(guard) => guard,
             None => self.lock_contended(),
@@ -44,12 +48,17 @@ impl<T> Lock<T> {
     }
 
     #[cold]
-    fn lock_contended(&self) -> Guard<'_, T> {
+    fn lock_contended(&self) -> Guard<'_, T, IS_ATOMIC> {
         const SPINS_BEFORE_YIELD: u32 = 64;
-        assert!(super::concurrent(), "MPI was entered twice at once, but not initialised with MPI_THREAD_MULTIPLE");
+        assert!(
+            IS_ATOMIC || super::concurrent(),
+            "MPI was entered twice at once, but not initialised with MPI_THREAD_MULTIPLE"
+        );
         loop {
             for _ in 0..SPINS_BEFORE_YIELD {
-                if let Some(guard) = self.try_lock() {
+                if !self.held.load(Relaxed)
+                    && let Some(guard) = self.try_lock()
+                {
                     return guard;
                 }
                 std::hint::spin_loop();
@@ -67,7 +76,7 @@ impl<T> Lock<T> {
     }
 }
 
-impl<T> Deref for Guard<'_, T> {
+impl<T, const IS_ATOMIC: bool> Deref for Guard<'_, T, IS_ATOMIC> {
     type Target = T;
 
     #[inline(always)]
@@ -77,7 +86,7 @@ impl<T> Deref for Guard<'_, T> {
     }
 }
 
-impl<T> DerefMut for Guard<'_, T> {
+impl<T, const IS_ATOMIC: bool> DerefMut for Guard<'_, T, IS_ATOMIC> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this is the lock's only guard.
@@ -85,7 +94,7 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-impl<T> Drop for Guard<'_, T> {
+impl<T, const IS_ATOMIC: bool> Drop for Guard<'_, T, IS_ATOMIC> {
     #[inline(always)]
     fn drop(&mut self) {
         self.0.held.store(false, Release);

@@ -1,7 +1,7 @@
 //! Locks and counted references that cost no locked instruction unless threads may call MPI at once.
 //!
-//! The program's thread level says nothing about Tercet's own threads. They must use the standard library's types
-//! instead, or be admitted.
+//! The program's thread level says nothing about Tercet's own threads. They must use `AtomicLock` or the standard
+//! library's types instead, or be admitted.
 
 mod counter;
 mod lock;
@@ -11,7 +11,7 @@ mod process_lock;
 mod shared;
 
 pub use counter::Counter;
-pub use lock::{Guard, Lock};
+pub use lock::{AtomicLock, Guard, Lock};
 pub use mode::{admit_helper, allow_threads, assume_one_thread, concurrent, exclude_helper, is_threaded};
 pub use process_lock::ProcessLock;
 pub use shared::Shared;

@@ -1,5 +1,6 @@
 //! What a library that moves bytes between nodes has to do. Order, flow control and matching are done above it.
 
+use std::num::NonZeroU64;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -9,6 +10,10 @@ use crate::config;
 /// A connection with one other process, as this process numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ConnectionId(pub u32);
+
+/// An open connection, as its transport finds it quickest.
+#[derive(Clone, Copy)]
+pub struct Route(pub NonZeroU64);
 
 /// What decides the choice of protocols.
 #[derive(Clone, Copy)]
@@ -124,8 +129,14 @@ pub trait Transport: Send {
 
     fn connect(&mut self, id: ConnectionId, address: &[u8]);
 
+    /// `None` unless the connection is open.
+    fn route(&self, id: ConnectionId) -> Option<Route>;
+
     /// Sends the frame, if that can be done within the call.
-    fn inject(&mut self, id: ConnectionId, frame: &[u8]) -> bool;
+    ///
+    /// # Safety
+    /// The route's connection has not been closed.
+    unsafe fn inject(&mut self, route: Route, frame: &[u8]) -> bool;
 
     /// Gives a buffer back if it is done with one.
     fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>>;
@@ -156,7 +167,7 @@ pub trait Transport: Send {
     fn is_idle(&self) -> bool;
 
     /// Returns whether anything happened.
-    fn progress(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool;
+    fn progress(&mut self, arrivals: &mut dyn Arrivals) -> bool;
 
     fn arm(&mut self) -> Wait<'_>;
 }

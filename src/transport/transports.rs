@@ -1,8 +1,8 @@
 //! How this process reaches each peer.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
@@ -27,12 +27,14 @@ const UNKNOWN: u8 = 0;
 const ALLOWED: u8 = 1;
 const FORBIDDEN: u8 = 2;
 
-/// A peer on this node.
+/// What is known of the way to a peer.
 #[derive(Default)]
-struct Neighbour {
+struct Contact {
     /// Mapped apart, for a process of another job.
     control: Lock<Option<ControlBlock>>,
     single_copy: AtomicU8,
+    /// One more than the number of the connection that its packets have come by, or zero.
+    connection: AtomicU32,
 }
 
 pub enum Sender {
@@ -53,7 +55,7 @@ pub struct Transports {
     pub peers: Peers,
     pub segment: Segment,
     pub heap: Heap,
-    neighbours: PeerTable<Neighbour>,
+    contacts: PeerTable<Contact>,
     bookmarks: Lock<FxHashMap<Address, Bookmark>>,
     /// Gives other jobs the segment. They reach a job that spans nodes through the network instead.
     segment_server: Option<FileServer>,
@@ -88,12 +90,12 @@ impl Transports {
         }
         let Suspended { bookmarks, network, dormant } = std::mem::take(suspended);
         network.iter().for_each(|network| network.attend(node_of(&segment, job)));
-        let (network, neighbours) = (network.map_or_else(OnceCell::new, OnceCell::from), PeerTable::new(own.job_size));
+        let (network, contacts) = (network.map_or_else(OnceCell::new, OnceCell::from), PeerTable::new(own.job_size));
         Ok(Self {
             peers,
             segment,
             heap,
-            neighbours,
+            contacts,
             bookmarks: Lock::new(bookmarks),
             segment_server,
             network,
@@ -154,7 +156,7 @@ impl Transports {
         if !self.peers.is_stranger(peer) {
             return Ok(self.segment.neighbour(peer.0));
         }
-        match &mut *self.neighbours.get(peer).control.lock() {
+        match &mut *self.contacts.get(peer).control.lock() {
             Some(control) => Ok(control.clone()),
             vacant => Ok(vacant.insert(self.segment.control_block_of(&self.peers.address_of(peer))?).clone()),
         }
@@ -168,12 +170,12 @@ impl Transports {
     /// The processes of other jobs whose control blocks are mapped, but which have exited, and if MPI still ran there.
     pub fn exited_neighbours(&self) -> Vec<(Peer, bool)> {
         let mapped =
-            self.peers.strangers().filter_map(|peer| Some((peer, self.neighbours.get(peer).control.lock().clone()?)));
+            self.peers.strangers().filter_map(|peer| Some((peer, self.contacts.get(peer).control.lock().clone()?)));
         mapped.filter(|&(peer, _)| self.is_dead(peer)).map(|(peer, control)| (peer, control.is_present())).collect()
     }
 
     pub fn forget_neighbour(&self, peer: Peer) {
-        *self.neighbours.get(peer).control.lock() = None;
+        *self.contacts.get(peer).control.lock() = None;
     }
 
     /// Zero if the peer has not started, or cannot be reached.
@@ -193,7 +195,7 @@ impl Transports {
     /// Whether this process can read the peer's memory.
     #[inline]
     pub fn single_copy_with(&self, peer: Peer) -> bool {
-        let known = &self.neighbours.get(peer).single_copy;
+        let known = &self.contacts.get(peer).single_copy;
         let probe = || self.control_block_of(peer)?.allows_single_copy(self.peers.address_of(peer).job);
         if config::SINGLE_COPY.is_on()
             && known.load(Relaxed) == UNKNOWN
@@ -205,7 +207,7 @@ impl Transports {
     }
 
     pub fn forbid_single_copy(&self, peer: Peer) {
-        self.neighbours.get(peer).single_copy.store(FORBIDDEN, Relaxed);
+        self.contacts.get(peer).single_copy.store(FORBIDDEN, Relaxed);
     }
 
     /// Call after changing shared memory that the peer may be waiting on.
@@ -228,6 +230,16 @@ impl Transports {
     #[inline(always)]
     pub fn running_network(&self) -> Option<&Arc<Network>> {
         self.network.get()
+    }
+
+    pub fn note_connection(&self, peer: Peer, id: ConnectionId) {
+        self.contacts.get(peer).connection.store(id.0 + 1, Relaxed);
+    }
+
+    /// What a rank of this job has sent by, if that is the network.
+    #[inline(always)]
+    pub fn connection_from(&self, peer: Peer) -> Option<ConnectionId> {
+        self.contacts.find(peer)?.connection.load(Relaxed).checked_sub(1).map(ConnectionId)
     }
 
     /// Starts it if need be.

@@ -45,19 +45,30 @@ pub fn send(
     )
 }
 
-/// Returns whether a message has come.
+/// Succeeds if a message has come. A receive from another node is never declined, but left to `rest`.
 #[inline(always)]
-pub fn receive(arguments: &ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> bool {
+pub fn receive(
+    arguments: &ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>,
+    rest: impl FnOnce(&Channel, Run, Pattern) -> c_int,
+) -> Option<c_int> {
     on_channel(
         comm,
         #[inline(always)]
         |_, channel| {
-            let received = channel.try_receive_short(arguments.run()?, pattern(arguments, channel)?)?;
-            status.set_status(&received);
-            Some(())
+            let (run, tag) = (arguments.run()?, arguments.tag);
+            if let Some(from) = arguments.member_of(channel)
+                && let Some(source) = channel.remote_source(from)
+                && tag >= 0
+            {
+                return Some(match channel.try_receive_remote(source, run, from, tag) {
+                    Some(received) => (status.set_status(&received), MPI_SUCCESS).1,
+                    None => rest(channel, run, Pattern::exact(from, tag)),
+                });
+            }
+            status.set_status(&channel.try_receive_short(run, pattern(arguments, channel)?)?);
+            Some(MPI_SUCCESS)
         },
     )
-    .is_some()
 }
 
 /// Posts a receive, and gives the result of making its request.

@@ -1,7 +1,8 @@
 //! Receives: blocking, nonblocking and persistent.
 
 use tercet::comm::Communicator;
-use tercet::p2p::Incoming;
+use tercet::datatype::Run;
+use tercet::p2p::{Channel, Incoming, Pattern};
 use tercet::request::Request;
 
 use super::arguments::{ReceiveArguments, report};
@@ -10,10 +11,19 @@ use crate::prelude::*;
 
 #[inline(always)]
 fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
-    if fast_path::receive(&arguments, comm, status) {
-        return MPI_SUCCESS;
+    let rest = |channel: &_, run, pattern| finish_receive(channel, run, pattern, status, comm, call);
+    if let Some(code) = fast_path::receive(&arguments, comm, status, rest) {
+        return code;
     }
     receive_anything(call, arguments.moved(), comm, status)
+}
+
+#[inline(never)]
+fn finish_receive(
+    channel: &Channel, run: Run, from: Pattern, status: Out<MPI_Status>, comm: MPI_Comm, call: &str,
+) -> c_int {
+    let outcome = Incoming { buffer: run.into(), from: Some(from) }.receive(channel);
+    report(outcome, status).map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
 }
 
 #[inline(never)]

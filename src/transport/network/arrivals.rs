@@ -36,6 +36,7 @@ impl Arrivals for Connections {
         {
             self.read(id, &next);
         }
+        self.at(id).review();
     }
 
     fn get_target(&mut self, [key, number, offset]: PieceHeader, bytes: usize) -> Option<*mut u8> {
@@ -76,10 +77,7 @@ impl Connections {
 
     /// Acts on the connection's next frame.
     fn read(&mut self, id: ConnectionId, frame: &[u8]) {
-        let state = &mut self.all[id.0 as usize];
-        state.frames_read = state.frames_read.wrapping_add(1);
-        let credit = frame::read::<Header>(frame).map_or(state.bytes_credited, |header| header.credit);
-        self.is_stirred |= std::mem::replace(&mut state.bytes_credited, credit) != credit;
+        self.is_stirred |= frame::read(frame).is_some_and(|header| self.at(id).count_arrival(&header));
         let mut rest = &frame[HEADER_BYTES..];
         while !rest.is_empty() {
             let Some(record) = Record::first(rest).filter(|record| self.act_on(id, record).is_some()) else {
@@ -94,6 +92,7 @@ impl Connections {
         let body = record.body;
         let key = self.at(id).other.as_ref()?.1.key;
         self.at(id).packets_read += u64::from(record.sort.is_content());
+        self.has_served |= matches!(record.sort, Sort::ActiveMessage | Sort::Get);
         match record.sort {
             Sort::Hello => return None,
             Sort::Packet => {
@@ -154,7 +153,7 @@ impl Connections {
 
     fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: usize, bytes: usize) {
         self.open(id);
-        self.at(id).payload_bytes += bytes as u64;
+        self.at(id).count_payload(bytes);
         self.orders.push_back((id, Order::SendInPlace { piece, from, bytes }));
         self.is_stirred = true;
     }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use zerocopy::IntoBytes;
 
 use super::connection::{Connection, Phase};
-use super::frame::{self, HEADER_BYTES, Header, LARGEST_ACTIVE_MESSAGE, LARGEST_FRAME, NetworkAddress, Question, Sort};
+use super::frame::{self, HEADER_BYTES, LARGEST_ACTIVE_MESSAGE, LARGEST_FRAME, NetworkAddress, Question, Sort};
 use super::keys::Keys;
 use crate::peers::{Address, Failure};
 use crate::transport::interface::PieceHeader;
@@ -85,6 +85,8 @@ pub struct Connections {
     pub node: Vec<ControlBlock>,
     /// Something has happened that the program may be waiting for.
     pub is_stirred: bool,
+    /// Another process has asked for something that the network does by itself.
+    pub has_served: bool,
     pub failures: Vec<Failure>,
     /// Those that others have found dead, and whose late frames are not read.
     pub dead: FxHashSet<Address>,
@@ -112,6 +114,7 @@ impl Connections {
             handler: None,
             node: Vec::new(),
             is_stirred: false,
+            has_served: false,
             failures: Vec::new(),
             dead: FxHashSet::default(),
             confirmed: Vec::new(),
@@ -124,13 +127,19 @@ impl Connections {
         &mut self.all[id.0 as usize]
     }
 
+    /// Whether nothing waits to be handed to the transport.
+    #[inline(always)]
+    pub fn is_flushed(&self) -> bool {
+        self.unsealed.len() | self.orders.len() == 0
+    }
+
     pub fn live(&self) -> Vec<ConnectionId> {
         (0..).map(ConnectionId).zip(&self.all).filter(|(_, state)| state.is_live()).map(|(id, _)| id).collect()
     }
 
     pub fn with_key(&mut self, key: u64) -> ConnectionId {
         *self.by_key.entry(key).or_insert_with(|| {
-            self.all.push(Connection::new());
+            self.all.push(Connection::new([key, self.network_address.key]));
             ConnectionId(self.all.len() as u32 - 1)
         })
     }
@@ -147,6 +156,7 @@ impl Connections {
     }
 
     /// Makes sure that the connection has a frame begun, with room for `bytes` more.
+    #[inline(never)]
     pub fn reserve(&mut self, id: ConnectionId, bytes: usize) {
         let filled = self.at(id).frame.len();
         if filled > 0 && filled + bytes <= LARGEST_FRAME {
@@ -155,7 +165,7 @@ impl Connections {
         self.seal(id);
         let mut frame = self.take_buffer();
         frame.resize(HEADER_BYTES, 0);
-        self.at(id).frame = frame;
+        (self.at(id).frame, self.at(id).route) = (frame, None);
         if !self.unsealed.contains(&id) {
             self.unsealed.push(id);
         }
@@ -180,6 +190,14 @@ impl Connections {
                     state.count_content(length);
                 }
             }
+        }
+    }
+
+    /// Notes that so many bytes of the connection's packets are used up, and begins a frame if it is time to say so.
+    #[inline(always)]
+    pub fn credit(&mut self, id: ConnectionId, bytes: usize) {
+        if self.at(id).use_up(bytes) && !self.at(id).has_ended() {
+            self.reserve(id, 0);
         }
     }
 
@@ -208,23 +226,17 @@ impl Connections {
         self.transmit(id, frame);
     }
 
-    /// That of the connection's next frame.
-    #[inline(always)]
-    pub fn header(&self, id: ConnectionId) -> Header {
-        let state = &self.all[id.0 as usize];
-        let to = state.other.as_ref().map_or(0, |(_, other)| other.key);
-        Header { to, from: self.network_address.key, sequence: state.frames_sent, credit: state.bytes_used }
-    }
-
     pub fn transmit(&mut self, id: ConnectionId, mut frame: Vec<u8>) {
-        self.header(id).write_to_prefix(&mut frame).expect("a frame begins with space for its header");
+        self.at(id).header().write_to_prefix(&mut frame).expect("a frame begins with space for its header");
         self.at(id).count_frame();
+        self.at(id).bytes_reported = self.at(id).bytes_used;
         self.orders.push_back((id, Order::Send(frame)));
     }
 
     /// Stops using the connection, in the given final phase.
     pub fn end(&mut self, id: ConnectionId, phase: Phase) {
         let state = self.at(id);
+        (state.route, state.is_read_up) = (None, false);
         let was_open = std::mem::replace(&mut state.phase, phase) == Phase::Open;
         (state.frame, state.held, state.early_frames, state.receipts_due, state.refusal) = Default::default();
         if phase == Phase::Broken {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Network;
-use super::connection::Phase;
+use super::connection::{Connection, Phase};
 use super::frame::{self, Header, Record, Sort};
 use super::worker::Worker;
 use crate::config;
@@ -36,30 +36,59 @@ pub struct NetworkSender {
     pub id: ConnectionId,
 }
 
-impl NetworkSender {
-    /// The path of most messages, with no allocation and one call of the transport.
+impl ShortFrame {
+    /// Makes the connection's next frame in `space`.
     #[inline(always)]
-    fn send_short(&self, worker: &mut Worker, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) {
+    fn next<'a>(
+        space: &'a mut MaybeUninit<Self>, state: &mut Connection, label: Label, words: &[u64], length: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> &'a [u8] {
         let body = 8 * words.len() + length;
-        let mut short = ShortFrame {
-            header: worker.connections.header(self.id),
+        let short = space.write(Self {
+            header: state.header(),
             record: frame::record_head(Sort::Packet, size_of::<[u64; 3]>() + body),
             label: frame::label_words(label, words.len()),
-            rest: [MaybeUninit::uninit(); _],
-        };
+            rest: [const { MaybeUninit::uninit() }; _],
+        });
+        state.count_frame();
+        state.count_content(length);
         // The padding.
         short.rest[body / 8].write(0);
         short.rest[..words.len()].write_copy_of_slice(words);
         fill(short.rest[words.len()..].as_mut_ptr().cast());
         // SAFETY: the struct has no gaps, and is written that far.
-        let frame =
-            unsafe { std::slice::from_raw_parts((&raw const short).cast(), SHORT_HEAD + body.next_multiple_of(8)) };
-        let state = worker.connections.at(self.id);
-        state.count_frame();
-        state.count_content(length);
-        if !worker.transport.inject(self.id, frame) {
-            worker.send_copy(self.id, frame);
+        unsafe { std::slice::from_raw_parts(space.as_ptr().cast(), frame::HEADER_BYTES + packet_bytes(body)) }
+    }
+}
+
+/// What a packet takes of a frame, and of the credit.
+#[inline(always)]
+fn packet_bytes(body: usize) -> usize {
+    frame::record_bytes(size_of::<[u64; 3]>() + body)
+}
+
+impl NetworkSender {
+    /// The path of most messages, for up to [`INLINE_BYTES`]: one call of the transport, or else nothing is done.
+    #[inline(always)]
+    pub fn try_inject(&mut self, label: Label, length: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        let Some(mut guard) = self.network.worker.try_lock() else { return false };
+        let Worker { connections, transport, visits, polls, is_kept, .. } = &mut *guard;
+        let state = connections.at(self.id);
+        let is_burst = state.poll == *polls && self.network.abilities.uses_kernel;
+        if *is_kept || is_burst || !state.has_credit_for(packet_bytes(INLINE_BYTES)) {
+            std::hint::cold_path();
+            return false;
         }
+        let Some(route) = state.route else { return false };
+        (state.poll, state.burst, *visits) = (*polls, 1, *visits + 1);
+        state.bytes_sent = state.bytes_sent.wrapping_add(packet_bytes(length) as u32);
+        let mut short = MaybeUninit::uninit();
+        let frame = ShortFrame::next(&mut short, state, label, &[], length, fill);
+        // SAFETY: a connection loses its route before it is closed.
+        if !unsafe { transport.inject(route, frame) } {
+            guard.send_copy(self.id, frame);
+        }
+        true
     }
 
     #[inline(never)]
@@ -75,9 +104,6 @@ impl NetworkSender {
             worker.connections.unsealed.pop_if(|last| *last == self.id);
         }
         self.network.dispatch(worker);
-        if worker.is_dozing && !worker.connections.sought.is_empty() {
-            self.network.summon(worker);
-        }
     }
 }
 
@@ -91,7 +117,7 @@ impl PacketSender for NetworkSender {
     #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         let (abilities, body) = (&self.network.abilities, 8 * words.len() + length);
-        let bytes = frame::record_bytes(size_of::<[u64; 3]>() + body);
+        let bytes = packet_bytes(body);
         let worker = &mut *self.network.visit();
         let state = worker.connections.at(self.id);
         if !state.has_ended() {
@@ -109,8 +135,18 @@ impl PacketSender for NetworkSender {
             state.phase == Phase::Open && !state.is_leaving && state.frame.is_empty() && state.held.is_empty();
         let is_short =
             SHORT_HEAD + body < size_of::<ShortFrame>() && frame::HEADER_BYTES + bytes <= abilities.inject_bytes;
-        if is_clear && is_short && !may_wait {
-            self.send_short(worker, label, words, length, fill);
+        if is_clear
+            && is_short
+            && !may_wait
+            && let Some(route) = state.route.or_else(|| worker.transport.route(self.id))
+        {
+            state.route = (SHORT_HEAD + INLINE_BYTES <= abilities.inject_bytes).then_some(route);
+            let mut short = MaybeUninit::uninit();
+            let frame = ShortFrame::next(&mut short, state, label, words, length, fill);
+            // SAFETY: as in `try_inject`.
+            if !unsafe { worker.transport.inject(route, frame) } {
+                worker.send_copy(self.id, frame);
+            }
         } else {
             self.append(worker, may_wait, label, words, length, fill);
         }
@@ -142,14 +178,12 @@ impl NetworkReceiver {
         }
         let mut worker = network.visit();
         let state = worker.connections.at(self.id);
-        state.bytes_used = state.bytes_used.wrapping_add(self.end as u32);
-        let owes_credit = state.owes_credit() && !state.has_ended();
         let used = std::mem::replace(&mut self.packets, std::mem::take(&mut state.inbox));
+        state.is_being_read = !self.packets.is_empty();
+        state.review();
         worker.connections.keep_buffer(used);
-        if owes_credit {
-            worker.connections.reserve(self.id, 0);
-            worker.flush();
-        }
+        worker.connections.credit(self.id, self.end);
+        worker.flush();
         (self.next, self.end) = (0, self.packets.len());
         if self.end > 0 {
             self.packets.extend_from_slice(&[0; INLINE_BYTES]);

@@ -16,6 +16,7 @@ pub const LARGEST_FRAME: usize = LARGEST_ACTIVE_MESSAGE + 768;
 pub const HEADER_BYTES: usize = size_of::<Header>();
 
 /// The value that `bytes` begins with.
+#[inline(always)]
 pub fn read<T: FromBytes>(bytes: &[u8]) -> Option<T> {
     T::read_from_prefix(bytes).ok().map(|(value, _)| value)
 }
@@ -83,7 +84,7 @@ pub fn record_head(sort: Sort, body: usize) -> u64 {
 /// How much of a frame a record takes.
 #[inline(always)]
 pub fn record_bytes(body: usize) -> usize {
-    8 + body.next_multiple_of(8)
+    8 + ((body + 7) & !7)
 }
 
 /// Appends a record whose body is `words` and then the `length` bytes that `fill` must write.
@@ -139,6 +140,20 @@ pub fn split_packet(body: &[u8]) -> Option<(Label, &[u8], &[u8])> {
     let (PacketHead { context, source, tag, kind, words }, rest) = PacketHead::read_from_prefix(body).ok()?;
     let (words, payload) = rest.split_at_checked(8 * words as usize)?;
     Some((Label { kind: kind as u8, context, source, tag }, words, payload))
+}
+
+/// The label and the payload, if `records` are one packet with no words.
+#[inline(always)]
+pub fn only_packet(records: &[u8]) -> Option<(Label, &[u8])> {
+    let (head, rest) = records.split_first_chunk::<{ 8 + size_of::<PacketHead>() }>()?;
+    let ([sort, length], PacketHead { context, source, tag, kind, words }) =
+        (read::<[u32; 2]>(head)?, read(&head[8..])?);
+    let length = (length as usize).wrapping_sub(size_of::<PacketHead>());
+    if sort != Sort::Packet as u32 || words != 0 || length > rest.len() || rest.len() - length >= 8 {
+        std::hint::cold_path();
+        return None;
+    }
+    Some((Label { kind: kind as u8, context, source, tag }, &rest[..length]))
 }
 
 /// Who a process is on the network. Whoever holds it can send to that process.

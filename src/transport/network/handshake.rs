@@ -66,7 +66,7 @@ impl Connections {
         (state.phase, state.silent_seconds) = (Phase::Open, 0);
         let held = if state.is_greeted { std::mem::take(&mut state.held) } else { state.held.clone() };
         let (mut frame, hello) =
-            (self.header(id).as_bytes().to_vec(), frame::encode(&(self.address, &self.network_address)));
+            (state.header().as_bytes().to_vec(), frame::encode(&(self.address, &self.network_address)));
         frame::append(&mut frame, Sort::Hello, &[], hello.len(), |body| _ = body.write_copy_of_slice(&hello));
         self.orders.push_back((id, Order::Send(frame)));
         held.into_iter().for_each(|frame| self.transmit(id, frame));
@@ -99,7 +99,7 @@ impl Connections {
         if !self.at(id).is_leaving && (self.at(id).is_greeted || !self.may_move(id)) {
             self.say(id, Sort::Leave, &[next_generation]);
             self.seal(id);
-            self.at(id).is_leaving = true;
+            (self.at(id).is_leaving, self.at(id).route) = (true, None);
         }
     }
 
@@ -121,7 +121,7 @@ impl Connections {
             state.early_frames.clear();
         }
         state.other.iter_mut().for_each(|(_, other)| other.transport = Vec::new());
-        state.phase = Phase::Unopened;
+        (state.phase, state.route, state.is_read_up) = (Phase::Unopened, None, false);
         (state.is_greeted, state.is_leaving, state.had_last_word, state.is_asked) = Default::default();
         (state.receipts_due, state.silent_seconds, self.is_stirred) = (0, 0, true);
         if !may_move {

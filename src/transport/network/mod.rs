@@ -1,11 +1,12 @@
 //! Moves packets between nodes, in order and with flow control, over a transport that promises neither.
 //!
-//! It uses the standard library's locks, since its progress thread runs at every thread level. It ends with its engine,
+//! Its locks are always atomic, since its progress thread runs at every thread level. It ends with its engine,
 //! except under a launcher that hands out a process's network address only once.
 
 mod arrivals;
 mod connection;
 mod connections;
+mod direct;
 mod ends;
 pub(super) mod frame;
 mod handshake;
@@ -18,7 +19,7 @@ mod worker;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use connection::Traffic;
@@ -39,6 +40,7 @@ use crate::peers::{Address, Failure};
 use crate::platform::process;
 use crate::platform::standard_streams::GuardedAccepts;
 use crate::progress::Idleness;
+use crate::sync::{AtomicLock, Guard};
 use crate::{ensure, error};
 
 /// How long a transport is given to send its last frames, and an exiting process waits for the others to close.
@@ -59,7 +61,7 @@ pub struct Dormant(Connections);
 /// Fields drop in order, so the launcher's connection outlasts the transport.
 pub struct Network {
     pub abilities: Abilities,
-    worker: Arc<Mutex<Worker>>,
+    worker: Arc<AtomicLock<Worker>>,
     thread: Option<ProgressThread>,
     /// Held from a question to the launcher to its answer.
     directory: Arc<Mutex<Directory>>,
@@ -107,11 +109,12 @@ impl Network {
             visits: 0,
             polls: 0,
             is_dozing: false,
+            is_wanted: false,
             is_kept: false,
         };
         Self {
             abilities,
-            worker: Arc::new(worker.into()),
+            worker: Arc::new(AtomicLock::new(worker)),
             thread: None,
             directory: Arc::new(directory.into()),
             is_fault_tolerant: false,
@@ -121,8 +124,8 @@ impl Network {
     }
 
     #[inline(always)]
-    fn lock(&self) -> MutexGuard<'_, Worker> {
-        worker::lock(&self.worker)
+    fn lock(&self) -> Guard<'_, Worker, true> {
+        self.worker.lock()
     }
 
     fn look_up_sought(&self) {
@@ -131,7 +134,7 @@ impl Network {
     }
 
     /// Closes every connection, while both transports still run. The others need not be inside MPI.
-    fn close_all(&self, patience: Duration) -> MutexGuard<'_, Worker> {
+    fn close_all(&self, patience: Duration) -> Guard<'_, Worker, true> {
         let (began, mut last_open) = (Instant::now(), Instant::now());
         loop {
             let mut worker = self.visit();
@@ -168,12 +171,12 @@ impl Network {
 
     /// For every call that may leave the transport with work.
     #[inline(always)]
-    fn visit(&self) -> MutexGuard<'_, Worker> {
+    fn visit(&self) -> Guard<'_, Worker, true> {
         self.note_visit(self.lock())
     }
 
     #[inline(always)]
-    fn note_visit<'a>(&self, mut worker: MutexGuard<'a, Worker>) -> MutexGuard<'a, Worker> {
+    fn note_visit<'a>(&self, mut worker: Guard<'a, Worker, true>) -> Guard<'a, Worker, true> {
         worker.visits += 1;
         if worker.is_kept {
             self.summon(&mut worker);
@@ -183,14 +186,15 @@ impl Network {
 
     #[cold]
     fn summon(&self, worker: &mut Worker) {
-        (worker.is_kept, worker.is_dozing) = (false, false);
+        worker.is_kept = false;
         self.thread.as_ref().inspect(|thread| thread.summon());
     }
 
-    /// Leaves the frames that were begun to the program's next turn, or else to the progress thread.
+    /// Leaves the frames that were begun, and the addresses that are sought, to the program's next turn, or else to the progress thread.
     fn dispatch(&self, worker: &mut Worker) {
         worker.dispatch();
-        if worker.is_dozing && !worker.connections.unsealed.is_empty() {
+        if worker.is_dozing && worker.connections.unsealed.len() | worker.connections.sought.len() != 0 {
+            (worker.is_dozing, worker.is_wanted) = (false, true);
             self.summon(worker);
         }
     }
@@ -243,7 +247,7 @@ impl Network {
     /// since the last one, or `None` if another thread is at it. With that come the new failures, but for those that
     /// the progress thread takes to the launcher.
     pub fn poll(&self, mut has_packets: impl FnMut(ConnectionId, &Address)) -> Option<(bool, Vec<Failure>)> {
-        let mut worker = self.note_visit(self.worker.try_lock().ok()?);
+        let mut worker = self.note_visit(self.worker.try_lock()?);
         worker.polls += 1;
         worker.turn();
         let connections = &mut worker.connections;

@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -18,11 +18,14 @@ use crate::config;
 use crate::peers::Failure;
 use crate::platform::poll::PollSet;
 use crate::platform::thread::spawn_without_signals;
+use crate::sync::AtomicLock;
 use crate::transport::interface::Wait;
 
 const TICK: Duration = Duration::from_millis(1);
 /// It sleeps an eighth of the time for which it has had nothing to do, from one tick up to this.
 const LONGEST_NAP: Duration = Duration::from_millis(32);
+/// While a window is open to others and the program does not poll, a request may be waiting that long.
+const LONGEST_NAP_WHILE_SERVING: Duration = Duration::from_millis(4);
 /// A program that makes fewer calls than this in a tick may be computing.
 const CALLS_WHILE_POLLING: u128 = 16;
 const SECOND: Duration = Duration::from_secs(1);
@@ -38,7 +41,7 @@ pub struct ProgressThread {
 }
 
 impl ProgressThread {
-    pub fn start(worker: Arc<Mutex<Worker>>, directory: Arc<Mutex<Directory>>, job: Arc<Job>) -> io::Result<Self> {
+    pub fn start(worker: Arc<AtomicLock<Worker>>, directory: Arc<Mutex<Directory>>, job: Arc<Job>) -> io::Result<Self> {
         let (summons, heard) = UnixStream::pair()?;
         summons.set_nonblocking(true)?;
         let is_handed_over = Arc::new(AtomicBool::new(false));
@@ -80,7 +83,7 @@ impl ProgressThread {
 }
 
 struct Rounds {
-    worker: Arc<Mutex<Worker>>,
+    worker: Arc<AtomicLock<Worker>>,
     directory: Arc<Mutex<Directory>>,
     /// While addresses are sought: since when, and when to ask again.
     search: Option<(Instant, Instant)>,
@@ -108,9 +111,6 @@ impl Rounds {
             limit = limit.min(next.saturating_duration_since(Instant::now()));
         }
         let is_summoned = watch.wait(Some(limit)).any(|is_summons| is_summons);
-        if is_summoned {
-            (self.idle_since, self.nap) = (Instant::now(), TICK);
-        }
         !is_summoned || !matches!((&self.summons).read(&mut [0; 64]), Ok(0))
     }
 
@@ -128,9 +128,9 @@ impl Rounds {
         // However long the process was stopped, that counts as one second.
         let is_new_second = self.second.elapsed() >= SECOND;
         let mut worker = match self.worker.try_lock() {
-            Ok(worker) => worker,
-            Err(TryLockError::WouldBlock) if !is_handed_over && !is_new_second => return self.nap,
-            Err(_) => worker::lock(&self.worker),
+            Some(worker) => worker,
+            None if !is_handed_over && !is_new_second => return self.nap,
+            None => self.worker.lock(),
         };
         if is_new_second {
             self.second = Instant::now();
@@ -156,10 +156,16 @@ impl Rounds {
         let calls = worker.visits - std::mem::replace(&mut self.visits, worker.visits);
         let (is_needed, moved) = (calls == 0 || is_handed_over, worker.turn());
         let is_polling = u128::from(calls) >= CALLS_WHILE_POLLING * self.nap.as_millis();
-        if (is_needed && moved) || !(is_needed || is_polling) {
+        // Packets that merely arrive are no work: the program reads them when it comes back.
+        let has_work = std::mem::take(&mut worker.connections.has_served)
+            || !worker.connections.get_targets.is_empty()
+            || !worker.transport.is_idle();
+        if std::mem::take(&mut worker.is_wanted) || (has_work && !is_polling) {
             self.idle_since = Instant::now();
         }
-        self.nap = (self.idle_since.elapsed() / 8).clamp(TICK, LONGEST_NAP);
+        let is_serving = worker.connections.handler.is_some() && !is_polling && !is_needed;
+        self.nap = (self.idle_since.elapsed() / 8)
+            .clamp(TICK, if is_serving { LONGEST_NAP_WHILE_SERVING } else { LONGEST_NAP });
         worker.is_dozing = self.nap > TICK;
         if let (true, Some(control)) = (worker.connections.is_stirred, worker.connections.node.first()) {
             control.wake();
@@ -180,7 +186,7 @@ impl Rounds {
         };
         // SAFETY: the transport keeps it open, and outlives the progress thread.
         watch.readable(unsafe { BorrowedFd::borrow_raw(descriptor) }, false);
-        (worker.is_kept, self.idle_since) = (true, Instant::now());
+        worker.is_kept = true;
         SECOND.saturating_sub(self.second.elapsed())
     }
 }

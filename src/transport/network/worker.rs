@@ -1,11 +1,10 @@
 //! The connections and its transport, which the program's threads and the progress thread take turns at.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use super::connections::{Connections, Order};
 use super::frame::{NetworkAddress, Sort};
 use crate::error::Result;
 use crate::platform::process;
+use crate::sync::AtomicLock;
 use crate::transport::{ConnectionId, Transport};
 
 /// With this many sends waiting in the transport, a connection's next frame goes on filling.
@@ -22,23 +21,20 @@ pub struct Worker {
     pub polls: u64,
     /// The progress thread looks in so rarely that it has to be told of a frame that is left unsent.
     pub is_dozing: bool,
+    /// It has been told, and should look in often again.
+    pub is_wanted: bool,
     /// The progress thread sleeps on the transport's descriptor, and has to be told of the program's next call.
     pub is_kept: bool,
 }
 
-#[inline(always)]
-pub fn lock(worker: &Mutex<Worker>) -> MutexGuard<'_, Worker> {
-    worker.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Asks the launcher about each connection that is sought. It answers at once, since those ranks have published before.
-pub fn look_up_sought(worker: &Mutex<Worker>, directory: &Directory) {
-    let sought = lock(worker).connections.sought.clone();
+pub fn look_up_sought(worker: &AtomicLock<Worker>, directory: &Directory) {
+    let sought = worker.lock().connections.sought.clone();
     for id in sought {
         let other = |connections: &Connections| Some(connections.all.get(id.0 as usize)?.other.as_ref()?.0);
-        let Some(address) = other(&lock(worker).connections) else { continue };
+        let Some(address) = other(&worker.lock().connections) else { continue };
         let theirs = directory(address.rank).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
-        let mut worker = lock(worker);
+        let mut worker = worker.lock();
         // The connections may have been taken away meanwhile.
         if other(&worker.connections) == Some(address) {
             worker.connections.on_lookup(id, address, theirs);
@@ -52,7 +48,7 @@ impl Worker {
         self.transport.unsent(id) >= UNSENT_LIMIT
     }
 
-    /// Hands the connections's orders to the transport.
+    /// Hands the connections' orders to the transport.
     pub fn dispatch(&mut self) {
         while let Some((id, order)) = self.connections.orders.pop_front() {
             match order {
@@ -82,7 +78,7 @@ impl Worker {
     }
 
     /// For a frame that could not be injected.
-    #[inline(never)]
+    #[cold]
     pub fn send_copy(&mut self, id: ConnectionId, frame: &[u8]) {
         let mut copy = self.connections.take_buffer();
         copy.extend_from_slice(frame);
@@ -91,7 +87,15 @@ impl Worker {
     }
 
     /// Sends the frames that were begun.
+    #[inline(always)]
     pub fn flush(&mut self) {
+        if !self.connections.is_flushed() {
+            self.seal_all();
+        }
+    }
+
+    #[inline(never)]
+    fn seal_all(&mut self) {
         let mut unsealed = std::mem::take(&mut self.connections.unsealed);
         unsealed.retain(|&id| {
             let has_to_wait = self.is_congested(id);

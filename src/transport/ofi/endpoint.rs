@@ -22,9 +22,6 @@ macro_rules! call {
     };
 }
 
-/// An operation's context, and its length or its error.
-pub type Completion = (*mut c_void, std::result::Result<usize, i32>);
-
 /// What others give for the start of some registered memory, and its key.
 pub type Key = [u64; 2];
 
@@ -109,6 +106,7 @@ impl Endpoint {
 
     /// # Safety
     /// The operation's memory, and an `fi_context2` at `context`, must last until it completes or this is dropped.
+    #[inline(always)]
     pub unsafe fn post(&mut self, operation: Operation, peer: fi_addr_t, context: *mut c_void) -> i32 {
         let (endpoint, unregistered) = (self.endpoint, null_mut());
         // SAFETY: the caller's promise.
@@ -133,6 +131,7 @@ impl Endpoint {
 
     /// # Safety
     /// As for [`Endpoint::post`].
+    #[inline(never)]
     unsafe fn access(
         &mut self, access: Access, [base, key]: Key, ticket: &Ticket, peer: fi_addr_t, context: *mut c_void,
     ) -> i32 {
@@ -219,22 +218,24 @@ impl Endpoint {
         _ = unsafe { call!(self.endpoint, ops.cancel(context)) };
     }
 
-    /// Makes progress, and adds some completions.
-    pub fn poll(&mut self, completions: &mut Vec<Completion>) {
-        let mut entries = [MaybeUninit::<fi_cq_msg_entry>::uninit(); 16];
+    /// Makes progress, and gives some completions. `None` if the next is an error.
+    #[inline(always)]
+    pub fn poll<'a>(&mut self, entries: &'a mut [MaybeUninit<fi_cq_msg_entry>]) -> Option<&'a [fi_cq_msg_entry]> {
         // SAFETY: the queue has this format, and writes as many entries as it says.
         unsafe {
             let count = call!(self.queue, ops.read(entries.as_mut_ptr().cast(), entries.len()));
-            let written = entries.iter().take(count.max(0) as usize).map(|entry| entry.assume_init_ref());
-            completions.extend(written.map(|entry| (entry.op_context, Ok(entry.len))));
-            if count == -(FI_EAVAIL as i32) {
-                // Later releases have a longer entry.
-                let mut error = [fi_cq_err_entry::default(); 2];
-                if call!(self.queue, ops.readerr(error.as_mut_ptr(), 0)) > 0 {
-                    completions.push((error[0].op_context, Err(error[0].err)));
-                }
-            }
+            (count != -(FI_EAVAIL as i32))
+                .then(|| std::slice::from_raw_parts(entries.as_ptr().cast(), count.max(0) as usize))
         }
+    }
+
+    /// The context of an operation that has failed, and its error.
+    pub fn take_error(&mut self) -> Option<(*mut c_void, i32)> {
+        // Later releases have a longer entry.
+        let mut error = [fi_cq_err_entry::default(); 2];
+        // SAFETY: there is room for one.
+        (unsafe { call!(self.queue, ops.readerr(error.as_mut_ptr(), 0)) } > 0)
+            .then_some((error[0].op_context, error[0].err))
     }
 
     pub fn arm(&mut self) -> Wait<'_> {

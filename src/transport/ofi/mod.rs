@@ -8,16 +8,18 @@ mod provider;
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use endpoint::{ANYONE, Completion, Endpoint, Key, Operation, TRY_AGAIN};
+use endpoint::{ANYONE, Endpoint, Key, Operation, TRY_AGAIN};
 use provider::Provider;
 use rustc_hash::FxHashMap;
 use tercet_sys::libfabric::{fi_addr_t, fi_context2};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::interface::{Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Ticket, Transport, Wait};
+use super::interface::{Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Route, Ticket, Transport, Wait};
 use super::network::frame::LARGEST_FRAME;
 use crate::error::Result;
 use crate::platform::standard_streams;
@@ -34,8 +36,8 @@ pub fn probe() -> Result<String> {
 
 pub fn start(rank: u32) -> Result<Box<dyn Transport>> {
     let endpoint = Endpoint::open(Provider::find(rank)?)?;
-    let (slots, free, refused, connections, closed, completions, failures, spare, keys) = Default::default();
-    let mut worker = Worker { endpoint, slots, free, refused, connections, closed, completions, failures, spare, keys };
+    let (slots, free, refused, connections, closed, failures, spare, keys) = Default::default();
+    let mut worker = Worker { endpoint, slots, free, refused, connections, closed, failures, spare, keys };
     for _ in 0..FRAME_RECEIVES.min(worker.endpoint.provider.receive_slots.div_ceil(2)).max(1) {
         worker.begin(None, ANYONE, Work::ReceiveFrame(Vec::with_capacity(LARGEST_FRAME)));
     }
@@ -92,7 +94,6 @@ struct Worker {
     connections: Vec<Connection>,
     /// Peers whose last frames may still leave.
     closed: Vec<(fi_addr_t, Instant)>,
-    completions: Vec<Completion>,
     failures: Vec<(ConnectionId, i32)>,
     /// A frame that has left.
     spare: Option<Vec<u8>>,
@@ -124,9 +125,66 @@ impl Worker {
         if let Some(id) = owner {
             self.connections[id.0 as usize].unsent += usize::from(it.is_send());
         }
+        self.submit(slot);
+    }
+
+    #[inline(never)]
+    fn submit(&mut self, slot: usize) {
+        let peer = self.slots[slot].peer;
         if self.refused.contains_key(&peer) || !self.post(slot) {
             self.refused.entry(peer).or_default().push_back(slot);
         }
+    }
+
+    /// Takes an operation's context, and its length or its error.
+    #[inline(always)]
+    fn complete(
+        &mut self, context: *mut c_void, outcome: std::result::Result<usize, i32>, arrivals: &mut dyn Arrivals,
+    ) {
+        // SAFETY: it is a slot's, or null for the failure of an injected frame.
+        let Some(&Context { slot, .. }) = (unsafe { context.cast::<Context>().as_ref() }) else { return };
+        let Some(Work::ReceiveFrame(buffer)) = &mut self.slots[slot].work else {
+            return self.end(slot, outcome, arrivals);
+        };
+        let to = buffer.as_mut_ptr();
+        if let Ok(bytes) = outcome {
+            // SAFETY: the provider has written that much.
+            arrivals.frame(unsafe { std::slice::from_raw_parts(to, bytes) });
+        }
+        // SAFETY: the slot keeps its context and its frame.
+        if unsafe { self.endpoint.post(Operation::Receive { to, bytes: LARGEST_FRAME, tag: None }, ANYONE, context) }
+            != 0
+        {
+            self.submit(slot);
+        }
+    }
+
+    #[inline(never)]
+    fn end(&mut self, slot: usize, outcome: std::result::Result<usize, i32>, arrivals: &mut dyn Arrivals) {
+        let owner = self.slots[slot].owner;
+        match (self.finish(slot, outcome.err()), outcome, owner) {
+            (Some(Work::ReceivePiece { piece, .. }), Ok(bytes), _) => arrivals.piece_arrived(piece, bytes),
+            (Some(Work::Access(.., ticket)), Ok(_), Some(id)) => arrivals.accessed(id, &ticket),
+            (Some(Work::SendFrame(frame)), ..) => self.spare = Some(frame),
+            _ => {}
+        }
+    }
+
+    /// The rare part of progress. Returns whether anything happened.
+    #[inline(never)]
+    fn follow_up(&mut self, has_error: bool, arrivals: &mut dyn Arrivals) -> bool {
+        if has_error && let Some((context, error)) = self.endpoint.take_error() {
+            self.complete(context, Err(error), arrivals);
+        }
+        let moved = self.retry() || has_error || !self.failures.is_empty();
+        while self.closed.first().is_some_and(|(_, since)| since.elapsed() > LINGER) {
+            let (peer, _) = self.closed.remove(0);
+            self.drop_refused(peer);
+        }
+        self.failures
+            .drain(..)
+            .for_each(|(id, error)| arrivals.broken(id, &self.endpoint.provider.api.describe(error)));
+        moved
     }
 
     /// False if it has to be tried again.
@@ -211,8 +269,12 @@ impl Transport for Worker {
         self.failures.extend(peer.is_none().then_some((id, libc::EADDRNOTAVAIL)));
     }
 
-    fn inject(&mut self, id: ConnectionId, frame: &[u8]) -> bool {
-        self.peer(id).is_some_and(|peer| self.endpoint.inject(peer, frame))
+    fn route(&self, id: ConnectionId) -> Option<Route> {
+        NonZeroU64::new(!self.peer(id)?).map(Route)
+    }
+
+    unsafe fn inject(&mut self, route: Route, frame: &[u8]) -> bool {
+        self.endpoint.inject(!route.0.get(), frame)
     }
 
     fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>> {
@@ -271,39 +333,14 @@ impl Transport for Worker {
         !self.slots.iter().any(|slot| slot.is_send() && (slot.owner.is_some() || is_lingering(slot)))
     }
 
-    fn progress(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool {
-        let mut completions = std::mem::take(&mut self.completions);
-        self.endpoint.poll(&mut completions);
-        let mut moved = !completions.is_empty();
-        for (context, outcome) in completions.drain(..) {
-            // SAFETY: it is a slot's, or null for the failure of an injected frame.
-            let Some(&Context { slot, .. }) = (unsafe { context.cast::<Context>().as_ref() }) else { continue };
-            let owner = self.slots[slot].owner;
-            match (self.finish(slot, outcome.err()), outcome) {
-                (Some(Work::ReceiveFrame(buffer)), _) => {
-                    if let Ok(bytes) = outcome {
-                        // SAFETY: the provider has written that much.
-                        arrivals.frame(unsafe { std::slice::from_raw_parts(buffer.as_ptr(), bytes) });
-                    }
-                    self.begin(None, ANYONE, Work::ReceiveFrame(buffer));
-                }
-                (Some(Work::ReceivePiece { piece, .. }), Ok(bytes)) => arrivals.piece_arrived(piece, bytes),
-                (Some(Work::Access(.., ticket)), Ok(_)) if let Some(id) = owner => arrivals.accessed(id, &ticket),
-                (Some(Work::SendFrame(frame)), _) => self.spare = Some(frame),
-                _ => {}
-            }
+    fn progress(&mut self, arrivals: &mut dyn Arrivals) -> bool {
+        let mut entries = [MaybeUninit::uninit(); 16];
+        let Some(entries) = self.endpoint.poll(&mut entries) else { return self.follow_up(true, arrivals) };
+        for entry in entries {
+            self.complete(entry.op_context, Ok(entry.len), arrivals);
         }
-        self.completions = completions;
-        moved |= !self.refused.is_empty() && self.retry();
-        while self.closed.first().is_some_and(|(_, since)| since.elapsed() > LINGER) {
-            let (peer, _) = self.closed.remove(0);
-            self.drop_refused(peer);
-        }
-        moved |= !self.failures.is_empty();
-        self.failures
-            .drain(..)
-            .for_each(|(id, error)| arrivals.broken(id, &self.endpoint.provider.api.describe(error)));
-        moved
+        let is_quiet = self.refused.len() | self.closed.len() | self.failures.len() == 0;
+        (!is_quiet && self.follow_up(false, arrivals)) || !entries.is_empty()
     }
 
     fn arm(&mut self) -> Wait<'_> {

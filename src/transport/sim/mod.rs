@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Network;
-use super::interface::{Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Ticket, Transport, Wait};
+use super::interface::{Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Route, Ticket, Transport, Wait};
 use crate::boot::Nodes;
 use crate::peers::Address;
 use crate::platform::virtual_time::Clock;
@@ -161,7 +161,13 @@ impl Transport for Port {
         self.connected.extend(address.first_chunk().map(|rank| (id, u32::from_le_bytes(*rank))));
     }
 
-    fn inject(&mut self, id: ConnectionId, frame: &[u8]) -> bool {
+    fn route(&self, id: ConnectionId) -> Option<Route> {
+        self.connected.get(&id).map(|_| Route(std::num::NonZeroU64::MIN.saturating_add(id.0.into())))
+    }
+
+    unsafe fn inject(&mut self, route: Route, frame: &[u8]) -> bool {
+        let id = ConnectionId(route.0.get() as u32 - 1);
+        assert!(self.connected.contains_key(&id) || !self.fabric.deaths.is_empty());
         // Now and then there is no room.
         self.dice.u8(..8) > 0 && self.send(id, frame.into()).is_none()
     }
@@ -198,7 +204,7 @@ impl Transport for Port {
         true
     }
 
-    fn progress(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool {
+    fn progress(&mut self, arrivals: &mut dyn Arrivals) -> bool {
         // Outside a simulation no time passes, and everything is due.
         let now = crate::platform::virtual_time::current().map_or(Duration::MAX, |thread| thread.now());
         let due: Vec<_> =

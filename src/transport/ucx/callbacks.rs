@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
 use tercet_sys::ucx::*;
@@ -26,9 +28,11 @@ pub struct Rts {
 pub struct Callbacks {
     /// Set while the worker makes progress.
     arrivals: Cell<Option<NonNull<dyn Arrivals>>>,
-    pub rendezvous: RefCell<Vec<Rts>>,
+    rendezvous: RefCell<Vec<Rts>>,
     /// UCX does not promise on which thread it reports these.
     failures: Mutex<Vec<(ucp_ep_h, ucs_status_t)>>,
+    /// Set after either list has grown.
+    has_news: AtomicBool,
 }
 
 impl Callbacks {
@@ -54,16 +58,28 @@ impl Callbacks {
         ucp_err_handler_t { cb: Some(on_failure), arg: self.argument() }
     }
 
-    /// Passes what arrives during `progress` to `arrivals`.
-    pub fn lend<T>(&self, arrivals: &mut (dyn Arrivals + 'static), progress: impl FnOnce() -> T) -> T {
-        self.arrivals.set(Some(arrivals.into()));
-        let result = progress();
-        self.arrivals.set(None);
-        result
+    /// Passes what arrives during `progress` to `arrivals`, which it gives back from memory: that spares saving registers.
+    #[inline(always)]
+    pub fn lend<'a, T>(
+        &self, arrivals: &'a mut dyn Arrivals, progress: impl FnOnce() -> T,
+    ) -> (T, &'a mut dyn Arrivals) {
+        // SAFETY: only the lifetime changes, and the loan ends here; nothing else writes to the cell.
+        unsafe {
+            self.arrivals.set(Some(std::mem::transmute::<&mut dyn Arrivals, NonNull<dyn Arrivals>>(arrivals)));
+            (progress(), self.arrivals.take().unwrap_unchecked().as_mut())
+        }
     }
 
-    pub fn take_failures(&self) -> Vec<(ucp_ep_h, ucs_status_t)> {
-        std::mem::take(&mut self.failures.lock().unwrap_or_else(PoisonError::into_inner))
+    #[inline(always)]
+    pub fn has_news(&self) -> bool {
+        self.has_news.load(Relaxed)
+    }
+
+    pub fn take_news(&self) -> (Vec<Rts>, Vec<(ucp_ep_h, ucs_status_t)>) {
+        if !self.has_news() || !self.has_news.swap(false, Acquire) {
+            return Default::default();
+        }
+        (self.rendezvous.take(), std::mem::take(&mut self.failures.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 
@@ -82,6 +98,7 @@ unsafe extern "C" fn on_frame(
     unsafe {
         if let Some(mut arrivals) = (*callbacks.cast::<Callbacks>()).arrivals.get()
             && (*facts).recv_attr & u64::from(UCP_AM_RECV_ATTR_FLAG_RNDV) == 0
+            && length > 0
         {
             arrivals.as_mut().frame(bytes_at(data, length));
         }
@@ -102,6 +119,7 @@ unsafe extern "C" fn on_piece(
         {
             if (*facts).recv_attr & u64::from(UCP_AM_RECV_ATTR_FLAG_RNDV) != 0 {
                 callbacks.rendezvous.borrow_mut().push(Rts { descriptor: data, piece, to, bytes });
+                callbacks.has_news.store(true, Release);
                 return UCS_INPROGRESS;
             }
             to.copy_from_nonoverlapping(data.cast(), bytes);
@@ -113,6 +131,7 @@ unsafe extern "C" fn on_piece(
 
 unsafe extern "C" fn on_failure(callbacks: *mut c_void, endpoint: ucp_ep_h, status: ucs_status_t) {
     // SAFETY: UCX passes the handler's argument.
-    let failures = unsafe { &(*callbacks.cast::<Callbacks>()).failures };
+    let Callbacks { failures, has_news, .. } = unsafe { &*callbacks.cast() };
     failures.lock().unwrap_or_else(PoisonError::into_inner).push((endpoint, status));
+    has_news.store(true, Release);
 }

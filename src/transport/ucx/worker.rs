@@ -1,6 +1,7 @@
 //! A UCX worker, with its endpoints.
 
 use std::ffi::CString;
+use std::num::NonZeroU64;
 use std::os::fd::BorrowedFd;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::settings;
 use crate::error::Result;
 use crate::platform::adapters;
 use crate::transport::interface::{
-    Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Ticket, Transport, Wait, wants_rdma,
+    Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Route, Ticket, Transport, Wait, wants_rdma,
 };
 use crate::transport::network::frame::LARGEST_FRAME;
 
@@ -187,8 +188,30 @@ impl Worker {
         if let Purpose::Send { _memory: memory, .. } = purpose { Some(memory) } else { None }
     }
 
+    /// Acts on what UCX's progress has left to do. Returns whether either has `moved` anything.
+    #[inline(never)]
+    fn follow_up(&mut self, arrivals: &mut dyn Arrivals, moved: bool) -> bool {
+        let (offers, failures) = self.callbacks.take_news();
+        for rts in offers {
+            let (receive, options) = (self.api.ucp_am_recv_data_nbx, options(0));
+            // SAFETY: UCX keeps the offer until this call, and the get_target has room for it.
+            let started = unsafe { receive(self.worker, rts.descriptor, rts.to.cast(), rts.bytes, &options) };
+            if let Some((UCS_OK, _)) = self.follow(started, Purpose::Receive(rts.piece, rts.bytes)) {
+                arrivals.piece_arrived(rts.piece, rts.bytes);
+            }
+        }
+        let moved = self.reap(arrivals) || moved;
+        for (endpoint, status) in failures {
+            let id = self.connections.iter().position(|connection| connection.endpoint == endpoint);
+            self.failures.extend(id.map(|id| (ConnectionId(id as u32), status)));
+        }
+        let has_failures = !self.failures.is_empty();
+        self.failures.drain(..).for_each(|(id, status)| arrivals.broken(id, &self.api.describe(status)));
+        moved || has_failures
+    }
+
     /// Returns whether any operation has ended.
-    fn reap(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool {
+    fn reap(&mut self, arrivals: &mut dyn Arrivals) -> bool {
         let before = self.pending.len();
         self.pending.retain(|Pending { request, purpose }| {
             // SAFETY: the request is live until it is freed here.
@@ -257,12 +280,14 @@ impl Transport for Worker {
         }
     }
 
-    fn inject(&mut self, id: ConnectionId, frame: &[u8]) -> bool {
-        let endpoint = self.connections.get(id.0 as usize).map_or(null_mut(), |connection| connection.endpoint);
-        let send = self.api.ucp_am_send_nbx;
+    fn route(&self, id: ConnectionId) -> Option<Route> {
+        NonZeroU64::new(self.connections.get(id.0 as usize)?.endpoint as u64).map(Route)
+    }
+
+    unsafe fn inject(&mut self, route: Route, frame: &[u8]) -> bool {
+        let (send, endpoint) = (self.api.ucp_am_send_nbx, route.0.get() as ucp_ep_h);
         // SAFETY: the endpoint is open, and with these options UCX either is done with the frame or refuses it.
-        !endpoint.is_null()
-            && unsafe { send(endpoint, FRAME, null(), 0, frame.as_ptr().cast(), frame.len(), &self.at_once) }.is_null()
+        unsafe { send(endpoint, FRAME, null(), 0, frame.as_ptr().cast(), frame.len(), &self.at_once) }.is_null()
     }
 
     fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>> {
@@ -316,25 +341,12 @@ impl Transport for Worker {
         self.pending.is_empty()
     }
 
-    fn progress(&mut self, arrivals: &mut (dyn Arrivals + 'static)) -> bool {
+    fn progress(&mut self, arrivals: &mut dyn Arrivals) -> bool {
         // SAFETY: the worker is live.
-        let mut moved = self.callbacks.lend(arrivals, || unsafe { (self.api.ucp_worker_progress)(self.worker) }) != 0;
-        for rts in self.callbacks.rendezvous.take() {
-            let (receive, options) = (self.api.ucp_am_recv_data_nbx, options(0));
-            // SAFETY: UCX keeps the offer until this call, and the get_target has room for it.
-            let started = unsafe { receive(self.worker, rts.descriptor, rts.to.cast(), rts.bytes, &options) };
-            if let Some((UCS_OK, _)) = self.follow(started, Purpose::Receive(rts.piece, rts.bytes)) {
-                arrivals.piece_arrived(rts.piece, rts.bytes);
-            }
-        }
-        moved |= self.reap(arrivals);
-        for (endpoint, status) in self.callbacks.take_failures() {
-            let id = self.connections.iter().position(|connection| connection.endpoint == endpoint);
-            self.failures.extend(id.map(|id| (ConnectionId(id as u32), status)));
-        }
-        moved |= !self.failures.is_empty();
-        self.failures.drain(..).for_each(|(id, status)| arrivals.broken(id, &self.api.describe(status)));
-        moved
+        let (events, arrivals) =
+            self.callbacks.lend(arrivals, || unsafe { (self.api.ucp_worker_progress)(self.worker) });
+        let is_quiet = !self.callbacks.has_news() && self.pending.len() | self.failures.len() == 0;
+        if is_quiet { events != 0 } else { self.follow_up(arrivals, events != 0) }
     }
 
     fn arm(&mut self) -> Wait<'_> {
