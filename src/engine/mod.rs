@@ -17,6 +17,7 @@ use crate::io::Representations;
 use crate::object::{Handle, PredefinedTypes};
 pub use crate::p2p::Carried;
 use crate::p2p::{ContextId, Endpoint, Outgoing, SendBuffer};
+use crate::request::IdleRequests;
 use crate::rma;
 use crate::sync::{Lock, Shared};
 
@@ -34,6 +35,7 @@ pub struct Engine {
     parent: Lock<Option<(Handle, ContextId)>>,
     /// MPI_Buffer_attach's.
     pub send_buffer: SendBuffer,
+    pub idle_requests: IdleRequests,
     pub endpoint: Shared<Endpoint>,
     pub job: Arc<Job>,
 }
@@ -61,6 +63,7 @@ impl Engine {
             representations: Representations::default(),
             parent: Lock::default(),
             send_buffer: SendBuffer::default(),
+            idle_requests: IdleRequests::default(),
             endpoint,
             job,
         })

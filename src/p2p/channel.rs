@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::context::{Context, Matching};
 use super::descriptor::{Receive, State};
 use super::health::Health;
+use super::inbox::Readers;
 use super::message::{Envelope, store};
 use super::outbound::Outbound;
 use super::overtaking::Key;
-use super::packet::{Kind, Lane, Topic};
+use super::packet::{Kind, Lane, Topic, is_synchronous};
 use super::queue::Queue;
 use super::select::{self, Mode};
 use super::throttle::Throttle;
@@ -321,6 +322,20 @@ impl Channel {
         })
     }
 
+    /// The same for a whole message that comes soon, if nothing else waits. It stays in its ring, and the receive that
+    /// follows copies it from there.
+    #[inline]
+    pub fn peek_directly(&self, pattern: Pattern) -> Option<Status> {
+        let (mut readers, turns) = self.readers_if_idle(Lane::User, pattern).filter(|_| !self.health.is_troubled())?;
+        let reader = readers.reader_for(self.endpoint.matcher(), self.awaited(pattern), turns)?;
+        let Packet { label, length, .. } = reader.receiver.poll(turns)?;
+        let is_meant = label.kind == Kind::Whole.code(Lane::User)
+            && label.context == self.id.0
+            && pattern.accepts(Pattern::exact(label.source, label.tag));
+        readers.probed = Some(is_meant.then_some(reader.peer)?);
+        Some(Envelope::new(&label, length).status())
+    }
+
     /// Takes that message out of every other receive's reach.
     pub fn claim(&self, pattern: Pattern) -> Option<Message> {
         self.claim_on(Lane::User, pattern)
@@ -486,6 +501,12 @@ impl Channel {
                 .send_to_self(&self.context, label, data, mode)
                 .map_or(Transfer::SENT, sending);
         }
+        if mode == Mode::Synchronous
+            && select::protocol(data.bytes(), mode) == select::Protocol::Eager
+            && let Some(send) = self.endpoint.outbox().inject_synchronous(to, label, data)
+        {
+            return sending(send);
+        }
         // SAFETY: the range is the whole of the data, and a packet has space for it.
         let fill = |into| unsafe { pack(data, 0, into, data.bytes()) };
         if self.endpoint.transports().running_network().is_some()
@@ -511,7 +532,10 @@ impl Channel {
         if let Some(source) = pattern.source().and_then(|from| self.remote_source(from)) {
             return self.receive_whole_remote(source, lane, buffer, pattern);
         }
-        let fits = |packet: &Packet| packet.label.kind == Kind::Whole.code(lane) && packet.length <= buffer.bytes();
+        let fits = |packet: &Packet| {
+            (packet.label.kind == Kind::Whole.code(lane) || (Lane::of(&packet.label) == lane && is_synchronous(packet)))
+                && packet.length <= buffer.bytes()
+        };
         self.receive_directly(
             lane,
             pattern,
@@ -522,6 +546,17 @@ impl Channel {
         )
     }
 
+    /// The readers and how long to poll them, if the next message for `pattern` would be the first in its queues.
+    #[inline(always)]
+    fn readers_if_idle(&self, lane: Lane, pattern: Pattern) -> Option<(Guard<'_, Readers>, u32)> {
+        let endpoint = &*self.endpoint;
+        if endpoint.has_background_work() || self.awaited(pattern) == Some(endpoint.me()) {
+            return None;
+        }
+        let readers = endpoint.inbox.readers.try_lock()?;
+        self.has_no_queue(lane).then_some((readers, if endpoint.oversubscribed { 0 } else { DIRECT_TURNS }))
+    }
+
     /// Lets `poll` wait for a whole message, and reads that if `pattern` accepts it and no other receive has a claim.
     #[inline(always)]
     fn receive_directly(
@@ -529,17 +564,15 @@ impl Channel {
         read: impl FnOnce(Payload),
     ) -> Option<Envelope> {
         let (endpoint, from) = (&*self.endpoint, self.awaited(pattern));
-        if endpoint.has_background_work() || from == Some(endpoint.me()) {
-            return None;
-        }
-        let mut readers = endpoint.inbox.readers.try_lock()?;
-        self.has_no_queue(lane).then_some(())?;
-        let turns = if endpoint.oversubscribed { 0 } else { DIRECT_TURNS };
+        let (mut readers, turns) = self.readers_if_idle(lane, pattern)?;
         let reader = readers.reader_for(endpoint.matcher(), from, turns)?;
         let mut packet = poll(&reader.receiver, turns)?;
         let label = packet.label;
         if label.context != self.id.0 || !pattern.accepts(Pattern::exact(label.source, label.tag)) {
             return None;
+        }
+        if Kind::of(&label) != Kind::Whole {
+            endpoint.matcher().take_synchronous(reader.peer, &packet).then_some(())?;
         }
         read(packet.payload());
         let envelope = Envelope::new(&label, packet.length);

@@ -23,6 +23,14 @@ pub(super) struct Send {
 }
 
 impl Send {
+    #[inline(always)]
+    pub fn new(to: Peer, label: Label, data: &Buffer, (ticket, _lease): (Ticket, Option<Lease>)) -> Shared<Self> {
+        Shared::new_with(|| {
+            let (completion, custody) = Default::default();
+            Self { completion, data: data.clone(), to, label, ticket, _lease, custody }
+        })
+    }
+
     pub fn finish_cancelled(&self) {
         self.completion.finish(self.custody.lock().abortion.clone().map_or(Status::CANCELLED.into(), Into::into));
     }
@@ -54,6 +62,7 @@ pub(super) struct Receive {
 #[derive(Clone)]
 pub(super) enum State {
     Sent,
+    /// Over at once, or a task's.
     Complete(Shared<Completion>),
     Sending(Shared<Send>),
     Receiving(Shared<Receive>),

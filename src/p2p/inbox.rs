@@ -34,6 +34,8 @@ pub(super) struct Readers {
     looks: u32,
     /// The ring that a direct receive last looked at in passing.
     rotation: usize,
+    /// The sender in whose ring a probe has left its message. A receive from any source has to find that one.
+    pub probed: Option<Peer>,
     pub reception: Reception,
     remote: RemoteReaders,
 }
@@ -109,8 +111,11 @@ impl Readers {
     fn poll_rings(&mut self, matcher: &Matcher) -> Activity {
         let mut moved = false;
         self.count_look();
+        if let Some(place) = self.take_probed() {
+            moved = self.polled[place].drain(matcher, &mut self.reception);
+        }
         if matcher.transports().control().has_news() || !self.notified.is_empty() {
-            moved = self.read_notified(matcher);
+            moved |= self.read_notified(matcher);
         }
         for reader in &mut self.polled {
             if reader.receiver.has_packet() {
@@ -121,6 +126,13 @@ impl Readers {
             moved |= self.reception.throttle.serve(matcher);
         }
         moved.into()
+    }
+
+    #[inline(always)]
+    fn take_probed(&mut self) -> Option<usize> {
+        self.probed?;
+        let probed = self.probed.take();
+        self.polled.iter().position(|reader| Some(reader.peer) == probed && reader.receiver.has_packet())
     }
 
     fn read_notified(&mut self, matcher: &Matcher) -> bool {
@@ -157,6 +169,11 @@ impl Readers {
     #[inline(never)]
     fn choose(&mut self, from: Option<Peer>, turns: u32) -> Option<usize> {
         self.count_look();
+        if from.is_none()
+            && let Some(place) = self.take_probed()
+        {
+            return Some(place);
+        }
         let (count, has_packet) = (self.polled.len(), |at: usize| self.polled[at].receiver.has_packet());
         let mut next = || {
             self.rotation = if self.rotation + 1 < count { self.rotation + 1 } else { 0 };

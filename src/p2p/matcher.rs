@@ -23,7 +23,7 @@ use crate::group::Peer;
 use crate::platform::cross_memory::{self, range};
 use crate::progress::{Completion, Outcome, Status};
 use crate::sync::{Lock, Shared};
-use crate::transport::{Label, Payload, SharedCopy, Transports};
+use crate::transport::{Label, Packet, Payload, SharedCopy, Transports};
 
 pub(super) struct Matcher {
     pub contexts: Contexts,
@@ -66,6 +66,20 @@ impl Matcher {
     #[inline]
     pub fn is_still_sent(&self, sender: Peer, ticket: Ticket, takes: bool) -> bool {
         !has_word(ticket) || self.transports().control_block_of(sender).is_none_or(|it| is_open(&it, ticket, takes))
+    }
+
+    /// Takes a synchronous message unless it was cancelled, and says so before the payload is read.
+    #[inline(never)]
+    pub fn take_synchronous(&self, sender: Peer, packet: &Packet) -> bool {
+        let [_, ticket] = packet.words();
+        self.is_still_sent(sender, ticket, true) && (self.answer_match(sender, ticket), true).1
+    }
+
+    /// All of the message is here, so a sender that cannot be told is no reason to fail.
+    pub fn answer_match(&self, sender: Peer, ticket: Ticket) {
+        if let Err(error) = self.outbox.answer(sender, Kind::Fin.label(), &[ticket]) {
+            log::error!("cannot answer a synchronous send: {error}");
+        }
     }
 
     /// The place of the oldest message for `pattern`. Cancelled ones on the way are dropped.

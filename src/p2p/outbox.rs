@@ -17,7 +17,7 @@ use crate::group::Peer;
 use crate::peers::PeerTable;
 use crate::progress::{Activity, Idleness, Status};
 use crate::sync::{Counter, Guard, Lock, Shared};
-use crate::transport::{Label, Sender, Transports};
+use crate::transport::{Label, PacketSender, Sender, Transports};
 
 pub(super) struct Outbox {
     pub outbound: PeerTable<Lock<Outbound>>,
@@ -47,9 +47,21 @@ impl Outbox {
 
     pub fn new_send(&self, to: Peer, label: Label, data: &Buffer, is_answered: bool) -> Shared<Send> {
         let is_on_node = || to != self.transports.peers.me() && !self.transports.is_remote(to);
-        let (ticket, _lease) = if is_answered { self.tickets.issue(is_on_node()) } else { (0, None) };
-        let (completion, custody) = Default::default();
-        Shared::new(Send { completion, data: data.clone(), to, label, ticket, _lease, custody })
+        Send::new(to, label, data, if is_answered { self.tickets.issue(is_on_node()) } else { (0, None) })
+    }
+
+    /// A short synchronous send on a node. Its packet leaves first, and the rest is done while that travels.
+    #[inline]
+    pub fn inject_synchronous(&self, to: Peer, label: Label, data: &Buffer) -> Option<Shared<Send>> {
+        let mut outbound = self.outbound.get(to).try_lock().filter(|it| matches!(it.sender, Some(Sender::Ring(_))))?;
+        let (issued, bytes) = (self.tickets.issue(true), data.bytes());
+        let (start, words) = (Kind::Start.with(label), [bytes as u64, issued.0]);
+        // SAFETY: the range is the whole of the data.
+        outbound.try_inject(bytes, |ring| unsafe { ring.try_send_data(start, &words, data, 0, bytes) }).then(|| {
+            let send = Send::new(to, label, data, issued);
+            outbound.queue.unanswered.insert(send.ticket, send.clone());
+            send
+        })
     }
 
     /// Returns the send, and whether it is the first to wait for the peer's credit.
@@ -122,6 +134,12 @@ impl Outbox {
     }
 
     pub fn answer(&self, to: Peer, label: Label, words: &[u64]) -> Result<()> {
+        if let Outbound { sender: Some(Sender::Ring(ring)), queue, .. } = &mut *self.to(to)
+            && queue.answers.is_empty()
+            && ring.try_send(label, words, 0, |_| ())
+        {
+            return Ok(());
+        }
         self.enqueue(to, |outbound| outbound.queue.answers.push_back((label, words.into())))
     }
 

@@ -3,7 +3,7 @@
 //! A short message is one `Whole`. One up to the eager limit is a `Start` and then `More`s. A longer one is
 //! a request to send, `Rts`: its receiver copies it across and says `Fin`, or says `Cts` and is sent `Data`.
 
-use crate::transport::Label;
+use crate::transport::{Label, Packet};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -77,6 +77,13 @@ impl Kind {
     pub fn label(self) -> Label {
         self.with(Label::default())
     }
+}
+
+/// Whether it is all of a message whose sender waits for the match.
+#[inline(always)]
+pub(super) fn is_synchronous(packet: &Packet) -> bool {
+    let [bytes, ticket] = packet.words();
+    Kind::of(&packet.label) == Kind::Start && ticket != 0 && bytes == packet.length as u64
 }
 
 impl Lane {

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::descriptor::Receive;
 use super::matcher::Matcher;
 use super::message::{Assembly, Body, Envelope, Filling, Rts, store};
-use super::packet::{CANCELLED, Kind, Lane, Topic};
+use super::packet::{CANCELLED, Kind, Lane, Topic, is_synchronous};
 use super::recovery::Recovery;
 use super::throttle::Throttle;
 use super::{Message, Pattern};
@@ -21,6 +21,8 @@ use crate::transport::{INLINE_BYTES, Label, Packet, PacketReceiver, Payload, Rin
 
 /// One busy sender must not keep a turn from ending.
 const PACKETS_PER_TURN: usize = 64;
+/// Copying more would hold up the threads that post receives.
+const LONGEST_UNDER_LOCK: usize = 4096;
 
 pub(super) struct Reader<R> {
     pub ring: usize,
@@ -81,22 +83,36 @@ enum Handled {
 }
 
 impl Reader<RingReceiver> {
-    /// As [`Reader::drain`], but quicker for a run of short messages that come in the order of their receives.
-    #[inline(never)]
+    /// As [`Reader::drain`], but quicker for a run of whole messages that come in the order of their receives.
+    #[inline(always)]
     pub fn drain_ring(&mut self, matcher: &Matcher, reception: &mut Reception) -> bool {
         self.idle_reviews = 0;
-        let Some(context) = &reception.last_context else { return self.drain(matcher, reception) };
+        let is_run = |context: &Shared<Context>| match self.receiver.next_label() {
+            Some(label) if Kind::of(&label) == Kind::Whole && label.context == context.id => {
+                self.drain_run(matcher, context, Lane::of(&label))
+            }
+            _ => false,
+        };
+        reception.last_context.as_ref().is_some_and(is_run) || self.drain(matcher, reception)
+    }
+
+    #[inline(never)]
+    fn drain_run(&mut self, matcher: &Matcher, context: &Context, lane: Lane) -> bool {
         let mut matching = context.matching.lock();
-        let (is_open, posted) = (matching.is_open(), &mut matching.lane(Lane::User).posted);
-        let (mut taken, mut has_space) = (0, false);
+        let (is_open, posted) = (matching.is_open(), &mut matching.lane(lane).posted);
+        let (kind, mut taken, mut has_space) = (Kind::Whole.code(lane), 0, false);
+        let is_whole = |packet: &Packet| packet.label.kind == kind && packet.length <= LONGEST_UNDER_LOCK;
         while is_open
             && taken < PACKETS_PER_TURN
-            && let Some(mut packet) = self.receiver.poll_short(Kind::Whole.code(Lane::User), INLINE_BYTES, 0)
+            && let Some(mut packet) = self.receiver.poll_short(kind, INLINE_BYTES, 0).or_else(
+                #[inline(always)]
+                || self.receiver.peek().filter(is_whole),
+            )
             && packet.label.context == context.id
             && let Some(receive) = posted.take_oldest_if(
                 Pattern::exact(packet.label.source, packet.label.tag),
                 #[inline(always)]
-                |receive| packet.length <= receive.buffer.bytes(),
+                |receive| packet.length <= receive.buffer.bytes() && receive.reduce.is_none(),
             )
         {
             store(&receive.buffer, packet.payload());
@@ -108,7 +124,7 @@ impl Reader<RingReceiver> {
         if has_space {
             matcher.transports().wake(self.peer);
         }
-        taken > 0 || self.drain(matcher, reception)
+        taken > 0
     }
 }
 
@@ -252,7 +268,10 @@ impl<R: PacketReceiver> Reader<R> {
                 let envelope = Envelope::new(&packet.label, packet.length);
                 Filling::new(receive, envelope, envelope.bytes).append(packet.payload());
             }
-            (Kind::Whole, _) => {
+            (kind, [_, ticket]) if kind == Kind::Whole || is_synchronous(packet) => {
+                if kind != Kind::Whole {
+                    matcher.answer_match(self.peer, ticket);
+                }
                 store(&receive.buffer, packet.payload());
                 receive.completion.finish(Envelope::new(&packet.label, packet.length).outcome(&receive.buffer));
             }

@@ -129,14 +129,16 @@ impl SendQueue {
                 self.unanswered.insert(send.ticket, send);
             }
         }
-        self.entries.shrink_to(KEPT_ENTRIES);
-        self.answers.shrink_to(KEPT_ENTRIES);
+        if self.entries.capacity().max(self.answers.capacity()) > KEPT_ENTRIES {
+            self.entries.shrink_to(KEPT_ENTRIES);
+            self.answers.shrink_to(KEPT_ENTRIES);
+        }
         moved
     }
 
     pub fn answered(&mut self, ticket: Ticket) -> Option<Shared<Send>> {
         let send = self.unanswered.remove(&ticket);
-        if self.unanswered.is_empty() {
+        if self.unanswered.is_empty() && self.unanswered.capacity() > 2 * KEPT_ENTRIES {
             self.unanswered.shrink_to(KEPT_ENTRIES);
         }
         send

@@ -6,7 +6,7 @@ use std::task::{Context as TaskContext, Poll};
 use super::descriptor::{Receive, State};
 use super::message::Body;
 use super::packet::Lane;
-use super::{Endpoint, Message, Outcome, Status};
+use super::{Endpoint, Message, Outcome, Status, Task};
 use crate::datatype::{Buffer, Scratch};
 use crate::error::{Class, Error, Result};
 use crate::group::Peer;
@@ -43,9 +43,10 @@ impl Transfer {
         self.0.is_complete()
     }
 
+    /// `None` for a send that was over as soon as it began.
     #[inline(always)]
-    pub fn has_succeeded(&self) -> bool {
-        self.0.completion().is_none_or(Completion::has_succeeded)
+    pub fn completion(&self) -> Option<&Completion> {
+        self.0.completion()
     }
 
     /// Of a transfer that is done.
@@ -110,6 +111,13 @@ impl Transfer {
             }
         }
         endpoint.transports().wake_threads();
+    }
+}
+
+impl From<&Task> for Transfer {
+    #[inline(always)]
+    fn from(task: &Task) -> Self {
+        Self(State::Complete(task.completion().clone()))
     }
 }
 

@@ -93,6 +93,7 @@ impl Endpoint {
             IDLE_POLLS_PER_YIELD
         });
         if is_due {
+            self.transports().events.add(1);
             pace::yield_now();
         }
         let is_throttled = self.outbox().has_backlog() || self.matcher().is_throttling();
@@ -206,6 +207,7 @@ impl Endpoint {
         let limit = longest.min(self.review(if is_busy { Idleness::Busy } else { Idleness::Stuck }, awaited));
         self.transports().running_network().inspect(|network| network.hand_over());
         let timed_out = self.transports().control().sleep(armed, limit);
+        self.transports().events.add(1);
         if !self.transports().control().is_asleep() {
             self.transports().control().set_stuck(false);
         } else if timed_out && limit == LONGEST_SLEEP {

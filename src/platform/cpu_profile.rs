@@ -120,6 +120,17 @@ pub fn prefetch<T>(line: *const T) {
     let _ = line;
 }
 
+/// Asks for a line that will soon be written.
+#[inline(always)]
+pub fn claim<T>(line: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing, and a processor without this one skips it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags));
+    }
+    let _ = line;
+}
+
 /// Lets some tens of nanoseconds go by. No answer comes sooner, and a look meanwhile would take the line back from the
 /// core that is answering.
 #[inline(always)]

@@ -8,7 +8,9 @@ use crate::config;
 use crate::platform::virtual_time;
 
 /// Tens of microseconds: longer than a message takes, and short if the sender needs this very core.
-const SPINNING_TURNS: u32 = 4096;
+const SPINNING_TURNS: u32 = 2048;
+/// After these, a spin leaves its core's other hardware thread some time.
+const EAGER_TURNS: u32 = 64;
 
 /// Offers this core to another thread.
 pub fn yield_now() {
@@ -54,6 +56,9 @@ impl Pace {
             return false;
         }
         self.turns = self.turns.saturating_add(1);
+        if self.turns > EAGER_TURNS {
+            std::hint::spin_loop();
+        }
         self.turns <= self.spinning_turns || self.yield_core()
     }
 

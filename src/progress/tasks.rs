@@ -25,6 +25,11 @@ pub fn until<T>(mut ready: impl FnMut() -> Option<T>) -> impl Future<Output = T>
 pub struct Task(Shared<Completion>);
 
 impl Task {
+    #[inline(always)]
+    pub fn completion(&self) -> &Shared<Completion> {
+        &self.0
+    }
+
     pub fn is_complete(&self) -> bool {
         self.0.is_complete()
     }

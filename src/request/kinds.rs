@@ -5,7 +5,7 @@ use super::partitions::Partitions;
 use crate::error::{Error, Result};
 use crate::group::Peer;
 use crate::p2p::{Endpoint, Outcome, Status, Task, Transfer};
-use crate::progress::until;
+use crate::progress::{Completion, until};
 use crate::sync::{Lock, Shared};
 use crate::{ensure, error};
 
@@ -78,6 +78,38 @@ impl Request {
             Self::Task(task) if task.is_complete() => State::Complete,
             Self::Generalized(generalized) if generalized.is_complete() => State::Complete,
             _ => State::Pending(None),
+        }
+    }
+
+    /// If it has no callbacks and has gone well, tells `report` how and makes a persistent request inactive.
+    #[inline(always)]
+    pub fn take_success(&self, report: Option<impl FnOnce(Status)>) -> bool {
+        let Self::Persistent(persistent) = self else { return self.report_success(report) };
+        persistent.active.lock().take_if(|active| active.report_success(report)).is_some()
+    }
+
+    #[inline(always)]
+    fn report_success(&self, report: Option<impl FnOnce(Status)>) -> bool {
+        let completion = match self {
+            Self::Transfer(transfer) => transfer.completion(),
+            Self::Task(task) => Some(&**task.completion()),
+            _ => return false,
+        };
+        let has_succeeded = completion.is_none_or(Completion::has_succeeded);
+        if let Some(report) = report.filter(|_| has_succeeded) {
+            report(completion.map_or(Status::EMPTY, |completion| completion.result().status));
+        }
+        has_succeeded
+    }
+
+    /// What ends when it does, if it is active and has no callbacks.
+    #[inline]
+    pub fn ending(&self) -> Option<Transfer> {
+        match self {
+            Self::Transfer(transfer) => Some(transfer.clone()),
+            Self::Task(task) => Some(task.into()),
+            Self::Persistent(persistent) => persistent.active.lock().as_ref()?.ending(),
+            Self::Generalized(_) | Self::Observed(_) => None,
         }
     }
 

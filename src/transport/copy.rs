@@ -122,7 +122,7 @@ unsafe fn copy_cache_lines<const AHEAD: usize>(from: *const u8, to: *mut u8, byt
         };
         let claim = |at: usize| {
             if AHEAD > 0 && at < bytes {
-                std::arch::asm!("prefetchw [{}]", in(reg) to.add(at), options(nostack, preserves_flags));
+                crate::platform::cpu_profile::claim(to.add(at));
             }
         };
         (0..AHEAD).step_by(LINE).for_each(claim);

@@ -21,7 +21,7 @@ use crate::platform::file_server::FileServer;
 use crate::platform::memory_file::MemoryFile;
 use crate::platform::process;
 use crate::progress::Idleness;
-use crate::sync::Lock;
+use crate::sync::{Counter, Lock};
 
 const UNKNOWN: u8 = 0;
 const ALLOWED: u8 = 1;
@@ -55,6 +55,9 @@ pub struct Transports {
     pub peers: Peers,
     pub segment: Segment,
     pub heap: Heap,
+    /// While this count stands still, no send or receive that was pending has ended. Idle waits raise it now and
+    /// then too, which covers what a failure ends.
+    pub events: Counter,
     contacts: PeerTable<Contact>,
     bookmarks: Lock<FxHashMap<Address, Bookmark>>,
     /// Gives other jobs the segment. They reach a job that spans nodes through the network instead.
@@ -95,6 +98,7 @@ impl Transports {
             peers,
             segment,
             heap,
+            events: Counter::default(),
             contacts,
             bookmarks: Lock::new(bookmarks),
             segment_server,
@@ -219,6 +223,7 @@ impl Transports {
     /// Call after ending something that another thread, or a task that was already polled, may wait for.
     #[inline(always)]
     pub fn wake_threads(&self) {
+        self.events.add(1);
         if crate::sync::concurrent() || self.control().is_asleep() {
             self.control().wake();
         }

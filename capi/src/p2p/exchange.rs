@@ -4,6 +4,7 @@ use tercet::p2p::Mode;
 use tercet::request::Request;
 
 use super::arguments::{ReceiveArguments, SendArguments, report};
+use super::fast_path;
 use crate::prelude::*;
 
 #[derive(Clone, Copy)]
@@ -17,6 +18,11 @@ enum Ending {
 fn exchange(
     call: &str, send: SendArguments, receive: ReceiveArguments, replaces: bool, handle: MPI_Comm, ending: Ending,
 ) -> c_int {
+    if let (Ending::Wait(status), false) = (ending, replaces)
+        && let Some(outcome) = fast_path::exchange(&send, &receive, handle)
+    {
+        return report(outcome, status).map_or_else(|error| raise_on(call, handle, error), |()| MPI_SUCCESS);
+    }
     on(call, handle, |mpi, comm| {
         let (outgoing, incoming, channel) = (send.check(mpi, comm)?, receive.check(mpi, comm)?, comm.channel());
         if let Ending::Request(request) = ending {

@@ -3,7 +3,7 @@
 
 use tercet::datatype::Run;
 use tercet::group::Rank;
-use tercet::p2p::{Channel, Pattern};
+use tercet::p2p::{Channel, Incoming, Outcome, Pattern, Transfer};
 
 use super::arguments::{ReceiveArguments, SendArguments};
 use crate::prelude::*;
@@ -45,7 +45,7 @@ pub fn send(
     )
 }
 
-/// Succeeds if a message has come. A receive from another node is never declined, but left to `rest`.
+/// Receives. What does not come at once in a slot is left to `rest`.
 #[inline(always)]
 pub fn receive(
     arguments: &ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>,
@@ -65,8 +65,30 @@ pub fn receive(
                     None => rest(channel, run, Pattern::exact(from, tag)),
                 });
             }
-            status.set_status(&channel.try_receive_short(run, pattern(arguments, channel)?)?);
-            Some(MPI_SUCCESS)
+            let pattern = pattern(arguments, channel)?;
+            Some(match channel.try_receive_short(run, pattern) {
+                Some(received) => (status.set_status(&received), MPI_SUCCESS).1,
+                None => rest(channel, run, pattern),
+            })
+        },
+    )
+}
+
+/// Sends and receives.
+#[inline(always)]
+pub fn exchange(send: &SendArguments, receive: &ReceiveArguments, comm: MPI_Comm) -> Option<Outcome> {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |_, channel| {
+            let (data, to, tag) = (send.run()?, send.member_of(channel)?, Some(send.tag).filter(|&tag| tag >= 0)?);
+            let (run, from) = (receive.run()?, pattern(receive, channel)?);
+            let sending =
+                if channel.inject_short(data, to, tag) { Transfer::SENT } else { channel.continue_send(data, to, tag) };
+            Some(match sending.is_sent().then(|| channel.try_receive_short(run, from)).flatten() {
+                Some(received) => received.into(),
+                None => Incoming { buffer: run.into(), from: Some(from) }.receive_beside(channel, sending),
+            })
         },
     )
 }

@@ -29,7 +29,11 @@ fn probe(
     call: &str, source: c_int, tag: c_int, comm: MPI_Comm, flag: Option<Out<c_int>>, status: Out<MPI_Status>,
 ) -> c_int {
     on(call, comm, |_, comm| {
-        if let Some(found) = search(comm, source, tag, flag, |pattern| comm.channel().peek(pattern))? {
+        if let (None, Ok(Some(pattern))) = (flag, pattern_of(comm, source, tag))
+            && let Some(found) = comm.channel().peek_directly(pattern)
+        {
+            status.set_status(&found);
+        } else if let Some(found) = search(comm, source, tag, flag, |pattern| comm.channel().peek(pattern))? {
             status.set_status(&found.unwrap_or(Status::FROM_NOBODY));
         }
         Ok(())

@@ -11,7 +11,7 @@ use crate::prelude::*;
 
 #[inline(always)]
 fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<MPI_Status>) -> c_int {
-    let rest = |channel: &_, run, pattern| finish_receive(channel, run, pattern, status, comm, call);
+    let rest = |channel: &_, run, pattern| finish_receive(channel, run, pattern, (comm, status), call);
     if let Some(code) = fast_path::receive(&arguments, comm, status, rest) {
         return code;
     }
@@ -20,10 +20,10 @@ fn receive(call: &str, arguments: ReceiveArguments, comm: MPI_Comm, status: Out<
 
 #[inline(never)]
 fn finish_receive(
-    channel: &Channel, run: Run, from: Pattern, status: Out<MPI_Status>, comm: MPI_Comm, call: &str,
+    channel: &Channel, run: Run, pattern: Pattern, (comm, status): (MPI_Comm, Out<MPI_Status>), call: &str,
 ) -> c_int {
-    let outcome = Incoming { buffer: run.into(), from: Some(from) }.receive(channel);
-    report(outcome, status).map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
+    report(channel.receive(&run.into(), pattern), status)
+        .map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
 }
 
 #[inline(never)]

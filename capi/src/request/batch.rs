@@ -85,33 +85,56 @@ impl Batch<'_> {
         .ok_or_else(move || name.invalid())
     }
 
-    /// Ends a plain send or receive that went well, the usual case, with the least work.
+    /// Ends a request that went well and has no callbacks, the usual case, with the least work.
     #[inline(always)]
-    fn take_transfer(&mut self, index: usize, status: Out<MPI_Status>) -> bool {
+    fn take_success(&mut self, index: usize, status: Out<MPI_Status>) -> bool {
         let Some(place) = self.names[index].dynamic().filter(|_| self.manner != Manner::Inspect) else { return false };
-        let is_taken = if place == SENT {
+        let mut is_taken = place == SENT;
+        if is_taken {
             status.set_status(&Status::EMPTY);
-            true
-        } else {
-            let taken = self.mpi.objects.requests.discard_after(
+        }
+        let is_spent = is_taken || {
+            let discarded = self.mpi.objects.requests.discard_after(
                 place,
                 #[inline(always)]
-                |tracked| match &tracked.request {
-                    Request::Transfer(transfer) if transfer.has_succeeded() => {
-                        if !status.is_ignored() {
-                            status.set_status(&transfer.result().status);
-                        }
-                        Some(())
-                    }
-                    _ => None,
+                |tracked| {
+                    is_taken =
+                        tracked.request.take_success((!status.is_ignored()).then_some(|it| status.set_status(&it)));
+                    (is_taken && !matches!(tracked.request, Request::Persistent(_))).then_some(())
                 },
             );
-            taken.is_some()
+            discarded.is_some()
         };
-        if is_taken {
+        if is_spent {
             self.names[index] = MPI_REQUEST_NULL;
         }
         is_taken
+    }
+
+    /// Waits for a pending request without callbacks, or polls it, and takes no lock meanwhile. Says whether it is
+    /// still pending, unless it is another kind or a process has failed.
+    #[inline(always)]
+    fn watch(&self, index: usize, waits: bool) -> Option<bool> {
+        let (endpoint, place) = (&self.mpi.endpoint, self.names[index].dynamic()?);
+        let transfer = self.mpi.objects.requests.with(place, |tracked| tracked.request.ending())??;
+        let ready = || (transfer.is_complete() || endpoint.peers().has_failures()).then_some(());
+        let is_pending =
+            if waits { Some(endpoint.wait_for(transfer.awaited(), ready)) } else { endpoint.poll(ready) }.is_none();
+        (!endpoint.peers().has_failures()).then_some(is_pending)
+    }
+
+    /// For MPI_Wait, or with a `flag` for MPI_Test.
+    #[inline(always)]
+    pub fn one(&mut self, flag: Option<Out<c_int>>, status: Out<MPI_Status>) -> Result<()> {
+        let out = flag.map_or(Ok(Out::NULL), |flag| flag.check("flag"))?;
+        let is_over = self.take_success(0, status)
+            || match self.watch(0, flag.is_none()) {
+                Some(true) => false,
+                Some(false) if self.take_success(0, status) => true,
+                _ => return self.any(None, flag, status),
+            };
+        out.set_if_wanted(is_over.into());
+        Ok(())
     }
 
     /// Ends a request if it is done, and reports one that is interrupted; otherwise says what state it is in.
@@ -174,13 +197,34 @@ impl Batch<'_> {
         if waits { Some(endpoint.wait_for(awaited, ready)) } else { endpoint.poll(ready) }.transpose()
     }
 
-    /// How many unfinished sends and receives follow in a row: task run-times poll hundreds of them.
+    /// Skips the unfinished sends and receives from `index` on, and null handles. Returns where that ends, and whether
+    /// there were any but null ones.
     #[inline(always)]
-    fn pending_after(&self, index: usize) -> usize {
-        let handles = self.names[index + 1..].iter().map_while(|name| name.dynamic());
+    fn skip_pending(&self, mut index: usize) -> (usize, bool) {
         let is_pending =
             |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if !transfer.is_complete());
-        self.mpi.objects.requests.count_while(handles, is_pending)
+        let mut has_pending = false;
+        loop {
+            index += self.names[index..].iter().take_while(|name| name.is_null()).count();
+            let handles = self.names[index..].iter().map_while(|name| name.dynamic());
+            match self.mpi.objects.requests.count_while(handles, is_pending) {
+                0 => return (index, has_pending),
+                pending => (index, has_pending) = (index + pending, true),
+            }
+        }
+    }
+
+    /// The same from the start. An array that was idle is not looked at again until something has happened.
+    #[inline(always)]
+    fn skip_idle(&self) -> (usize, bool) {
+        let mut found = (self.names.len(), true);
+        // SAFETY: a handle is an integer or an address.
+        let handles = unsafe { std::slice::from_raw_parts(self.names.as_ptr().cast(), size_of_val(self.names)) };
+        self.mpi.idle_requests.unless_known(&self.mpi.endpoint, handles, || {
+            found = self.skip_pending(0);
+            found == (self.names.len(), true)
+        });
+        found
     }
 
     /// The first request that is done or else interrupted, or `Some(None)` if none is active.
@@ -194,19 +238,20 @@ impl Batch<'_> {
             }
         }
         self.attempt(awaited, |batch| {
-            let (mut none_is_active, mut index) = (true, 0);
+            let (mut index, mut is_active) = batch.skip_idle();
             while index < batch.names.len() {
                 match batch.state(index)? {
                     State::Complete => return Ok(Some(Some(index))),
-                    State::Inactive => {}
-                    State::Pending(_) => (none_is_active, index) = (false, index + batch.pending_after(index)),
+                    state => is_active |= state != State::Inactive,
                 }
-                index += 1;
+                let skipped = batch.skip_pending(index + 1);
+                (index, is_active) = (skipped.0, is_active || skipped.1);
             }
-            Ok(if none_is_active { Some(None) } else { batch.interrupted(0..index).map(|(index, _)| Some(index)) })
+            Ok(if is_active { batch.interrupted(0..index).map(|(index, _)| Some(index)) } else { Some(None) })
         })
     }
 
+    #[inline(never)]
     pub fn any(&mut self, index: Option<Out<c_int>>, flag: Option<Out<c_int>>, status: Out<MPI_Status>) -> Result<()> {
         let index = index.map_or(Ok(Out::NULL), |index| index.check("index"))?;
         let flag = flag.map_or(Ok(Out::NULL), |flag| flag.check("flag"))?;
@@ -216,7 +261,7 @@ impl Batch<'_> {
         match found {
             None => {}
             Some(None) => set_empty(status),
-            Some(Some(found)) if self.take_transfer(found, status) => {}
+            Some(Some(found)) if self.take_success(found, status) => {}
             Some(Some(found)) => match self.settle(found)? {
                 Ok(outcome) => {
                     let is_pending = outcome.error.as_ref().is_some_and(|it| it.class() == Class::ProcFailedPending);
@@ -239,6 +284,9 @@ impl Batch<'_> {
 
     #[inline(never)]
     fn wait_for(&mut self, index: usize, awaited: Option<Peer>) -> Option<(usize, Error)> {
+        if self.watch(index, true).is_some() {
+            return None;
+        }
         self.mpi.endpoint.wait_for(awaited, || match self.state(index) {
             Ok(State::Pending(_)) => self.interrupted(index..self.names.len()).map(Some),
             _ => Some(None),
@@ -283,7 +331,7 @@ impl Batch<'_> {
         statuses.note_length("array_of_statuses", self.names.len());
         let (mut report, mut index) = (Report::new(self.call, statuses), 0);
         while index < self.names.len() {
-            if report.first_failure.is_none() && self.take_transfer(index, statuses.status_at(index)) {
+            if report.first_failure.is_none() && self.take_success(index, statuses.status_at(index)) {
                 report.count_success();
             } else if let State::Pending(awaited) = self.state(index)? {
                 match self.wait_for(index, awaited) {
@@ -311,11 +359,18 @@ impl Batch<'_> {
             Some(Some(first)) => first,
         };
         let mut report = Report::new(self.call, statuses);
-        for index in first..self.names.len() {
-            if let Ok(outcome) = self.settle(index)? {
-                indices[report.written] = index as c_int;
+        let mut index = first;
+        while index < self.names.len() {
+            let written = report.written;
+            if report.first_failure.is_none() && self.take_success(index, statuses.status_at(written)) {
+                report.count_success();
+            } else if let Ok(outcome) = self.settle(index)? {
                 report.add(index, outcome);
             }
+            if report.written > written {
+                indices[written] = index as c_int;
+            }
+            index = if self.mpi.endpoint.peers().has_failures() { index + 1 } else { self.skip_pending(index + 1).0 };
         }
         count.set_number("outcount", report.written)?;
         report.finish()

@@ -5,12 +5,12 @@ use crate::prelude::*;
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Wait(request: Out<MPI_Request>, status: Out<MPI_Status>) -> c_int {
-    Batch::of_one("MPI_Wait", Manner::Wait, request, |batch| batch.any(None, None, status))
+    Batch::of_one("MPI_Wait", Manner::Wait, request, |batch| batch.one(None, status))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Test(request: Out<MPI_Request>, flag: Out<c_int>, status: Out<MPI_Status>) -> c_int {
-    Batch::of_one("MPI_Test", Manner::Test, request, |batch| batch.any(None, Some(flag), status))
+    Batch::of_one("MPI_Test", Manner::Test, request, |batch| batch.one(Some(flag), status))
 }
 
 #[unsafe(no_mangle)]

@@ -121,6 +121,7 @@ pub extern "C-unwind" fn PMPI_Request_free(request: Out<MPI_Request>) -> c_int {
         }
         tracked.request.abandon(tracked.session.or_else(|| session_of(mpi, tracked.origin)).map(|session| session.0));
         forget(mpi, name);
+        mpi.idle_requests.forget();
         Ok(())
     })
 }

@@ -13,10 +13,11 @@ use super::fastbox::Fastbox;
 use super::primitives::AtomicU64;
 use super::send_pool::{LARGEST_BLOCK, Loan, SendPool};
 use super::slot::{Contents, Slot, shape};
-use crate::platform::cpu_profile::{CpuProfile, prefetch};
+use crate::platform::cpu_profile::{CpuProfile, claim, prefetch};
 use crate::transport::packet::{Footprint, INLINE_BYTES, Label, NO_CELL, Packet};
 
 const LINE: u32 = 64;
+const PREFETCHED_BYTES: usize = 512;
 const LARGEST_PAYLOAD: usize = 32 << 10;
 /// A slot numbers the blocks of the pool after the eager cells.
 const FIRST_BLOCK: u8 = 64;
@@ -198,6 +199,9 @@ impl Writer {
         if cell < FIRST_BLOCK {
             self.ring.profile.hand_over_payload(outside, length);
         }
+        if slots != self.next.slot && !is_inline {
+            claim(self.ring.slot(slots));
+        }
         self.next = Position { slot: slots, byte: end };
         true
     }
@@ -234,6 +238,14 @@ impl Reader {
     #[inline(always)]
     pub fn has_packet(&self) -> bool {
         self.head().is_some()
+    }
+
+    #[inline(always)]
+    pub fn next_label(&self) -> Option<Label> {
+        // SAFETY: as in `peek`.
+        let Contents { shape, context, source, tag, .. } =
+            self.head()?.0.contents.with(|contents| unsafe { *contents });
+        Some(Label { kind: shape as u8 & 31, context, source, tag })
     }
 
     /// Whether the next packet may be an answer in the fastbox.
@@ -295,6 +307,15 @@ impl Reader {
                 } else {
                     self.ring.place(self.next.byte, length)
                 };
+                if word_bytes + length > INLINE_BYTES {
+                    // These lines travel while the packet is matched.
+                    (0..length.min(PREFETCHED_BYTES))
+                        .step_by(LINE as usize)
+                        .for_each(|at| prefetch(payload.wrapping_add(at)));
+                    if !is_in_fastbox {
+                        prefetch(self.ring.slot(self.next.slot.wrapping_add(1)));
+                    }
+                }
                 let label = Label { kind: shape as u8 & 31, context, source, tag };
                 Packet {
                     label,

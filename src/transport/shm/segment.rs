@@ -345,6 +345,11 @@ impl RingReceiver {
         self.reader.has_packet()
     }
 
+    #[inline(always)]
+    pub fn next_label(&self) -> Option<Label> {
+        self.reader.next_label()
+    }
+
     /// As [`Reader::poll_short`].
     #[inline(always)]
     pub fn poll_short(&self, kind: u8, capacity: usize, turns: u32) -> Option<Packet> {
