@@ -26,7 +26,7 @@ static void check_messages(void) {
     CHECK(strstr(text_of(first), "MPI_ERR_TAG"));
     CHECK_ERROR(MPI_T_ERR_INVALID_INDEX, MPI_T_ERR_INVALID_INDEX);
 #ifdef OPEN_MPI
-    for (class = 75; class <= 77; class++) CHECK(strstr(text_of(class), "fault tolerance"));
+    for (class = 75; class <= 77; class++) CHECK(strstr(text_of(class), "MPIX_ERR_"));
 #endif
     CHECK_ERROR(MPI_Error_class(-5, &class), MPI_ERR_ARG);
 }

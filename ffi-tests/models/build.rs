@@ -25,7 +25,7 @@ const RULES: &[(&str, &str, &str)] = &[
         "SMALLEST_CHUNK LARGEST_CHUNK CLOSED ACCEPTED FAILED CopyShare CopyShare::* SharedCopy SharedCopy::*",
     ),
     ("news", "transport/shm/control_block.rs", "DEATHS ControlBlock::notify ControlBlock::take_news set_bits"),
-    ("slot", "coll/modules/shm/segment.rs", "EPOCH_BITS Slot Slot::*"),
+    ("slot", "coll/modules/shm/segment.rs", "Code CODE_BITS DISPUTED Slot Slot::publish Slot::published"),
 ];
 
 fn main() {
@@ -38,6 +38,7 @@ fn main() {
         source.items.retain_mut(|item| match item {
             Item::Const(syn::ItemConst { ident, .. })
             | Item::Enum(syn::ItemEnum { ident, .. })
+            | Item::Type(syn::ItemType { ident, .. })
             | Item::Struct(syn::ItemStruct { ident, .. })
             | Item::Fn(syn::ItemFn { sig: syn::Signature { ident, .. }, .. }) => is_kept(ident.to_string()),
             Item::Impl(block) => {

@@ -313,15 +313,15 @@ mod slots {
 
     protocol!("slot");
 
-    /// The exchange of a team of two, across the wrap of the epochs, and far enough to use a row again.
+    /// The exchange of a team of two, far enough to use a row again.
     #[test]
     fn a_collectives_rows_are_not_written_while_they_are_read() {
         check(3, || {
             let rows = [(); 4].map(|()| (AtomicU64::from(1), Cell::new(0)));
             in_parallel(2, rows, |rows, rank| {
-                for epoch in 0xffff..0x1_0002 {
+                for epoch in 1..4 {
                     let [own, other] = [rank, 1 - rank].map(|rank| &rows[epoch as usize % 2 * 2 + rank as usize]);
-                    let slot = |head| Slot { head, data: std::ptr::null_mut(), epoch };
+                    let slot = |head| Slot { head, epoch, inline_start: 0, inline_bytes: 0, outer_start: 0 };
                     own.1.set(epoch);
                     slot(&own.0).publish(8);
                     assert_eq!((spin_until(|| slot(&other.0).published()), other.1.get()), (8, epoch));

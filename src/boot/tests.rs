@@ -112,7 +112,7 @@ fn values_of_any_length_pass_through_pmi() {
 fn a_damaged_pmi_reply_gives_an_error_or_a_value() {
     let mut random = Rng::with_seed(2);
     let answer = |_: &str| {
-        let mut reply = b"cmd=get_result rc=0 msg=success value=070200020101".to_vec();
+        let mut reply = b"cmd=get_result rc=0 msg=success value=070100000202".to_vec();
         damage(&mut random, &mut reply);
         reply
     };

@@ -81,6 +81,9 @@ impl Channel {
             if endpoint.inbox.readers.lock().reception.recovery.is_revoked(id.0) {
                 channel.health.revoke();
             }
+            if channel.health.is_troubled() {
+                endpoint.matcher().trouble.renew();
+            }
         }
         channel
     }

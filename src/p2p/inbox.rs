@@ -201,6 +201,8 @@ impl Readers {
         matcher.trouble.renew();
         matcher.contexts.for_each(|_, matching| matching.health.iter().for_each(|health| health.note_failure(peer)));
         self.reception.recovery.on_failure(matcher, peer);
+        // Again, so that the last review comes after the last team's grace.
+        matcher.trouble.renew();
         matcher.abort_doomed();
     }
 

@@ -46,6 +46,8 @@ impl Detector {
         {
             return None;
         } else if self.previous.iter().eq(all.iter().copied()) {
+            // A job that is left running may wake, so another verdict takes another look.
+            self.previous.clear();
             return Some(Finding::Deadlock);
         }
         self.previous = all.into_iter().map(|(&host, quiet)| (host, quiet.clone())).collect();
@@ -95,6 +97,20 @@ mod tests {
     fn a_deadlock_is_found_once() {
         assert_eq!(verdicts(|_| vec![asleep()]), 1);
         assert_eq!(verdicts(|_| [1, 2].map(|thread| Stall { thread, threads: 2, ..asleep() }).into()), 1);
+    }
+
+    #[test]
+    fn a_ranks_end_does_not_repeat_a_verdict() {
+        let mut detector = Detector::default();
+        let mut judge = |wave| {
+            detector.hear(None, (wave, Quiet::default()));
+            detector.has_news = true;
+            detector.judge([None].into_iter())
+        };
+        assert_eq!(
+            [0, 1, 7].map(&mut judge),
+            [Finding::LookAgain(1), Finding::Deadlock, Finding::LookAgain(2)].map(Some)
+        );
     }
 
     #[test]
