@@ -1,5 +1,6 @@
 /* Eight bytes go back and forth between two ranks. instructions.py counts what rank 0 spends in the two calls. */
 #include <mpi.h>
+#include <stddef.h>
 #include <valgrind/callgrind.h>
 
 enum { ROUNDS = 51 };

@@ -10,6 +10,8 @@ use crate::transport::{LARGEST_EAGER_CELL, PacketSender, Transports};
 /// A message up to this size is one packet; every ring takes that. So is a longer one that finds an eager cell.
 const WHOLE_LIMIT: usize = 4096;
 const LARGEST_PART: usize = 32 << 10;
+/// With its headers, it fits one of the kernel's buffers for TCP.
+const LARGEST_NETWORK_PART: usize = 63 << 10;
 /// Past this, the turns on a core that a pipeline needs cost more than the kernel's page-by-page copy.
 const PIPELINING_RANKS_PER_CORE: u32 = 4;
 
@@ -75,7 +77,8 @@ pub(super) fn fits_one_packet(sender: &impl PacketSender, bytes: usize) -> bool 
 /// In a ring, small enough that the receiver copies one part out while the sender copies the next in.
 pub(super) fn part_bytes<S: PacketSender>(sender: &S, total: usize) -> usize {
     let part = match total {
-        _ if S::IS_COSTLY => usize::MAX,
+        _ if S::IS_COSTLY && total <= sender.largest_payload() => total,
+        _ if S::IS_COSTLY => LARGEST_NETWORK_PART,
         _ if total >= 16 * LARGEST_PART => LARGEST_PART,
         _ => (total / 4).next_multiple_of(1024).clamp(WHOLE_LIMIT, LARGEST_PART / 2),
     };

@@ -205,7 +205,12 @@ impl Batch<'_> {
             |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if !transfer.is_complete());
         let mut has_pending = false;
         loop {
-            index += self.names[index..].iter().take_while(|name| name.is_null()).count();
+            // Whole chunks are compared in vector registers.
+            let is_null = |chunk: &&[MPI_Request; 16]| chunk.iter().fold(true, |all, name| all & name.is_null());
+            if self.names.get(index).is_some_and(|name| name.is_null()) {
+                index += 16 * self.names[index..].as_chunks().0.iter().take_while(is_null).count();
+                index += self.names[index..].iter().take_while(|name| name.is_null()).count();
+            }
             let handles = self.names[index..].iter().map_while(|name| name.dynamic());
             match self.mpi.objects.requests.count_while(handles, is_pending) {
                 0 => return (index, has_pending),
@@ -351,13 +356,13 @@ impl Batch<'_> {
 
     pub fn some(&mut self, count: Out<c_int>, indices: Out<c_int>, statuses: Out<MPI_Status>) -> Result<()> {
         let (count, indices) = (count.check("outcount")?, indices.slice_mut("array_of_indices", self.names.len())?);
-        // Without this turn, a request that is always ready at once could starve the others.
-        self.mpi.endpoint.progress();
         let first = match self.first_complete()? {
             None => return count.set("outcount", 0),
             Some(None) => return count.set("outcount", MPI_UNDEFINED),
             Some(Some(first)) => first,
         };
+        // Without this turn, a request that is always ready at once could starve the others.
+        self.mpi.endpoint.progress();
         let mut report = Report::new(self.call, statuses);
         let mut index = first;
         while index < self.names.len() {

@@ -2,8 +2,10 @@
 
 use crate::transport::network::frame::LARGEST_FRAME;
 
-/// So that TCP takes a frame, with UCX's own headers, in one call.
-const SEGMENT_KIB: usize = LARGEST_FRAME.div_ceil(1024) + 2;
+/// So that TCP takes a frame in one call. The kernel cuts that into buffers of a little under 64 KiB, and a last short
+/// one costs as much as a full one.
+const SEGMENT_KIB: usize = 127;
+const _: () = assert!(LARGEST_FRAME + 2048 <= SEGMENT_KIB << 10);
 
 /// Names and values, given the user's `UCX_*` variables. UCX warns of a setting for a transport that it does not open.
 pub fn changes(variable: impl Fn(&str) -> Option<String>) -> Vec<(&'static str, String)> {
@@ -36,8 +38,8 @@ mod tests {
             let changes = changes(|asked| (asked == name).then(|| value.into()));
             changes.into_iter().map(|(_, value)| value).collect::<Vec<_>>().join(" ")
         };
-        assert_eq!(changes_with("", ""), "^sm,self 67K 67K");
-        assert_eq!(changes_with("TLS", "self,tcp"), "tcp 67K 67K");
+        assert_eq!(changes_with("", ""), "^sm,self 127K 127K");
+        assert_eq!(changes_with("TLS", "self,tcp"), "tcp 127K 127K");
         assert_eq!(changes_with("TLS", "rc,ud"), "rc,ud");
         assert_eq!(changes_with("TLS", "^tcp"), "^tcp,self");
         assert_eq!(changes_with("NET_DEVICES", "mlx5_0:1"), "^sm,self");

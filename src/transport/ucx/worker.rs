@@ -20,7 +20,7 @@ use crate::transport::interface::{
 use crate::transport::network::frame::LARGEST_FRAME;
 
 /// Up to this many segments, copying a get out of UCX's buffers is quicker than another round trip.
-const EAGER_SEGMENTS: usize = 8;
+const EAGER_SEGMENTS: usize = 4;
 
 /// An operation that UCX has not finished, and what it reads or writes.
 struct Pending {

@@ -100,6 +100,10 @@ impl Command {
         self.bytes as usize
     }
 
+    pub fn run_count(&self) -> u32 {
+        self.run_count.into()
+    }
+
     pub fn operand(&mut self) -> *mut u8 {
         self.payload.as_mut_ptr().cast()
     }

@@ -26,9 +26,12 @@ use crate::transport::Payload;
 
 /// How long a target that is polling may need to notice a command: about two system calls.
 const PATIENCE: Duration = Duration::from_micros(2);
+/// The kernel pins each run apart, so the origin waits as much longer as serving them would take it.
+const PATIENCE_PER_RUN: Duration = Duration::from_nanos(200);
 const POLLS_PER_CLOCK_READING: u32 = 16;
-/// For how many operations a target that ignored a command is not waited for.
+/// For how many operations a target that ignored a command is not waited for. One of many runs counts as several.
 const ABSENCE: u32 = 32;
+const RUNS_PER_OPERATION: u32 = 32;
 /// The two sides' shares are multiples of this, and so of every element's size.
 const PAGE: usize = 4096;
 
@@ -67,6 +70,8 @@ impl RmaBackend for Origin {
             return Ok(());
         }
         drop(batch);
+        // Otherwise two origins that each find the other away keep each other so.
+        self.mapped.host.serve();
         let _alone = operation.atomic.then(|| self.mapped.exclude_others(target, self.base()));
         let (endpoint, submission) = (self.mapped.host.endpoint(), self.submission());
         let attentive = submission.attentive;
@@ -126,7 +131,7 @@ impl Origin {
         let absent_for = self.absent_for.load(Relaxed);
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
         let attentive = absent_for == 0 && !self.mapped.host.endpoint().oversubscribed();
-        Submission { origin: self, pid: self.pid, attentive, outcome: Ok(()) }
+        Submission { origin: self, pid: self.pid, attentive, runs: 0, outcome: Ok(()) }
     }
 
     /// After a failure the target stays listed, so that the next flush reports it.
@@ -140,7 +145,7 @@ impl Origin {
         };
         let (_alone, mut submission, mut producer) =
             (batch.atomic_span().map(exclude), self.submission(), self.producer());
-        producer.place(|command| batch.fill(command));
+        producer.place(|command| (batch.fill(command), submission.runs = command.run_count()).0);
         submission.collect(&mut producer, |command| batch.deliver(command));
         if submission.outcome.is_ok() || self.has_failed.swap(true, Relaxed) {
             self.unflushed.remove(self.rank);
@@ -174,6 +179,8 @@ struct Submission<'a> {
     /// Set if this process can serve the commands itself.
     pid: Option<u32>,
     attentive: bool,
+    /// Of the latest command.
+    runs: u32,
     outcome: io::Result<()>,
 }
 
@@ -190,7 +197,7 @@ impl Submission<'_> {
                         // SAFETY: `fill` left room for the operand, which the caller says is long enough.
                         unsafe { operand.pack(placed * ratio, command.operand(), covered * ratio) };
                     }
-                    placed += covered;
+                    (placed, self.runs) = (placed + covered, command.run_count());
                 });
                 continue;
             }
@@ -244,7 +251,7 @@ impl Submission<'_> {
             polls = polls.wrapping_add(1);
             let overdue = !self.attentive
                 || (polls.is_multiple_of(POLLS_PER_CLOCK_READING)
-                    && since.get_or_insert_with(Instant::now).elapsed() > PATIENCE);
+                    && since.get_or_insert_with(Instant::now).elapsed() > PATIENCE + PATIENCE_PER_RUN * self.runs);
             let (origin, pid) = (self.origin, self.pid);
             match pid {
                 Some(pid) if overdue && self.serve_for_target(pid) => continue,
@@ -271,6 +278,9 @@ impl Submission<'_> {
             self.origin.absent_for.store(ABSENCE, Relaxed);
             // If it only fell asleep in a wait, it can serve the operations that follow.
             self.origin.mapped.host.endpoint().transports().wake(self.origin.mapped.peer);
+        } else if served {
+            let absent_for = &self.origin.absent_for;
+            absent_for.store(absent_for.load(Relaxed).saturating_sub(self.runs / RUNS_PER_OPERATION), Relaxed);
         }
         served
     }
