@@ -49,7 +49,9 @@ impl Connections {
         }
         let state = self.at(id);
         (state.other, state.phase, state.refusal) = (Some((address, theirs)), Phase::Unopened, None);
-        if !state.held.is_empty() {
+        if self.dead.contains(&address) {
+            self.end(id, Phase::Broken);
+        } else if !self.at(id).held.is_empty() {
             self.open(id);
         }
         id
