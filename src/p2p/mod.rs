@@ -9,6 +9,7 @@ mod consensus;
 mod context;
 mod credit;
 mod descriptor;
+mod direct;
 mod ending;
 mod endpoint;
 mod flow;

@@ -54,9 +54,10 @@ impl Signal {
 }
 
 /// A member's memory is cut into at most so many equal zones, so that atomic operations on different ones do not wait
-/// for each other. Each is at least a page, so that a short operation takes one lock or two.
+/// for each other.
 const ZONES: usize = 32;
-const SMALLEST_ZONE: usize = 4096;
+/// Taking a zone's lock costs about a twentieth of adding so much.
+const SMALLEST_ZONE: usize = 16 << 10;
 
 impl Extent {
     /// The logarithm of a zone's size. Attached memory is one zone.

@@ -93,12 +93,13 @@ fn program(engine: &Engine, seed: u64, victims: &[u32]) -> History {
 
 fn run_seed(seed: u64, most_ranks: u32) {
     let mut dice = Rng::with_seed(seed);
-    // Each doubling of the size is about half as likely, and one seed in 500 has the most.
-    let ranks = if seed % 500 == 499 {
-        most_ranks
-    } else {
-        (2 + (6.0 / dice.f64().max(1e-4)) as u32 - dice.u32(..7)).min(most_ranks)
-    };
+    // Each doubling of the size is about half as likely, and a few seeds have the most.
+    let drawn = 2 + (6.0 / dice.f64().max(1e-4)) as u32 - dice.u32(..7);
+    let ranks = most_ranks.min(match seed % 1000 {
+        999 => 1024,
+        249 | 499 | 749 => 256 + drawn % 128,
+        _ => drawn.min(64 + drawn % 32),
+    });
     let per_node = dice.u32(1..=ranks);
     let mut victims: Vec<u32> =
         (0..dice.u32(1..=ranks.ilog2() + 1)).map(|_| dice.u32(..ranks) >> dice.u32(..4)).collect();

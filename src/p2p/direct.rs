@@ -1,0 +1,177 @@
+//! Blocking receives that read their message where it arrives, without being posted.
+
+use super::channel::Channel;
+use super::inbox::Readers;
+use super::message::{Envelope, store};
+use super::packet::{Kind, Lane, is_synchronous};
+use super::{Pattern, Status};
+use crate::datatype::{Buffer, Run};
+use crate::group::Rank;
+use crate::sync::Guard;
+use crate::transport::{ConnectionId, INLINE_BYTES, Label, Network, Packet, Payload, RingReceiver, copy_short};
+
+/// A few microseconds in which a blocking receive polls the rings itself before it is posted.
+const DIRECT_TURNS: u32 = 512;
+
+/// Where the packets of a rank on another node come from.
+type RemoteSource<'a> = (&'a Network, ConnectionId);
+
+impl Channel {
+    /// Receives a message that fits a slot, if it is the next to come and comes soon; otherwise does nothing.
+    #[inline(always)]
+    pub fn try_receive_short(&self, capacity: Run, pattern: Pattern) -> Option<Status> {
+        if capacity.bytes() > INLINE_BYTES {
+            return None;
+        }
+        let envelope = self.receive_directly(
+            Lane::User,
+            pattern,
+            #[inline(always)]
+            |ring, turns| ring.poll_short(Kind::Whole.code(Lane::User), capacity.bytes(), turns),
+            #[inline(always)]
+            // SAFETY: the run's maker vouches for it, and the payload is no longer.
+            |payload| unsafe { copy_short(payload.bytes().as_ptr(), capacity.start(), payload.length()) },
+        );
+        envelope.map(Envelope::status)
+    }
+
+    /// `None` unless the rank has sent by the network before.
+    #[inline(always)]
+    pub fn remote_source(&self, from: Rank) -> Option<RemoteSource<'_>> {
+        let transports = self.endpoint().transports();
+        Some((transports.running_network()?, transports.connection_from(self.addressed().peer(from))?))
+    }
+
+    /// As [`Channel::try_receive_short`], from that source.
+    #[inline(always)]
+    pub fn try_receive_remote(&self, source: RemoteSource, capacity: Run, from: Rank, tag: i32) -> Option<Status> {
+        // Until it has come, more than any message.
+        let mut bytes = usize::MAX;
+        let received = &mut bytes;
+        (capacity.bytes() <= INLINE_BYTES).then_some(())?;
+        self.receive_remote(
+            source,
+            Lane::User,
+            #[inline(always)]
+            move |label, payload| {
+                if label.source != from
+                    || label.tag != tag
+                    || label.kind != Kind::Whole.code(Lane::User)
+                    || payload.len() > capacity.bytes()
+                {
+                    std::hint::cold_path();
+                    return false;
+                }
+                *received = payload.len();
+                // SAFETY: the run's maker vouches for it, and the payload is no longer.
+                unsafe { copy_short(payload.as_ptr(), capacity.start(), payload.len()) };
+                true
+            },
+        );
+        (bytes != usize::MAX).then(|| Envelope { source: from, tag, bytes }.status())
+    }
+
+    /// As [`Channel::peek`], for a whole message that comes soon, if nothing else waits. It stays in its ring, and the receive that
+    /// follows copies it from there.
+    #[inline]
+    pub fn peek_directly(&self, pattern: Pattern) -> Option<Status> {
+        let (mut readers, turns) = self.readers_if_idle(Lane::User, pattern).filter(|_| !self.health.is_troubled())?;
+        let reader = readers.reader_for(self.endpoint().matcher(), self.awaited(pattern), turns)?;
+        let Packet { label, length, .. } = reader.receiver.poll(turns)?;
+        let is_meant = label.kind == Kind::Whole.code(Lane::User)
+            && label.context == self.id().0
+            && pattern.accepts(Pattern::exact(label.source, label.tag));
+        readers.probed = Some(is_meant.then_some(reader.peer)?);
+        Some(Envelope::new(&label, length).status())
+    }
+
+    #[inline(always)]
+    pub(super) fn receive_whole(&self, lane: Lane, buffer: &Buffer, pattern: Pattern) -> Option<Envelope> {
+        if let Some(source) = pattern.source().and_then(|from| self.remote_source(from)) {
+            return self.receive_whole_remote(source, lane, buffer, pattern);
+        }
+        let fits = |packet: &Packet| {
+            (packet.label.kind == Kind::Whole.code(lane) || (Lane::of(&packet.label) == lane && is_synchronous(packet)))
+                && packet.length <= buffer.bytes()
+        };
+        self.receive_directly(
+            lane,
+            pattern,
+            #[inline(always)]
+            |ring, turns| ring.poll(turns).filter(fits),
+            #[inline(always)]
+            |payload| store(buffer, payload),
+        )
+    }
+
+    /// The readers and how long to poll them, if the next message for `pattern` would be the first in its queues.
+    #[inline(always)]
+    fn readers_if_idle(&self, lane: Lane, pattern: Pattern) -> Option<(Guard<'_, Readers>, u32)> {
+        let endpoint = &**self.endpoint();
+        if endpoint.has_background_work() || self.awaited(pattern) == Some(endpoint.me()) {
+            return None;
+        }
+        let readers = endpoint.inbox.readers.try_lock()?;
+        self.has_no_queue(lane).then_some((readers, if endpoint.oversubscribed { 0 } else { DIRECT_TURNS }))
+    }
+
+    /// Lets `poll` wait for a whole message, and reads that if `pattern` accepts it and no other receive has a claim.
+    #[inline(always)]
+    fn receive_directly(
+        &self, lane: Lane, pattern: Pattern, poll: impl FnOnce(&RingReceiver, u32) -> Option<Packet>,
+        read: impl FnOnce(Payload),
+    ) -> Option<Envelope> {
+        let (endpoint, from) = (&**self.endpoint(), self.awaited(pattern));
+        let (mut readers, turns) = self.readers_if_idle(lane, pattern)?;
+        let reader = readers.reader_for(endpoint.matcher(), from, turns)?;
+        let mut packet = poll(&reader.receiver, turns)?;
+        let label = packet.label;
+        if label.context != self.id().0 || !pattern.accepts(Pattern::exact(label.source, label.tag)) {
+            return None;
+        }
+        if Kind::of(&label) != Kind::Whole {
+            endpoint.matcher().take_synchronous(reader.peer, &packet).then_some(())?;
+        }
+        read(packet.payload());
+        let envelope = Envelope::new(&label, packet.length);
+        reader.consume(endpoint.matcher(), packet);
+        Some(envelope)
+    }
+
+    #[inline(always)]
+    fn has_no_queue(&self, lane: Lane) -> bool {
+        let mut matching = self.context.matching.lock();
+        let queues = matching.lane(lane);
+        queues.posted.is_empty() && queues.unexpected.is_empty()
+    }
+
+    /// Offers `take` the next message that comes by a connection, if no other receive has a claim.
+    #[inline(always)]
+    fn receive_remote(&self, (network, id): RemoteSource, lane: Lane, mut take: impl FnMut(Label, &[u8]) -> bool) {
+        let (endpoint, context) = (&**self.endpoint(), self.id().0);
+        if !crate::sync::concurrent() && self.has_no_queue(lane) && !endpoint.matcher().is_throttling() {
+            network.receive_directly(
+                id,
+                || !endpoint.oversubscribed && !endpoint.has_background_work(),
+                #[inline(always)]
+                move |label, payload| label.context == context && take(label, payload),
+            );
+        }
+    }
+
+    #[inline(never)]
+    fn receive_whole_remote(
+        &self, source: RemoteSource, lane: Lane, buffer: &Buffer, pattern: Pattern,
+    ) -> Option<Envelope> {
+        let mut envelope = None;
+        self.receive_remote(source, lane, |label, payload| {
+            let fits = label.kind == Kind::Whole.code(lane) && payload.len() <= buffer.bytes();
+            if fits && pattern.accepts(Pattern::exact(label.source, label.tag)) {
+                store(buffer, payload.into());
+                envelope = Some(Envelope::new(&label, payload.len()));
+            }
+            envelope.is_some()
+        });
+        envelope
+    }
+}
