@@ -118,8 +118,12 @@ impl Batch<'_> {
         let (endpoint, place) = (&self.mpi.endpoint, self.names[index].dynamic()?);
         let transfer = self.mpi.objects.requests.with(place, |tracked| tracked.request.ending())??;
         let ready = || (transfer.is_complete() || endpoint.peers().has_failures()).then_some(());
-        let is_pending =
-            if waits { Some(endpoint.wait_for(transfer.awaited(), ready)) } else { endpoint.poll(ready) }.is_none();
+        let is_pending = if waits {
+            endpoint.wait_for(transfer.awaited(), ready);
+            false
+        } else {
+            endpoint.poll(ready).is_none()
+        };
         (!endpoint.peers().has_failures()).then_some(is_pending)
     }
 
