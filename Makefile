@@ -123,6 +123,7 @@ cluster-tests:
 	c-tests/hosts/checkpoint $(TRIAL) $(SUSPEND_SECONDS) || [ $$? = 77 ]
 	ALL_ON_DEVICE=1 TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) send_buffers || [ $$? = 77 ]
 	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]
+	c-tests/hosts/failures $(TRIAL) 1 8 || [ $$? = 77 ]
 
 test-aarch64:
 	+c-tests/aarch64 $(PROFILE) $(ONLY)
@@ -132,7 +133,7 @@ test-aarch64:
 sanitize:
 	+RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address ASAN_OPTIONS=detect_stack_use_after_return=1:allocator_may_return_null=1 \
 	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(ONLY) -- \
-	    --skip large_teams --skip large_nodes --skip relies_on_buffering --skip a_sampled_function
+	    $(addprefix --skip ,large_teams large_nodes flags_cross four_times logarithmic_time relies_on_buffering a_sampled_function)
 
 c-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=

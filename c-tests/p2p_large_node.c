@@ -23,9 +23,10 @@ static void all_pairs(int count) {
 
 /* Rank 0's blocks all go to ranks that make no call until rank 1 has had its messages. */
 static void absent_borrowers(int count) {
-    int started = 0;
+    int started = 0, job = getpid();
     char name[32];
-    snprintf(name, sizeof name, "done-%d-%d", getppid(), count);
+    MPI_Bcast(&job, 1, MPI_INT, 0, WORLD);
+    snprintf(name, sizeof name, "done-%d-%d", job, count);
     MPI_Barrier(WORLD);
     for (int other = RANKS - 1; rank == 0 && other > 0; other--)
         for (int k = 0; k < BURST; k++) MPI_Isend(sent, count, MPI_INT, other, 1, WORLD, requests + started++);

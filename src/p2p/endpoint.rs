@@ -28,7 +28,7 @@ pub struct Endpoint {
     overlaps: AtomicBool,
     /// Long transfers that the program has left alone. Some may be over.
     pub(super) left: Lock<Vec<State>>,
-    pub(super) tasks: Tasks,
+    pub(crate) tasks: Tasks,
     pub services: Services,
     pub(super) waits: Waits,
     pub(super) oversubscribed: bool,

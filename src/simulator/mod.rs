@@ -43,12 +43,13 @@ impl Service for Launcher {
     }
 }
 
-/// Counts a rank as stopped, even one that is killed.
+/// Counts a rank as stopped, even one that is killed, and frees what refers back to its endpoint.
 struct Running<'a>(&'a AtomicUsize, Shared<Endpoint>);
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         self.0.fetch_add(1, Relaxed);
+        self.1.tasks.abandon();
         self.1.services.remove_all();
     }
 }
