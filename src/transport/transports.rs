@@ -132,10 +132,7 @@ impl Transports {
     /// May wait for a peer on another node to have started MPI.
     pub fn connect(&self, peer: Peer) -> Result<Sender> {
         if self.is_remote(peer) {
-            return Ok(Sender::Network(NetworkSender {
-                network: self.network()?.clone(),
-                id: self.connection_to(peer)?,
-            }));
+            return Ok(Sender::Network(NetworkSender::new(self.network()?.clone(), self.connection_to(peer)?)));
         }
         let address = self.peers.address_of(peer);
         let bookmark = self.bookmarks.lock().get(&address).copied();

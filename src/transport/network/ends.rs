@@ -34,6 +34,7 @@ const SHORT_HEAD: usize = std::mem::offset_of!(ShortFrame, rest);
 pub struct NetworkSender {
     pub network: Arc<Network>,
     pub id: ConnectionId,
+    is_corked: bool,
 }
 
 impl ShortFrame {
@@ -68,6 +69,21 @@ fn packet_bytes(body: usize) -> usize {
 }
 
 impl NetworkSender {
+    pub fn new(network: Arc<Network>, id: ConnectionId) -> Self {
+        Self { network, id, is_corked: false }
+    }
+
+    /// If `send` `has_several` short packets, they share frames.
+    #[inline(always)]
+    pub fn together<T>(&mut self, has_several: bool, send: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_corked = has_several;
+        let result = send(self);
+        if std::mem::take(&mut self.is_corked) {
+            self.network.flush();
+        }
+        result
+    }
+
     /// The path of most messages, for up to [`INLINE_BYTES`]: one call of the transport, or else nothing is done.
     #[inline(always)]
     pub fn try_inject(&mut self, label: Label, length: usize, fill: impl FnOnce(*mut u8)) -> bool {
@@ -130,7 +146,8 @@ impl PacketSender for NetworkSender {
         state.burst = if is_unpolled { state.burst.saturating_add(1) } else { 1 };
         let is_timed = state.burst >= BURST && abilities.uses_kernel && config::BATCHING.is_on();
         let began = is_timed.then(clock::now);
-        let may_wait = began.is_some_and(|now| state.last_packet.is_some_and(|last| now - last < BURST_GAP));
+        let may_wait =
+            self.is_corked || began.is_some_and(|now| state.last_packet.is_some_and(|last| now - last < BURST_GAP));
         let is_clear =
             state.phase == Phase::Open && !state.is_leaving && state.frame.is_empty() && state.held.is_empty();
         let is_short =

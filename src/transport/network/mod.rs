@@ -309,7 +309,8 @@ impl Network {
                 connections.orders.push_back((id, Order::Expect { piece, to: to as usize, bytes }));
             }
             connections.say(id, Sort::Get, &[connections.gets, from as u64, bytes as u64]);
-            worker.flush();
+            // The requests for all that is being read leave in one frame, when the reader asks for more.
+            if connections.at(id).is_being_read { self.dispatch(&mut worker) } else { worker.flush() }
         }
         Get(missing)
     }

@@ -84,7 +84,7 @@ fn posts_are_handled_and_answered_in_order() {
 #[test]
 fn a_sender_stops_at_the_window_until_its_packets_are_read() {
     let pair = Pair::new(1);
-    let mut sender = NetworkSender { network: pair.networks[0].clone(), id: pair.ids[0] };
+    let mut sender = NetworkSender::new(pair.networks[0].clone(), pair.ids[0]);
     let mut send = |tag| sender.try_send(Label { tag, ..Label::default() }, &[1, 2, 3, 4], 0, |_| ());
     let sent = (0..).take_while(|&tag| send(tag)).count() as i32;
     assert_eq!(sent as u32, WINDOW / 64);
