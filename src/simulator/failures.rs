@@ -121,8 +121,9 @@ fn run_seed(seed: u64, most_ranks: u32) {
 
 #[test]
 fn survivors_return_and_agree_on_who_is_left() {
-    // In the last, a rank writes to one whose death it has been told of, but has not yet acted on.
-    let quick = || (0..40).chain([1055]).for_each(|seed| run_seed(seed, 48));
+    // In 1055, a rank writes to one whose death it has been told of, but has not yet acted on.
+    // In 652, a rank's first word to another comes when that one has left MPI.
+    let quick = || (0..40).chain([1055]).map(|seed| (seed, 48)).chain([(652, 66)]).for_each(|it| run_seed(it.0, it.1));
     let Ok(seeds) = std::env::var("FAILURE_SEEDS") else { return quick() };
     let (first, end) = seeds.split_once("..").unwrap();
     (first.parse().unwrap()..end.parse().unwrap()).for_each(|seed| run_seed(seed, 1024));

@@ -103,6 +103,10 @@ impl Connections {
                 }
                 self.at(id).inbox.extend_from_slice(record.whole);
                 (self.at(id).is_resting, self.is_stirred) = (false, true);
+                // Its sender may be waiting for an answer, and not know that this process has left MPI.
+                if self.node.is_empty() {
+                    self.ask_for_receipt(id, true);
+                }
             }
             Sort::ActiveMessage => {
                 if let Some(handler) = self.handler.take() {

@@ -209,6 +209,13 @@ impl Connections {
         self.say(id, Sort::Ping, &[question as u64]);
     }
 
+    /// The `last` time, this also says that the engine has stopped.
+    pub fn ask_for_receipt(&mut self, id: ConnectionId, last: bool) {
+        self.at(id).had_last_word = last;
+        self.at(id).receipts_due += 1;
+        self.ask(id, if last { Question::LastReceipt } else { Question::Receipt });
+    }
+
     /// Orders the connection's frame to be sent, if it has begun one.
     pub fn seal(&mut self, id: ConnectionId) {
         if self.at(id).frame.is_empty() {

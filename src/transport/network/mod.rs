@@ -322,9 +322,7 @@ impl Network {
         let connections = &mut worker.connections;
         for id in connections.live() {
             if std::mem::take(&mut connections.at(id).wants_receipt) || (last && !connections.at(id).had_last_word) {
-                connections.at(id).had_last_word = last;
-                connections.at(id).receipts_due += 1;
-                connections.ask(id, if last { Question::LastReceipt } else { Question::Receipt });
+                connections.ask_for_receipt(id, last);
             }
         }
         worker.flush();
