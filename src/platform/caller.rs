@@ -54,7 +54,23 @@ pub fn find(mut wanted: impl FnMut(Frame) -> bool) -> Option<Frame> {
 
 /// The nearest call on this thread's stack from outside the library.
 pub fn frame() -> Frame {
-    find(|frame| !is_own_code(frame.address)).unwrap_or_default()
+    frame_if(|frame| frame.top > frame.bottom)
+}
+
+/// The same, where its top does not matter.
+pub fn frame_without_top() -> Frame {
+    frame_if(|_| true)
+}
+
+/// Asks the unwinder unless the remembered sizes give a frame that `suffices`.
+fn frame_if(suffices: fn(&Frame) -> bool) -> Frame {
+    #[cfg(target_arch = "x86_64")]
+    let known = super::frame_sizes::first_outside(is_own_code);
+    #[cfg(not(target_arch = "x86_64"))]
+    let known: Option<(usize, Range<usize>)> = None;
+    let known =
+        known.map(|(next, extent)| Frame { address: next.wrapping_sub(1), bottom: extent.start, top: extent.end });
+    known.filter(suffices).or_else(|| find(|frame| !is_own_code(frame.address))).unwrap_or_default()
 }
 
 /// The addresses of the stack that this thread was started with.
@@ -140,4 +156,39 @@ pub fn place_of(address: usize) -> String {
 /// The place of [`frame`].
 pub fn place() -> String {
     place_of(frame().address)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    #[repr(align(128))]
+    struct Aligned(#[expect(dead_code)] u8);
+
+    /// Both ways to the thread's start in the C library, from below frames of fixed and of varying size.
+    #[inline(never)]
+    fn descend(path: u32) {
+        #[inline(never)]
+        fn aligned(path: u32) {
+            let local = Aligned(0);
+            descend(path);
+            black_box(&local);
+        }
+        match path {
+            0 | 1 => {
+                let (quick, slow) = (frame(), find(|frame| !is_own_code(frame.address)).unwrap());
+                assert_eq!((quick.address, quick.bottom, quick.top), (slow.address, slow.bottom, slow.top));
+            }
+            _ if path.is_multiple_of(2) => descend(path / 2),
+            _ => aligned(path / 2),
+        }
+        black_box(path);
+    }
+
+    #[test]
+    fn remembered_sizes_lead_to_the_unwinders_frame() {
+        (1..64).cycle().take(200).for_each(descend);
+    }
 }

@@ -100,13 +100,16 @@ pub fn freeing(start: usize) {
 /// Says whether the block is kept, to be freed later.
 fn release(start: usize, may_keep: bool) -> bool {
     let released = with_blocks(|blocks| {
-        let ((word, bit), block) = (filter_bit(start), blocks.by_start.remove(&start)?);
+        let ((word, bit), entry) = (filter_bit(start), blocks.by_start.get_mut(&start)?);
+        let block = entry.clone();
+        entry.is_freed = true;
         blocks.freed[word] |= bit;
         let is_kept = may_keep && !block.is_freed && block.range.len() <= LARGEST_KEPT;
         if is_kept {
-            blocks.by_start.insert(start, Block { is_freed: true, ..block.clone() });
             blocks.kept.push_back(start);
             blocks.keep(MOST_KEPT);
+        } else {
+            blocks.by_start.remove(&start);
         }
         Some((block, is_kept))
     });

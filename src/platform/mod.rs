@@ -14,6 +14,8 @@ pub mod disk_file;
 pub mod exit;
 pub mod file_server;
 pub mod fork;
+#[cfg(target_arch = "x86_64")]
+mod frame_sizes;
 pub mod futex;
 pub mod heap_blocks;
 pub mod import_table;

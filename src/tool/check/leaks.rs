@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::findings::{self, Site};
 use super::ordering;
 use crate::object::Handle;
+use crate::platform::caller;
 use crate::sync::ProcessLock;
 use crate::tool::state;
 
@@ -19,7 +20,7 @@ pub fn note_abandoned(receive: Site) {
 
 #[cold]
 pub fn note_made(noun: &'static str, handle: Handle) {
-    let site = Site::here();
+    let site = Site { name: state::current_call(), frame: caller::frame_without_top() };
     let function = site.name.as_str();
     // What these give counts as predefined, and cannot be freed.
     if function.starts_with("MPI_Type_create_f90_") || function == "MPI_Type_get_value_index" {

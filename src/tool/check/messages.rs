@@ -181,7 +181,7 @@ pub fn catch_up() {
 
 pub fn call_ended() {
     with_ledger(|ledger| match ledger.receives.len() {
-        waiting if waiting < FEW || waiting >= 2 * ledger.left_last_time => ledger.settle(),
+        waiting @ 1.. if waiting < FEW || waiting >= 2 * ledger.left_last_time => ledger.settle(),
         _ => ledger.listen(),
     });
 }
