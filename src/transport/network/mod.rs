@@ -75,7 +75,11 @@ impl Network {
     pub(super) fn start(address: Address, job: &Arc<Job>, dormant: &mut Option<Dormant>) -> Result<Arc<Self>> {
         crate::platform::standard_streams::avoid_from_now_on();
         let launcher = job.clone();
-        let mut network = Self::new(address, list::start(address.rank)?, Box::new(move |rank| launcher.look_up(rank)));
+        let mut network = Self::new(
+            address,
+            list::start(address.rank, job.is_fault_tolerant())?,
+            Box::new(move |rank| launcher.look_up(rank)),
+        );
         network.accepts = Some(GuardedAccepts::new(&["libucs", "libfabric"]));
         let thread = ProgressThread::start(network.worker.clone(), network.directory.clone(), job.clone());
         network.thread = Some(thread.map_err(|cause| Error::from_os("start the network's thread", &cause))?);
