@@ -129,9 +129,11 @@ test-aarch64:
 	+c-tests/aarch64 $(PROFILE) $(ONLY)
 
 # RUSTC_BOOTSTRAP lets a stable compiler take the flag. Naming the target keeps it from the build scripts.
+# Forced inlining makes functions that take minutes to instrument.
 # The last test left out measures time, and the others are too slow here.
 sanitize:
-	+RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address ASAN_OPTIONS=detect_stack_use_after_return=1:allocator_may_return_null=1 \
+	+RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zsanitizer=address -Zinline-llvm=no' CARGO_INCREMENTAL=0 \
+	    ASAN_OPTIONS=detect_stack_use_after_return=1:allocator_may_return_null=1 \
 	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(ONLY) -- \
 	    $(addprefix --skip ,large_teams large_nodes flags_cross four_times logarithmic_time relies_on_buffering a_sampled_function)
 
