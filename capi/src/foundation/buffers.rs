@@ -60,10 +60,7 @@ pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Data
 /// The bytes of a sound buffer of fewer than 2^32 elements of a predefined datatype without gaps.
 #[inline(always)]
 pub fn run_of(address: impl Pointer, count: i64, datatype: MPI_Datatype) -> Option<Run> {
-    let (address, size, count) = (address.address(), datatype.run_size(), u32::try_from(count).ok()? as usize);
-    if size == 0 {
-        return None;
-    }
+    let (address, size, count) = (address.address(), datatype.run_size()?, u32::try_from(count).ok()? as usize);
     if address < FIRST_PAGE || address == MPI_IN_PLACE {
         std::hint::cold_path();
         (count == 0).then_some(())?;

@@ -151,20 +151,25 @@ predefined!(MPI_Datatype, Predefined, numbers::datatype, as_predefined);
 predefined!(MPI_Op, Builtin, numbers::op, as_builtin);
 
 impl MPI_Datatype {
-    /// [`Predefined::run_size`] in one look, and zero for any other handle.
+    /// [`Predefined::run_size`] in one look, unless that is zero or this is any other handle.
     #[inline(always)]
-    pub fn run_size(self) -> usize {
-        static BY_SLOT: [(i32, u32); 256] = {
+    pub fn run_size(self) -> Option<usize> {
+        static BY_SLOT: [(u32, u32); 256] = {
+            // An unused slot holds a number that belongs in another.
             let (mut table, mut next) = ([(0, 0); 256], 0);
+            table[slot(0)].0 = 1;
             while next < Predefined::ALL.len() {
-                let number = numbers::datatype(Predefined::ALL[next]).of(ABI);
-                table[slot(number)] = (number, Predefined::ALL[next].run_size() as u32);
+                let (number, size) =
+                    (numbers::datatype(Predefined::ALL[next]).of(ABI), Predefined::ALL[next].run_size());
+                if size > 0 {
+                    table[slot(number)] = (number as u32, size as u32);
+                }
                 next += 1;
             }
             table
         };
-        let number = self.to_int();
-        let (known, size) = BY_SLOT[slot(number)];
-        if known == number { size as usize } else { 0 }
+        let number = if matches!(ABI, Abi::Standard) { self.address() } else { self.to_int() as u32 as usize };
+        let (known, size) = BY_SLOT[slot(number as i32)];
+        (known as usize == number).then_some(size as usize)
     }
 }
