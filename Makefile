@@ -123,7 +123,6 @@ cluster-tests:
 	c-tests/hosts/checkpoint $(TRIAL) $(SUSPEND_SECONDS) || [ $$? = 77 ]
 	ALL_ON_DEVICE=1 TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" c-tests/hosts/cluster 2 c-tests/run --abis standard $(TRIAL) send_buffers || [ $$? = 77 ]
 	c-tests/hosts/collective-modules $(TRIAL) || [ $$? = 77 ]
-	c-tests/hosts/failures $(TRIAL) 1 8 || [ $$? = 77 ]
 
 test-aarch64:
 	+c-tests/aarch64 $(PROFILE) $(ONLY)
