@@ -156,6 +156,13 @@ unsafe extern "C" fn realloc(old: *mut c_void, bytes: usize) -> *mut c_void {
     block
 }
 
+/// Leaves this library's blocks unlisted: their ends would make later blocks of the program's seem reused.
+unsafe extern "C" fn own_realloc(old: *mut c_void, bytes: usize) -> *mut c_void {
+    freeing(old as usize);
+    // SAFETY: the caller's own arguments.
+    unsafe { __libc_realloc(old, bytes) }
+}
+
 unsafe extern "C" fn free(block: *mut c_void) {
     if !release(block as usize, true) {
         // SAFETY: the caller's own argument.
@@ -172,10 +179,10 @@ unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
 }
 
 /// The name, the allocator's function and its stand-in. The first two release memory.
-fn functions() -> [(&'static CStr, usize, usize); 7] {
+fn functions(is_own: bool) -> [(&'static CStr, usize, usize); 7] {
     [
         (c"free", __libc_free as *const (), free as *const ()),
-        (c"realloc", __libc_realloc as _, realloc as _),
+        (c"realloc", __libc_realloc as _, if is_own { own_realloc as _ } else { realloc as _ }),
         (c"malloc", __libc_malloc as _, malloc as _),
         (c"calloc", __libc_calloc as _, calloc as _),
         (c"aligned_alloc", libc::aligned_alloc as _, aligned_alloc as _),
@@ -186,10 +193,10 @@ fn functions() -> [(&'static CStr, usize, usize); 7] {
 }
 
 fn redirect_all(to_stand_ins: bool) {
-    let functions = functions();
     for object in loader::objects() {
         let is_own =
             loader::segments(object.bias, &object.headers, libc::PT_LOAD).any(|it| caller::is_own_code(it.start));
+        let functions = functions(is_own);
         let choose = |wanted: &CStr| {
             let &(_, real, stand_in) =
                 functions[..if is_own { 2 } else { functions.len() }].iter().find(|it| it.0 == wanted)?;
@@ -208,7 +215,7 @@ pub fn start(on_free: fn(Range<usize>)) {
     }
     // SAFETY: only looks a name up.
     let is_in_use = |&(name, real, _): &(&CStr, usize, _)| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize == real;
-    if ON_FREE.set(on_free).is_ok() && functions().iter().all(is_in_use) && !sanitizer::is_under_memcheck() {
+    if ON_FREE.set(on_free).is_ok() && functions(false).iter().all(is_in_use) && !sanitizer::is_under_memcheck() {
         // SAFETY: the handler only stores a flag. Another thread may hold the list at a fork.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         IS_ON.store(true, Relaxed);
