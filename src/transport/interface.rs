@@ -31,6 +31,8 @@ pub struct Abilities {
     /// Whether windows should use [`Transport::rdma`], and its atomics too.
     pub has_rdma: bool,
     pub has_atomics: bool,
+    /// No put or get is longer.
+    pub largest_access: usize,
 }
 
 /// Whether to use a library's one-sided operations. Where it emulates them, Tercet's own active messages are quicker.
@@ -38,8 +40,8 @@ pub(super) fn wants_rdma(is_in_hardware: bool) -> bool {
     config::RDMA.choice() == "on" || (config::RDMA.choice() == "auto" && is_in_hardware)
 }
 
-/// No put or get is longer.
-pub const LARGEST_ACCESS: usize = 1 << 30;
+/// Of one put or get, whatever an adapter could do.
+pub(super) const LARGEST_ACCESS: usize = 1 << 30;
 
 /// On an aligned word of 64 bits.
 #[derive(Clone, Copy, PartialEq)]

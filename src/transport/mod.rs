@@ -17,7 +17,7 @@ mod ucx;
 
 pub use copy::{copy_bytes, copy_short, pack, unpack};
 pub use ends::{PacketReceiver, PacketSender};
-pub use interface::{Abilities, Access, Atomic, ConnectionId, LARGEST_ACCESS, Ticket, Transport};
+pub use interface::{Abilities, Access, Atomic, ConnectionId, Ticket, Transport};
 pub use list::describe_networks;
 pub use network::{
     ActiveMessages, Get, Handler, KeyState, LARGEST_ACTIVE_MESSAGE, Network, NetworkReceiver, NetworkSender,

@@ -19,14 +19,15 @@ use rustc_hash::FxHashMap;
 use tercet_sys::libfabric::{fi_addr_t, fi_context2};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::interface::{Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Route, Ticket, Transport, Wait};
+use super::interface::{
+    Abilities, Access, Arrivals, ConnectionId, LARGEST_ACCESS, PieceHeader, Rdma, Route, Ticket, Transport, Wait,
+};
 use super::network::frame::LARGEST_FRAME;
 use crate::error::Result;
 use crate::platform::standard_streams;
 
 /// The provider keeps what comes while none of these is posted.
 const FRAME_RECEIVES: usize = 32;
-const LARGEST_PIECE: usize = 1 << 30;
 /// How long the provider may refuse the last frames of a closed connection.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -110,7 +111,7 @@ impl Worker {
 
     /// The offsets and lengths of the messages that `bytes` are cut into. They share a tag, and so match in order.
     fn pieces(&self, bytes: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let step = self.endpoint.provider.largest_message.min(LARGEST_PIECE);
+        let step = self.abilities().largest_access;
         (0..bytes).step_by(step).map(move |offset| (offset, step.min(bytes - offset)))
     }
 
@@ -253,6 +254,7 @@ impl Transport for Worker {
             serves_own_node: false,
             has_rdma: provider.has_rdma,
             has_atomics: provider.has_atomics,
+            largest_access: provider.largest_message.min(LARGEST_ACCESS),
         }
     }
 

@@ -8,7 +8,7 @@ use tercet_sys::libfabric::*;
 use super::api::Api;
 use crate::error::Result;
 use crate::platform::signals;
-use crate::transport::interface::{LARGEST_ACCESS, wants_rdma};
+use crate::transport::interface::wants_rdma;
 use crate::transport::network::frame::LARGEST_FRAME;
 use crate::{ensure, error};
 
@@ -131,7 +131,7 @@ impl Provider {
             found.receive_slots = (*info.rx_attr).size;
             found.tag_mask = u64::MAX.wrapping_shr((*info.ep_attr).mem_tag_format.leading_zeros());
         }
-        found.has_rdma = capabilities & FI_RMA != 0 && found.largest_message >= LARGEST_ACCESS;
+        found.has_rdma = capabilities & FI_RMA != 0;
         found.has_atomics = found.has_rdma && capabilities & FI_ATOMIC != 0;
         Ok(found)
     }

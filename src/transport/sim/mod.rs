@@ -150,6 +150,7 @@ impl Transport for Port {
             serves_own_node: true,
             has_rdma: !is_lesser,
             has_atomics: false,
+            largest_access: 3000,
         }
     }
 
@@ -261,6 +262,7 @@ impl Rdma for Port {
 
     unsafe fn access(&mut self, id: ConnectionId, key: u64, access: Access, ticket: &Arc<Ticket>) -> bool {
         let bytes = if let Access::Put { bytes, .. } | Access::Get { bytes, .. } = access { bytes } else { 0 };
+        assert!(bytes <= self.abilities().largest_access);
         self.transmit(id, bytes, Delivery::Access(id, self.keys[&key], access, ticket.clone()));
         false
     }

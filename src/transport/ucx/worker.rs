@@ -15,7 +15,8 @@ use super::settings;
 use crate::error::Result;
 use crate::platform::adapters;
 use crate::transport::interface::{
-    Abilities, Access, Arrivals, ConnectionId, PieceHeader, Rdma, Route, Ticket, Transport, Wait, wants_rdma,
+    Abilities, Access, Arrivals, ConnectionId, LARGEST_ACCESS, PieceHeader, Rdma, Route, Ticket, Transport, Wait,
+    wants_rdma,
 };
 use crate::transport::network::frame::LARGEST_FRAME;
 
@@ -254,6 +255,7 @@ impl Transport for Worker {
             serves_own_node: false,
             has_rdma: wants_rdma(!uses_kernel),
             has_atomics: wants_rdma(!uses_kernel && self.has_atomic_adapter()),
+            largest_access: LARGEST_ACCESS,
         }
     }
 

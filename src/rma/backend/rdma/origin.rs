@@ -12,7 +12,7 @@ use crate::rma::action::{Action, Deferred, Operation};
 use crate::rma::backend::active_message;
 use crate::rma::backend::interface::{LocalCompletion, RmaBackend};
 use crate::rma::control::Signal;
-use crate::transport::{Access, KeyState, LARGEST_ACCESS};
+use crate::transport::{Access, KeyState};
 
 /// Each run is an access of its own. So more runs than this, if on average they are shorter, are packed into messages.
 const FEW_RUNS: usize = 16;
@@ -124,12 +124,13 @@ impl Origin {
         {
             return Ok(false);
         }
+        let largest = self.messages.host.endpoint().transports().network()?.abilities.largest_access;
         // The shorter of the two buffers has `bytes`.
         let accesses = Cursor::new(own_layout).paired(Cursor::new(layout)).flat_map(|(here, there, bytes)| {
-            (0..bytes).step_by(LARGEST_ACCESS).map(move |done| {
+            (0..bytes).step_by(largest).map(move |done| {
                 let (address, offset) =
                     ((own.address() as usize).wrapping_add_signed(here), start.wrapping_add_signed(there));
-                let (address, offset, bytes) = (address + done, offset + done, LARGEST_ACCESS.min(bytes - done));
+                let (address, offset, bytes) = (address + done, offset + done, largest.min(bytes - done));
                 if is_get {
                     Access::Get { to: address, offset, bytes }
                 } else {
