@@ -107,11 +107,14 @@ run:
 
 # The programs that run again with all their buffers in the memory of the stand-in GPU driver.
 ON_DEVICE ?= collective_neighbours file_access pack.c send_buffers
+# A whole run of this ABI also shows that the programs call every function.
+COVERED := $(if $(ONLY),,$(filter standard,$(ABIS)))
 test:
 	@packaging/need $$(cat packaging/test-packages)
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	PREFIX_UNDER_TEST="$$PWD/$(TRIAL)" $(CARGO) test --target-dir target --workspace $(ONLY)
-	c-tests/run --abis '$(ABIS)' $(TRIAL) $(ONLY)
+	$(if $(COVERED),c-tests/coverage $(TRIAL))
+	c-tests/run --abis '$(filter-out $(COVERED),$(ABIS))' $(TRIAL) $(ONLY)
 	$(if $(ONLY),,ALL_ON_DEVICE=1 c-tests/run --abis $(firstword $(ABIS)) $(TRIAL) $(ON_DEVICE))
 
 # The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.
@@ -133,7 +136,7 @@ test-aarch64:
 sanitize:
 	+RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zsanitizer=address -Zinline-llvm=no' CARGO_INCREMENTAL=0 \
 	    ASAN_OPTIONS=detect_stack_use_after_return=1:allocator_may_return_null=1 \
-	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(ONLY) -- \
+	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(TEST_FLAGS) $(ONLY) -- \
 	    $(addprefix --skip ,large_teams large_nodes flags_cross four_times logarithmic_time relies_on_buffering a_sampled_function)
 
 c-tests:
