@@ -136,7 +136,7 @@ test-aarch64:
 sanitize:
 	+RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zsanitizer=address -Zinline-llvm=no' CARGO_INCREMENTAL=0 \
 	    ASAN_OPTIONS=detect_stack_use_after_return=1:allocator_may_return_null=1 \
-	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(TEST_FLAGS) $(ONLY) -- \
+	    $(CARGO) test --target-dir target/sanitize --target host-tuple -p tercet --lib $(ONLY) -- \
 	    $(addprefix --skip ,large_teams large_nodes flags_cross four_times logarithmic_time relies_on_buffering a_sampled_function)
 
 c-tests:
