@@ -92,9 +92,11 @@ table! { |sched, call, n|
         _ => Doubling;
     }
     reduce_scatter(ReduceScatter) -> ReduceScatterBy {
-        Allreduce if sched.is_inter() || whole_scatter(sched).is_some_and(|longest| n <= longest),
-            "n <= {SHORT_VECTOR} and P > {FEW_RANKS}; two groups; on several nodes of several ranks, \
-             n <= {SEGMENT} or n/P <= {WHOLE_SCATTER_BLOCK}";
+        Allreduce if sched.is_inter() || n <= SHORT_VECTOR && shuns_all_pairs(sched),
+            "n <= {SHORT_VECTOR}, and P > {FEW_RANKS} or several nodes of several ranks; two groups";
+        Halving if n < SLICE * sched.size as usize && (sched.size > DIRECT_RANKS || sched.hierarchical)
+            && !sched.oversubscribed(),
+            "n/P < {SLICE}, and P > {DIRECT_RANKS} or several nodes of several ranks, not oversubscribed";
         _ => Direct;
     }
     scan(Scan) -> ScanBy {
@@ -127,12 +129,9 @@ fn is_worth_slicing(sched: &Schedule, bytes: usize, count: usize) -> bool {
     is_divisible(sched, bytes, count) && (sched.size <= FEW_RANKS || affords_all_pairs())
 }
 
-/// The longest vector of a reduce-scatter that is not worth a message between each pair of ranks.
-fn whole_scatter(sched: &Schedule) -> Option<usize> {
-    if sched.hierarchical {
-        return Some(SEGMENT.max(WHOLE_SCATTER_BLOCK * sched.size as usize));
-    }
-    (sched.size > FEW_RANKS).then_some(SHORT_VECTOR)
+/// Whether a short reduce-scatter is not worth a message between each pair of ranks.
+fn shuns_all_pairs(sched: &Schedule) -> bool {
+    sched.hierarchical || sched.size > FEW_RANKS
 }
 
 /// The segment of a reduction up a tree. A large family keeps several partial results.
@@ -165,11 +164,11 @@ pub(super) fn longest_short(sched: &Schedule, call: Call) -> Option<usize> {
         Call::Reduce(_) | Call::Allreduce(_) if nodes => Some(PORTABLE_VECTOR),
         Call::Reduce(_) if size == 2 || sched.oversubscribed() => Some(tree_segment(sched)),
         Call::Reduce(_) | Call::Allreduce(_) => Some(short_vector(sched)),
-        Call::ReduceScatter(call) => Some(match whole_scatter(sched) {
-            Some(whole) => whole.min(tree_segment(sched)),
-            // No block may be longer than a slice.
-            None => SEGMENT / size as usize * if call.ends.is_none() { size as usize } else { 1 },
-        }),
+        Call::ReduceScatter(_) if shuns_all_pairs(sched) => Some(SHORT_VECTOR),
+        // No block may be longer than a slice.
+        Call::ReduceScatter(call) => {
+            Some(SEGMENT / size as usize * if call.ends.is_none() { size as usize } else { 1 })
+        }
         Call::Scan(_) => Some(SLICE * size as usize),
         Call::Barrier(_) | Call::NeighbourExchange(_) => None,
     };

@@ -66,5 +66,3 @@ pub const NODE_SEGMENT: usize = 256 * KIB;
 pub const RELAYED_BLOCK: usize = KIB;
 /// The largest block of an all-to-all that crosses the network together with the rest of its node's.
 pub const AGGREGATED_BLOCK: usize = 2048;
-/// Up to this average block, a reduce-scatter opens no connection between each pair, however many ranks there are.
-pub const WHOLE_SCATTER_BLOCK: usize = 128;

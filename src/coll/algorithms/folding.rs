@@ -38,10 +38,15 @@ impl Folding {
         virtual_rank + virtual_rank.min(self.pairs)
     }
 
+    #[inline]
+    pub fn last_rank(self, virtual_rank: u32) -> Rank {
+        self.first_rank(virtual_rank + 1) - 1
+    }
+
     /// The last rank of the virtual rank that differs in `bit` from that of `rank`.
     #[inline]
     pub fn partner(self, rank: Rank, bit: u32) -> Rank {
-        self.first_rank((self.virtual_rank(rank) ^ bit) + 1) - 1
+        self.last_rank(self.virtual_rank(rank) ^ bit)
     }
 }
 

@@ -1,10 +1,11 @@
 use std::ops::Range;
 
-use super::Flat;
 use super::direct::own_slice;
 use super::fold::{self, copy_unless_same};
+use super::folding::Folding;
 use super::scratch::Slots;
 use super::segments::{elements_in, part, segments, slice_length};
+use super::{Flat, halving};
 use crate::coll::prelude::*;
 use crate::coll::select::{self, ReduceScatterBy};
 
@@ -12,6 +13,7 @@ impl Flat for ReduceScatter {
     async fn run(&self, sched: &Schedule<'_>) -> Result<()> {
         match select::reduce_scatter(sched, self) {
             ReduceScatterBy::Direct if sched.size > 1 => self.direct(sched).await,
+            ReduceScatterBy::Halving => self.by_halving(sched).await,
             _ => self.by_allreduce(sched).await,
         }
     }
@@ -38,6 +40,35 @@ impl ReduceScatter {
         Ok(())
     }
 
+    /// After halving a segment, each rank hands its slice to those whose blocks lie there. In place, that overwrites only
+    /// what has been reduced.
+    async fn by_halving(&self, sched: &Schedule<'_>) -> Result<()> {
+        let (Operands { input, output }, folding) = (&self.operands, Folding::new(sched.size));
+        let (own, length) = (self.block(sched.rank), elements_in(SEGMENT, input));
+        let (mut scratch, mut requests) = (Slots::new(sched), RequestSet::default());
+        scratch.reserve_like(&input.elements(0, length), 2)?;
+        for range in segments(input.count(), length) {
+            let mine = part(input, &range);
+            let reduced = scratch.like(1, &mine);
+            halving::halve(sched, &self.op, &mine, &reduced, &scratch).await;
+            let slice = |place| {
+                let (holder, slice) = halving::slice(folding, range.len(), place);
+                (holder, range.start + slice.start..range.start + slice.end)
+            };
+            for (holder, piece) in overlaps(folding.count, slice, own.clone()) {
+                requests.receive(sched, &output.elements(piece.start - own.start, piece.len()), holder);
+            }
+            if !folding.sits_out(sched.rank) {
+                let (_, held) = slice(halving::mirrored(folding, folding.virtual_rank(sched.rank)));
+                for (owner, piece) in overlaps(sched.size, |rank| (rank, self.block(rank)), held) {
+                    requests.send(sched, &reduced.elements(piece.start - range.start, piece.len()), owner);
+                }
+            }
+            requests.wait_all(sched).await;
+        }
+        Ok(())
+    }
+
     /// Each step reduces the next slice of every block. In place, a result goes to the front of the vector only after
     /// its step, by when all that lay there has been sent.
     async fn direct(&self, sched: &Schedule<'_>) -> Result<()> {
@@ -59,4 +90,18 @@ impl ReduceScatter {
         }
         Ok(())
     }
+}
+
+/// What `wanted` has in common with each of `count` ranges that follow each other, with that range's rank.
+fn overlaps(
+    count: u32, range_at: impl Fn(u32) -> (Rank, Range<usize>), wanted: Range<usize>,
+) -> impl Iterator<Item = (Rank, Range<usize>)> {
+    let (mut first, mut end) = (0, count);
+    while first < end {
+        let middle = first.midpoint(end);
+        (first, end) = if range_at(middle).1.end <= wanted.start { (middle + 1, end) } else { (first, middle) };
+    }
+    let near = (first..count).map(range_at).take_while(move |(_, range)| range.start < wanted.end);
+    near.map(move |(rank, range)| (rank, range.start.max(wanted.start)..range.end.min(wanted.end)))
+        .filter(|(_, common)| !common.is_empty())
 }
