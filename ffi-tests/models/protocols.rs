@@ -172,7 +172,7 @@ mod control {
                 if rank == 0 {
                     data.set(1);
                     control.handle(Signal::Post(0));
-                    spin_until(|| control.take_completions(1).then_some(()));
+                    spin_until(|| (control.completions() == 1).then_some(()));
                     assert_eq!(data.get(), 2);
                 } else {
                     spin_until(|| control.take_post(0).then_some(()));

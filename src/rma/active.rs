@@ -77,7 +77,9 @@ impl Window {
     fn end_exposure(&self) -> Result<Option<()>> {
         let mut posted = self.epochs.posted.lock();
         let origins = posted.ok_or_else(|| error!(RmaSync, "no MPI_Win_post is in force on {self}"))?;
-        Ok(posted.take_if(|_| self.targets.control.take_completions(origins)).map(drop))
+        let mut completed = self.epochs.completed.lock();
+        let has_ended = self.targets.control.completions().wrapping_sub(*completed) >= origins;
+        Ok(has_ended.then(|| (*posted, *completed) = (None, completed.wrapping_add(origins))))
     }
 
     /// Maps the members too, so that nothing can fail once the first of them has been told.

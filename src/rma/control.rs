@@ -78,7 +78,7 @@ struct Header {
     lock: TicketLock,
     lock_waiters: AtomicU32,
     notifications: AtomicU32,
-    /// How many origins have called `MPI_Win_complete` since the last exposure epoch ended.
+    /// How many origins have called `MPI_Win_complete`, wrapping.
     completions: AtomicU32,
     directory: Directory,
 }
@@ -235,10 +235,10 @@ impl Control {
     /// A target cannot post again before this origin completes, so no announcement is lost.
     pub fn take_post(&self, target: Rank) -> bool {
         let has_posted = &self.slots()[target as usize].has_posted;
-        has_posted.load(Relaxed) && has_posted.swap(false, Acquire)
+        has_posted.load(Acquire).then(|| has_posted.store(false, Relaxed)).is_some()
     }
 
-    pub fn take_completions(&self, origins: u32) -> bool {
-        self.header().completions.fetch_update(Acquire, Relaxed, |count| count.checked_sub(origins)).is_ok()
+    pub fn completions(&self) -> u32 {
+        self.header().completions.load(Acquire)
     }
 }

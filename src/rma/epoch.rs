@@ -66,6 +66,8 @@ pub struct Epochs {
     pub started: Lock<Option<Vec<Rank>>>,
     /// How many origins the open exposure epoch has.
     pub posted: Lock<Option<u32>>,
+    /// How many the earlier ones had, wrapping. It is kept here so that only origins write the shared count.
+    pub completed: Lock<u32>,
     /// When `MPI_Win_test` first waited for those after a failure.
     pub troubled_since: Lock<Option<std::time::Duration>>,
 }

@@ -1,6 +1,7 @@
 //! The origin's side: cuts an operation into commands, and sees to it that somebody serves them.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
@@ -24,13 +25,15 @@ use crate::rma::unflushed::Unflushed;
 use crate::sync::{Lock, Shared};
 use crate::transport::Payload;
 
-/// How long a target that is polling may need to notice a command: about two system calls.
-const PATIENCE: Duration = Duration::from_micros(2);
+/// How long a target in MPI may need to notice a command. It outlasts a copy by the kernel: otherwise two origins that
+/// once found each other away would keep each other so.
+const PATIENCE: Duration = Duration::from_micros(6);
 /// The kernel pins each run apart, so the origin waits as much longer as serving them would take it.
 const PATIENCE_PER_RUN: Duration = Duration::from_nanos(200);
 const POLLS_PER_CLOCK_READING: u32 = 16;
-/// For how many operations a target that ignored a command is not waited for. One of many runs counts as several.
-const ABSENCE: u32 = 32;
+/// For how many operations a target that ignored a command is not waited for, which doubles each time in a row. One of
+/// many runs counts as several.
+const ABSENCE: RangeInclusive<u32> = 2..=128;
 const RUNS_PER_OPERATION: u32 = 32;
 /// The two sides' shares are multiples of this, and so of every element's size.
 const PAGE: usize = 4096;
@@ -42,6 +45,7 @@ pub struct Origin {
     /// Set if cross-memory attach works; if not, the target has a helper thread.
     pid: Option<u32>,
     absent_for: AtomicU32,
+    last_absence: AtomicU32,
     autotuners: Lock<[Autotuner; Transfer::CLASSES]>,
     /// Locked while it is sent, so that another thread's flush waits for that.
     batch: Lock<Batch>,
@@ -70,7 +74,7 @@ impl RmaBackend for Origin {
             return Ok(());
         }
         drop(batch);
-        // Otherwise two origins that each find the other away keep each other so.
+        // The target may be an origin too, and be deciding whether this process is away.
         self.mapped.host.serve();
         let _alone = operation.atomic.then(|| self.mapped.exclude_others(target, self.base()));
         let (endpoint, submission) = (self.mapped.host.endpoint(), self.submission());
@@ -123,8 +127,8 @@ impl Origin {
     /// # Safety
     /// `queue` must show the target's command queue.
     pub unsafe fn new(mapped: Mapped, pid: Option<u32>, queue: View, unflushed: Shared<Unflushed>, rank: Rank) -> Self {
-        let (absent_for, autotuners, batch, has_failed) = Default::default();
-        Self { mapped, queue, pid, absent_for, autotuners, batch, unflushed, rank, has_failed }
+        let (absent_for, last_absence, autotuners, batch, has_failed) = Default::default();
+        Self { mapped, queue, pid, absent_for, last_absence, autotuners, batch, unflushed, rank, has_failed }
     }
 
     fn submission(&self) -> Submission<'_> {
@@ -244,6 +248,9 @@ impl Submission<'_> {
         let mut backoff = if self.attentive && self.pid.is_some() { Backoff::LONG } else { Backoff::SHORT };
         loop {
             if let Some(command) = producer.collect() {
+                if self.attentive {
+                    self.origin.last_absence.store(0, Relaxed);
+                }
                 return read(command);
             }
             // The target may itself be waiting for this process.
@@ -275,7 +282,8 @@ impl Submission<'_> {
             true
         });
         if served && std::mem::take(&mut self.attentive) {
-            self.origin.absent_for.store(ABSENCE, Relaxed);
+            let absence = (2 * self.origin.last_absence.load(Relaxed)).clamp(*ABSENCE.start(), *ABSENCE.end());
+            [&self.origin.absent_for, &self.origin.last_absence].iter().for_each(|it| it.store(absence, Relaxed));
             // If it only fell asleep in a wait, it can serve the operations that follow.
             self.origin.mapped.host.endpoint().transports().wake(self.origin.mapped.peer);
         } else if served {
