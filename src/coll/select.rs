@@ -84,7 +84,7 @@ table! { |sched, call, n|
     allreduce(Allreduce) -> AllreduceBy {
         Direct if is_worth_slicing(sched, n, call.operands.input.count()),
             "n > {SHORT_VECTOR} (oversubscribed: {OVERSUBSCRIBED_SHORT_VECTOR}, between nodes: {REMOTE_SHORT_VECTOR}, \
-             P = 2: {PAIR_SHORT_VECTOR}), and P <= {FEW_RANKS}, or n/P >= {SLICE} and P <= {DIRECT_RANKS} or \
+             P = 2: {PAIR_SHORT_VECTOR}, both: {SEGMENT}), and P <= {FEW_RANKS}, or n/P >= {SLICE} and P <= {DIRECT_RANKS} or \
              oversubscribed";
         Tree if sched.is_inter() || sched.oversubscribed() || sched.hierarchical,
             "oversubscribed, two groups, or several nodes of several ranks";
@@ -109,6 +109,7 @@ table! { |sched, call, n|
 fn short_vector(sched: &Schedule) -> usize {
     match (sched.oversubscribed(), sched.traits.spans_nodes) {
         (true, _) => OVERSUBSCRIBED_SHORT_VECTOR,
+        (_, true) if sched.size == 2 => SEGMENT,
         (_, true) => REMOTE_SHORT_VECTOR,
         _ if sched.size == 2 => PAIR_SHORT_VECTOR,
         _ => SHORT_VECTOR,

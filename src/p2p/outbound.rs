@@ -12,10 +12,6 @@ use crate::progress::Idleness;
 use crate::sync::Shared;
 use crate::transport::{Get, LARGEST_EAGER_CELL, Label, NetworkSender, PacketSender, RingSender, Sender};
 
-/// Where each frame is a system call, a FIN waits for gets of up to so many bytes.
-const FIN_DELAY_BYTES: usize = 512 << 10;
-const MOST_DELAYED_FINS: usize = 8;
-
 #[derive(Default)]
 pub(super) struct Outbound {
     pub sender: Option<Sender>,
@@ -29,9 +25,7 @@ pub(super) struct Outbound {
     /// Receives that sent a CTS, in the order in which their `Data` will come.
     pub pipelined: VecDeque<Filling>,
     /// Receives whose data the network is getting.
-    pub gets: Vec<(Get, Ticket, Filling)>,
-    /// Gets that are over, whose FINs wait to share a frame with those of the others.
-    finished: Vec<Ticket>,
+    pub gets: Vec<(Get, Filling)>,
 }
 
 impl Outbound {
@@ -100,18 +94,7 @@ impl Outbound {
             None => false,
             Some(Sender::Ring(ring)) => self.queue.flush(ring, !self.pipelined.is_empty()),
             Some(Sender::Network(connection)) => {
-                for (_, ticket, filling) in self.gets.extract_if(.., |(get, ..)| get.is_complete()) {
-                    self.finished.push(ticket);
-                    filling.finish();
-                }
-                let is_over_soon = || (1..=FIN_DELAY_BYTES).contains(&self.gets.iter().map(|it| it.2.end).sum());
-                if !(1..MOST_DELAYED_FINS).contains(&self.finished.len())
-                    || !connection.network.abilities.uses_kernel
-                    || !is_over_soon()
-                {
-                    let fins = self.finished.drain(..).map(|ticket| (Kind::Fin.label(), [ticket][..].into()));
-                    self.queue.answers.extend(fins);
-                }
+                self.gets.extract_if(.., |(get, _)| get.is_complete()).for_each(|(_, filling)| filling.finish());
                 connection.together(self.queue.answers.len() > 1, |connection| self.queue.flush(connection, false))
             }
         }

@@ -148,9 +148,10 @@ impl Outbox {
         let receive = filling.receive.clone();
         let asked = self.enqueue(sender, |outbound| match (path, &outbound.sender, receive.buffer.contiguous()) {
             (DataPath::Get, Some(Sender::Network(connection)), Some(to)) => {
-                // SAFETY: both buffers stay until the FIN that follows the get.
-                let get = unsafe { connection.network.get(connection.id, address, to, filling.end) };
-                outbound.gets.push((get, ticket, filling));
+                let fin = (Kind::Fin.label(), ticket);
+                // SAFETY: the sender's buffer stays until that FIN, and the receive's until the get is done.
+                let get = unsafe { connection.network.get(connection.id, address, to, filling.end, fin) };
+                outbound.gets.push((get, filling));
             }
             _ => {
                 outbound.queue.answers.push_back((Kind::Cts.label(), [ticket, filling.end as u64][..].into()));

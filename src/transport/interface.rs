@@ -144,10 +144,11 @@ pub trait Transport: Send {
     fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>>;
 
     /// Sends memory as it lies, in pieces of its own choice. The header's offset is that of `from`.
+    /// Returns how many bytes have left already; [`Arrivals::piece_left`] tells of the rest.
     ///
     /// # Safety
-    /// `from` must stay readable for `bytes` until they have arrived.
-    unsafe fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: *const u8, bytes: usize);
+    /// `from` must stay readable for `bytes` until they have left.
+    unsafe fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: *const u8, bytes: usize) -> usize;
 
     /// Says where the other side's next [`Transport::send_in_place`] with this header is to be written.
     ///
@@ -181,6 +182,8 @@ pub trait Arrivals {
     fn get_target(&mut self, piece: PieceHeader, bytes: usize) -> Option<*mut u8>;
 
     fn piece_arrived(&mut self, piece: PieceHeader, bytes: usize);
+
+    fn piece_left(&mut self, id: ConnectionId, piece: PieceHeader, bytes: usize);
 
     fn accessed(&mut self, id: ConnectionId, ticket: &Ticket);
 

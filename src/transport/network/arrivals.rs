@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Release;
 use super::connection::Phase;
 use super::connections::{ActiveMessages, Connections, Order};
 use super::frame::{self, HEADER_BYTES, Header, Question, Record, Sort};
+use crate::transport::ConnectionId;
 use crate::transport::interface::{Arrivals, PieceHeader, Ticket};
-use crate::transport::{ConnectionId, ControlBlock};
 
 const UNREADABLE: &str = "it sent something that this version of Tercet cannot read";
 
@@ -44,12 +44,12 @@ impl Arrivals for Connections {
         (bytes <= get_target.bytes.checked_sub(offset as usize)?).then(|| (get_target.to + offset as usize) as *mut u8)
     }
 
-    fn piece_arrived(&mut self, [_, number, _]: PieceHeader, bytes: usize) {
-        if self.get_targets.get(&number).is_some_and(|get_target| get_target.missing.fetch_sub(bytes, Release) == bytes)
-        {
-            self.get_targets.remove(&number);
-        }
-        self.is_stirred = true;
+    fn piece_arrived(&mut self, piece: PieceHeader, bytes: usize) {
+        self.on_piece_arrived(piece, bytes);
+    }
+
+    fn piece_left(&mut self, id: ConnectionId, piece: PieceHeader, bytes: usize) {
+        self.on_piece_left(id, piece, bytes);
     }
 
     fn accessed(&mut self, id: ConnectionId, ticket: &Ticket) {
@@ -90,19 +90,15 @@ impl Connections {
     /// `None` if the record is malformed.
     fn act_on(&mut self, id: ConnectionId, record: &Record) -> Option<()> {
         let body = record.body;
-        let key = self.at(id).other.as_ref()?.1.key;
+        self.at(id).other.as_ref()?;
         self.at(id).packets_read += u64::from(record.sort.is_content());
         self.has_served |= matches!(record.sort, Sort::ActiveMessage | Sort::Get);
         match record.sort {
             Sort::Hello => return None,
             Sort::Packet => {
                 frame::split_packet(body)?;
-                if self.at(id).inbox.is_empty() {
-                    self.at(id).inbox = self.take_buffer();
-                    self.news.push(id);
-                }
-                self.at(id).inbox.extend_from_slice(record.whole);
-                (self.at(id).is_resting, self.is_stirred) = (false, true);
+                self.inbox_of(id).extend_from_slice(record.whole);
+                self.at(id).is_resting = false;
                 // Its sender may be waiting for an answer, and not know that this process has left MPI.
                 if self.node.is_empty() {
                     self.ask_for_receipt(id, true);
@@ -114,20 +110,11 @@ impl Connections {
                     (self.handler, self.is_stirred) = (Some(handler), true);
                 }
             }
-            Sort::Get => {
-                let [number, from, bytes] = frame::read::<[u64; _]>(body)?;
-                // With no engine running, the memory is the program's again.
-                if !self.node.is_empty() {
-                    self.send_in_place(id, [key, number, 0], from as usize, bytes as usize);
-                }
-            }
-            Sort::Ping => {
-                let [question] = frame::read::<[u64; _]>(body)?;
-                if Question::of(question)? == Question::LastReceipt {
-                    (self.at(id).is_resting, self.is_stirred) = (true, true);
-                }
-                self.say(id, Sort::Pong, &[question, ControlBlock::least_idle(&self.node) as u64]);
-            }
+            Sort::Get => self.on_get(id, body)?,
+            Sort::Ping => match Question::of(frame::read(body)?)? {
+                question @ (Question::Receipt | Question::LastReceipt) => self.owe_receipt(id, question),
+                question => self.answer(id, question),
+            },
             Sort::Pong => {
                 let [question, sleeps] = frame::read::<[u64; _]>(body)?;
                 match Question::of(question)? {
@@ -153,12 +140,5 @@ impl Connections {
             }
         }
         Some(())
-    }
-
-    fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: usize, bytes: usize) {
-        self.open(id);
-        self.at(id).count_payload(bytes);
-        self.orders.push_back((id, Order::SendInPlace { piece, from, bytes }));
-        self.is_stirred = true;
     }
 }

@@ -63,6 +63,13 @@ pub struct GetTarget {
     pub missing: Arc<AtomicUsize>,
 }
 
+/// A get that is being served.
+pub struct GetSource {
+    pub unsent: usize,
+    /// The label and the word that tell this process of its end.
+    pub packet: [u64; 4],
+}
+
 pub struct Connections {
     pub address: Address,
     pub network_address: NetworkAddress,
@@ -78,7 +85,10 @@ pub struct Connections {
     pub news: Vec<ConnectionId>,
     pub orders: VecDeque<(ConnectionId, Order)>,
     pub get_targets: FxHashMap<u64, GetTarget>,
+    pub get_sources: FxHashMap<(ConnectionId, u64), GetSource>,
     pub gets: u64,
+    /// Each with the number of the last get before its question.
+    pub receipts_owed: Vec<(ConnectionId, Question, u64)>,
     pub keys: Keys,
     pub handler: Option<Arc<dyn Handler>>,
     /// This process's and then the other ranks' on its node, while an engine runs.
@@ -109,7 +119,9 @@ impl Connections {
             news: Vec::new(),
             orders: VecDeque::new(),
             get_targets: FxHashMap::default(),
+            get_sources: FxHashMap::default(),
             gets: 0,
+            receipts_owed: Vec::new(),
             keys: Keys::default(),
             handler: None,
             node: Vec::new(),
@@ -153,6 +165,16 @@ impl Connections {
             buffer.clear();
             self.spare.push(buffer);
         }
+    }
+
+    /// For a packet to be added.
+    pub fn inbox_of(&mut self, id: ConnectionId) -> &mut Vec<u8> {
+        if self.at(id).inbox.is_empty() {
+            self.at(id).inbox = self.take_buffer();
+            self.news.push(id);
+        }
+        self.is_stirred = true;
+        &mut self.at(id).inbox
     }
 
     /// Makes sure that the connection has a frame begun, with room for `bytes` more.
@@ -209,6 +231,10 @@ impl Connections {
         self.say(id, Sort::Ping, &[question as u64]);
     }
 
+    pub fn answer(&mut self, id: ConnectionId, question: Question) {
+        self.say(id, Sort::Pong, &[question as u64, ControlBlock::least_idle(&self.node) as u64]);
+    }
+
     /// The `last` time, this also says that the engine has stopped.
     pub fn ask_for_receipt(&mut self, id: ConnectionId, last: bool) {
         self.at(id).had_last_word = last;
@@ -249,6 +275,8 @@ impl Connections {
         if phase == Phase::Broken {
             self.get_targets.retain(|_, target| target.from != id);
         }
+        self.get_sources.retain(|&(reader, _), _| reader != id);
+        self.receipts_owed.retain(|&(asker, ..)| asker != id);
         if was_open {
             self.orders.push_back((id, Order::Close { flush: phase == Phase::Closed }));
         }

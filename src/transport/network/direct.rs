@@ -93,6 +93,10 @@ impl<F: FnMut(Label, &[u8]) -> bool> Arrivals for Direct<'_, F> {
         self.connections().piece_arrived(piece, bytes);
     }
 
+    fn piece_left(&mut self, id: ConnectionId, piece: PieceHeader, bytes: usize) {
+        self.connections().piece_left(id, piece, bytes);
+    }
+
     fn accessed(&mut self, id: ConnectionId, ticket: &Ticket) {
         self.connections().accessed(id, ticket);
     }

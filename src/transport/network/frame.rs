@@ -39,7 +39,7 @@ pub enum Sort {
     /// A label, words and a payload.
     Packet,
     ActiveMessage,
-    /// Words: the get's number, an address and a length.
+    /// Words: the get's number, an address, a length, and the packet that tells the owner of its end.
     Get,
     /// Word: a [`Question`].
     Ping,

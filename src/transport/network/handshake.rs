@@ -113,6 +113,8 @@ impl Connections {
 
     /// Forgets the other side's address, and keeps what has not been sent for its next.
     fn disconnect(&mut self, id: ConnectionId, flush: bool) {
+        self.end_gets_by(id);
+        self.receipts_owed.retain(|&(asker, ..)| asker != id);
         let may_move = self.may_move(id);
         let state = &mut self.all[id.0 as usize];
         if state.phase == Phase::Open {

@@ -9,6 +9,7 @@ mod connections;
 mod direct;
 mod ends;
 pub(super) mod frame;
+mod gets;
 mod handshake;
 mod keys;
 mod progress_thread;
@@ -17,17 +18,16 @@ mod rdma;
 mod tests;
 mod worker;
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use connection::Traffic;
+use connections::Connections;
 pub use connections::{ActiveMessages, Handler};
-use connections::{Connections, GetTarget, Order};
 pub use ends::{NetworkReceiver, NetworkSender};
 pub use frame::LARGEST_ACTIVE_MESSAGE;
-use frame::{NetworkAddress, Question, Sort};
+use frame::{NetworkAddress, Question};
+pub use gets::Get;
 pub use keys::KeyState;
 use progress_thread::ProgressThread;
 pub use rdma::{OpenMemory, RemoteKey};
@@ -45,15 +45,6 @@ use crate::{ensure, error};
 
 /// How long a transport is given to send its last frames, and an exiting process waits for the others to close.
 const FAREWELL: Duration = Duration::from_secs(2);
-
-/// A read of another process's memory that is under way.
-pub struct Get(Arc<AtomicUsize>);
-
-impl Get {
-    pub fn is_complete(&self) -> bool {
-        self.0.load(Acquire) == 0
-    }
-}
 
 /// What the next network of this process goes on with.
 pub struct Dormant(Connections);
@@ -205,9 +196,12 @@ impl Network {
 
     /// Names the control blocks of this process and then of the node's other ranks, or none when its engine has stopped.
     pub fn attend(&self, node: Vec<ControlBlock>) {
-        let connections = &mut self.lock().connections;
-        (connections.get_targets, connections.spare) = Default::default();
+        let mut worker = self.lock();
+        let connections = &mut worker.connections;
+        (connections.get_targets, connections.get_sources, connections.spare) = Default::default();
         connections.node = node;
+        connections.give_receipts();
+        worker.flush();
     }
 
     /// What another process needs to reach this one.
@@ -295,30 +289,6 @@ impl Network {
         self.visit().flush();
     }
 
-    /// Reads the other process's memory, once it has handled earlier posts.
-    ///
-    /// # Safety
-    /// Until the get is done, `from` must be readable there and `to` writable here, for `bytes`.
-    pub unsafe fn get(&self, id: ConnectionId, from: usize, to: *mut u8, bytes: usize) -> Get {
-        let missing = Arc::new(AtomicUsize::new(bytes));
-        if bytes > 0 {
-            let mut worker = self.visit();
-            let connections = &mut worker.connections;
-            connections.gets += 1;
-            connections
-                .get_targets
-                .insert(connections.gets, GetTarget { from: id, to: to as usize, bytes, missing: missing.clone() });
-            if !connections.at(id).has_ended() {
-                let piece = [connections.network_address.key, connections.gets, 0];
-                connections.orders.push_back((id, Order::Expect { piece, to: to as usize, bytes }));
-            }
-            connections.say(id, Sort::Get, &[connections.gets, from as u64, bytes as u64]);
-            // The requests for all that is being read leave in one frame, when the reader asks for more.
-            if connections.at(id).is_being_read { self.dispatch(&mut worker) } else { worker.flush() }
-        }
-        Get(missing)
-    }
-
     /// Asks who was sent anything to confirm its arrival. The `last` time, tells all that this process may exit.
     pub fn ask_for_receipts(&self, last: bool) {
         self.look_up_sought();
@@ -386,7 +356,8 @@ impl Network {
     pub fn balance(&self, is_dead: impl Fn(&Address) -> bool) -> Option<u64> {
         let connections = &self.lock().connections;
         let is_idle = |state: &connection::Connection| state.has_ended() || state.receipts_due + state.accesses == 0;
-        let is_settled = connections.get_targets.is_empty() && connections.all.iter().all(is_idle);
+        let has_gets = connections.get_targets.len() + connections.get_sources.len() > 0;
+        let is_settled = !has_gets && connections.all.iter().all(is_idle);
         let living = connections.all.iter().filter(|state| !state.other.as_ref().is_some_and(|it| is_dead(&it.0)));
         let balances = living.map(|state| state.packets.wrapping_sub(state.packets_read));
         is_settled.then(|| balances.fold(0, u64::wrapping_add))

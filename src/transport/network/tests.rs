@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::connection::WINDOW;
 use super::connections::Order;
+use super::frame::Sort;
 use super::*;
 use crate::boot::Nodes;
 use crate::platform::memory_file::MemoryFile;
@@ -102,6 +103,26 @@ fn a_sender_stops_at_the_window_until_its_packets_are_read() {
     assert!(send(sent));
 }
 
+/// The owner is told without another frame, and a receipt that it asks for then covers the data.
+#[test]
+fn a_get_ends_at_its_owner_once_the_data_has_left() {
+    for seed in 0..40 {
+        let (pair, data, mut copy) = (Pair::new(seed), vec![seed as u8 + 1; 250_000], vec![0; 250_000]);
+        let ([reader, owner], end) = (&pair.networks, (Label { tag: 9, ..Label::default() }, 77));
+        // SAFETY: both vectors outlast the get.
+        let get = unsafe { reader.get(pair.ids[0], data.as_ptr() as usize, copy.as_mut_ptr(), data.len(), end) };
+        let mut receiver = NetworkReceiver::new(pair.ids[1]);
+        (0..3).for_each(|_| _ = owner.poll(|_, _| ()));
+        assert!(receiver.refill(owner) && !get.is_complete());
+        assert!(receiver.peek().is_some_and(|packet| (packet.label.tag, packet.word()) == (9, 77)));
+        let answers_due = |reader: &Network| reader.lock().connections.receipts_owed.len();
+        reader.lock().connections.owe_receipt(pair.ids[0], Question::Receipt);
+        assert_eq!(answers_due(reader), 1);
+        pair.settle();
+        assert!(get.is_complete() && copy == data && answers_due(reader) == 0);
+    }
+}
+
 #[test]
 fn frames_with_another_key_or_damaged_records_are_not_acted_on() {
     let (pair, echo) = (Pair::new(2), Arc::new(Echo::default()));
@@ -172,7 +193,7 @@ fn fuzzed_frames_do_no_harm() {
                 _ = it.write_copy_of_slice(&[1; 16])
             });
             ActiveMessages(sender).send(id, &[&[1; 9]]);
-            [Sort::Get, Sort::Ping, Sort::Pong, Sort::Leave].into_iter().for_each(|sort| sender.say(id, sort, &[1; 3]));
+            [Sort::Get, Sort::Ping, Sort::Pong, Sort::Leave].into_iter().for_each(|sort| sender.say(id, sort, &[1; 7]));
             sender.seal(id);
             let Some((_, Order::Send(frame))) = sender.orders.pop_back() else { panic!("no frame was made") };
             frame

@@ -58,10 +58,11 @@ impl Worker {
                         self.connections.keep_buffer(frame);
                     }
                 }
-                // SAFETY: the other side holds the key, and asks only for memory that it was offered.
-                Order::SendInPlace { piece, from, bytes } => unsafe {
-                    self.transport.send_in_place(id, piece, from as *const u8, bytes)
-                },
+                Order::SendInPlace { piece, from, bytes } => {
+                    // SAFETY: the other side holds the key, and asks only for memory that it was offered.
+                    let left = unsafe { self.transport.send_in_place(id, piece, from as *const u8, bytes) };
+                    self.connections.on_piece_left(id, piece, left);
+                }
                 // SAFETY: whoever began the get vouches for its target.
                 Order::Expect { piece, to, bytes } => unsafe { self.transport.expect(id, piece, to as *mut u8, bytes) },
                 Order::SendKey { number, name } => {
@@ -122,6 +123,7 @@ impl Worker {
         let nobody = Connections::new(self.connections.address, nobody);
         let mut connections = std::mem::replace(&mut self.connections, nobody);
         (connections.node, connections.get_targets, connections.spare, connections.handler) = Default::default();
+        (connections.get_sources, connections.receipts_owed) = Default::default();
         connections.network_address.generation += 1;
         connections.network_address.transport = Vec::new();
         connections

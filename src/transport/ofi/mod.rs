@@ -165,6 +165,7 @@ impl Worker {
         let owner = self.slots[slot].owner;
         match (self.finish(slot, outcome.err()), outcome, owner) {
             (Some(Work::ReceivePiece { piece, .. }), Ok(bytes), _) => arrivals.piece_arrived(piece, bytes),
+            (Some(Work::SendPiece { piece, bytes, .. }), Ok(_), Some(id)) => arrivals.piece_left(id, piece, bytes),
             (Some(Work::Access(.., ticket)), Ok(_), Some(id)) => arrivals.accessed(id, &ticket),
             (Some(Work::SendFrame(frame)), ..) => self.spare = Some(frame),
             _ => {}
@@ -285,11 +286,12 @@ impl Transport for Worker {
         self.spare.take()
     }
 
-    unsafe fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: *const u8, bytes: usize) {
-        let Some(peer) = self.peer(id) else { return };
+    unsafe fn send_in_place(&mut self, id: ConnectionId, piece: PieceHeader, from: *const u8, bytes: usize) -> usize {
+        let Some(peer) = self.peer(id) else { return 0 };
         for (offset, bytes) in self.pieces(bytes) {
             self.begin(Some(id), peer, Work::SendPiece { piece, from: from.wrapping_add(offset), bytes });
         }
+        0
     }
 
     unsafe fn expect(&mut self, id: ConnectionId, piece: PieceHeader, to: *mut u8, bytes: usize) {

@@ -55,6 +55,8 @@ impl Topology {
 enum Delivery {
     Frame(Vec<u8>),
     Piece(PieceHeader, Vec<u8>),
+    /// Tells its sender that a piece has left.
+    Left(ConnectionId, PieceHeader, usize),
     /// Comes back to its origin, with the address of the target's memory.
     Access(ConnectionId, usize, Access, Arc<Ticket>),
 }
@@ -126,8 +128,11 @@ impl Port {
         self.busy_until = start + gap + Duration::from_nanos(1000 * bytes as u64 / bytes_per_microsecond);
         // Up to a quarter more latency, by which frames overtake each other.
         let arrival = self.busy_until + latency + latency * self.dice.u32(..=64) / 256;
-        let (to, arrival) =
-            if let Delivery::Access(..) = delivery { (self.rank, arrival + latency) } else { (to, arrival) };
+        let (to, arrival) = if let Delivery::Access(..) | Delivery::Left(..) = delivery {
+            (self.rank, arrival + latency)
+        } else {
+            (to, arrival)
+        };
         self.sent += 1;
         self.fabric.host(to).deliveries.insert((arrival, self.rank, self.sent), delivery);
         self.fabric.clock.set_alarm(to as usize, arrival);
@@ -180,13 +185,19 @@ impl Transport for Port {
 
     unsafe fn send_in_place(
         &mut self, id: ConnectionId, [key, number, start]: PieceHeader, from: *const u8, bytes: usize,
-    ) {
+    ) -> usize {
         const PIECE: usize = 100_000;
         // SAFETY: the caller's promise.
         let pieces = unsafe { std::slice::from_raw_parts(from, bytes) }.chunks(PIECE);
         for (offset, piece) in (start..).step_by(PIECE).zip(pieces) {
             self.transmit(id, piece.len(), Delivery::Piece([key, number, offset], piece.into()));
         }
+        // The word of it may come before the data has arrived, or after.
+        if self.dice.bool() {
+            return bytes;
+        }
+        self.transmit(id, 0, Delivery::Left(id, [key, number, start], bytes));
+        0
     }
 
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {
@@ -225,6 +236,7 @@ impl Transport for Port {
                     unsafe { (to as *mut u8).copy_from(from as *const u8, bytes) };
                     arrivals.accessed(id, ticket);
                 }
+                &Delivery::Left(id, piece, bytes) => arrivals.piece_left(id, piece, bytes),
                 Delivery::Piece(header, piece) => {
                     if let Some(to) = arrivals.get_target(*header, piece.len()) {
                         // SAFETY: a target has space for the piece.

@@ -7,6 +7,7 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use tercet_sys::ucx::*;
+use zerocopy::IntoBytes;
 
 use super::api::Api;
 use super::callbacks::{Callbacks, FRAME, PIECE};
@@ -21,7 +22,7 @@ use crate::transport::interface::{
 use crate::transport::network::frame::LARGEST_FRAME;
 
 /// Up to this many segments, copying a get out of UCX's buffers is quicker than another round trip.
-const EAGER_SEGMENTS: usize = 4;
+const EAGER_SEGMENTS: usize = 5;
 
 /// An operation that UCX has not finished, and what it reads or writes.
 struct Pending {
@@ -33,6 +34,8 @@ enum Purpose {
     Send {
         id: ConnectionId,
         _memory: Vec<u8>,
+        /// With its length, unless it is a frame.
+        piece: Option<(PieceHeader, usize)>,
     },
     Receive(PieceHeader, usize),
     /// With no connection once that has been closed.
@@ -169,24 +172,30 @@ impl Worker {
         None
     }
 
-    /// Sends an active message, which may lie in `memory`. Gives that back if it is done with it.
+    /// Sends `memory` as a frame, or else as the header of the `piece` at `data`. Gives it back if that has left.
     ///
     /// # Safety
-    /// Both ranges must stay readable until the message has left.
+    /// `data` must stay readable until it has left.
     unsafe fn transmit(
-        &mut self, id: ConnectionId, (handler, flags): (u32, u32), [header, data]: [*const [u8]; 2], memory: Vec<u8>,
+        &mut self, id: ConnectionId, flags: u32, memory: Vec<u8>, piece: Option<(PieceHeader, *const [u8])>,
     ) -> Option<Vec<u8>> {
-        let endpoint = self.connection(id).endpoint;
+        let (endpoint, send) = (self.connection(id).endpoint, self.api.ucp_am_send_nbx);
         if endpoint.is_null() {
-            return Some(memory);
+            return None;
         }
-        let send = self.api.ucp_am_send_nbx;
-        // SAFETY: the endpoint is open, and the caller vouches for the ranges.
-        let started =
-            unsafe { send(endpoint, handler, header.cast(), header.len(), data.cast(), data.len(), &options(flags)) };
-        let (status, purpose) = self.follow(started, Purpose::Send { id, _memory: memory })?;
-        self.failures.extend((status != UCS_OK).then_some((id, status)));
-        if let Purpose::Send { _memory: memory, .. } = purpose { Some(memory) } else { None }
+        let (handler, header, data) = match piece {
+            Some((_, data)) => (PIECE, &memory[..], data),
+            None => (FRAME, &[][..], &raw const memory[..]),
+        };
+        // SAFETY: the endpoint is open, `memory` is kept until the message has left, and the caller vouches for the rest.
+        let started = unsafe {
+            send(endpoint, handler, header.as_ptr().cast(), header.len(), data.cast(), data.len(), &options(flags))
+        };
+        let piece = piece.map(|(header, data)| (header, data.len()));
+        match self.follow(started, Purpose::Send { id, _memory: memory, piece })? {
+            (UCS_OK, Purpose::Send { _memory: memory, .. }) => Some(memory),
+            (status, _) => (self.failures.push((id, status)), None).1,
+        }
     }
 
     /// Acts on what UCX's progress has left to do. Returns whether either has `moved` anything.
@@ -223,8 +232,9 @@ impl Worker {
             // SAFETY: as above.
             unsafe { (self.api.ucp_request_free)(*request) };
             match *purpose {
-                Purpose::Send { id, .. } => {
+                Purpose::Send { id, piece, .. } => {
                     self.connections[id.0 as usize].unsent -= 1;
+                    piece.filter(|_| status == UCS_OK).inspect(|&(piece, bytes)| arrivals.piece_left(id, piece, bytes));
                     self.failures.extend((status != UCS_OK).then_some((id, status)));
                 }
                 Purpose::Receive(piece, bytes) if status == UCS_OK => arrivals.piece_arrived(piece, bytes),
@@ -293,22 +303,23 @@ impl Transport for Worker {
     }
 
     fn send(&mut self, id: ConnectionId, frame: Vec<u8>) -> Option<Vec<u8>> {
-        // SAFETY: the frame is kept until it has left.
-        unsafe { self.transmit(id, (FRAME, UCP_AM_SEND_FLAG_EAGER), [&[], &raw const frame[..]], frame) }
+        // SAFETY: there is no piece.
+        unsafe { self.transmit(id, UCP_AM_SEND_FLAG_EAGER, frame, None) }
     }
 
     unsafe fn send_in_place(
         &mut self, id: ConnectionId, [key, number, start]: PieceHeader, from: *const u8, bytes: usize,
-    ) {
+    ) -> usize {
         let is_eager = bytes <= EAGER_SEGMENTS * self.segment_bytes;
         let (step, flags) =
             if is_eager { (self.segment_bytes, UCP_AM_SEND_FLAG_EAGER) } else { (bytes, UCP_AM_SEND_FLAG_RNDV) };
-        for offset in (0..bytes).step_by(step) {
-            let header = [key, number, start + offset as u64].map(u64::to_ne_bytes).concat();
-            let piece = std::ptr::slice_from_raw_parts(from.wrapping_add(offset), step.min(bytes - offset));
-            // SAFETY: the header is kept until the piece has left, and the caller vouches for that.
-            unsafe { self.transmit(id, (PIECE, flags), [&raw const header[..], piece], header) };
-        }
+        let send = |offset| {
+            let (header, length) = ([key, number, start + offset as u64], step.min(bytes - offset));
+            let data = std::ptr::slice_from_raw_parts(from.wrapping_add(offset), length);
+            // SAFETY: the caller's promise.
+            unsafe { self.transmit(id, flags, header.as_bytes().into(), Some((header, data))) }.map(|_| length)
+        };
+        (0..bytes).step_by(step).filter_map(send).sum()
     }
 
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {
@@ -325,7 +336,7 @@ impl Transport for Worker {
         self.failures.retain(|&(failed, _)| failed != id);
         for Pending { purpose, .. } in &mut self.pending {
             match purpose {
-                Purpose::Send { id: to, _memory: memory } if *to == id => {
+                Purpose::Send { id: to, _memory: memory, .. } if *to == id => {
                     *purpose = Purpose::Orphan { _memory: std::mem::take(memory) };
                 }
                 Purpose::Access(to, _) if *to == Some(id) => *to = None,
