@@ -17,6 +17,7 @@ const RULES: &[(&str, &str, &str)] = &[
         "queue",
         "rma/backend/cma/queue.rs",
         "Entry Entry::* Cursor CommandQueue CommandQueue::next_to_serve CommandQueue::has_commands CommandQueue::serve \
+         CommandQueue::serve_under CommandQueue::is_drained CommandQueue::drain CommandQueue::posted \
          CommandQueue::producer CommandQueue::drop_commands Producer Producer::*",
     ),
     (

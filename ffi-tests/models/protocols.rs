@@ -193,33 +193,52 @@ mod queue {
 
     use super::*;
 
-    const ENTRIES: usize = 1;
+    const ENTRIES: usize = 2;
     type CachePadded<T> = T;
     type Command = Cell<u32>;
 
     protocol!("queue");
 
+    fn queue() -> CommandQueue {
+        let cursor = || Cursor { lock: SpinLock::default(), next: 0.into(), is_in_use: false.into() };
+        let entries = std::array::from_fn(|_| Entry { pending: false.into(), command: Cell::new(0).into() });
+        CommandQueue { origin: cursor(), server: cursor(), doorbell: 0.into(), entries }
+    }
+
     #[test]
     fn a_command_is_served_once_by_its_target_or_its_origin() {
         check(3, || {
-            let cursor = || Cursor { lock: SpinLock::default(), next: 0.into(), is_in_use: false.into() };
-            let entries = [Entry { pending: false.into(), command: Cell::new(0).into() }];
-            in_parallel(
-                2,
-                CommandQueue { origin: cursor(), server: cursor(), doorbell: 0.into(), entries },
-                |queue, rank| {
-                    let serve = || queue.serve(1, |command| (command.set(command.get() + 1), true).1);
-                    if rank == 1 {
-                        serve();
-                        return;
-                    }
-                    let mut producer = queue.producer(|| ());
-                    for number in [10, 20] {
-                        producer.place(|command| command.set(number));
-                        assert_eq!(spin_until(|| (serve(), producer.collect().map(|done| done.get())).1), number + 1);
-                    }
-                },
-            );
+            in_parallel(2, queue(), |queue, rank| {
+                let serve = || queue.serve(1, |command| (command.set(command.get() + 1), true).1);
+                if rank == 1 {
+                    serve();
+                    return;
+                }
+                let mut producer = queue.producer(|| ());
+                for number in [10, 20, 30] {
+                    producer.place(|command| command.set(number));
+                    assert_eq!(spin_until(|| (serve(), producer.collect().map(|done| done.get())).1), number + 1);
+                }
+            });
+        });
+    }
+
+    #[test]
+    fn posted_commands_are_done_after_a_drain_whoever_serves_them() {
+        check(3, || {
+            let queue = queue();
+            let mut producer = queue.producer(|| ());
+            [10, 20].into_iter().for_each(|number| producer.place(|command| command.set(number)));
+            producer.post();
+            drop(producer);
+            in_parallel(2, (queue, Cell::new(0)), |(queue, memory), rank| {
+                let put = |command: &mut Command| memory.set(memory.get() + command.get());
+                match rank {
+                    0 => queue.drain(|command| (put(command), true).1),
+                    _ => queue.producer(|| ()).drain_posted(put),
+                }
+                assert_eq!(memory.get(), 30);
+            });
         });
     }
 }

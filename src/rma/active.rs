@@ -17,6 +17,7 @@ impl Window {
         self.require_no_epoch()?;
         let flushed = self.flush_remote(None, false);
         self.team().run(&coll::Barrier).and(flushed)?;
+        self.targets.host.drain();
         self.epochs.all.set(if no_succeed { Epoch::Closed } else { Epoch::Fenced });
         Ok(())
     }
@@ -24,7 +25,9 @@ impl Window {
     /// Once this returns, no member touches this process's part of the window on behalf of earlier calls.
     pub fn take_leave(&self) -> Result<()> {
         let flushed = self.flush_remote(None, false).or_else(Error::unless_fault);
-        self.team().take_leave().and(flushed)
+        let left = self.team().take_leave();
+        self.targets.host.drain();
+        left.and(flushed)
     }
 
     pub fn post(&self, origins: &Group) -> Result<()> {
@@ -79,6 +82,9 @@ impl Window {
         let origins = posted.ok_or_else(|| error!(RmaSync, "no MPI_Win_post is in force on {self}"))?;
         let mut completed = self.epochs.completed.lock();
         let has_ended = self.targets.control.completions().wrapping_sub(*completed) >= origins;
+        if has_ended {
+            self.targets.host.drain();
+        }
         Ok(has_ended.then(|| (*posted, *completed) = (None, completed.wrapping_add(origins))))
     }
 

@@ -56,6 +56,11 @@ impl Host {
     pub(super) fn serve(&self) {
         self.target_service.get().map(|service| service.poll());
     }
+
+    /// Completes the puts that other processes have left to this one.
+    pub(super) fn drain(&self) {
+        self.target_service.get().inspect(|service| service.drain());
+    }
 }
 
 impl Drop for Host {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::action::{Action, Operation};
 use super::backend::{Backend, RmaBackend, rdma};
+use super::epoch::Epoch;
 use super::regions::{self, Region};
 use super::targets::Target;
 use super::{Extent, Flavor, Window};
@@ -180,6 +181,7 @@ impl Window {
             self.lock_on_first_use(rank, messages, has_request)?;
         }
         let (backend, base) = (&*target.backend, target.backend.base());
+        let is_put = operation.action == Action::Replace && !operation.atomic;
         let is_words =
             |region: &&rdma::Region| operation.atomic && rdma::is_words(memory, region.base.wrapping_sub(base));
         // SAFETY: the caller's promise.
@@ -187,6 +189,7 @@ impl Window {
             match target.loopback.as_deref().filter(is_words) {
                 Some(region) if self.update_by_loopback(rank, region, operation, (memory, base), bytes)? => Ok(()),
                 _ if has_request => backend.start(operation, memory, bytes),
+                _ if is_put && self.ends_at_target(rank, target) => backend.post(operation, memory, bytes),
                 _ => backend.execute(operation, memory, bytes),
             }
         };
@@ -199,6 +202,12 @@ impl Window {
         }
         self.targets.relist(rank, target);
         outcome
+    }
+
+    /// Whether the target takes part in the end of the epoch, and every later access to the memory looks at its queue.
+    fn ends_at_target(&self, rank: Rank, target: &Target) -> bool {
+        let is_active = self.epochs.all.get() == Epoch::Fenced || self.epochs.on(rank).get() == Epoch::Started;
+        is_active && self.targets.remote.is_none() && self.flavor == Flavor::Create && !target.is_on_device
     }
 
     /// As [`rdma::update_words`] for a member on this node, where operations are complete when they return.

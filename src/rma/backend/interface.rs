@@ -30,6 +30,15 @@ pub trait RmaBackend {
         unsafe { self.execute(operation, target, bytes) }
     }
 
+    /// The same for a put that no flush has to complete, since the target drains its queue at the end of the epoch.
+    ///
+    /// # Safety
+    /// As for `execute`.
+    unsafe fn post(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.execute(operation, target, bytes) }
+    }
+
     /// For the operations so far. `None` if a local flush does not wait for the target.
     fn local_completion(&self) -> Option<LocalCompletion> {
         None

@@ -9,10 +9,17 @@ const LONGEST: usize = 512;
 /// How many operations go on their own after one has waited in vain for others.
 const RESPITE: u32 = 64;
 
-/// A contiguous get, put or accumulation that fetches nothing.
-pub struct Short {
+/// What the operations of a batch have in common.
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
     action: Action,
     atomic: bool,
+    is_posted: bool,
+}
+
+/// A contiguous get, put or accumulation that fetches nothing.
+pub struct Short {
+    kind: Kind,
     local: *mut u8,
     target: usize,
     bytes: usize,
@@ -20,17 +27,17 @@ pub struct Short {
 
 impl Short {
     #[inline]
-    pub fn new(operation: Operation, target: &Buffer, bytes: usize) -> Option<Self> {
+    pub fn new(operation: Operation, target: &Buffer, bytes: usize, is_posted: bool) -> Option<Self> {
         let Operation { action, atomic, .. } = operation;
         let local = operation.only_buffer().filter(|_| bytes <= LONGEST)?.contiguous()?;
-        Some(Self { action, atomic, local, target: target.contiguous()? as usize, bytes })
+        Some(Self { kind: Kind { action, atomic, is_posted }, local, target: target.contiguous()? as usize, bytes })
     }
 }
 
 #[derive(Default)]
 pub struct Batch {
-    /// The action and whether it is atomic, unless the batch is empty.
-    kind: Option<(Action, bool)>,
+    /// Unless the batch is empty.
+    kind: Option<Kind>,
     /// Addresses and lengths at the target, in the order of the calls. They may overlap.
     runs: Vec<(usize, usize)>,
     operands: Vec<u8>,
@@ -46,11 +53,13 @@ impl Batch {
         self.kind.is_none()
     }
 
+    pub fn is_posted(&self) -> bool {
+        self.kind.is_some_and(|kind| kind.is_posted)
+    }
+
     #[inline]
     pub fn has_space_for(&self, short: &Short) -> bool {
-        self.kind == Some((short.action, short.atomic))
-            && self.runs.len() < MAX_RUNS
-            && self.bytes + short.bytes <= PAYLOAD_BYTES
+        self.kind == Some(short.kind) && self.runs.len() < MAX_RUNS && self.bytes + short.bytes <= PAYLOAD_BYTES
     }
 
     /// Whether an operation should start a batch. A program that flushes after each gains nothing by one.
@@ -65,9 +74,9 @@ impl Batch {
     /// The batch is empty or has room. An operand is readable, and a result stays writable until [`Batch::deliver`].
     #[inline]
     pub unsafe fn add(&mut self, short: Short) {
-        (self.kind, self.bytes) = (Some((short.action, short.atomic)), self.bytes + short.bytes);
+        (self.kind, self.bytes) = (Some(short.kind), self.bytes + short.bytes);
         self.runs.push((short.target, short.bytes));
-        match short.action {
+        match short.kind.action {
             Action::Keep => self.results.push(short.local as usize),
             // SAFETY: the caller's promise.
             _ => self.operands.extend_from_slice(unsafe { std::slice::from_raw_parts(short.local, short.bytes) }),
@@ -77,11 +86,11 @@ impl Batch {
     /// The addresses that enclose the runs, if the operations are atomic.
     pub fn atomic_span(&self) -> Option<(usize, usize)> {
         let runs = self.runs.iter().map(|&(start, bytes)| (start, start + bytes));
-        self.kind?.1.then(|| runs.reduce(|all, run| (all.0.min(run.0), all.1.max(run.1))))?
+        self.kind?.atomic.then(|| runs.reduce(|all, run| (all.0.min(run.0), all.1.max(run.1))))?
     }
 
     pub fn fill(&self, command: &mut Command) {
-        let ((action, _), mut runs) = (self.kind.expect("the batch is not empty"), self.runs.iter());
+        let (action, mut runs) = (self.kind.expect("the batch is not empty").action, self.runs.iter());
         let covered = command.fill(action, action == Action::Keep, self.bytes, |_| *runs.next().expect("it has bytes"));
         assert_eq!(covered, self.bytes);
         // SAFETY: `fill` left room for the operands of all that it covers.
@@ -96,6 +105,10 @@ impl Batch {
             unsafe { (result as *mut u8).copy_from_nonoverlapping(reply, bytes) };
             reply = reply.wrapping_add(bytes);
         }
+        self.clear();
+    }
+
+    pub fn clear(&mut self) {
         (self.kind, self.bytes, self.respite) = (None, 0, if self.runs.len() == 1 { RESPITE } else { 0 });
         self.runs.clear();
         self.operands.clear();

@@ -180,7 +180,7 @@ impl Command {
     }
 
     /// # Safety
-    /// This is the command's origin, and its runs must be window memory of process `pid`.
+    /// This is the command's origin unless it holds its data, and its runs must be window memory of process `pid`.
     pub unsafe fn execute_in(&mut self, pid: u32) -> io::Result<()> {
         let (operand, reply) = match self.reference() {
             Some(Reference { address, .. }) => (address as *mut u8, address as *mut u8),

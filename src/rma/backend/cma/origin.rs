@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use super::autotuner::{Autotuner, Path};
 use super::batch::{Batch, Short};
-use super::command::{Command, Reference};
-use super::queue::{CommandQueue, ENTRIES, Producer};
+use super::command::{Command, PAYLOAD_BYTES, Reference};
+use super::queue::{CommandQueue, Producer};
 use super::transfer::Transfer;
 use crate::datatype::Buffer;
 use crate::error::{Error, Result};
@@ -61,44 +61,13 @@ impl RmaBackend for Origin {
     }
 
     unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
-        let (mut batch, short) = (self.batch.lock(), Short::new(operation, target, bytes));
-        if !short.as_ref().is_some_and(|short| batch.has_space_for(short)) {
-            self.send(&mut batch);
-        }
-        if let Some(short) = short.filter(|_| !batch.is_empty() || batch.is_promising()) {
-            if batch.is_empty() {
-                self.unflushed.add(self.rank);
-            }
-            // SAFETY: the caller's promise, and a flush sends the batch.
-            unsafe { batch.add(short) };
-            return Ok(());
-        }
-        drop(batch);
-        // The target may be an origin too, and be deciding whether this process is away.
-        self.mapped.host.serve();
-        let _alone = operation.atomic.then(|| self.mapped.exclude_others(target, self.base()));
-        let (endpoint, submission) = (self.mapped.host.endpoint(), self.submission());
-        let attentive = submission.attentive;
-        let is_spinning =
-            || endpoint.transports().control_block_of(self.mapped.peer).is_some_and(|control| control.is_spinning());
         // SAFETY: the caller's promise.
-        let outcome = unsafe {
-            match self.pid.and_then(|pid| Transfer::new(pid, operation, target, endpoint.takes_help())) {
-                _ if target.is_on_device() => Submission { pid: None, ..submission }.run(operation, target, bytes),
-                Some(transfer)
-                    if attentive && (transfer.suits_origin() || transfer.suits_target()) && is_spinning() =>
-                {
-                    self.tuned(transfer.class(), bytes, |path| match path {
-                        Path::Queue => submission.run(operation, target, bytes),
-                        Path::Kernel if transfer.suits_target() => submission.run_by_reference(&transfer, bytes),
-                        Path::Kernel => transfer.copy(bytes),
-                    })
-                }
-                Some(transfer) if transfer.suits_origin() || (transfer.is_copy() && !attentive) => transfer.copy(bytes),
-                _ => submission.run(operation, target, bytes),
-            }
-        };
-        outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
+        unsafe { self.submit(operation, target, bytes, false) }
+    }
+
+    unsafe fn post(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.submit(operation, target, bytes, true) }
     }
 
     fn signal(&self, signal: Signal) -> Result<bool> {
@@ -131,11 +100,70 @@ impl Origin {
         Self { mapped, queue, pid, absent_for, last_absence, autotuners, batch, unflushed, rank, has_failed }
     }
 
-    fn submission(&self) -> Submission<'_> {
+    /// # Safety
+    /// As for [`RmaBackend::execute`].
+    unsafe fn submit(&self, operation: Operation, target: &Buffer, bytes: usize, posts: bool) -> Result<()> {
+        let (mut batch, short) = (self.batch.lock(), Short::new(operation, target, bytes, posts));
+        if !short.as_ref().is_some_and(|short| batch.has_space_for(short)) {
+            self.send(&mut batch);
+        }
+        if let Some(short) = short.filter(|_| !batch.is_empty() || batch.is_promising()) {
+            if batch.is_empty() {
+                self.unflushed.add(self.rank);
+            }
+            // SAFETY: the caller's promise, and a flush sends the batch.
+            unsafe { batch.add(short) };
+            return Ok(());
+        }
+        drop(batch);
+        // The target may be an origin too, and be deciding whether this process is away.
+        self.mapped.host.serve();
+        let _alone = operation.atomic.then(|| self.mapped.exclude_others(target, self.base()));
+        let (endpoint, submission) = (self.mapped.host.endpoint(), self.submission(posts));
+        let attentive = submission.attentive;
+        let is_spinning =
+            || endpoint.transports().control_block_of(self.mapped.peer).is_some_and(|control| control.is_spinning());
+        // SAFETY: the caller's promise.
+        let outcome = unsafe {
+            match self.pid.and_then(|pid| Transfer::new(pid, operation, target, endpoint.takes_help())) {
+                _ if target.is_on_device() => Submission { pid: None, ..submission }.run(operation, target, bytes),
+                Some(transfer)
+                    if attentive && (transfer.suits_origin() || transfer.suits_target()) && is_spinning() =>
+                {
+                    self.tuned(transfer.class(), bytes, |path| match path {
+                        // Only a finished operation tells what its path costs.
+                        Path::Queue => Submission { posts: false, ..submission }.run(operation, target, bytes),
+                        Path::Kernel if transfer.suits_target() => submission.run_by_reference(&transfer, bytes),
+                        Path::Kernel => self.copy(&transfer, bytes),
+                    })
+                }
+                Some(transfer)
+                    if transfer.suits_origin()
+                        || (transfer.is_copy() && !attentive && !(posts && bytes <= PAYLOAD_BYTES)) =>
+                {
+                    self.copy(&transfer, bytes)
+                }
+                _ => submission.run(operation, target, bytes),
+            }
+        };
+        outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
+    }
+
+    /// # Safety
+    /// As for [`Transfer::copy`].
+    unsafe fn copy(&self, transfer: &Transfer, bytes: usize) -> io::Result<()> {
+        if !self.queue().is_drained() {
+            serve_posted(&self.producer(), transfer.pid)?;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { transfer.copy(bytes) }
+    }
+
+    fn submission(&self, posts: bool) -> Submission<'_> {
         let absent_for = self.absent_for.load(Relaxed);
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
         let attentive = absent_for == 0 && !self.mapped.host.endpoint().oversubscribed();
-        Submission { origin: self, pid: self.pid, attentive, runs: 0, outcome: Ok(()) }
+        Submission { origin: self, pid: self.pid, attentive, posts, runs: 0, outcome: Ok(()) }
     }
 
     /// After a failure the target stays listed, so that the next flush reports it.
@@ -148,9 +176,14 @@ impl Origin {
             self.mapped.control.exclude_others(start - self.base()..end - self.base(), || self.mapped.host.serve())
         };
         let (_alone, mut submission, mut producer) =
-            (batch.atomic_span().map(exclude), self.submission(), self.producer());
-        producer.place(|command| (batch.fill(command), submission.runs = command.run_count()).0);
-        submission.collect(&mut producer, |command| batch.deliver(command));
+            (batch.atomic_span().map(exclude), self.submission(batch.is_posted()), self.producer());
+        if submission.wait(|| producer.has_room()) {
+            producer.place(|command| (batch.fill(command), submission.runs = command.run_count()).0);
+            match submission.posts {
+                true => (producer.post(), batch.clear()).0,
+                false => submission.collect(&mut producer, |command| batch.deliver(command)),
+            }
+        }
         if submission.outcome.is_ok() || self.has_failed.swap(true, Relaxed) {
             self.unflushed.remove(self.rank);
         }
@@ -177,12 +210,22 @@ impl Origin {
     }
 }
 
+/// What was posted in an earlier epoch comes before an access that bypasses the queue.
+fn serve_posted(producer: &Producer, pid: u32) -> io::Result<()> {
+    let mut outcome = Ok(());
+    // SAFETY: a posted command holds its data, and its origin has checked its runs.
+    producer.drain_posted(|command| unsafe { command.execute_in(pid) }.unwrap_or_else(|cause| outcome = Err(cause)));
+    outcome
+}
+
 /// One operation on its way through the queue.
 struct Submission<'a> {
     origin: &'a Origin,
     /// Set if this process can serve the commands itself.
     pid: Option<u32>,
     attentive: bool,
+    /// Whether its commands are left to the target.
+    posts: bool,
     /// Of the latest command.
     runs: u32,
     outcome: io::Result<()>,
@@ -194,7 +237,8 @@ impl Submission<'_> {
         let (mut runs, ratio, mut producer) = (Pieces::of(target), action.operand_ratio(), self.origin.producer());
         let (mut placed, mut collected) = (0, 0);
         while collected < bytes && (self.outcome.is_ok() || !self.origin.is_dead()) {
-            if placed < bytes && producer.out() < ENTRIES {
+            let has_room = if placed == collected { self.wait(|| producer.has_room()) } else { producer.has_room() };
+            if placed < bytes && has_room {
                 producer.place(|command| {
                     let covered = command.fill(action, result.is_some(), bytes - placed, |limit| runs.take(limit));
                     if ratio > 0 {
@@ -203,6 +247,10 @@ impl Submission<'_> {
                     }
                     (placed, self.runs) = (placed + covered, command.run_count());
                 });
+                if self.posts {
+                    producer.post();
+                    collected = placed;
+                }
                 continue;
             }
             self.collect(&mut producer, |command| {
@@ -224,7 +272,8 @@ impl Submission<'_> {
         let (mut locals, mut runs) = (Pieces::of(transfer.local), Pieces::of(transfer.target));
         let (shares, endpoint) = (if transfer.suits_origin() { 2 } else { 1 }, self.origin.mapped.host.endpoint());
         let (pid, mut producer) = (endpoint.transports().pid_of(endpoint.me()), self.origin.producer());
-        while left > 0 && self.outcome.is_ok() {
+        serve_posted(&producer, transfer.pid)?;
+        while left > 0 && self.outcome.is_ok() && self.wait(|| producer.has_room()) {
             let mut given = 0;
             producer.place(|command| {
                 let data = Reference { pid, address: locals.take(0).0 };
@@ -243,16 +292,19 @@ impl Submission<'_> {
 
     #[inline]
     fn collect(&mut self, producer: &mut Producer, read: impl FnOnce(&mut Command)) {
+        if self.wait(|| producer.has_reply()) && self.attentive {
+            self.origin.last_absence.store(0, Relaxed);
+        }
+        producer.collect().map(read);
+    }
+
+    /// Has commands served until it `is_ready`. False if the target has died.
+    #[inline]
+    fn wait(&mut self, is_ready: impl Fn() -> bool) -> bool {
         let (mut polls, mut since, mut has_woken) = (0u32, None, false);
         // A helper thread may need this very core.
         let mut backoff = if self.attentive && self.pid.is_some() { Backoff::LONG } else { Backoff::SHORT };
-        loop {
-            if let Some(command) = producer.collect() {
-                if self.attentive {
-                    self.origin.last_absence.store(0, Relaxed);
-                }
-                return read(command);
-            }
+        while !is_ready() {
             // The target may itself be waiting for this process.
             self.origin.mapped.host.serve();
             polls = polls.wrapping_add(1);
@@ -267,15 +319,17 @@ impl Submission<'_> {
             }
             backoff.pause();
             if backoff.is_overdue() && origin.is_dead() {
-                return self.outcome = Err(io::Error::from_raw_os_error(libc::ESRCH));
+                self.outcome = Err(io::Error::from_raw_os_error(libc::ESRCH));
+                return false;
             }
         }
+        true
     }
 
     /// Returns whether a command was served.
     fn serve_for_target(&mut self, pid: u32) -> bool {
         let served = self.origin.queue().serve(1, |command| {
-            // SAFETY: every pending command is this submission's.
+            // SAFETY: every pending command is this submission's, or posted.
             if let Err(cause) = unsafe { command.execute_in(pid) } {
                 self.outcome = Err(cause);
             }

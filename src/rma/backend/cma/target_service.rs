@@ -55,6 +55,12 @@ impl TargetService {
         }
     }
 
+    /// Carries out all that origins have posted so far.
+    pub fn drain(&self) {
+        // SAFETY: as in `poll`.
+        self.queue().drain(|command| unsafe { command.execute() });
+    }
+
     fn help(&self) {
         while !self.closing.load(SeqCst) {
             self.queue().sleep(|| self.queue().has_commands() || self.closing.load(SeqCst));

@@ -16,7 +16,7 @@ const LONG_OWN_RUN: usize = 256;
 const SHARED_COPY: usize = 32 << 10;
 
 pub struct Transfer<'a> {
-    pid: u32,
+    pub pid: u32,
     /// A get, a put, or an accumulation that fetches nothing.
     pub action: Action,
     pub local: &'a Buffer,
