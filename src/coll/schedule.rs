@@ -38,9 +38,13 @@ pub struct Traits {
 pub struct Failure(OnceBox<(Error, Lock<Vec<Peer>>)>);
 
 impl Failure {
-    #[inline]
+    #[inline(always)]
     pub fn into_result(self) -> Result<()> {
-        self.0.get().map_or(Ok(()), |failure| Err(failure.0.clone()))
+        #[cold]
+        fn first(failure: Failure) -> Result<()> {
+            failure.0.get().map_or(Ok(()), |failure| Err(failure.0.clone()))
+        }
+        if self.0.get().is_some() { first(self) } else { Ok(()) }
     }
 }
 
@@ -225,13 +229,12 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    /// Sends `data` to `partner`, and reduces the partner's into `result` as it arrives.
-    pub(super) async fn exchange_reducing(&self, data: &Buffer, partner: Rank, result: &Buffer, reduce: ReceiveReduce) {
-        let (send, reduce) = (self.send(data, partner), Shared::new(reduce));
-        let receive = self.channel.receive_reducing(result, partner, self.tag, reduce.clone());
-        self.finish_whole(receive, result.bytes()).await;
+    /// Reduces the message from `partner` as it arrives.
+    pub(super) async fn receive_reducing(&self, partner: Rank, landing: &Buffer, reduce: ReceiveReduce) {
+        let reduce = Shared::new(reduce);
+        let receive = self.channel.receive_reducing(landing, partner, self.tag, reduce.clone());
+        self.finish_whole(receive, landing.bytes()).await;
         reduce.finish();
-        self.finish(send).await;
     }
 
     /// A rank's message to itself.

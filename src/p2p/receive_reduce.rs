@@ -4,25 +4,27 @@ use crate::datatype::Buffer;
 use crate::op::{Kernel, Reduction};
 use crate::sync::Counter;
 
-/// What has not been reduced on arrival lands in the result's place, for [`ReceiveReduce::finish`].
+/// What has not been reduced on arrival lands in the receive's buffer, for [`ReceiveReduce::finish`].
 pub struct ReceiveReduce {
     kernel: Kernel,
     element_bytes: usize,
     own: usize,
     own_is_left: bool,
+    landing: usize,
     result: usize,
     bytes: usize,
     reduced: Counter,
 }
 
 impl ReceiveReduce {
-    /// For a message that is received into `result`, which lies apart from `own`. `None` unless the operation is
-    /// predefined and both buffers are contiguous.
-    pub fn new(op: &Reduction, own: &Buffer, own_is_left: bool, result: &Buffer) -> Option<Self> {
+    /// For a message that is received into `landing`, which lies apart from `own`. Either may be `result`. `None` unless
+    /// the operation is predefined and the buffers are contiguous.
+    pub fn new(op: &Reduction, own: &Buffer, own_is_left: bool, landing: &Buffer, result: &Buffer) -> Option<Self> {
         let (kernel, element_bytes) = op.packed_kernel()?;
-        let bytes = own.bytes().min(result.bytes());
-        let (own, result) = (own.contiguous()? as usize, result.contiguous()? as usize);
-        Some(Self { kernel, element_bytes, own, own_is_left, result, bytes, reduced: Counter::default() })
+        let bytes = own.bytes().min(landing.bytes()).min(result.bytes());
+        let (own, landing, result) =
+            (own.contiguous()? as usize, landing.contiguous()? as usize, result.contiguous()? as usize);
+        Some(Self { kernel, element_bytes, own, own_is_left, landing, result, bytes, reduced: Counter::default() })
     }
 
     /// Returns false, having done nothing, unless `part` is the next whole elements.
@@ -40,8 +42,8 @@ impl ReceiveReduce {
     /// Call once the receive is done.
     pub fn finish(&self) {
         let reduced = self.reduced.get() as usize;
-        // SAFETY: that is the rest of the result.
-        unsafe { self.combine_next((self.result + reduced) as *const u8, self.bytes - reduced) };
+        // SAFETY: that is the rest of the receive's buffer.
+        unsafe { self.combine_next((self.landing + reduced) as *const u8, self.bytes - reduced) };
     }
 
     /// # Safety

@@ -7,7 +7,6 @@ use super::tree::Tree;
 use super::{Flat, direct, halving};
 use crate::coll::prelude::*;
 use crate::coll::select::{self, AllreduceBy};
-use crate::p2p::ReceiveReduce;
 
 impl Flat for Allreduce {
     #[inline]
@@ -62,15 +61,15 @@ async fn doubling(sched: &Schedule<'_>, op: &Reduction, operands: &Operands) -> 
     let mut bit = if folding.sits_out(sched.rank) { folding.count } else { 1 };
     while bit < folding.count {
         let partner = folding.partner(sched.rank, bit);
-        if out.bytes() > SLICE
-            && !same_place(mine, out)
-            && let Some(reduce) = ReceiveReduce::new(op, mine, sched.rank < partner, out)
-        {
-            Box::pin(sched.exchange_reducing(mine, partner, out, reduce)).await;
-        } else {
-            let theirs = landing(mine, out, &scratch);
-            sched.exchange(mine, partner, &theirs, partner).await;
+        let (send, theirs) = (sched.send(mine, partner), landing(mine, out, &scratch));
+        if same_place(mine, out) {
+            // The send still reads what the result replaces.
+            sched.receive_whole(&theirs, partner).await;
+            sched.finish(send).await;
             combine_pair(op, sched.rank < partner, mine, &theirs, out);
+        } else {
+            fold::receive_combined(sched, op, partner, mine, &theirs, out).await;
+            sched.finish(send).await;
         }
         (mine, bit) = (out, 2 * bit);
     }

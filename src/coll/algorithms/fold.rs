@@ -7,6 +7,7 @@ use super::folding::merges;
 use super::scratch::Slots;
 use super::tree::Tree;
 use crate::coll::prelude::*;
+use crate::p2p::ReceiveReduce;
 
 #[inline]
 pub fn same_place(a: &Buffer, b: &Buffer) -> bool {
@@ -32,14 +33,27 @@ pub fn landing(mine: &Buffer, out: &Buffer, scratch: &Slots) -> Buffer {
     if same_place(mine, out) { scratch.like(0, out) } else { out.clone() }
 }
 
+/// `out` becomes `mine` and the message from `partner` combined. What cannot be as it arrives, waits in `theirs`.
+#[inline]
+pub async fn receive_combined(
+    sched: &Schedule<'_>, op: &Reduction, partner: Rank, mine: &Buffer, theirs: &Buffer, out: &Buffer,
+) {
+    let mine_first = sched.rank < partner;
+    match (out.bytes() > SLICE).then(|| ReceiveReduce::new(op, mine, mine_first, theirs, out)).flatten() {
+        Some(reduce) => Box::pin(sched.receive_reducing(partner, theirs, reduce)).await,
+        None => {
+            sched.receive_whole(theirs, partner).await;
+            combine_pair(op, mine_first, mine, theirs, out);
+        }
+    }
+}
+
 /// The first rank of a pair hands its operand to the second, which combines both into `out`.
 pub async fn join_pair(sched: &Schedule<'_>, op: &Reduction, mine: &Buffer, out: &Buffer, scratch: &Slots<'_>) {
     if sched.rank.is_multiple_of(2) {
         return sched.finish(sched.send(mine, sched.rank + 1)).await;
     }
-    let theirs = landing(mine, out, scratch);
-    sched.receive_whole(&theirs, sched.rank - 1).await;
-    op.combine(&theirs, mine, out);
+    receive_combined(sched, op, sched.rank - 1, mine, &landing(mine, out, scratch), out).await;
 }
 
 /// The slots with which [`fold`] receives from `others` ranks at once.
@@ -63,6 +77,11 @@ pub async fn fold(
     };
     // The first message lands where the result then grows, unless that is on top of `mine`.
     let direct = (!same_place(mine, out) || out.bytes() == 0).then_some(OUT);
+    if family.len() == 2
+        && let Some(partner) = family.clone().find(|&rank| rank != sched.rank)
+    {
+        return receive_combined(sched, op, partner, mine, &place(direct.unwrap_or(kept as u8)), out).await;
+    }
     let mut free: SmallVec<[u8; 16]> = (kept..scratch.count()).map(|slot| slot as u8).chain(direct).collect();
     let (mut receives, mut stack) = (SmallVec::<[_; 8]>::new(), SmallVec::<[u8; 16]>::new());
     let (mut senders, mut merges_left) = (family.clone().rev().filter(|&rank| rank != sched.rank), family.len() - 1);

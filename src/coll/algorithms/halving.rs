@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::fold::{combine_pair, copy_unless_same, join_pair, landing};
+use super::fold::{copy_unless_same, join_pair, landing, receive_combined};
 use super::folding::Folding;
 use super::scratch::Slots;
 use super::segments::{elements_in, part, segments, share};
@@ -43,8 +43,9 @@ pub async fn halve<'a>(
     for (_, partner, (kept, given)) in steps(sched, out.count()) {
         let (operand, result) = (part(mine, &kept), part(out, &kept));
         let theirs = landing(&operand, &result, scratch);
-        sched.exchange(&part(mine, &given), partner, &theirs, partner).await;
-        combine_pair(op, sched.rank < partner, &operand, &theirs, &result);
+        let send = sched.send(&part(mine, &given), partner);
+        receive_combined(sched, op, partner, &operand, &theirs, &result).await;
+        sched.finish(send).await;
         mine = out;
     }
     copy_unless_same(mine, out);

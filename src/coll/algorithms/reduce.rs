@@ -39,8 +39,7 @@ impl Reduce {
         let mut scratch = Slots::new(sched);
         scratch.reserve_like(output, usize::from(self.operands.is_in_place()))?;
         let theirs = fold::landing(input, output, &scratch);
-        sched.receive_whole(&theirs, 1 - root).await;
-        fold::combine_pair(&self.op, root == 0, input, &theirs, output);
+        fold::receive_combined(sched, &self.op, 1 - root, input, &theirs, output).await;
         Ok(())
     }
 
