@@ -200,6 +200,17 @@ impl Channel {
     pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
         match if self.health.is_troubled() { None } else { self.receive_whole(Lane::User, buffer, pattern) } {
             Some(envelope) => envelope.status().into(),
+            None => self.receive_by_queues(buffer, pattern),
+        }
+    }
+
+    /// A message that waits here whole needs no descriptor.
+    #[inline(always)]
+    fn receive_by_queues(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
+        let take =
+            || self.context.matching.lock().lane(Lane::User).unexpected.take_message_if(pattern, Message::is_whole);
+        match if self.health.is_troubled() { None } else { take() } {
+            Some(message) => message.store_whole(self.endpoint.matcher(), buffer),
             None => self.finish(self.start_receive(buffer, pattern)),
         }
     }

@@ -112,7 +112,9 @@ impl Channel {
             return None;
         }
         let readers = endpoint.inbox.readers.try_lock()?;
-        self.has_no_queue(lane).then_some((readers, if endpoint.oversubscribed { 0 } else { DIRECT_TURNS }))
+        // Other threads' messages would lie unread in the other rings meanwhile.
+        let may_spin = !endpoint.oversubscribed && (readers.polls_one_ring() || !crate::sync::is_threaded());
+        self.has_no_queue(lane).then_some((readers, if may_spin { DIRECT_TURNS } else { 0 }))
     }
 
     /// Lets `poll` wait for a whole message, and reads that if `pattern` accepts it and no other receive has a claim.

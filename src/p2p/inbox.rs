@@ -149,6 +149,11 @@ impl Readers {
         moved
     }
 
+    #[inline(always)]
+    pub fn polls_one_ring(&self) -> bool {
+        self.polled.len() == 1
+    }
+
     /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress.
     #[inline(always)]
     pub fn reader_for(
@@ -157,7 +162,7 @@ impl Readers {
         if !self.notified.is_empty() || matcher.transports().control().has_news() || matcher.is_throttling() {
             return None;
         }
-        let place = if self.polled.len() == 1 {
+        let place = if self.polls_one_ring() {
             0
         } else {
             self.choose(from, turns).inspect(|&at| self.polled[at].idle_reviews = 0)?

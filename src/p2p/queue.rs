@@ -163,11 +163,20 @@ impl<T> Queue<T> {
         if oldest.pattern.accepts(message) && wanted(oldest.value.as_ref()?) { self.take(self.first) } else { None }
     }
 
+    /// In a queue of messages, takes the oldest that `receive` accepts if `wanted` agrees.
+    #[inline(always)]
+    pub fn take_message_if(&mut self, receive: Pattern, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        let place = self.find_message(receive).filter(|&place| self.get(place).is_some_and(wanted))?;
+        self.take(place)
+    }
+
     /// In a queue of receives, the place of the oldest that accepts `message`.
     #[inline(always)]
     pub fn find_receive(&mut self, message: Pattern) -> Option<usize> {
         if self.entries.get(self.first)?.pattern.accepts(message) {
             Some(self.first)
+        } else if self.first + 1 == self.entries.len() {
+            None
         } else {
             self.search_receives(message)
         }

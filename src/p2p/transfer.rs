@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 
 use super::descriptor::{Receive, State};
+use super::matcher::Matcher;
 use super::message::Body;
 use super::packet::Lane;
 use super::{Endpoint, Message, Outcome, Status, Task};
@@ -122,14 +123,24 @@ impl From<&Task> for Transfer {
 }
 
 impl Message {
+    /// Whether all of it is here, and its sender wants no answer.
+    #[inline(always)]
+    pub(super) fn is_whole(&self) -> bool {
+        !self.is_awaited() && matches!(self.body, Body::Packed(_))
+    }
+
+    #[inline(always)]
+    pub(super) fn store_whole(self, matcher: &Matcher, buffer: &Buffer) -> Outcome {
+        let Body::Packed(packed) = self.body else { unreachable!("the message is not whole") };
+        matcher.store_kept(buffer, packed);
+        self.envelope.outcome(buffer)
+    }
+
     /// Receives a message that was taken out of its queue.
     #[inline]
     pub fn receive(self, endpoint: &Endpoint, buffer: &Buffer) -> Transfer {
-        if !self.is_awaited()
-            && let Body::Packed(packed) = self.body
-        {
-            endpoint.matcher().store_kept(buffer, packed);
-            return Transfer::completed(self.envelope.outcome(buffer));
+        if self.is_whole() {
+            return Transfer::completed(self.store_whole(endpoint.matcher(), buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));
         let receive = Shared::new(Receive {

@@ -85,6 +85,7 @@ pub fn reduce_scatter_block(
     Ok(ReduceScatter { operands, ends: None, op: vectors.op(mpi)? })
 }
 
+#[inline(always)]
 pub fn scan(mpi: &Engine, comm: &Communicator, vectors: Vectors, count: impl Integer) -> Result<Scan> {
     comm.require_intra()?;
     let Allreduce { operands, op } = allreduce(mpi, comm, vectors, count)?;

@@ -210,7 +210,8 @@ impl Batch<'_> {
         let mut has_pending = false;
         loop {
             // Whole chunks are compared in vector registers.
-            let is_null = |chunk: &&[MPI_Request; 16]| chunk.iter().fold(true, |all, name| all & name.is_null());
+            let difference = |name: &MPI_Request| name.address() ^ MPI_REQUEST_NULL.address();
+            let is_null = |chunk: &&[MPI_Request; 16]| chunk.iter().fold(0, |any, name| any | difference(name)) == 0;
             if self.names.get(index).is_some_and(|name| name.is_null()) {
                 index += 16 * self.names[index..].as_chunks().0.iter().take_while(is_null).count();
                 index += self.names[index..].iter().take_while(|name| name.is_null()).count();

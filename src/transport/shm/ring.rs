@@ -18,6 +18,7 @@ use crate::transport::packet::{Footprint, INLINE_BYTES, Label, NO_CELL, Packet};
 
 const LINE: u32 = 64;
 const PREFETCHED_BYTES: usize = 512;
+const CLAIMED_BYTES: usize = 2048;
 const LARGEST_PAYLOAD: usize = 32 << 10;
 /// A slot numbers the blocks of the pool after the eager cells.
 const FIRST_BLOCK: u8 = 64;
@@ -150,6 +151,15 @@ impl Writer {
         }
     }
 
+    /// Takes back the lines that another payload of `length` would need, so that its packet does not wait for them.
+    #[inline(always)]
+    fn claim_ahead(&self, length: usize) {
+        let (start, end) = self.ring.place(self.next.byte, length);
+        if self.has_space(end) {
+            (0..length).step_by(LINE as usize).for_each(|at| claim(start.wrapping_add(at)));
+        }
+    }
+
     /// Appends a packet whose `length` payload bytes `fill` writes, unless there is no room.
     #[inline(always)]
     pub fn try_write(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
@@ -202,7 +212,11 @@ impl Writer {
         if slots != self.next.slot && !is_inline {
             claim(self.ring.slot(slots));
         }
+        let has_moved = end != self.next.byte;
         self.next = Position { slot: slots, byte: end };
+        if has_moved && length <= CLAIMED_BYTES {
+            self.claim_ahead(length);
+        }
         true
     }
 }

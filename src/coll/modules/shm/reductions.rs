@@ -224,8 +224,13 @@ impl Epoch<'_> {
 
     #[inline(always)]
     pub fn scan(self, reducer: &Reducer, exclusive: bool) -> Poll<Handled> {
-        let Some(prefixes) = &self.shm.prefixes else { return Poll::Ready(Handled::Declined) };
-        let prefix = Family::from(&prefixes[usize::from(exclusive)]);
+        let prefix = match &self.shm.prefixes {
+            _ if self.size == 2 => {
+                Family { ranks: &[1, 0][1 + usize::from(exclusive) - self.rank as usize..], steps: &[] }
+            }
+            Some(prefixes) => Family::from(&prefixes[usize::from(exclusive)]),
+            None => return Poll::Ready(Handled::Declined),
+        };
         let (place, prefix) = (Place { below: None, parent: None, top: prefix }, Some(prefix));
         let prefix = prefix.filter(|prefix| !prefix.ranks.is_empty());
         self.one_way_reduction(reducer, place, self.rank + 1..self.size, prefix, self.size - 1)

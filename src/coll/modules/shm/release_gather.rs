@@ -27,6 +27,7 @@ const UNDIVIDED_LOOKS: u32 = 512;
 const EPOCHS_PER_TURN: u64 = 16;
 /// In a long run of one-way epochs, the ranks say how far they are this often.
 const EPOCHS_PER_MARK: u64 = SHM_DEPTH as u64 / 2;
+const READ_TOGETHER: usize = 4;
 
 #[cfg(test)]
 thread_local! {
@@ -238,7 +239,17 @@ impl<'a> Epoch<'a> {
             }
             state.cleared.store(needed, Relaxed);
         }
+        if writes && run.is_multiple_of(EPOCHS_PER_MARK) && run > 0 {
+            // These are free now, and each store would otherwise wait for its line in turn.
+            (1..EPOCHS_PER_MARK as usize).for_each(|later| epoch.later(later).up(self.rank).claim());
+        }
         Poll::Ready(Some(epoch))
+    }
+
+    /// Where a one-way epoch would be after so many more.
+    #[inline(always)]
+    fn later(self, epochs: usize) -> Self {
+        Self { position: EXCHANGES + (self.position - EXCHANGES + epochs) % SHM_DEPTH, ..self }
     }
 
     /// This rank's place in the tree that `keeps_order`, or else in the one that follows the machine best.
@@ -348,7 +359,12 @@ impl<'a> Epoch<'a> {
         };
         #[cfg(test)]
         TALLY.with_borrow_mut(|tally| tally.0.insert(rank));
-        slot.published().map_or_else(|| self.wait(rank, look), Poll::Ready)
+        let Some(code) = slot.published() else { return self.wait(rank, look) };
+        // A writer that is ahead in a run of calls has probably filled later slots too.
+        if self.position > EXCHANGES && (self.position - EXCHANGES).is_multiple_of(READ_TOGETHER) {
+            (1..READ_TOGETHER).for_each(|later| self.later(later).up(rank).prefetch(bytes));
+        }
+        Poll::Ready(code)
     }
 
     /// `code`, once the family's others have published on the way up, unless their codes break the `rule`.
@@ -356,7 +372,11 @@ impl<'a> Epoch<'a> {
     pub fn hear_all(&self, Family { ranks, .. }: Family, mut code: Code, rule: Rule) -> Poll<Code> {
         if self.size == 2 {
             let other = self.rank ^ 1;
-            let heard = if ranks.contains(&other) { ready!(self.hear(other, self.up(other), code)) } else { code };
+            let heard = if ranks.len() == 2 || ranks.first() == Some(&other) {
+                ready!(self.hear(other, self.up(other), code))
+            } else {
+                code
+            };
             return Poll::Ready(self.merge(code, other, heard, rule));
         }
         ranks.iter().for_each(|&rank| self.up(rank).prefetch(0));

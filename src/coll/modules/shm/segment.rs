@@ -12,7 +12,7 @@ use memmap2::MmapRaw;
 
 use crate::coll::tuning::{OVERSUBSCRIBED_SHM_STAGE, SHM_CELL, SHM_DEPTH, SHM_STAGE};
 use crate::group::Rank;
-use crate::platform::cpu_profile::{LINE, prefetch};
+use crate::platform::cpu_profile::{LINE, claim, prefetch};
 use crate::platform::memory_file::MemoryFile;
 
 /// Exchanges take the first positions in turn, and one-way epochs the [`SHM_DEPTH`] others.
@@ -111,6 +111,11 @@ impl Slot<'_> {
     pub fn published(self) -> Option<Code> {
         let code = self.head.load(Acquire) ^ self.epoch << CODE_BITS;
         (code <= DISPUTED as u64).then_some(code as Code)
+    }
+
+    #[inline(always)]
+    pub fn claim(self) {
+        claim(self.head);
     }
 
     /// Asks for the head, and for the data if it turns out to have `bytes`, so that their trips overlap.
