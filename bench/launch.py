@@ -18,7 +18,7 @@ RANKS_PER_HOST = 100
 def simulator() -> str:
     """The command that stands in for ssh: mpiexec's unit tests."""
     build = ["cargo", "test", "-q", "--no-run", "-p", "tercet-launcher", "--bin", "mpiexec", "--message-format=json"]
-    messages = map(json.loads, subprocess.check_output(build, text=True).splitlines())
+    messages = map(json.loads, subprocess.check_output(build, cwd=SOURCE.parent, text=True).splitlines())
     tests = next(message["executable"] for message in messages if message.get("executable"))
     return f"{tests} --ignored --exact simulation::a_proxy_and_all_below_it --"
 
