@@ -20,6 +20,8 @@ use crate::{ensure, error};
 const GRANULE: usize = 256 << 10;
 /// How much memory is kept for reuse after it was freed.
 pub(super) const IDLE_BUDGET: usize = 8 << 20;
+/// A large block whose program has touched only this fraction, from its start, counts as so much when it is freed.
+const SPARSE_FRACTION: usize = 16;
 /// Two cache lines, since processors fetch them in pairs.
 const SMALLEST_SLOT: usize = 128;
 const SLOTTED_ARENA: usize = 4 * GRANULE;
@@ -35,11 +37,19 @@ struct Arena {
     /// Slots from this one on were never handed out.
     untouched: u32,
     returned: Vec<u32>,
+    /// The most memory that it holds, while it is idle.
+    idle_bytes: usize,
 }
 
 impl Arena {
     fn touched_bytes(&self) -> usize {
         self.untouched as usize * self.slot_bytes
+    }
+
+    /// Programs take work space for their largest case, again and again, and use little of it.
+    fn is_sparse(&self, file: &MemoryFile) -> bool {
+        let Span { start, bytes } = self.span;
+        self.slot_bytes > GRANULE && file.next_data(start + bytes / SPARSE_FRACTION as u64) >= start + bytes
     }
 
     fn is_full(&self) -> bool {
@@ -121,7 +131,7 @@ impl Pool {
         let arena = self.arenas.get_mut(&address).expect("a listed arena exists");
         if arena.is_idle() {
             self.idle.retain(|&idle| idle != address);
-            self.idle_bytes -= arena.touched_bytes();
+            self.idle_bytes -= arena.idle_bytes;
         }
         let slot = arena.take_slot();
         if arena.is_full() {
@@ -150,7 +160,7 @@ impl Pool {
         // SAFETY: the arena drops this before its mapping.
         let on_fork =
             Some(unsafe { CopyOnFork::new(mapping.as_ptr() as usize, bytes, backing.file.clone(), span.start) });
-        Ok(Arena { on_fork, mapping, span, slot_bytes, untouched: 0, returned: Vec::new() })
+        Ok(Arena { on_fork, mapping, span, slot_bytes, untouched: 0, returned: Vec::new(), idle_bytes: 0 })
     }
 
     fn give_back(&mut self, address: usize, slot: u32) {
@@ -162,8 +172,11 @@ impl Pool {
         if !arena.is_idle() {
             return;
         }
-        let held = arena.touched_bytes();
-        self.idle_bytes += held;
+        let mut held = arena.touched_bytes();
+        if self.idle_bytes + held > IDLE_BUDGET && self.backing.as_ref().is_some_and(|it| arena.is_sparse(&it.file)) {
+            held /= SPARSE_FRACTION;
+        }
+        (arena.idle_bytes, self.idle_bytes) = (held, self.idle_bytes + held);
         // One that can never be kept goes first, so that it does not push the others out.
         self.idle.insert(if held > IDLE_BUDGET { 0 } else { self.idle.len() }, address);
         self.release_idle(if self.backing.is_some() { IDLE_BUDGET } else { 0 });
@@ -173,7 +186,7 @@ impl Pool {
         while self.idle_bytes > budget {
             let address = self.idle.remove(0);
             let arena = self.arenas.remove(&address).expect("an idle arena exists");
-            self.idle_bytes -= arena.touched_bytes();
+            self.idle_bytes -= arena.idle_bytes;
             self.with_room.entry(arena.slot_bytes).or_default().retain(|&other| other != address);
             if let Some(backing) = &mut self.backing {
                 // SAFETY: no block is left in the arena.

@@ -56,6 +56,20 @@ fn bursts_are_given_back_and_reuse_the_file() {
 }
 
 #[test]
+fn a_large_block_is_kept_only_if_little_of_it_was_touched() {
+    const BYTES: usize = 6 * IDLE_BUDGET;
+    let (file, heaps) = node(1);
+    for (touched, is_kept) in [(0, true), (20_000, true), (BYTES / 2, false), (BYTES - 1, false)] {
+        let block = heaps[0].allocate(BYTES, 1).unwrap();
+        let address = block.address();
+        memory(address, BYTES)[touched] = 1;
+        drop(block);
+        assert_eq!(heaps[0].kind_of(address, 1).place().is_some(), is_kept);
+    }
+    assert!(file.as_file().metadata().unwrap().blocks() * 512 <= IDLE_BUDGET as u64);
+}
+
+#[test]
 fn too_much_is_an_error() {
     for bytes in [1 << 50, usize::MAX] {
         assert_eq!(heap().allocate(bytes, 1 << 20).err().unwrap().class(), Class::NoMem);
