@@ -82,6 +82,16 @@ impl Endpoint {
         found
     }
 
+    /// The same for a caller that is present and has just looked. True if it need not look again.
+    #[inline(never)]
+    pub fn polls_in_vain(&self) -> bool {
+        let is_in_vain = self.turn() != Activity::Moved && !self.peers().has_failures();
+        if is_in_vain {
+            self.note_idle_poll();
+        }
+        is_in_vain
+    }
+
     #[inline(never)]
     fn note_idle_poll(&self) {
         self.transports().control().note_polling();

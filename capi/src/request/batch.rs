@@ -12,6 +12,9 @@ use super::{SENT, origin_of, raise_at, tracked};
 use crate::p2p::report;
 use crate::prelude::*;
 
+/// Up to so many requests are looked at one by one.
+const FEW: usize = 7;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
     Wait,
@@ -111,32 +114,45 @@ impl Batch<'_> {
         is_taken
     }
 
-    /// Waits for a pending request without callbacks, or polls it, and takes no lock meanwhile. Says whether it is
-    /// still pending, unless it is another kind or a process has failed.
+    /// Waits for a pending request without callbacks, and takes no lock meanwhile. False if it is another kind, or a
+    /// process has failed.
     #[inline(always)]
-    fn watch(&self, index: usize, waits: bool) -> Option<bool> {
-        let (endpoint, place) = (&self.mpi.endpoint, self.names[index].dynamic()?);
-        let transfer = self.mpi.objects.requests.with(place, |tracked| tracked.request.ending())??;
-        let ready = || (transfer.is_complete() || endpoint.peers().has_failures()).then_some(());
-        let is_pending = if waits {
-            endpoint.wait_for(transfer.awaited(), ready);
-            false
-        } else {
-            endpoint.poll(ready).is_none()
+    fn watch(&self, index: usize) -> bool {
+        let (endpoint, ending) = (&self.mpi.endpoint, |tracked: &mut TrackedRequest| tracked.request.ending());
+        let found = self.names[index].dynamic().and_then(|place| self.mpi.objects.requests.with(place, ending)?);
+        let Some(transfer) = found else { return false };
+        endpoint
+            .wait_for(transfer.awaited(), || (transfer.is_complete() || endpoint.peers().has_failures()).then_some(()));
+        !endpoint.peers().has_failures()
+    }
+
+    /// A test's usual answer, by the shortest way: its few requests are pending, and a turn of progress changes nothing.
+    #[inline(always)]
+    fn stays_pending(&self) -> bool {
+        let is_pending = |place| {
+            self.mpi.objects.requests.with(place, |tracked| matches!(tracked.request.state(), State::Pending(_)))
         };
-        (!endpoint.peers().has_failures()).then_some(is_pending)
+        let mut active = self.names.iter().filter(|name| !name.is_null());
+        self.manner != Manner::Wait
+            && self.names.len() <= FEW
+            && active.clone().next().is_some()
+            && active.all(|name| name.dynamic().and_then(is_pending) == Some(true))
+            && self.mpi.endpoint.polls_in_vain()
     }
 
     /// For MPI_Wait, or with a `flag` for MPI_Test.
     #[inline(always)]
     pub fn one(&mut self, flag: Option<Out<c_int>>, status: Out<MPI_Status>) -> Result<()> {
         let out = flag.map_or(Ok(Out::NULL), |flag| flag.check("flag"))?;
-        let is_over = self.take_success(0, status)
-            || match self.watch(0, flag.is_none()) {
-                Some(true) => false,
-                Some(false) if self.take_success(0, status) => true,
-                _ => return self.any(None, flag, status),
-            };
+        let is_over = flag.is_none() || !self.stays_pending();
+        if self.names[0].is_null() {
+            set_empty(status);
+        } else if is_over
+            && !self.take_success(0, status)
+            && !(flag.is_none() && self.watch(0) && self.take_success(0, status))
+        {
+            return self.any(None, flag, status);
+        }
         out.set_if_wanted(is_over.into());
         Ok(())
     }
@@ -240,6 +256,9 @@ impl Batch<'_> {
     /// The first request that is done or else interrupted, or `Some(None)` if none is active.
     #[inline(always)]
     fn first_complete(&mut self) -> Result<Option<Option<usize>>> {
+        if self.stays_pending() {
+            return Ok(None);
+        }
         let mut awaited = None;
         if let [_] = self.names {
             match self.state(0)? {
@@ -294,7 +313,7 @@ impl Batch<'_> {
 
     #[inline(never)]
     fn wait_for(&mut self, index: usize, awaited: Option<Peer>) -> Option<(usize, Error)> {
-        if self.watch(index, true).is_some() {
+        if self.watch(index) {
             return None;
         }
         self.mpi.endpoint.wait_for(awaited, || match self.state(index) {
