@@ -236,6 +236,13 @@ impl Inbox {
         let Readers { remote, reception, .. } = &mut *readers;
         let news = network.poll(|id, address| remote.arrived.push((id, *address)));
         for (id, address) in remote.arrived.drain(..) {
+            if !remote.active.contains(&id) {
+                remote.active.push(id);
+            }
+            if remote.all.get(&id).is_some_and(|(_, it)| self.matcher.transports().connection_from(it.peer) == Some(id))
+            {
+                continue;
+            }
             let Ok((peer, _)) = self.matcher.transports().peers.at(&address) else { continue };
             let new = || {
                 (
@@ -251,9 +258,6 @@ impl Inbox {
             };
             self.matcher.transports().note_connection(peer, id);
             remote.all.entry(id).or_insert_with(new);
-            if !remote.active.contains(&id) {
-                remote.active.push(id);
-            }
         }
         let Some((mut moved, failures)) = news else { return Activity::Contended };
         let mut read = |id: &ConnectionId| {

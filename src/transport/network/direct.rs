@@ -12,8 +12,9 @@ use super::frame::{self, Header};
 use crate::transport::interface::{Arrivals, PieceHeader, Ticket};
 use crate::transport::{ConnectionId, Label, Transport};
 
-/// A few microseconds, where looking costs no system call.
+/// A few times as long as a message takes: without a system call for each look, and with one.
 const DIRECT_TURNS: u64 = 256;
+const DIRECT_KERNEL_TURNS: u64 = 96;
 
 /// Offers `take` the first frame that arrives, if that is a connection's next packet. All else goes its usual way.
 struct Direct<'a, F> {
@@ -68,9 +69,9 @@ impl<F: FnMut(Label, &[u8]) -> bool> Direct<'_, F> {
 
     /// Until anything arrives. Returns the number of turns.
     #[inline(never)]
-    fn keep_polling(&mut self, transport: &mut dyn Transport) -> u64 {
-        let mut turns = 0;
-        while turns < DIRECT_TURNS && self.awaited.is_some() {
+    fn keep_polling(&mut self, transport: &mut dyn Transport, uses_kernel: bool) -> u64 {
+        let (mut turns, most) = (0, if uses_kernel { DIRECT_KERNEL_TURNS } else { DIRECT_TURNS });
+        while turns < most && self.awaited.is_some() {
             transport.progress(self);
             turns += 1;
         }
@@ -137,9 +138,8 @@ impl Network {
         if state.is_read_up {
             direct.awaited = Some(state.into());
             worker.transport.progress(&mut direct);
-            if direct.awaited.is_some() && !self.abilities.uses_kernel && direct.connections.is_flushed() && may_wait()
-            {
-                worker.visits += direct.keep_polling(&mut *worker.transport);
+            if direct.awaited.is_some() && direct.connections.is_flushed() && may_wait() {
+                worker.visits += direct.keep_polling(&mut *worker.transport, self.abilities.uses_kernel);
             }
         } else {
             direct.connections.offer_queued(id, &mut direct.take);
