@@ -26,6 +26,7 @@ int main(int argc, char **argv) {
             MPI_Win_shared_query(win, rank, &bytes, &unit, &registered[rank]);
             CHECK(registered[rank] && bytes == BYTES);
         }
+        memset(base, 0, BYTES); /* A registration brings every page in. */
         MPI_Win_free(&win);
         for (int rank = 0; rank < COUNT(registered); rank++) CHECK(!registered[rank]);
     }
