@@ -1,5 +1,5 @@
 use super::broadcast::down_tree;
-use super::fold::{self, combine_pair, copy_unless_same, landing, same_place};
+use super::fold::{self, combine_pair, copy_unless_same, same_place};
 use super::folding::Folding;
 use super::scratch::Slots;
 use super::segments::{elements_in, part, segments};
@@ -61,14 +61,14 @@ async fn doubling(sched: &Schedule<'_>, op: &Reduction, operands: &Operands) -> 
     let mut bit = if folding.sits_out(sched.rank) { folding.count } else { 1 };
     while bit < folding.count {
         let partner = folding.partner(sched.rank, bit);
-        let (send, theirs) = (sched.send(mine, partner), landing(mine, out, &scratch));
         if same_place(mine, out) {
             // The send still reads what the result replaces.
-            sched.receive_whole(&theirs, partner).await;
-            sched.finish(send).await;
+            let theirs = scratch.like(0, out);
+            sched.exchange(mine, partner, &theirs, partner).await;
             combine_pair(op, sched.rank < partner, mine, &theirs, out);
         } else {
-            fold::receive_combined(sched, op, partner, mine, &theirs, out).await;
+            let send = sched.send(mine, partner);
+            fold::receive_combined(sched, op, partner, mine, out, out).await;
             sched.finish(send).await;
         }
         (mine, bit) = (out, 2 * bit);

@@ -18,6 +18,7 @@ use crate::transport::packet::{Footprint, INLINE_BYTES, Label, NO_CELL, Packet};
 
 const LINE: u32 = 64;
 const PREFETCHED_BYTES: usize = 512;
+/// After a payload of up to this length, the writer takes back the lines for another.
 const CLAIMED_BYTES: usize = 2048;
 const LARGEST_PAYLOAD: usize = 32 << 10;
 /// A slot numbers the blocks of the pool after the eager cells.

@@ -27,6 +27,7 @@ const UNDIVIDED_LOOKS: u32 = 512;
 const EPOCHS_PER_TURN: u64 = 16;
 /// In a long run of one-way epochs, the ranks say how far they are this often.
 const EPOCHS_PER_MARK: u64 = SHM_DEPTH as u64 / 2;
+/// A reader that is behind in such a run asks for so many slots at once.
 const READ_TOGETHER: usize = 4;
 
 #[cfg(test)]
