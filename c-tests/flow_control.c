@@ -61,15 +61,22 @@ static int proc_names_system_calls(void) {
     return !is_foreign;
 }
 
+static void sleep_once(void) { usleep(300000); }
+
+/* Often it is asleep at one look and awake at the next. */
+static void sleep_in_snatches(void) {
+    for (double end = MPI_Wtime() + 0.3; MPI_Wtime() < end;) usleep(1);
+}
+
 /* Both ranks seem stuck, but rank 0 has another thread, which will receive. */
-static void a_waiting_thread_lets_no_flood_in(void) {
+static void a_waiting_thread_lets_no_flood_in(void (*delay)(void)) {
     pthread_t listener;
     long before = heap_bytes();
     for (int i = 0; rank == 1 && i < BURST; i++) MPI_Send(values[i], INTS, MPI_INT, 0, DATA, WORLD);
     if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, MARKER, WORLD);
     if (rank == 0) {
         CHECK(!pthread_create(&listener, NULL, await_marker, NULL));
-        usleep(300000);
+        delay();
         CHECK(heap_bytes() - before < 4 * BUDGET);
         receive_burst(1);
         pthread_join(listener, NULL);
@@ -107,7 +114,8 @@ int main(void) {
     a_flood_waits_at_its_sender(1);
     a_burst_of_requests();
     CHECK(heap_bytes() - before < 3 << 20);
-    if (proc_names_system_calls()) a_waiting_thread_lets_no_flood_in();
+    if (proc_names_system_calls())
+        a_waiting_thread_lets_no_flood_in(sleep_once), a_waiting_thread_lets_no_flood_in(sleep_in_snatches);
     else puts("skipped: a sleeping thread, since /proc shows another machine's system calls");
     return MPI_Finalize();
 }

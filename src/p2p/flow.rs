@@ -17,7 +17,8 @@ use crate::transport::Label;
 /// program that will go on by itself, so these are the last resort of programs that rely on unlimited buffering.
 const PATIENCE_WITH_POLLING: Duration = Duration::from_secs(3);
 const PATIENCE_WITH_WORK: Duration = Duration::from_secs(60);
-/// Other ranks are seen at different moments, and with messages on their way, so their sleep counts only if it lasts.
+/// Other ranks and threads are seen at different moments, and may be waking each other, so their sleep counts only if
+/// it lasts.
 const CONFIRMATION: Duration = Duration::from_millis(20);
 const LEAST_RISE: u64 = 64 << 10;
 /// Wants that were never met are dropped when there are this many more than at first.
@@ -38,6 +39,19 @@ struct Throttled {
     last_change: Option<(u64, Duration)>,
 }
 
+/// Since when every look has found a sleep, and how much was waiting here then.
+#[derive(Default)]
+struct Lasting(Option<(u64, Duration)>);
+
+impl Lasting {
+    /// Takes a sleep for polling until it has lasted, with `total` unchanged.
+    fn confirm(&mut self, idleness: Idleness, total: u64, now: Duration) -> Idleness {
+        let since = self.0.filter(|&(seen, _)| seen == total).map_or(now, |(_, since)| since);
+        self.0 = (idleness == Idleness::Stuck).then_some((total, since));
+        if now - since < CONFIRMATION { idleness.min(Idleness::Polling) } else { idleness }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Flow {
     pub total: Total,
@@ -46,8 +60,8 @@ pub(super) struct Flow {
     /// How many senders have ever requested credit.
     pub requesters: u64,
     throttled: FxHashMap<Peer, Throttled>,
-    /// Since when all ranks have been stuck, and how much was waiting here then.
-    all_stuck: Option<(u64, Duration)>,
+    ranks_stuck: Lasting,
+    threads_stuck: Lasting,
     /// The packets that the methods here leave to be sent.
     pub replies: Vec<(Peer, Label, u64)>,
 }
@@ -67,7 +81,7 @@ impl Flow {
         let record =
             Throttled { account, need, most_wants, wants, wants_told: 0, is_named: false, blocked, last_change };
         self.throttled.insert(sender, record);
-        self.all_stuck = None;
+        self.ranks_stuck = Lasting::default();
         if self.total.bytes() <= config::UNEXPECTED_BUDGET.get() {
             self.extra = 0;
         }
@@ -142,6 +156,11 @@ impl Flow {
         }
     }
 
+    /// How idle this process is, by this look at its threads and the last ones.
+    pub fn confirm_threads(&mut self, now: Duration, look: Idleness) -> Idleness {
+        self.threads_stuck.confirm(look, self.total.bytes(), now)
+    }
+
     /// Raises the limit if a blocked sender could otherwise wait for ever, and says whether it did. This process waits
     /// for `awaited`, and `everyone` is the least idle of the others, when that is known.
     pub fn relent(
@@ -164,10 +183,7 @@ impl Flow {
                 && (is_stuck && own == Idleness::Stuck || is_long)
                 && let Some(idleness) = everyone() =>
             {
-                let total = self.total.bytes();
-                let since = self.all_stuck.filter(|&(seen, _)| seen == total).map_or(now, |(_, since)| since);
-                self.all_stuck = (idleness == Idleness::Stuck).then_some((total, since));
-                if now - since < CONFIRMATION { idleness.min(Idleness::Polling) } else { idleness }
+                self.ranks_stuck.confirm(idleness, self.total.bytes(), now)
             }
             None => Idleness::Busy,
         };

@@ -135,7 +135,9 @@ impl Endpoint {
         let Reception { throttle, recovery, .. } = &mut self.inbox.readers.lock().reception;
         let is_troubled = self.matcher().trouble.has_begun() && recovery.review(self.matcher());
         let others = || self.transports().idleness_of_others();
-        if throttle.flow.relent(clock::now(), own, awaited, others) {
+        let now = clock::now();
+        let own = if crate::sync::is_threaded() { throttle.flow.confirm_threads(now, own) } else { own };
+        if throttle.flow.relent(now, own, awaited, others) {
             throttle.serve(self.matcher());
             self.transports().wake_threads();
             return Duration::ZERO;

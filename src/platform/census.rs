@@ -38,12 +38,15 @@ fn tasks() -> Option<impl Iterator<Item = Option<Task>>> {
 }
 
 impl Task {
-    fn sleeps_for_a_set_time(&self) -> bool {
+    /// For one that was seen asleep: whether it has woken since, or will by itself.
+    fn goes_on(&self) -> bool {
         let call = fs::read_to_string(self.folder.join("syscall")).unwrap_or_default();
         let words: Vec<_> = call.split_whitespace().collect();
-        match words.first().and_then(|number| number.parse().ok()) {
-            Some(libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_pselect6) => true,
-            Some(libc::SYS_futex) => words.get(4).is_some_and(|&timeout| timeout != "0x0"),
+        match words.first().map(|number| number.parse()) {
+            // The word is "running", or the number is that of no call, as in a page fault.
+            Some(Err(_) | Ok(-1)) => true,
+            Some(Ok(libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_pselect6)) => true,
+            Some(Ok(libc::SYS_futex)) => words.get(4).is_some_and(|&timeout| timeout != "0x0"),
             _ => false,
         }
     }
@@ -58,7 +61,7 @@ pub fn has_busy_thread(ignored: &[Pid]) -> bool {
     let ignored: Vec<_> = ignored.iter().chain([&gettid()]).map(|id| id.as_raw_nonzero().to_string()).collect();
     let mut others =
         tasks().into_iter().flatten().flatten().filter(|it| !ignored.iter().any(|id| it.folder.ends_with(id)));
-    others.any(|task| matches!(task.state, 'R' | 'D') || task.sleeps_for_a_set_time())
+    others.any(|task| matches!(task.state, 'R' | 'D') || task.goes_on())
 }
 
 /// The threads of this process.
@@ -91,4 +94,23 @@ pub fn awaits_signal() -> bool {
     let events = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGIO, libc::SIGCHLD];
     events.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).any(is_handled)
         || fs::read("/proc/self/timers").is_ok_and(|timers| !timers.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_was_seen_asleep_may_go_on() {
+        let folder = std::env::temp_dir().join(format!("tercet-census-{}", std::process::id()));
+        fs::create_dir(&folder).unwrap();
+        let goes_on = |call: &str| {
+            fs::write(folder.join("syscall"), call).unwrap();
+            Task { folder: folder.clone(), name: String::new(), state: 'S' }.goes_on()
+        };
+        let futex = |timeout| format!("{} 0x1000 0x89 0x0 {timeout} 0x0 0x0 0x2000 0x3000\n", libc::SYS_futex);
+        let found = ["running\n", "-1 0x2000 0x3000\n", &futex("0x4000"), &futex("0x0"), ""].map(goes_on);
+        fs::remove_dir_all(&folder).unwrap();
+        assert_eq!(found, [true, true, true, false, false]);
+    }
 }
