@@ -1,6 +1,7 @@
 /* ranks: 1 2 3. Every kind of send meets every kind of receive, at lengths around each change of protocol. */
 /* env: TERCET_SINGLE_COPY=off */
 /* env: TERCET_PROTOCOL=eager TERCET_CPU_PROFILE=amd */
+/* env: TERCET_PROTOCOL=pipeline TERCET_CPU_PROFILE=zen5 */
 #include "check.h"
 
 enum { LONGEST = 300000, GUARD = -7 };

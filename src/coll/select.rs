@@ -100,7 +100,7 @@ table! { |sched, call, n|
         _ => Direct;
     }
     scan(Scan) -> ScanBy {
-        Chain if n > SLICE * sched.size as usize, "n/P > {SLICE}";
+        Chain if n > short_scan(sched), "n/P > {SLICE} (between nodes: {CHAIN_SEGMENT})";
         _ => Doubling;
     }
 }
@@ -114,6 +114,11 @@ fn short_vector(sched: &Schedule) -> usize {
         _ if sched.size == 2 => PAIR_SHORT_VECTOR,
         _ => SHORT_VECTOR,
     }
+}
+
+#[inline(always)]
+fn short_scan(sched: &Schedule) -> usize {
+    sched.size as usize * if sched.traits.spans_nodes { CHAIN_SEGMENT } else { SLICE }
 }
 
 /// Whether a vector is long enough to be shared out among the ranks.
@@ -170,7 +175,7 @@ pub(super) fn longest_short(sched: &Schedule, call: Call) -> Option<usize> {
         Call::ReduceScatter(call) => {
             Some(SEGMENT / size as usize * if call.ends.is_none() { size as usize } else { 1 })
         }
-        Call::Scan(_) => Some(SLICE * size as usize),
+        Call::Scan(_) => Some(short_scan(sched)),
         Call::Barrier(_) | Call::NeighbourExchange(_) => None,
     };
     // UCC need not notice mismatched lengths, so it gets only verified ones.

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::group::{Group, Peer, Rank};
 use crate::progress::{self, Completion};
 use crate::sync::{Guard, Shared};
-use crate::transport::{INLINE_BYTES, Label, PacketSender, RingSender, copy_short, pack};
+use crate::transport::{INLINE_BYTES, Label, PacketSender, copy_short, pack};
 
 /// The user's messages and Tercet's internal ones share a channel, but never match each other.
 pub struct Channel {
@@ -198,21 +198,18 @@ impl Channel {
 
     #[inline(always)]
     pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
-        match if self.health.is_troubled() { None } else { self.receive_whole(Lane::User, buffer, pattern) } {
-            Some(envelope) => envelope.status().into(),
-            None => self.receive_by_queues(buffer, pattern),
+        if !self.health.is_troubled() {
+            if let Some(envelope) = self.receive_whole(Lane::User, buffer, pattern) {
+                return envelope.status().into();
+            }
+            // A message that waits here whole needs no descriptor.
+            let whole =
+                self.context.matching.lock().lane(Lane::User).unexpected.take_message_if(pattern, Message::is_whole);
+            if let Some(message) = whole {
+                return message.store_whole(self.endpoint.matcher(), buffer);
+            }
         }
-    }
-
-    /// A message that waits here whole needs no descriptor.
-    #[inline(always)]
-    fn receive_by_queues(&self, buffer: &Buffer, pattern: Pattern) -> Outcome {
-        let take =
-            || self.context.matching.lock().lane(Lane::User).unexpected.take_message_if(pattern, Message::is_whole);
-        match if self.health.is_troubled() { None } else { take() } {
-            Some(message) => message.store_whole(self.endpoint.matcher(), buffer),
-            None => self.finish(self.start_receive(buffer, pattern)),
-        }
+        self.finish(self.start_receive(buffer, pattern))
     }
 
     /// For a caller that has nothing else to do: a short message need not be posted for.
@@ -380,11 +377,33 @@ impl Channel {
         Label { kind: Kind::Whole.code(lane), context: self.id.0, source: self.rank, tag }
     }
 
-    /// The path of most messages: no request, no allocation. Lets `send` write a packet if it would overtake nothing.
+    /// The path of most messages: no request, no allocation. Writes a packet to the ring if it would overtake nothing.
     #[inline(always)]
-    fn inject(&self, to: Peer, bytes: usize, send: impl FnOnce(&mut RingSender) -> bool) -> bool {
-        let Some(mut outbound) = self.outbound(to) else { return false };
-        outbound.try_inject(bytes, send)
+    fn inject(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> bool {
+        let bytes = data.bytes();
+        let Some(mut outbound) = select::may_inject(bytes, mode).then(|| self.outbound(to)).flatten() else {
+            return false;
+        };
+        outbound.try_inject(
+            bytes,
+            #[inline(always)]
+            |ring| {
+                // SAFETY: the range is the whole of the data.
+                select::fits_one_packet(ring, bytes) && unsafe { ring.try_send_data(label, &[], data, 0, bytes) }
+            },
+        )
+    }
+
+    /// A standard send on the node that is over at once, or else nothing.
+    pub(super) fn try_inject(&self, data: &Buffer, to: Rank, tag: i32) -> bool {
+        !self.health.is_troubled()
+            && self.inject(self.addressed.peer(to), self.label(Lane::User, tag), data, Mode::Standard)
+    }
+
+    /// Whether a message to the rank stays in this process.
+    #[inline(always)]
+    pub fn is_own(&self, rank: Rank) -> bool {
+        self.addressed.peer(rank) == self.endpoint.me()
     }
 
     #[inline(always)]
@@ -406,24 +425,13 @@ impl Channel {
 
     #[inline(always)]
     fn send_on(&self, lane: Lane, data: &Buffer, to: Rank, tag: i32, mode: Mode) -> Transfer {
-        let (label, to, bytes) = (self.label(lane, tag), self.addressed.peer(to), data.bytes());
+        let (label, to) = (self.label(lane, tag), self.addressed.peer(to));
         if self.health.is_troubled()
             && let Err(error) = self.health.check(self.endpoint.peers(), Topic::of(&label), Some(to))
         {
             return Transfer::failed(error);
         }
-        let is_sent = select::may_inject(bytes, mode)
-            && self.inject(
-                to,
-                bytes,
-                #[inline(always)]
-                |ring| {
-                    select::fits_one_packet(ring, bytes)
-                        // SAFETY: the range is the whole of the data.
-                        && unsafe { ring.try_send_data(label, &[], data, 0, bytes) }
-                },
-            );
-        if is_sent { Transfer::SENT } else { self.queue_send(to, label, data, mode) }
+        if self.inject(to, label, data, mode) { Transfer::SENT } else { self.queue_send(to, label, data, mode) }
     }
 
     #[inline(never)]
@@ -437,7 +445,7 @@ impl Channel {
                 .map_or(Transfer::SENT, sending);
         }
         if mode == Mode::Synchronous
-            && select::protocol(data.bytes(), mode) == select::Protocol::Eager
+            && select::protocol(data.bytes(), mode, None) == select::Protocol::Eager
             && let Some(send) = self.endpoint.outbox().inject_synchronous(to, label, data)
         {
             return sending(send);
@@ -445,7 +453,7 @@ impl Channel {
         // SAFETY: the range is the whole of the data, and a packet has space for it.
         let fill = |into| unsafe { pack(data, 0, into, data.bytes()) };
         if self.endpoint.transports().running_network().is_some()
-            && select::protocol(data.bytes(), mode) == select::Protocol::Inject
+            && self.endpoint.outbox().protocol(to, data, mode) == select::Protocol::Inject
             && self.inject_remote(to, label, data.bytes(), fill)
         {
             return Transfer::SENT;

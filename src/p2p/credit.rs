@@ -12,7 +12,7 @@ use crate::transport::Label;
 /// What a receiver keeps for an unexpected message, besides its payload.
 pub(super) const ENVELOPE_COST: u64 = 128;
 const LEAST_SHARE: u64 = 16 << 10;
-const LARGEST_SHARE: u64 = 1 << 20;
+const LARGEST_SHARE: u64 = 2 << 20;
 
 /// The credit of each of so many senders. Together they stay within half the budget, up to a few hundred.
 pub(super) fn share(budget: u64, senders: u64) -> u64 {

@@ -21,7 +21,7 @@ use crate::group::{Group, Peer};
 use crate::peers::{Address, Peers};
 use crate::progress::{ProgressThread, Services, Tasks};
 use crate::sync::{Lock, Shared};
-use crate::transport::{self, Transports};
+use crate::transport::{self, Cork, Transports};
 
 pub struct Endpoint {
     pub(super) progress_thread: ProgressThread,
@@ -111,6 +111,15 @@ impl Endpoint {
     #[inline(always)]
     pub fn transports(&self) -> &Transports {
         &self.outbox().transports
+    }
+
+    /// For a call that starts several sends: those to one process share system calls.
+    #[inline]
+    pub fn cork(&self) -> Option<Cork> {
+        self.transports()
+            .running_network()
+            .filter(|network| network.abilities.uses_kernel)
+            .map(|network| network.cork())
     }
 
     #[inline(always)]

@@ -181,7 +181,7 @@ impl Matcher {
             receive.completion.finish(envelope.outcome(&receive.buffer));
         } else {
             let (ticket, body) =
-                if mode == Mode::Standard && select::protocol(data.bytes(), mode) != Protocol::Rendezvous {
+                if mode != Mode::Synchronous && select::protocol(data.bytes(), mode, None) != Protocol::Rendezvous {
                     (0, Body::Packed(SmallVec::from_vec(data.to_vec())))
                 } else {
                     let send = send.insert(self.outbox.new_send(me, label, data, true));

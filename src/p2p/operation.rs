@@ -33,12 +33,14 @@ impl Outgoing {
         }
     }
 
-    /// Sends a copy, so that the buffer is free at once.
+    /// Leaves the buffer free at once, by sending a copy if need be.
     pub fn start_copy(&self, channel: &Channel) -> Result<Transfer> {
-        let Some(to) = self.to else { return Ok(Transfer::SENT) };
+        let Some(to) = self.to.filter(|&to| !channel.try_inject(&self.data, to, self.tag)) else {
+            return Ok(Transfer::SENT);
+        };
         let copy = Scratch::copy_of(&self.data)?;
         // SAFETY: the transfer owns the copy.
-        Ok(channel.start_send(unsafe { copy.buffer() }, to, self.tag, Mode::Standard).owning(copy))
+        Ok(channel.start_send(unsafe { copy.buffer() }, to, self.tag, Mode::Early).owning(copy))
     }
 }
 
@@ -70,7 +72,13 @@ impl Incoming {
         if send.is_sent() { received } else { received.or_failure_of(channel.endpoint().wait(&send)) }
     }
 
-    /// The same in the background.
+    /// The same, with the receive posted first. A message to this very process is then copied only once.
+    pub fn receive_before(&self, channel: &Channel, outgoing: &Outgoing) -> Outcome {
+        let (receive, send) = (self.start(channel), outgoing.start(channel, Mode::Standard));
+        channel.endpoint().wait(&receive).or_failure_of(channel.endpoint().wait(&send))
+    }
+
+    /// As [`Incoming::receive_beside`], in the background.
     pub fn start_beside(&self, channel: &Channel, send: Transfer) -> Task {
         let receive = self.start(channel);
         let both = crate::progress::until(move || Some(receive.outcome()?.or_failure_of(send.outcome()?)));

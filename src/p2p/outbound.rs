@@ -95,7 +95,8 @@ impl Outbound {
             Some(Sender::Ring(ring)) => self.queue.flush(ring, !self.pipelined.is_empty()),
             Some(Sender::Network(connection)) => {
                 self.gets.extract_if(.., |(get, _)| get.is_complete()).for_each(|(_, filling)| filling.finish());
-                connection.together(self.queue.answers.len() > 1, |connection| self.queue.flush(connection, false))
+                let _cork = (self.queue.answers.len() > 1).then(|| connection.network.cork());
+                self.queue.flush(connection, false)
             }
         }
     }

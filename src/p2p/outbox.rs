@@ -64,10 +64,19 @@ impl Outbox {
         })
     }
 
+    pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode) -> Protocol {
+        // A device's data is staged in parts, and copied only once in a rendezvous.
+        if data.is_on_device() {
+            return select::protocol(data.bytes(), if mode == Mode::Early { Mode::Standard } else { mode }, None);
+        }
+        let network = self.transports.running_network().filter(|_| self.transports.is_remote(to));
+        select::protocol(data.bytes(), mode, network.map(|network| &network.abilities))
+    }
+
     /// Returns the send, and whether it is the first to wait for the peer's credit.
     pub fn start_send(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> Result<(Shared<Send>, bool)> {
         let kind_of_memory = |start| self.transports.heap.kind_of(start as usize, data.bytes());
-        let (kind, end, mapping) = match select::protocol(data.bytes(), mode) {
+        let (kind, end, mapping) = match self.protocol(to, data, mode) {
             Protocol::Inject => (Kind::Whole, data.bytes(), None),
             Protocol::Eager => (Kind::Start, data.bytes(), None),
             Protocol::Rendezvous if self.transports.is_remote(to) => (Kind::Rts, 0, None),

@@ -5,7 +5,7 @@ use crate::config;
 use crate::datatype::Buffer;
 use crate::group::Peer;
 use crate::platform::cpu_profile::CpuProfile;
-use crate::transport::{LARGEST_EAGER_CELL, PacketSender, Transports};
+use crate::transport::{Abilities, LARGEST_EAGER_CELL, PacketSender, Transports};
 
 /// A message up to this size is one packet; every ring takes that. So is a longer one that finds an eager cell.
 const WHOLE_LIMIT: usize = 4096;
@@ -18,6 +18,8 @@ const PIPELINING_RANKS_PER_CORE: u32 = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Standard,
+    /// The same, but eager up to a greater length: the receive is probably posted, or the sender will not stay.
+    Early,
     /// Not done until a receive has matched.
     Synchronous,
 }
@@ -52,20 +54,25 @@ pub(super) fn is_eager_allowed() -> bool {
     matches!(config::PROTOCOL.choice(), "auto" | "eager")
 }
 
-pub(super) fn protocol(bytes: usize, mode: Mode) -> Protocol {
-    let is_long = bytes as u64 > config::EAGER_LIMIT.get() && config::PROTOCOL.choice() != "eager";
-    match (mode, bytes) {
+/// For a message that goes by a `network`, or else through shared memory.
+pub(super) fn protocol(bytes: usize, mode: Mode, network: Option<&Abilities>) -> Protocol {
+    // Through the kernel, a round trip takes longer than copying so much more.
+    let factor = if mode == Mode::Early { 4 } else { 1 + u64::from(network.is_some_and(|it| it.uses_kernel)) };
+    let eager_limit = config::EAGER_LIMIT.get().saturating_mul(factor);
+    let is_long = bytes as u64 > eager_limit && config::PROTOCOL.choice() != "eager";
+    let is_whole = bytes <= network.map_or(0, |it| it.largest_payload).max(WHOLE_LIMIT);
+    match (mode == Mode::Synchronous, is_whole) {
         _ if is_long || !is_eager_allowed() => Protocol::Rendezvous,
-        (Mode::Standard, ..=WHOLE_LIMIT) => Protocol::Inject,
-        (Mode::Standard, _) | (Mode::Synchronous, ..=WHOLE_LIMIT) => Protocol::Eager,
-        (Mode::Synchronous, _) => Protocol::Rendezvous,
+        (false, true) => Protocol::Inject,
+        (false, false) | (true, true) => Protocol::Eager,
+        (true, false) => Protocol::Rendezvous,
     }
 }
 
 /// Whether a message could be one packet in a ring: if it is short, or if [`fits_one_packet`] finds an eager cell.
 #[inline(always)]
 pub(super) fn may_inject(bytes: usize, mode: Mode) -> bool {
-    mode == Mode::Standard
+    mode != Mode::Synchronous
         && (bytes <= WHOLE_LIMIT || bytes <= LARGEST_EAGER_CELL.min(config::EAGER_LIMIT.get() as usize))
 }
 
@@ -126,7 +133,8 @@ impl Policy {
             let has_zero_copy = transports.running_network().is_some_and(|network| network.abilities.has_zero_copy);
             return if has_zero_copy { DataPath::Get } else { DataPath::Pipeline };
         }
-        let is_attentive = || transports.control_block_of(sender).is_some_and(|control| control.is_attentive());
+        let is_attentive =
+            || transports.control_block_of(sender).is_some_and(|it| it.is_attentive(transports.control()));
         if (rts.suits_pipeline && bytes < self.pipelines_below && is_attentive())
             || !transports.single_copy_with(sender)
         {
@@ -143,9 +151,9 @@ impl Policy {
 pub fn describe() -> String {
     let mut lengths = vec![0, WHOLE_LIMIT + 1, config::EAGER_LIMIT.get().saturating_add(1) as usize];
     lengths.sort_unstable();
-    lengths.dedup_by_key(|bytes| protocol(*bytes, Mode::Standard));
+    lengths.dedup_by_key(|bytes| protocol(*bytes, Mode::Standard, None));
     let row = |bytes: usize| {
-        let name = ["one packet", "eager, in parts", "rendezvous"][protocol(bytes, Mode::Standard) as usize];
+        let name = ["one packet", "eager, in parts", "rendezvous"][protocol(bytes, Mode::Standard, None) as usize];
         format!("  from {bytes} bytes: {name}\n")
     };
     let pipelined = match Policy::new(1).pipelines_below {
@@ -153,7 +161,7 @@ pub fn describe() -> String {
         bytes => format!("its sender is in MPI and it is below {bytes} bytes"),
     };
     format!(
-        "Messages, with the CPU profile {:?}\n{}  A rendezvous is pipelined if it is strided, or on a node if {pipelined}.\n  \
+        "Messages on a node, with the CPU profile {:?}\n{}  A rendezvous is pipelined if it is strided, or on a node if {pipelined}.\n  \
          Otherwise it is copied once: from the mapped heap, by cross-memory attach, or by the network.\n  \
          Between GPUs of a node it is copied once if the sender's data is contiguous; other GPU data is pipelined.\n",
         CpuProfile::this(),

@@ -1,7 +1,7 @@
 //! Buffered sends.
 //!
 //! The attached buffer sets how much may be in transit. The copies themselves live on the heap, where they
-//! cannot fragment it, and only for messages that do not leave at once.
+//! cannot fragment it, and only until their messages have left.
 
 use super::{Channel, Endpoint, Outgoing, Transfer};
 use crate::error::Result;

@@ -9,6 +9,8 @@ pub const LINE: usize = 64;
 pub enum CpuProfile {
     /// With AVX2. A writer gets a line back several times faster from a reader that has written to it too.
     Amd,
+    /// Zen 5 and later. The same, but `rep movsb` overwrites a line without getting it back at all.
+    RecentAmd,
     /// Sapphire Rapids and later. Even a read takes a changed line away from its core, and `rep movsb` is quick.
     RecentXeon,
     Other,
@@ -27,7 +29,11 @@ impl CpuProfile {
         if std::is_x86_feature_detected!("avx2") {
             use std::arch::x86_64::{__cpuid, __cpuid_count};
             const CLDEMOTE: u32 = 1 << 25;
+            const ZEN_5: u32 = 26;
+            let family = || (__cpuid(1).eax >> 8 & 0xf) + (__cpuid(1).eax >> 20 & 0xff);
             match (crate::config::CPU_PROFILE.choice(), &__cpuid(0).ebx.to_le_bytes()) {
+                ("auto", b"Auth") if family() >= ZEN_5 => return Self::RecentAmd,
+                ("zen5", _) => return Self::RecentAmd,
                 ("amd", _) | ("auto", b"Auth") => return Self::Amd,
                 ("xeon", _) => return Self::RecentXeon,
                 ("auto", b"Genu") if __cpuid_count(7, 0).ecx & CLDEMOTE != 0 => return Self::RecentXeon,
@@ -40,7 +46,13 @@ impl CpuProfile {
     /// Whether readers write to the lines that they are done with.
     #[inline(always)]
     pub fn marks_cache_lines(self) -> bool {
-        self == Self::Amd
+        matches!(self, Self::Amd | Self::RecentAmd)
+    }
+
+    /// Whether so many bytes are copied by `rep movsb`, whose reader need leave no marks.
+    #[inline(always)]
+    pub fn overwrites(self, bytes: usize) -> bool {
+        self == Self::RecentAmd && (4 << 10..=64 << 10).contains(&bytes)
     }
 
     /// From this length on, the C library's `rep movsb` moves lines between caches faster than a loop does.
@@ -50,7 +62,7 @@ impl CpuProfile {
     }
 
     /// Whether a long copy into a ring gains by asking for its lines early: a tenth on Zen 3, between cores that share
-    /// no cache. AMD's later processors, which have AVX-512, stay with `rep movsb`.
+    /// no cache. Zen 4, which has AVX-512, stays with `rep movsb`.
     #[cfg(target_arch = "x86_64")]
     #[inline]
     pub fn claims_ahead(self) -> bool {

@@ -23,6 +23,48 @@ pub unsafe fn pack(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
     }
 }
 
+/// As [`pack`], into lines that their last reader may still hold.
+///
+/// # Safety
+/// As there.
+#[inline(always)]
+pub unsafe fn pack_over(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
+    let is_direct = || data.contiguous().is_some_and(|start| suits_string_copy(start.wrapping_add(offset), to));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if bytes > LINE && CpuProfile::this().overwrites(bytes) && !is_direct() && !data.is_on_device() {
+            pack_staged(data, offset, to, bytes)
+        } else {
+            pack(data, offset, to, bytes)
+        }
+    }
+}
+
+/// Ordinary stores would fetch each line first, which takes three times as long as a copy by way of the stack.
+#[inline(never)]
+unsafe fn pack_staged(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
+    const STAGE: usize = 16 << 10;
+    let mut space = [MaybeUninit::<u8>::uninit(); STAGE + LINE];
+    let stage = space.as_mut_ptr().cast::<u8>();
+    // Whole lines away from the target, so that it suits.
+    let stage = stage.wrapping_add(to.addr().wrapping_sub(stage.addr()) % LINE);
+    let step = bytes.div_ceil(bytes.div_ceil(STAGE)).next_multiple_of(LINE);
+    for at in (0..bytes).step_by(step) {
+        let length = step.min(bytes - at);
+        // SAFETY: the caller's promise, and the stage holds a step.
+        unsafe {
+            pack(data, offset + at, stage, length);
+            copy_bytes(stage, to.add(at), length);
+        }
+    }
+}
+
+/// `rep movsb` falls back to ordinary stores if the target lies just above the source, counted within a page.
+#[inline(always)]
+fn suits_string_copy(from: *const u8, to: *mut u8) -> bool {
+    !(1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
+}
+
 /// As [`Buffer::unpack`].
 ///
 /// # Safety
@@ -99,6 +141,14 @@ unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
 
 #[inline]
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if CpuProfile::this().overwrites(bytes) {
+        // SAFETY: the caller's promise. Whether the C library would choose this instruction depends on its version.
+        return unsafe {
+            std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") bytes => _,
+                options(nostack, preserves_flags))
+        };
+    }
     // The C library would use `rep movsb`, which is slow to start and while lines change hands between caches.
     #[cfg(target_arch = "x86_64")]
     if bytes >= 2 << 10 && bytes < CpuProfile::this().long_copy() && std::is_x86_feature_detected!("avx2") {
@@ -142,6 +192,21 @@ unsafe fn copy_cache_lines<const AHEAD: usize>(from: *const u8, to: *mut u8, byt
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_staged_copy_is_exact() {
+        let mut source: Vec<u8> = (0..70_000).map(|at| (at % 251 + 1) as u8).collect();
+        for (bytes, shift) in [(4096, 0), (16_384, 1), (16_385, 16), (49_152, 63), (65_536, 0)] {
+            let mut target = vec![0; bytes + LINE];
+            // SAFETY: both vectors are long enough, and outlive the buffer.
+            unsafe {
+                let data = Buffer::of_bytes(source.as_mut_ptr(), source.len());
+                pack_staged(&data, 100, target.as_mut_ptr().add(shift), bytes);
+            }
+            assert_eq!(target[shift..shift + bytes], source[100..100 + bytes]);
+            assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
+        }
+    }
 
     #[test]
     fn every_length_and_alignment_copies_exactly() {

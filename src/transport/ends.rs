@@ -1,6 +1,6 @@
 //! What the ends of a ring and those of a connection have in common.
 
-use super::copy::pack;
+use super::copy::{pack, pack_over};
 use super::{Label, Packet};
 use crate::datatype::Buffer;
 
@@ -26,13 +26,14 @@ pub trait PacketSender {
     unsafe fn try_send_data(
         &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
     ) -> bool {
+        let is_ours = Self::IS_COSTLY || data.contiguous().is_none() && self.has_eager_cell(length);
         // SAFETY: the caller's promise; there is room for `length` at `to`.
         self.try_send(
             label,
             words,
             length,
             #[inline(always)]
-            |to| unsafe { pack(data, offset, to, length) },
+            |to| unsafe { if is_ours { pack(data, offset, to, length) } else { pack_over(data, offset, to, length) } },
         )
     }
 }

@@ -15,12 +15,12 @@ pub mod sim;
 mod transports;
 mod ucx;
 
-pub use copy::{copy_bytes, copy_short, pack, unpack};
+pub use copy::{copy_bytes, copy_short, pack, pack_over, unpack};
 pub use ends::{PacketReceiver, PacketSender};
 pub use interface::{Abilities, Access, Atomic, ConnectionId, Ticket, Transport};
 pub use list::describe_networks;
 pub use network::{
-    ActiveMessages, Get, Handler, KeyState, LARGEST_ACTIVE_MESSAGE, Network, NetworkReceiver, NetworkSender,
+    ActiveMessages, Cork, Get, Handler, KeyState, LARGEST_ACTIVE_MESSAGE, Network, NetworkReceiver, NetworkSender,
     OpenMemory, RemoteKey, Traffic,
 };
 pub use packet::{INLINE_BYTES, Label, Packet};

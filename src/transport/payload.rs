@@ -42,8 +42,9 @@ impl Packet {
     /// To be taken once, and before the packet is consumed.
     #[inline(always)]
     pub fn payload(&mut self) -> Payload<'_> {
+        let is_fetched_back = self.is_in_ring && !CpuProfile::this().overwrites(self.length);
         // SAFETY: the packet is the reader's until it is consumed.
-        unsafe { Payload::new(self.payload, self.length, self.is_in_ring) }
+        unsafe { Payload::new(self.payload, self.length, is_fetched_back) }
     }
 }
 

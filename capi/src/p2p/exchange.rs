@@ -29,16 +29,23 @@ fn exchange(
             request.check("request")?;
         }
         let sent = tool::sending(comm, &outgoing).copied_if(replaces);
-        let sending = if replaces { outgoing.start_copy(channel)? } else { outgoing.start(channel, Mode::Standard) };
+        let start =
+            || if replaces { outgoing.start_copy(channel) } else { Ok(outgoing.start(channel, Mode::Standard)) };
         match ending {
             Ending::Wait(status) => {
+                let is_own = !replaces && outgoing.to.is_some_and(|to| channel.is_own(to));
+                let sending = (!is_own).then(start).transpose()?;
                 let tracked = tool::receiving(&incoming);
-                let outcome = incoming.receive_beside(channel, sending);
+                let outcome = match sending {
+                    Some(sending) => incoming.receive_beside(channel, sending),
+                    None => incoming.receive_before(channel, &outgoing),
+                };
                 tool::received(tracked, comm, &incoming, &outcome);
                 sent.finish();
                 report(outcome, status)
             }
             Ending::Request(request) => {
+                let sending = start()?;
                 let both = tool::start_receive(comm, &incoming, |it| Request::task(it.start_beside(channel, sending)));
                 give_request(mpi, request, handle, sent.guard(&mpi.endpoint, both))
             }

@@ -82,7 +82,7 @@ pub fn exchange(send: &SendArguments, receive: &ReceiveArguments, comm: MPI_Comm
         #[inline(always)]
         |_, channel| {
             let (data, to, tag) = (send.run()?, send.member_of(channel)?, Some(send.tag).filter(|&tag| tag >= 0)?);
-            let (run, from) = (receive.run()?, pattern(receive, channel)?);
+            let (run, from) = (receive.run()?, pattern(receive, channel).filter(|_| !channel.is_own(to))?);
             let sending =
                 if channel.inject_short(data, to, tag) { Transfer::SENT } else { channel.continue_send(data, to, tag) };
             Some(match sending.is_sent().then(|| channel.try_receive_short(run, from)).flatten() {

@@ -100,6 +100,7 @@ pub extern "C-unwind" fn PMPI_Startall(count: c_int, array_of_requests: Out<MPI_
     const CALL: &str = "MPI_Startall";
     match count_of("count", count).and_then(|count| array_of_requests.slice("array_of_requests", count)) {
         Ok(names) => {
+            let _cork = engine().ok().and_then(|mpi| mpi.endpoint.cork());
             let mut codes = names.iter().map(|&name| on_request(CALL, name, |_, request| request.start()));
             codes.find(|&code| code != MPI_SUCCESS).unwrap_or(MPI_SUCCESS)
         }

@@ -9,7 +9,7 @@ use crate::progress::Idleness;
 use crate::transport::interface::Route;
 
 /// How many bytes of packets may be on their way to a process, or waiting there to be read.
-pub const WINDOW: u32 = 512 << 10;
+pub const WINDOW: u32 = 2 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Phase {
@@ -164,6 +164,6 @@ impl Connection {
     #[inline(always)]
     pub fn use_up(&mut self, bytes: usize) -> bool {
         self.bytes_used = self.bytes_used.wrapping_add(bytes as u32);
-        self.bytes_used.wrapping_sub(self.bytes_reported) >= WINDOW / 4
+        self.bytes_used.wrapping_sub(self.bytes_reported) >= WINDOW / 2
     }
 }

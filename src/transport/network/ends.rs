@@ -19,6 +19,25 @@ const BURST: u32 = 3;
 const BURST_GAP: Duration = Duration::from_micros(2);
 const BATCH_BYTES: usize = 8 << 10;
 
+/// While it lasts, small packets for one process share frames. They leave when it is dropped.
+pub struct Cork(Arc<Network>);
+
+impl Network {
+    pub fn cork(self: &Arc<Self>) -> Cork {
+        self.lock().corks += 1;
+        Cork(self.clone())
+    }
+}
+
+impl Drop for Cork {
+    fn drop(&mut self) {
+        let mut worker = self.0.visit();
+        worker.corks -= 1;
+        worker.flush();
+        self.0.dispatch(&mut worker);
+    }
+}
+
 /// A frame of one small packet, made on the stack.
 #[repr(C)]
 struct ShortFrame {
@@ -34,7 +53,6 @@ const SHORT_HEAD: usize = std::mem::offset_of!(ShortFrame, rest);
 pub struct NetworkSender {
     pub network: Arc<Network>,
     pub id: ConnectionId,
-    is_corked: bool,
 }
 
 impl ShortFrame {
@@ -70,18 +88,7 @@ fn packet_bytes(body: usize) -> usize {
 
 impl NetworkSender {
     pub fn new(network: Arc<Network>, id: ConnectionId) -> Self {
-        Self { network, id, is_corked: false }
-    }
-
-    /// If `send` `has_several` short packets, they share frames.
-    #[inline(always)]
-    pub fn together<T>(&mut self, has_several: bool, send: impl FnOnce(&mut Self) -> T) -> T {
-        self.is_corked = has_several;
-        let result = send(self);
-        if std::mem::take(&mut self.is_corked) {
-            self.network.flush();
-        }
-        result
+        Self { network, id }
     }
 
     /// The path of most messages, for up to [`INLINE_BYTES`]: one call of the transport, or else nothing is done.
@@ -119,7 +126,7 @@ impl NetworkSender {
             worker.connections.seal(self.id);
             worker.connections.unsealed.pop_if(|last| *last == self.id);
         }
-        self.network.dispatch(worker);
+        if worker.corks > 0 { worker.dispatch() } else { self.network.dispatch(worker) }
     }
 }
 
@@ -147,7 +154,7 @@ impl PacketSender for NetworkSender {
         let is_timed = state.burst >= BURST && abilities.uses_kernel && config::BATCHING.is_on();
         let began = is_timed.then(clock::now);
         let may_wait =
-            self.is_corked || began.is_some_and(|now| state.last_packet.is_some_and(|last| now - last < BURST_GAP));
+            worker.corks > 0 || began.is_some_and(|now| state.last_packet.is_some_and(|last| now - last < BURST_GAP));
         let is_clear =
             state.phase == Phase::Open && !state.is_leaving && state.frame.is_empty() && state.held.is_empty();
         let is_short =

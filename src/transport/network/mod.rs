@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 pub use connection::Traffic;
 use connections::Connections;
 pub use connections::{ActiveMessages, Handler};
-pub use ends::{NetworkReceiver, NetworkSender};
+pub use ends::{Cork, NetworkReceiver, NetworkSender};
 pub use frame::LARGEST_ACTIVE_MESSAGE;
 use frame::{NetworkAddress, Question};
 pub use gets::Get;
@@ -103,6 +103,7 @@ impl Network {
             transport,
             visits: 0,
             polls: 0,
+            corks: 0,
             is_dozing: false,
             is_wanted: false,
             is_kept: false,

@@ -19,6 +19,8 @@ pub struct Worker {
     /// Counts the program's calls, by which the progress thread sees whether it is needed.
     pub visits: u64,
     pub polls: u64,
+    /// How many threads are sending several packets, and will flush them.
+    pub corks: u32,
     /// The progress thread looks in so rarely that it has to be told of a frame that is left unsent.
     pub is_dozing: bool,
     /// It has been told, and should look in often again.

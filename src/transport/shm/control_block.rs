@@ -34,8 +34,7 @@ pub(super) struct Fields {
     pid_namespace: AtomicU64,
     /// Where the owner keeps its job's id, for peers to try cross-memory attach on; zero if it is off.
     probe: AtomicU64,
-    /// The owner is in a wait, and so will answer at once.
-    waiting: CachePadded<AtomicBool>,
+    attention: CachePadded<Attention>,
     /// The owner has polled in vain since anyone last asked.
     polling: CachePadded<AtomicBool>,
     /// The owner had a last look for work after arming its doorbell, and has no other thread at work.
@@ -50,6 +49,15 @@ pub(super) struct Fields {
     share: CachePadded<CopyShare>,
     /// Where the owner's sends are either matched or cancelled.
     verdicts: [AtomicU64; VERDICTS],
+}
+
+/// Whether the owner will answer at once.
+#[repr(C)]
+struct Attention {
+    /// It is in a wait.
+    waiting: AtomicBool,
+    /// Changes while it polls.
+    heartbeat: AtomicU32,
 }
 
 /// A process's [`Fields`], mapped here.
@@ -117,14 +125,21 @@ impl ControlBlock {
 
     /// Whether the owner is in a wait, and awake.
     pub fn is_spinning(&self) -> bool {
-        self.fields().waiting.load(Relaxed) && !self.is_asleep()
+        self.fields().attention.waiting.load(Relaxed) && !self.is_asleep()
     }
 
-    /// Gives the owner a microsecond or two to be seen polling inside MPI.
-    pub fn is_attentive(&self) -> bool {
+    /// Gives the owner a microsecond or two to be seen polling inside MPI. In an exchange it asks the same of the `asker`.
+    pub fn is_attentive(&self, asker: &Self) -> bool {
         const LOOKS: u32 = 32;
-        let is_waiting = |_| self.fields().waiting.load(Relaxed) || (std::hint::spin_loop(), false).1;
-        (0..LOOKS).any(is_waiting)
+        let Attention { waiting, heartbeat } = &*self.fields().attention;
+        let first = heartbeat.load(Relaxed);
+        (0..LOOKS).any(|_| {
+            waiting.load(Relaxed) || {
+                asker.beat();
+                std::hint::spin_loop();
+                heartbeat.load(Relaxed) != first
+            }
+        })
     }
 
     /// Call after writing anything that the owner may be waiting for.
@@ -209,14 +224,21 @@ impl ControlBlock {
 
     #[inline(always)]
     pub fn set_waiting(&self, waiting: bool) {
-        if self.fields().waiting.load(Relaxed) != waiting {
-            self.fields().waiting.store(waiting, Relaxed);
+        if self.fields().attention.waiting.load(Relaxed) != waiting {
+            self.fields().attention.waiting.store(waiting, Relaxed);
         }
     }
 
     #[inline(always)]
     pub fn note_polling(&self) {
         self.fields().polling.store(true, Relaxed);
+        self.beat();
+    }
+
+    #[inline(always)]
+    fn beat(&self) {
+        let heartbeat = &self.fields().attention.heartbeat;
+        heartbeat.store(heartbeat.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     pub fn set_stuck(&self, stuck: bool) {

@@ -6,7 +6,7 @@ use super::release_gather::{Epoch, Handled, Part, Rule, code_of, is_long, refuse
 use super::segment::{Code, DISPUTED, LONG};
 use crate::coll::algorithms::segments::segments;
 use crate::coll::prelude::*;
-use crate::transport::{copy_bytes, pack, unpack};
+use crate::transport::{copy_bytes, pack_over, unpack};
 
 /// Where a block ends in a slot of unequal ones.
 type End = u32;
@@ -25,7 +25,7 @@ impl Epoch<'_> {
         let code = if self.sched.has_failed() { DISPUTED } else { code_for(data, limit) };
         if code < LONG && self.is_first(Part::Load) {
             // SAFETY: it fits the slot, which is not published yet.
-            unsafe { pack(data, 0, self.up(self.rank).data(code), code) };
+            unsafe { pack_over(data, 0, self.up(self.rank).data(code), code) };
         }
         code
     }
@@ -48,7 +48,7 @@ impl Epoch<'_> {
         for (index, block) in others().enumerate().take(if self.is_first(Part::Load) { usize::MAX } else { 0 }) {
             // SAFETY: all of it fits the slot, which is not published yet.
             unsafe {
-                pack(&block, 0, slot.data(bytes).add(end), block.bytes());
+                pack_over(&block, 0, slot.data(bytes).add(end), block.bytes());
                 end += block.bytes();
                 if !blocks.are_even() {
                     slot.data(bytes).cast::<End>().add(index).write(end as End);
@@ -160,7 +160,7 @@ impl Epoch<'_> {
                 #[cfg(test)]
                 super::release_gather::TALLY.with_borrow_mut(|tally| tally.1 += range.len());
                 // SAFETY: a segment fits a slot.
-                unsafe { pack(data, range.start, epoch.up(root).data(range.len()), range.len()) };
+                unsafe { pack_over(data, range.start, epoch.up(root).data(range.len()), range.len()) };
             }
             if !epoch.meet_again(code).await {
                 return Handled::Declined;

@@ -12,7 +12,7 @@ use super::segment::{Code, DISPUTED, LONG};
 use crate::coll::algorithms::segments::{segments, share};
 use crate::coll::prelude::*;
 use crate::op::Kernel;
-use crate::transport::{copy_bytes, pack, unpack};
+use crate::transport::{copy_bytes, pack_over, unpack};
 
 /// A formula is worked out on this much at a time.
 const BLOCK: usize = 2048;
@@ -128,10 +128,10 @@ impl<'a> Reducer<'a> {
                 }
                 // Nobody else reads the block that a rank keeps.
                 (_, Some(kept)) if epoch.is_flat() => {
-                    pack(self.input, 0, slot, kept.start);
-                    pack(self.input, kept.end, slot.add(kept.end), bytes - kept.end);
+                    pack_over(self.input, 0, slot, kept.start);
+                    pack_over(self.input, kept.end, slot.add(kept.end), bytes - kept.end);
                 }
-                _ => pack(self.input, 0, slot, bytes),
+                _ => pack_over(self.input, 0, slot, bytes),
             }
         }
     }
@@ -306,7 +306,9 @@ impl Epoch<'_> {
             let code = if bytes <= stage { code } else { DISPUTED };
             for part in [0..unstaged.start, unstaged.end..bytes].into_iter().filter(|_| code != DISPUTED) {
                 // SAFETY: a segment fits a slot.
-                unsafe { pack(input, offset + part.start, gathering.up(me).data(bytes).add(part.start), part.len()) };
+                unsafe {
+                    pack_over(input, offset + part.start, gathering.up(me).data(bytes).add(part.start), part.len())
+                };
             }
             if !gathering.meet_again(code).await {
                 return Handled::Declined;
