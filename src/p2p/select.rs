@@ -133,8 +133,10 @@ impl Policy {
             let has_zero_copy = transports.running_network().is_some_and(|network| network.abilities.has_zero_copy);
             return if has_zero_copy { DataPath::Get } else { DataPath::Pipeline };
         }
+        // An oversubscribed sender may need this very core.
+        let patience = if self.takes_help { bytes } else { 0 };
         let is_attentive =
-            || transports.control_block_of(sender).is_some_and(|it| it.is_attentive(transports.control()));
+            || transports.control_block_of(sender).is_some_and(|it| it.is_attentive(transports.control(), patience));
         if (rts.suits_pipeline && bytes < self.pipelines_below && is_attentive())
             || !transports.single_copy_with(sender)
         {

@@ -56,12 +56,13 @@ impl Queued {
                 let is_sent = sender.try_send(self.kind.with(*label), words, mapping.len(), fill);
                 return (is_sent, is_sent);
             }
-            let mut length = part.min(self.end - self.offset);
-            if sender.has_eager_cell(length.min(LARGEST_EAGER_CELL)) {
-                length = length.min(LARGEST_EAGER_CELL);
-            } else if is_coming && wrote && self.kind == Kind::Data {
-                return (true, false);
-            }
+            let left = self.end - self.offset;
+            let mut lengths = [part, LARGEST_EAGER_CELL].map(|most| left.min(most).min(LARGEST_EAGER_CELL)).into_iter();
+            let length = match lengths.find(|&length| sender.has_eager_cell(length)) {
+                Some(length) => length,
+                None if is_coming && wrote && self.kind == Kind::Data => return (true, false),
+                None => left.min(part),
+            };
             let part = self.offset..self.offset + length;
             let staged = if data.is_on_device() { self.staging.read(data, part, self.end) } else { None };
             let (source, offset, length) =

@@ -128,12 +128,13 @@ impl ControlBlock {
         self.fields().attention.waiting.load(Relaxed) && !self.is_asleep()
     }
 
-    /// Gives the owner a microsecond or two to be seen polling inside MPI. In an exchange it asks the same of the `asker`.
-    pub fn is_attentive(&self, asker: &Self) -> bool {
-        const LOOKS: u32 = 32;
+    /// Gives the owner a while to be seen polling inside MPI: a microsecond, and about a fifth of what the kernel would
+    /// take to copy `bytes`. In an exchange the owner asks the same of the `asker`.
+    pub fn is_attentive(&self, asker: &Self, bytes: usize) -> bool {
+        let looks = (32 + bytes / 1024).min(1024);
         let Attention { waiting, heartbeat } = &*self.fields().attention;
         let first = heartbeat.load(Relaxed);
-        (0..LOOKS).any(|_| {
+        (0..looks).any(|_| {
             waiting.load(Relaxed) || {
                 asker.beat();
                 std::hint::spin_loop();
