@@ -1,6 +1,6 @@
 //! The one table of `TERCET_*` settings.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -22,6 +22,7 @@ pub struct Setting {
     pub default: &'static str,
     pub help: &'static str,
     value: AtomicU64,
+    is_given: AtomicBool,
 }
 
 const UNREAD: u64 = u64::MAX;
@@ -35,13 +36,14 @@ macro_rules! settings {
             default: $default,
             help: $help,
             value: AtomicU64::new(UNREAD),
+            is_given: AtomicBool::new(false),
         };)*
         pub static ALL: &[&Setting] = &[$(&$name),*];
     };
 }
 
 settings! {
-    EAGER_LIMIT: Bytes = "64K", "The largest message that is sent without waiting for its receive; twice this over TCP.";
+    EAGER_LIMIT: Bytes = "64K", "The largest message that is sent without waiting for its receive. Unless it is set, up to 256K are where that is quicker.";
     UNEXPECTED_BUDGET: Bytes = "8M", "Memory for messages that came before their receives. Past it, senders wait.";
     SINGLE_COPY: Switch = "on", "Read and write other ranks' memory directly, where the kernel allows it.";
     PROTOCOL: Choice("auto", "eager", "pipeline", "single-copy") = "auto",
@@ -136,8 +138,15 @@ impl Setting {
         if let Kind::Choice(words) = self.kind { words[self.get() as usize] } else { self.default }
     }
 
+    /// `None` unless the user has chosen it.
+    #[inline]
+    pub fn given(&self) -> Option<u64> {
+        Some(self.get()).filter(|_| self.is_given.load(Relaxed))
+    }
+
     /// Overrides the environment.
     pub fn set(&self, value: u64) {
+        self.is_given.store(true, Relaxed);
         self.value.store(value.min(UNREAD - 1), Relaxed);
     }
 
@@ -148,7 +157,10 @@ impl Setting {
 
     #[cold]
     fn read(&self) -> u64 {
-        self.set(self.kind.parse(&self.text()).or_else(|| self.kind.parse(self.default)).unwrap_or_default());
+        match std::env::var(self.name).ok().and_then(|text| self.kind.parse(&text)) {
+            Some(value) => self.set(value),
+            None => self.value.store(self.kind.parse(self.default).unwrap_or_default(), Relaxed),
+        }
         self.value.load(Relaxed)
     }
 }

@@ -10,7 +10,7 @@ use super::outbound::Outbound;
 use super::overtaking::Key;
 use super::packet::{Kind, Lane, Topic};
 use super::queue::Queue;
-use super::select::{self, Mode};
+use super::select::{self, Mode, Way};
 use super::throttle::Throttle;
 use super::{ContextId, Endpoint, Message, Outcome, Pairing, Pattern, Pending, ReceiveReduce, Status, Transfer};
 use crate::boot::stall::Role;
@@ -445,7 +445,7 @@ impl Channel {
                 .map_or(Transfer::SENT, sending);
         }
         if mode == Mode::Synchronous
-            && select::protocol(data.bytes(), mode, None) == select::Protocol::Eager
+            && select::protocol(data.bytes(), mode, Way::Other) == select::Protocol::Eager
             && let Some(send) = self.endpoint.outbox().inject_synchronous(to, label, data)
         {
             return sending(send);

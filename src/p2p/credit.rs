@@ -43,6 +43,11 @@ impl Credit {
         is_sent
     }
 
+    /// Whether a message of `cost` would wait neither for credit nor for other messages.
+    pub fn may_inject(&self, cost: u64) -> bool {
+        self.injectable > 0 && self.injectable + self.reserve >= cost
+    }
+
     pub fn add(&mut self, bytes: u64) {
         self.spare += self.reserve + bytes - bytes / 2;
         (self.reserve, self.is_requested) = (bytes / 2, false);

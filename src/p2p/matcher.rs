@@ -13,7 +13,7 @@ use super::message::{Body, Envelope, Filling, Kept, Rts, store};
 use super::outbox::Outbox;
 use super::packet::{Kind, Lane, Ticket, Topic};
 use super::queue::Queue;
-use super::select::{self, DataPath, Mode, Policy, Protocol};
+use super::select::{self, DataPath, Mode, Policy, Protocol, Way};
 use super::spares::Spares;
 use super::tickets::{has_word, is_open};
 use super::{Message, Pattern};
@@ -181,7 +181,7 @@ impl Matcher {
             receive.completion.finish(envelope.outcome(&receive.buffer));
         } else {
             let (ticket, body) =
-                if mode != Mode::Synchronous && select::protocol(data.bytes(), mode, None) != Protocol::Rendezvous {
+                if mode == Mode::Standard && select::protocol(data.bytes(), mode, Way::Other) != Protocol::Rendezvous {
                     (0, Body::Packed(SmallVec::from_vec(data.to_vec())))
                 } else {
                     let send = send.insert(self.outbox.new_send(me, label, data, true));

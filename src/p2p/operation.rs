@@ -40,7 +40,7 @@ impl Outgoing {
         };
         let copy = Scratch::copy_of(&self.data)?;
         // SAFETY: the transfer owns the copy.
-        Ok(channel.start_send(unsafe { copy.buffer() }, to, self.tag, Mode::Early).owning(copy))
+        Ok(channel.start_send(unsafe { copy.buffer() }, to, self.tag, Mode::Standard).owning(copy))
     }
 }
 

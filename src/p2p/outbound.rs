@@ -48,6 +48,12 @@ impl Outbound {
             && matches!(&self.sender, Some(Sender::Ring(ring)) if ring.has_eager_cell(LARGEST_EAGER_CELL))
     }
 
+    /// Whether all of a message could be written to the ring now.
+    pub fn has_space_for(&self, bytes: usize) -> bool {
+        self.credit.may_inject(ENVELOPE_COST + bytes as u64)
+            && matches!(&self.sender, Some(Sender::Ring(ring)) if ring.has_space_for(bytes))
+    }
+
     /// Lets `send` write a message of `bytes` to the ring, if it is paid for and would overtake nothing.
     #[inline(always)]
     pub fn try_inject(&mut self, bytes: usize, send: impl FnOnce(&mut RingSender) -> bool) -> bool {

@@ -7,7 +7,7 @@ use super::descriptor::Send;
 use super::message::Filling;
 use super::outbound::Outbound;
 use super::packet::{Kind, Ticket};
-use super::select::{self, DataPath, Mode, Protocol};
+use super::select::{self, DataPath, Mode, Protocol, Way};
 use super::send_queue::Queued;
 use super::tickets::Tickets;
 use crate::config;
@@ -65,12 +65,14 @@ impl Outbox {
     }
 
     pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode) -> Protocol {
-        // A device's data is staged in parts, and copied only once in a rendezvous.
-        if data.is_on_device() {
-            return select::protocol(data.bytes(), if mode == Mode::Early { Mode::Standard } else { mode }, None);
-        }
-        let network = self.transports.running_network().filter(|_| self.transports.is_remote(to));
-        select::protocol(data.bytes(), mode, network.map(|network| &network.abilities))
+        let has_space = |bytes| self.to(to).has_space_for(bytes);
+        let way = match self.transports.running_network().filter(|_| self.transports.is_remote(to)) {
+            // It is staged in parts, and copied only once in a rendezvous.
+            _ if data.is_on_device() => Way::Other,
+            Some(network) => Way::Network(&network.abilities),
+            None => Way::Ring(&has_space),
+        };
+        select::protocol(data.bytes(), mode, way)
     }
 
     /// Returns the send, and whether it is the first to wait for the peer's credit.

@@ -78,8 +78,8 @@ enum Handled {
     Consumed,
     /// It was consumed, and has ended a receive.
     Completed,
-    /// It was consumed, and it is time to write: were all read first, the peer would have nothing to do meanwhile.
-    Reciprocate,
+    /// It was consumed, and the next had better wait for another turn.
+    Pause,
 }
 
 impl Reader<RingReceiver> {
@@ -150,7 +150,7 @@ impl<R: PacketReceiver> Reader<R> {
                 return handled > 0;
             }
             self.consume(matcher, packet);
-            if outcome == Handled::Reciprocate {
+            if outcome == Handled::Pause {
                 break;
             }
             has_completed |= outcome == Handled::Completed;
@@ -252,7 +252,8 @@ impl<R: PacketReceiver> Reader<R> {
                 return Handled::Left;
             }
             queues.unexpected.push(pattern, self.keep(matcher, packet, Some(self.charge(packet))));
-            return Handled::Consumed;
+            // A probe may be waiting for it, whose receive then takes the rest straight from the ring.
+            return if self.stream.sink.is_some() { Handled::Pause } else { Handled::Consumed };
         }
     }
 
@@ -317,7 +318,8 @@ impl<R: PacketReceiver> Reader<R> {
         if outbound.pipelined.pop_front_if(|filling| filling.append(part)).is_some() {
             Handled::Completed
         } else if outbound.could_stream() {
-            Handled::Reciprocate
+            // Were all read first, the peer would have nothing to do meanwhile.
+            Handled::Pause
         } else {
             Handled::Consumed
         }

@@ -12,14 +12,15 @@ const WHOLE_LIMIT: usize = 4096;
 const LARGEST_PART: usize = 32 << 10;
 /// With its headers, it fits one of the kernel's buffers for TCP.
 const LARGEST_NETWORK_PART: usize = 63 << 10;
+/// Up to these lengths, a copy too many at the receiver now and then costs less than a rendezvous each time.
+const LONGEST_INTO_FREE_RING: usize = 256 << 10;
+const LONGEST_THROUGH_KERNEL: usize = 128 << 10;
 /// Past this, the turns on a core that a pipeline needs cost more than the kernel's page-by-page copy.
 const PIPELINING_RANKS_PER_CORE: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Standard,
-    /// The same, but eager up to a greater length: the receive is probably posted, or the sender will not stay.
-    Early,
     /// Not done until a receive has matched.
     Synchronous,
 }
@@ -54,25 +55,39 @@ pub(super) fn is_eager_allowed() -> bool {
     matches!(config::PROTOCOL.choice(), "auto" | "eager")
 }
 
-/// For a message that goes by a `network`, or else through shared memory.
-pub(super) fn protocol(bytes: usize, mode: Mode, network: Option<&Abilities>) -> Protocol {
-    // Through the kernel, a round trip takes longer than copying so much more.
-    let factor = if mode == Mode::Early { 4 } else { 1 + u64::from(network.is_some_and(|it| it.uses_kernel)) };
-    let eager_limit = config::EAGER_LIMIT.get().saturating_mul(factor);
-    let is_long = bytes as u64 > eager_limit && config::PROTOCOL.choice() != "eager";
-    let is_whole = bytes <= network.map_or(0, |it| it.largest_payload).max(WHOLE_LIMIT);
-    match (mode == Mode::Synchronous, is_whole) {
-        _ if is_long || !is_eager_allowed() => Protocol::Rendezvous,
-        (false, true) => Protocol::Inject,
-        (false, false) | (true, true) => Protocol::Eager,
-        (true, false) => Protocol::Rendezvous,
+/// What a message goes by.
+#[derive(Clone, Copy)]
+pub(super) enum Way<'a> {
+    /// With a function that tells whether so many bytes could leave at once.
+    Ring(&'a dyn Fn(usize) -> bool),
+    Network(&'a Abilities),
+    /// One that is never worth more than the shortest lengths.
+    Other,
+}
+
+#[inline]
+pub(super) fn protocol(bytes: usize, mode: Mode, way: Way) -> Protocol {
+    let is_handshake_dearer = || match way {
+        Way::Ring(has_space) => bytes <= LONGEST_INTO_FREE_RING && mode == Mode::Standard && has_space(bytes),
+        Way::Network(abilities) => bytes <= LONGEST_THROUGH_KERNEL && abilities.uses_kernel,
+        Way::Other => false,
+    };
+    let is_eager = bytes as u64 <= config::EAGER_LIMIT.get()
+        || config::PROTOCOL.choice() == "eager"
+        || config::EAGER_LIMIT.given().is_none() && is_handshake_dearer();
+    let is_whole = bytes <= WHOLE_LIMIT || matches!(way, Way::Network(abilities) if bytes <= abilities.largest_payload);
+    match (mode, is_whole) {
+        _ if !is_eager || !is_eager_allowed() => Protocol::Rendezvous,
+        (Mode::Standard, true) => Protocol::Inject,
+        (Mode::Standard, false) | (Mode::Synchronous, true) => Protocol::Eager,
+        (Mode::Synchronous, false) => Protocol::Rendezvous,
     }
 }
 
 /// Whether a message could be one packet in a ring: if it is short, or if [`fits_one_packet`] finds an eager cell.
 #[inline(always)]
 pub(super) fn may_inject(bytes: usize, mode: Mode) -> bool {
-    mode != Mode::Synchronous
+    mode == Mode::Standard
         && (bytes <= WHOLE_LIMIT || bytes <= LARGEST_EAGER_CELL.min(config::EAGER_LIMIT.get() as usize))
 }
 
@@ -153,20 +168,43 @@ impl Policy {
 pub fn describe() -> String {
     let mut lengths = vec![0, WHOLE_LIMIT + 1, config::EAGER_LIMIT.get().saturating_add(1) as usize];
     lengths.sort_unstable();
-    lengths.dedup_by_key(|bytes| protocol(*bytes, Mode::Standard, None));
+    lengths.dedup_by_key(|bytes| protocol(*bytes, Mode::Standard, Way::Other));
     let row = |bytes: usize| {
-        let name = ["one packet", "eager, in parts", "rendezvous"][protocol(bytes, Mode::Standard, None) as usize];
+        let name =
+            ["one packet", "eager, in parts", "rendezvous"][protocol(bytes, Mode::Standard, Way::Other) as usize];
         format!("  from {bytes} bytes: {name}\n")
     };
     let pipelined = match Policy::new(1).pipelines_below {
         usize::MAX => "its sender is in MPI".into(),
         bytes => format!("its sender is in MPI and it is below {bytes} bytes"),
     };
+    let stretch = format!("  up to {LONGEST_INTO_FREE_RING} bytes: eager if the ring has space for all of it\n");
+    let is_stretched = protocol(LONGEST_INTO_FREE_RING, Mode::Standard, Way::Ring(&|_| true))
+        != protocol(LONGEST_INTO_FREE_RING, Mode::Standard, Way::Other);
     format!(
         "Messages on a node, with the CPU profile {:?}\n{}  A rendezvous is pipelined if it is strided, or on a node if {pipelined}.\n  \
          Otherwise it is copied once: from the mapped heap, by cross-memory attach, or by the network.\n  \
          Between GPUs of a node it is copied once if the sender's data is contiguous; other GPU data is pipelined.\n",
         CpuProfile::this(),
-        lengths.into_iter().map(row).collect::<String>()
+        lengths.into_iter().map(row).chain(is_stretched.then_some(stretch)).collect::<String>()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_eager_for_longer_where_a_handshake_is_dear() {
+        let network = |uses_kernel| Abilities { largest_payload: 64 << 10, uses_kernel, ..Default::default() };
+        let (tcp, rdma) = (network(true), network(false));
+        let ways = [Way::Ring(&|_| true), Way::Ring(&|_| false), Way::Network(&tcp), Way::Network(&rdma), Way::Other];
+        let letters =
+            |kib: usize, mode| ways.map(|way| ["i", "e", "r"][protocol(kib << 10, mode, way) as usize]).concat();
+        assert_eq!(
+            [4, 64, 128, 256, 257].map(|kib| letters(kib, Mode::Standard)),
+            ["iiiii", "eeiie", "ererr", "errrr", "rrrrr"]
+        );
+        assert_eq!([4, 64, 128].map(|kib| letters(kib, Mode::Synchronous)), ["eeeee", "rreer", "rrrrr"]);
+    }
 }

@@ -34,7 +34,7 @@ async fn send(route: Option<&(Channel, Rank)>, tag: i32, data: &Buffer, partitio
         }
     }
     if let Some((channel, to)) = route.filter(|_| transfers.is_empty()) {
-        return channel.start_send(data, *to, tag, Mode::Early).await;
+        return channel.start_send(data, *to, tag, Mode::Standard).await;
     }
     let mut result = Ok(Status::EMPTY);
     for transfer in transfers {

@@ -16,7 +16,7 @@ pub struct ConnectionId(pub u32);
 pub struct Route(pub NonZeroU64);
 
 /// What decides the choice of protocols.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Abilities {
     /// Of one packet; at most 64 KiB.
     pub largest_payload: usize,

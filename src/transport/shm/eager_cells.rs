@@ -79,6 +79,16 @@ impl EagerCells {
         unsafe { self.ledger.as_ref() }
     }
 
+    #[inline(always)]
+    fn owned(&self) -> u64 {
+        self.first_owned ^ self.ledger().loaded.load(Relaxed) ^ self.ledger().unloaded.load(Acquire)
+    }
+
+    /// The bytes of the largest cells that this side could load now.
+    pub fn space(&self) -> usize {
+        (self.owned() & LAYOUT.sizes[COUNTS.len() - 1]).count_ones() as usize * self.largest_payload
+    }
+
     /// A cell of this side's for `length` bytes. Always the lowest, so that few are in use.
     #[inline(always)]
     pub fn find(&self, length: usize) -> Option<u8> {
@@ -86,8 +96,7 @@ impl EagerCells {
             return None;
         }
         let size = usize::BITS - (length.saturating_sub(1) / SMALLEST).leading_zeros();
-        let owned = self.first_owned ^ self.ledger().loaded.load(Relaxed) ^ self.ledger().unloaded.load(Acquire);
-        let fitting = owned & LAYOUT.sizes[size as usize];
+        let fitting = self.owned() & LAYOUT.sizes[size as usize];
         (fitting != 0).then_some(fitting.trailing_zeros() as u8)
     }
 

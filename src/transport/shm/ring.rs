@@ -120,6 +120,16 @@ impl Writer {
         self.ring.cells.as_ref().is_some_and(|cells| cells.find(length).is_some())
     }
 
+    /// About whether a long message's parts would all fit now. Other peers may take the pool's blocks, so they do not count.
+    pub fn has_space_for(&self, bytes: usize) -> bool {
+        let in_cells = self.ring.cells.as_ref().map_or(0, EagerCells::space);
+        let in_ring = || {
+            let unread = self.next.byte.wrapping_sub(Position::from_bits(self.ring.credit().load(Acquire)).byte);
+            ((self.ring.data_bytes - unread) as usize).saturating_sub(self.largest_in_ring() / 2)
+        };
+        bytes <= in_cells || self.ring.pool.is_none() && bytes <= in_cells + in_ring()
+    }
+
     #[inline(always)]
     fn take_turn(&self) -> Option<(&Slot, u32)> {
         self.ring.fastbox.as_ref()?.take_turn(self.next.slot)

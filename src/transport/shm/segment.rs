@@ -321,6 +321,10 @@ impl PacketSender for RingSender {
 }
 
 impl RingSender {
+    pub fn has_space_for(&self, bytes: usize) -> bool {
+        self.writer.has_space_for(bytes)
+    }
+
     pub fn bookmark(&self) -> Bookmark {
         Bookmark { index: self.index, position: self.writer.position() }
     }

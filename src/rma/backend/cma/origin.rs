@@ -128,9 +128,7 @@ impl Origin {
             match self.pid.and_then(|pid| Transfer::new(pid, operation, target, endpoint.takes_help())) {
                 _ if target.is_on_device() => Submission { pid: None, ..submission }.run(operation, target, bytes),
                 Some(transfer)
-                    if attentive
-                        && ((transfer.is_medium() && !posts)
-                            || ((transfer.suits_origin() || transfer.suits_target()) && is_spinning())) =>
+                    if attentive && (transfer.suits_origin() || transfer.suits_target()) && is_spinning() =>
                 {
                     self.tuned(transfer.class(), bytes, |path| match path {
                         // Only a finished operation tells what its path costs.

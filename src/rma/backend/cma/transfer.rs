@@ -26,7 +26,7 @@ pub struct Transfer<'a> {
 }
 
 impl<'a> Transfer<'a> {
-    pub const CLASSES: usize = 5;
+    pub const CLASSES: usize = 3;
 
     #[inline]
     pub fn new(pid: u32, operation: Operation<'a>, target: &'a Buffer, is_open: bool) -> Option<Self> {
@@ -35,15 +35,7 @@ impl<'a> Transfer<'a> {
 
     /// Operations of one class cost about the same for each byte.
     pub fn class(&self) -> usize {
-        let shorter = if self.is_medium() { 3 } else { 0 };
-        usize::from(self.action != Action::Keep) + usize::from(!self.is_copy()) + shorter
-    }
-
-    /// Whether it is a copy of one run, for which the price of a system call decides the way.
-    #[inline]
-    pub fn is_medium(&self) -> bool {
-        let is_one_run = self.local.contiguous().is_some() && self.target.contiguous().is_some();
-        self.is_copy() && (LONG_RUN..LONG_COPY).contains(&self.local.bytes()) && is_one_run
+        usize::from(self.action != Action::Keep) + usize::from(!self.is_copy())
     }
 
     pub fn is_copy(&self) -> bool {
