@@ -31,7 +31,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use doorbell::Doorbell;
 use eager_cells::{EagerCells, Ledger};
-use fastbox::Fastbox;
+use fastbox::{Fastbox, Turns};
 use loom::sync::atomic::{AtomicBool, fence};
 use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread;
@@ -178,10 +178,10 @@ fn the_fastbox_and_the_eager_cells_keep_the_order() {
     check(2, || {
         let (mut memories, mut cargo) = ([RingMemory::new(), RingMemory::new()], vec![0u8; EagerCells::BYTES]);
         let (rings, cargo) = (memories.each_mut().map(RingMemory::ring), NonNull::from(&mut cargo[..]).cast());
-        let (slot, sides) = (empty_slot(), [(); 2].map(|()| (AtomicU32::new(0), Ledger::default())));
+        let (lines, sides) = ([(); 2].map(|()| empty_slot()), [(); 2].map(|()| (Turns::default(), Ledger::default())));
         // SAFETY: all memory outlives the joins below, and each ring has one end of each kind.
         let [(mut writer, mut reader), (mut far_writer, mut far_reader)] = [0, 1].map(|side| unsafe {
-            let fastbox = Some(Fastbox::new(&slot, &sides[side].0, side == 1));
+            let fastbox = Some(Fastbox::new(lines.each_ref(), &sides[side].0, side == 1));
             let mut cells = Some(EagerCells::new(cargo, &sides[side].1, side == 1));
             cells.iter_mut().for_each(|cells| cells.allow(true));
             let end = |ring| Ring { fastbox, cells, ..ring };

@@ -102,8 +102,10 @@ impl Reader<RingReceiver> {
         let (is_open, posted) = (matching.is_open(), &mut matching.lane(lane).posted);
         let (kind, mut taken, mut has_space) = (Kind::Whole.code(lane), 0, false);
         let is_whole = |packet: &Packet| packet.label.kind == kind && packet.length <= LONGEST_UNDER_LOCK;
+        // A look for a packet that nobody awaits would take the line from its writer.
         while is_open
             && taken < PACKETS_PER_TURN
+            && !posted.is_empty()
             && let Some(mut packet) = self.receiver.poll_short(kind, INLINE_BYTES, 0).or_else(
                 #[inline(always)]
                 || self.receiver.peek().filter(is_whole),

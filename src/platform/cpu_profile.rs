@@ -147,6 +147,12 @@ pub fn claim<T>(line: *const T) {
 /// core that is answering.
 #[inline(always)]
 pub fn allow_for_answer() {
+    // Otherwise the pauses overlap the end of the send, and are over a few nanoseconds too soon.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
     (0..2).for_each(|_| std::hint::spin_loop());
 }
 

@@ -31,12 +31,13 @@ pub struct Footprint {
     /// The position after its payload.
     pub end: u32,
     pub cell: u8,
-    pub is_in_fastbox: bool,
+    /// The bit of its line in the fastbox, or zero.
+    pub line: u8,
 }
 
 impl Footprint {
     pub fn until(end: u32) -> Self {
-        Self { end, cell: NO_CELL, is_in_fastbox: false }
+        Self { end, cell: NO_CELL, line: 0 }
     }
 }
 

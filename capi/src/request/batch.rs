@@ -144,14 +144,15 @@ impl Batch<'_> {
     #[inline(always)]
     pub fn one(&mut self, flag: Option<Out<c_int>>, status: Out<MPI_Status>) -> Result<()> {
         let out = flag.map_or(Ok(Out::NULL), |flag| flag.check("flag"))?;
-        let is_over = flag.is_none() || !self.stays_pending();
+        let waits = flag.is_none();
+        let is_over = waits || !self.stays_pending();
         if self.names[0].is_null() {
             set_empty(status);
-        } else if is_over
-            && !self.take_success(0, status)
-            && !(flag.is_none() && self.watch(0) && self.take_success(0, status))
-        {
-            return self.any(None, flag, status);
+        } else if is_over {
+            let has_succeeded = self.take_success(0, status) || waits && self.watch(0) && self.take_success(0, status);
+            if !has_succeeded {
+                return self.any(None, flag, status);
+            }
         }
         out.set_if_wanted(is_over.into());
         Ok(())

@@ -103,6 +103,19 @@ fn a_sender_stops_at_the_window_until_its_packets_are_read() {
     assert!(send(sent));
 }
 
+#[test]
+fn corked_packets_share_a_frame_which_leaves_with_the_cork() {
+    let pair = Pair::new(1);
+    pair.greet();
+    let mut sender = NetworkSender::new(pair.networks[0].clone(), pair.ids[0]);
+    let frames = || pair.networks[0].lock().connections.at(pair.ids[0]).frames_sent;
+    let (before, cork) = (frames(), pair.networks[0].cork());
+    assert!((0..5).all(|tag| sender.try_send(Label { tag, ..Label::default() }, &[1], 0, |_| ())));
+    assert_eq!(frames(), before);
+    drop(cork);
+    assert_eq!(frames(), before + 1);
+}
+
 /// The owner is told without another frame, and a receipt that it asks for then covers the data.
 #[test]
 fn a_get_ends_at_its_owner_once_the_data_has_left() {

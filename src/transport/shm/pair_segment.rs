@@ -12,7 +12,7 @@ use memmap2::MmapRaw;
 use rustc_hash::FxHashMap;
 
 use super::eager_cells::{EagerCells, Ledger};
-use super::fastbox::Fastbox;
+use super::fastbox::{Fastbox, Turns};
 use super::slot::Slot;
 use crate::error::Result;
 use crate::platform::cpu_profile::CpuProfile;
@@ -24,15 +24,15 @@ pub(super) const PAIR_BYTES: usize = size_of::<Head>() + EagerCells::BYTES;
 /// Only its own side touches it. Far from all else, or a prefetcher that follows the fastbox would fetch it too.
 #[repr(C, align(1024))]
 struct Side {
-    turns: AtomicU32,
+    turns: Turns,
     ledger: Ledger,
 }
 
-/// A line that could be the fastbox. Processors fetch lines in twos.
+/// A line that could be in the fastbox. Processors fetch lines in twos.
 #[repr(C, align(128))]
 struct Candidate {
     slot: Slot,
-    /// In the first track only: the number of the one in use, from 1. The side that comes first chooses.
+    /// In the first track only: the number of its first line, from 1. The side that comes first chooses.
     chosen: AtomicU32,
 }
 
@@ -44,12 +44,13 @@ struct Head {
 }
 
 impl Head {
-    fn fastbox(&self) -> &Slot {
+    fn fastbox(&self) -> [&Slot; 2] {
         let read = |track: &Candidate| _ = std::hint::black_box(track.slot.sequence.load(Relaxed));
         let choose = |known| (known == 0).then(|| CpuProfile::this().nearest(&self.candidates, read) as u32 + 1);
         let chosen = &self.candidates[0].chosen;
         let _ = chosen.fetch_update(Relaxed, Relaxed, choose);
-        &self.candidates[chosen.load(Relaxed) as usize - 1].slot
+        let (first, count) = (chosen.load(Relaxed) as usize - 1, self.candidates.len());
+        [first, (first + count / 2) % count].map(|index| &self.candidates[index].slot)
     }
 }
 

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::eager_cells::EagerCells;
-use super::fastbox::Fastbox;
+use super::fastbox::{Fastbox, sequence};
 use super::primitives::AtomicU64;
 use super::send_pool::{LARGEST_BLOCK, Loan, SendPool};
 use super::slot::{Contents, Slot, shape};
@@ -202,9 +202,13 @@ impl Writer {
         if let Some(cells) = self.ring.cells.as_ref().filter(|_| cell < FIRST_BLOCK) {
             cells.load(cell);
         }
+        let number = self.next.slot;
         let (slot, sequence, slots) = match if is_inline { None } else { self.take_turn() } {
-            Some((slot, sequence)) => (slot, sequence, self.next.slot),
-            None => (self.ring.slot(self.next.slot), self.next.slot.wrapping_add(1), self.next.slot.wrapping_add(1)),
+            Some((slot, sequence)) => (slot, sequence, number),
+            None => {
+                let boxed = self.ring.fastbox.as_ref().map_or(0, Fastbox::written);
+                (self.ring.slot(number), sequence(number, boxed), number.wrapping_add(1))
+            }
         };
         slot.write(
             sequence,
@@ -246,18 +250,14 @@ impl Reader {
         Self { ring, next, returned: next }
     }
 
-    /// The slot of the next packet, and whether it is the fastbox.
+    /// The slot of the next packet, and its [`Footprint::line`].
     #[inline(always)]
-    fn head(&self) -> Option<(&Slot, bool)> {
-        let slot = self.ring.slot(self.next.slot);
-        let is_filled = slot.sequence.load(Acquire) == self.next.slot.wrapping_add(1);
-        // Looked at second, so that it is not missed if it was written first.
-        if let Some(fastbox) = &self.ring.fastbox
-            && fastbox.has_arrived(self.next.slot)
-        {
-            return Some((fastbox.slot(), true));
+    fn head(&self) -> Option<(&Slot, u8)> {
+        let (slot, fastbox) = (self.ring.slot(self.next.slot), self.ring.fastbox.as_ref());
+        if slot.sequence.load(Acquire) == sequence(self.next.slot, fastbox.map_or(0, Fastbox::read)) {
+            return Some((slot, 0));
         }
-        is_filled.then_some((slot, false))
+        fastbox?.arrived(self.next.slot)
     }
 
     #[inline(always)]
@@ -283,7 +283,7 @@ impl Reader {
     /// of at most `room` that lies in its slot. That takes half the instructions of [`Reader::peek`].
     #[inline(always)]
     pub fn poll_short(&self, kind: u8, capacity: usize, mut turns: u32) -> Option<Packet> {
-        let (slot, is_in_fastbox) = loop {
+        let (slot, line) = loop {
             match self.head() {
                 Some(head) => break head,
                 None => turns = turns.checked_sub(1)?,
@@ -306,7 +306,7 @@ impl Reader {
                     payload: words.cast(),
                     is_in_ring: false,
                     words,
-                    footprint: Footprint { is_in_fastbox, ..footprint },
+                    footprint: Footprint { line, ..footprint },
                 })
             },
         )
@@ -314,7 +314,7 @@ impl Reader {
 
     #[inline(always)]
     pub fn peek(&self) -> Option<Packet> {
-        let (slot, is_in_fastbox) = self.head()?;
+        let (slot, line) = self.head()?;
         // SAFETY: the sequence number, paired with the writer's release, shows that the slot is complete.
         Some(slot.contents.with(
             #[inline(always)]
@@ -337,7 +337,7 @@ impl Reader {
                     (0..length.min(PREFETCHED_BYTES))
                         .step_by(LINE as usize)
                         .for_each(|at| prefetch(payload.wrapping_add(at)));
-                    if !is_in_fastbox {
+                    if line == 0 {
                         prefetch(self.ring.slot(self.next.slot.wrapping_add(1)));
                     }
                 }
@@ -348,7 +348,7 @@ impl Reader {
                     payload,
                     is_in_ring: end != self.next.byte || (FIRST_BLOCK..NO_CELL).contains(&cell),
                     words,
-                    footprint: Footprint { end, cell, is_in_fastbox },
+                    footprint: Footprint { end, cell, line },
                 }
             },
         ))
@@ -368,14 +368,14 @@ impl Reader {
             (cell, _, Some(pool)) if cell != NO_CELL => pool.give_back(cell - FIRST_BLOCK),
             _ => false,
         };
-        if !packet.footprint.is_in_fastbox {
+        if packet.footprint.line == 0 {
             if self.ring.profile.marks_cache_lines() {
                 // SAFETY: the slot is the reader's until it returns credit.
                 self.ring.slot(self.next.slot).contents.with_mut(|contents| unsafe { (*contents).shape = 0 });
             }
             self.next.slot = self.next.slot.wrapping_add(1);
-        } else if let Some(fastbox) = &self.ring.fastbox {
-            fastbox.unload();
+        } else if let Some(fastbox) = &mut self.ring.fastbox {
+            fastbox.unload(packet.footprint.line);
             if packet.footprint.end == self.next.byte {
                 return frees_block;
             }

@@ -4,12 +4,14 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use super::control_block::{ControlBlock, Fields};
 use super::eager_cells::{EagerCells, LARGEST_EAGER_CELL, Ledger};
-use super::fastbox::Fastbox;
+use super::fastbox::{Fastbox, Turns, sequence};
 use super::ring::{Position, Reader, Ring, Writer};
 use super::send_pool::{LARGEST_BLOCK, Loan, SendPool};
 use super::slot::Slot;
 use crate::platform::cpu_profile::CpuProfile;
+use crate::sync::Shared;
 use crate::transport::Label;
 
 #[test]
@@ -74,11 +76,12 @@ fn a_block_fits_its_payload_and_no_peer_waits_for_another() {
 fn order_survives_the_wrap_of_every_count() {
     const START: u64 = (u32::MAX as u64 - 4095) << 32 | (u32::MAX as u64 - 7);
     // SAFETY: a slot is valid whatever its bytes.
-    let (slots, fastbox): ([[Slot; 8]; 2], Slot) = unsafe { std::mem::zeroed() };
+    let (slots, fastbox): ([[Slot; 8]; 2], [Slot; 2]) = unsafe { std::mem::zeroed() };
     // As after many laps: each slot holds the number of its last packet.
-    (0..16).for_each(|at| slots[at / 8][at % 8].sequence.store(u32::MAX - 14 + at as u32 % 8, Relaxed));
+    (0..16).for_each(|at| slots[at / 8][at % 8].sequence.store(sequence(u32::MAX - 15 + at as u32 % 8, 0), Relaxed));
+    let late = || AtomicU32::new(u32::MAX - 15);
     let (mut data, credits, turns) =
-        ([[0u8; 1024]; 2], [START; 2].map(AtomicU64::new), [u32::MAX - 1; 2].map(AtomicU32::new));
+        ([[0u8; 1024]; 2], [START; 2].map(AtomicU64::new), [(); 2].map(|()| Turns { written: late(), read: late() }));
     let data = data.each_mut().map(|data| NonNull::from(data).cast());
     // SAFETY: all memory outlives the ends, and each ring has one of each kind.
     let mut ends = [0, 1].map(|side| unsafe {
@@ -89,7 +92,7 @@ fn order_survives_the_wrap_of_every_count() {
             data: data[of],
             data_bytes: 1024,
             profile: CpuProfile::Other,
-            fastbox: Some(Fastbox::new(&fastbox, &turns[side], side == 1)),
+            fastbox: Some(Fastbox::new(fastbox.each_ref(), &turns[side], side == 1)),
             cells: None,
             pool: None,
         };
@@ -111,4 +114,16 @@ fn order_survives_the_wrap_of_every_count() {
         }
     }
     assert!(ends.iter().all(|(.., read)| *read > 500));
+}
+
+#[test]
+fn a_rank_is_attentive_while_it_waits_polls_or_asks_the_same() {
+    let blocks = Shared::new(memmap2::MmapRaw::from(memmap2::MmapMut::map_anon(2 * size_of::<Fields>()).unwrap()));
+    let [asker, owner] = [0, 1].map(|rank| ControlBlock::new(&blocks, rank));
+    owner.note_polling();
+    assert!(!owner.is_attentive(&asker, 1 << 20));
+    // Its own question shows as that of another rank would.
+    assert!(owner.is_attentive(&owner, 0));
+    owner.set_waiting(true);
+    assert!(owner.is_attentive(&asker, 0));
 }
