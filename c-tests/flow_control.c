@@ -104,8 +104,11 @@ int main(void) {
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     rank = rank_in(WORLD), size = size_of(WORLD);
     for (int i = 0; i < BURST; i++) values[i][0] = i;
-    for (int other = 0; other < size; other++) /* A network library makes its pools at the first message. */
-        MPI_Sendrecv(NULL, 0, MPI_INT, other, DATA, NULL, 0, MPI_INT, other, DATA, WORLD, MPI_STATUS_IGNORE);
+    /* A network library makes its pools at the first short message, and at the first that it registers. */
+    static char out[32 << 10], in[sizeof out];
+    for (int bytes = 0; bytes <= COUNT(out); bytes += COUNT(out))
+        for (int other = 0; other < size; other++)
+            MPI_Sendrecv(out, bytes, MPI_CHAR, other, DATA, in, bytes, MPI_CHAR, other, DATA, WORLD, MPI_STATUS_IGNORE);
     long before = heap_bytes();
     for (int polls = 0; polls < 2; polls++)
         the_marker_behind_a_burst_arrives(1, polls), the_marker_behind_a_burst_arrives(MPI_ANY_SOURCE, polls);
