@@ -138,10 +138,10 @@ impl Setting {
         if let Kind::Choice(words) = self.kind { words[self.get() as usize] } else { self.default }
     }
 
-    /// `None` unless the user has chosen it.
+    /// Whether the user has chosen it, once it has been read.
     #[inline]
-    pub fn given(&self) -> Option<u64> {
-        Some(self.get()).filter(|_| self.is_given.load(Relaxed))
+    pub fn is_given(&self) -> bool {
+        self.is_given.load(Relaxed)
     }
 
     /// Overrides the environment.

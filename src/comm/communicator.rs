@@ -57,9 +57,8 @@ pub(super) fn team_between(endpoint: &Shared<Endpoint>, context: ContextId, loca
 }
 
 impl Communicator {
+    #[inline(always)]
     pub(super) fn new(team: Team, session: Option<Handle>, error_handler: ErrorHandler) -> Self {
-        let kept = team.clone();
-        team.channel().on_revocation(Some(Box::new(move || kept.channel().close_fast_paths())));
         Self {
             team,
             derived: Counter::new(0),
@@ -75,6 +74,7 @@ impl Communicator {
     }
 
     /// A communicator of `team` that inherits this one's session and error handler.
+    #[inline(always)]
     pub(super) fn child(&self, team: Team) -> Self {
         Self::new(team, self.session, self.error_handler.lock().clone())
     }
@@ -171,6 +171,7 @@ impl Communicator {
     }
 
     /// Everything but the attributes, whose callbacks the caller runs. Collective, but sends nothing.
+    #[inline(always)]
     pub fn duplicate(&self) -> Self {
         let mut copy = self.child(self.private_team());
         copy.topology = self.topology.clone();
@@ -211,12 +212,6 @@ impl Communicator {
 
     pub fn neighbours(&self) -> Result<&Shared<Neighbours>> {
         Ok(&self.topology().ok_or_else(|| error!(Topology, "{self} has no topology"))?.neighbours)
-    }
-}
-
-impl Drop for Communicator {
-    fn drop(&mut self) {
-        self.channel().on_revocation(None);
     }
 }
 

@@ -195,6 +195,23 @@ impl<T> Table<T> {
         Some(result)
     }
 
+    /// The same for `handles` from the first on, while `is_spent` accepts their values. Returns how many those are.
+    #[inline(always)]
+    pub fn discard_while(&self, handles: impl Iterator<Item = Handle>, mut is_spent: impl FnMut(&T) -> bool) -> usize {
+        let (mut handles, mut count) = (handles.peekable(), 0);
+        let Some(number) = handles.peek().map(|handle| handle.0 % STRIPES) else { return 0 };
+        let mut stripe = self.stripe(number).lock();
+        while let Some(handle) = handles.next_if(|handle| handle.0 % STRIPES == number)
+            && let Some(slot) = stripe.slot(handle)
+            && slot.value.as_ref().is_some_and(&mut is_spent)
+        {
+            (slot.value, slot.handle) = (None, handle.next_generation());
+            stripe.note_vacancy(handle);
+            count += 1;
+        }
+        count
+    }
+
     pub fn values(&self) -> Vec<T>
     where
         T: Clone,

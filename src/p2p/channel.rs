@@ -1,7 +1,7 @@
 //! Sending and receiving by rank, within one context.
 
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::{Context, Matching};
 use super::descriptor::{Receive, State};
@@ -10,7 +10,7 @@ use super::outbound::Outbound;
 use super::overtaking::Key;
 use super::packet::{Kind, Lane, Topic};
 use super::queue::Queue;
-use super::select::{self, Mode, Way};
+use super::select::{self, Mode, Protocol};
 use super::throttle::Throttle;
 use super::{ContextId, Endpoint, Message, Outcome, Pairing, Pattern, Pending, ReceiveReduce, Status, Transfer};
 use crate::boot::stall::Role;
@@ -28,8 +28,6 @@ pub struct Channel {
     id: ContextId,
     rank: Rank,
     addressed: Group,
-    /// The size of that group, or zero once the fast paths are closed.
-    fast_ranks: AtomicU32,
     pub(super) health: Shared<Health>,
 }
 
@@ -57,11 +55,13 @@ impl Channel {
         Self::new(&self.endpoint, id, rank, addressed, self.health.clone())
     }
 
+    #[inline(always)]
     fn new(endpoint: &Shared<Endpoint>, id: ContextId, rank: Rank, addressed: Group, health: Shared<Health>) -> Self {
-        let (context, fast_ranks) = (endpoint.matcher().contexts.open(id.0, &health), addressed.size().into());
-        Self { endpoint: endpoint.clone(), context, id, rank, addressed, fast_ranks, health }
+        let context = endpoint.matcher().contexts.open(id.0, &health);
+        Self { endpoint: endpoint.clone(), context, id, rank, addressed, health }
     }
 
+    #[inline(always)]
     fn of_new_team(endpoint: &Shared<Endpoint>, rank: Rank, health: Health) -> Self {
         let (id, addressed) = (ContextId(health.id), health.groups[health.addressed].clone());
         let channel = Self::new(endpoint, id, rank, addressed, Shared::new(health));
@@ -77,19 +77,11 @@ impl Channel {
         channel
     }
 
-    /// The calls here that say `short` do not look whether the team is revoked. They are for ranks below this.
+    /// The calls here that say `short` do not look whether the team is revoked. On its first channel, they are for
+    /// ranks below this.
     #[inline(always)]
     pub fn fast_ranks(&self) -> u32 {
-        self.fast_ranks.load(Relaxed)
-    }
-
-    pub fn close_fast_paths(&self) {
-        self.fast_ranks.store(0, Relaxed);
-    }
-
-    /// The listener runs under locks, on any thread.
-    pub fn on_revocation(&self, listener: Option<Box<dyn Fn() + Send>>) {
-        self.health.on_revocation(listener);
+        self.health.fast_ranks.load(Relaxed)
     }
 
     #[inline(always)]
@@ -444,21 +436,19 @@ impl Channel {
                 .send_to_self(&self.context, label, data, mode)
                 .map_or(Transfer::SENT, sending);
         }
-        if mode == Mode::Synchronous
-            && select::protocol(data.bytes(), mode, Way::Other) == select::Protocol::Eager
+        let posted = || self.context.matching.lock().lane(Lane::of(&label)).posted.len();
+        let protocol = self.endpoint.outbox().protocol(to, data, mode, posted);
+        if (mode, protocol) == (Mode::Synchronous, Protocol::Eager)
             && let Some(send) = self.endpoint.outbox().inject_synchronous(to, label, data)
         {
             return sending(send);
         }
         // SAFETY: the range is the whole of the data, and a packet has space for it.
         let fill = |into| unsafe { pack(data, 0, into, data.bytes()) };
-        if self.endpoint.transports().running_network().is_some()
-            && self.endpoint.outbox().protocol(to, data, mode) == select::Protocol::Inject
-            && self.inject_remote(to, label, data.bytes(), fill)
-        {
+        if protocol == Protocol::Inject && self.inject_remote(to, label, data.bytes(), fill) {
             return Transfer::SENT;
         }
-        self.endpoint.outbox().start_send(to, label, data, mode).map_or_else(
+        self.endpoint.outbox().start_send(to, label, data, mode, protocol).map_or_else(
             Transfer::completed,
             |(send, lacks_credit)| {
                 if lacks_credit {

@@ -1,6 +1,6 @@
 //! The matching state of each communicator, found by an id that its members work out without talking.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -20,9 +20,7 @@ pub struct ContextId(pub u64);
 
 impl ContextId {
     pub fn of(origin: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        origin.hash(&mut hasher);
-        Self(hasher.finish())
+        Self(foldhash::quality::FixedState::default().hash_one(origin))
     }
 
     pub fn child(self, origin: impl Hash) -> Self {
@@ -86,7 +84,7 @@ pub(super) struct Contexts(Lock<FxHashMap<u64, Shared<Context>>>);
 impl Contexts {
     fn entry(&self, id: u64, channels: u32) -> Shared<Context> {
         let mut all = self.0.lock();
-        let context = all.entry(id).or_insert_with(|| Shared::new(Context { id, matching: Lock::default() }));
+        let context = all.entry(id).or_insert_with(|| Shared::new_with(|| Context { id, matching: Lock::default() }));
         context.matching.lock().channels += channels;
         context.clone()
     }

@@ -25,10 +25,18 @@ pub(super) struct Send {
 impl Send {
     #[inline(always)]
     pub fn new(to: Peer, label: Label, data: &Buffer, (ticket, _lease): (Ticket, Option<Lease>)) -> Shared<Self> {
-        Shared::new_with(|| {
-            let (completion, custody) = Default::default();
-            Self { completion, data: data.clone(), to, label, ticket, _lease, custody }
-        })
+        Shared::new_with(
+            #[inline(always)]
+            move || Self {
+                completion: Completion::default(),
+                data: data.clone(),
+                to,
+                label,
+                ticket,
+                _lease,
+                custody: Lock::default(),
+            },
+        )
     }
 
     pub fn finish_cancelled(&self) {

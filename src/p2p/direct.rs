@@ -75,13 +75,37 @@ impl Channel {
     /// follows copies it from there.
     #[inline]
     pub fn peek_directly(&self, pattern: Pattern) -> Option<Status> {
+        self.peek_in_ring(pattern, DIRECT_TURNS)
+    }
+
+    /// The usual answers of a probe that does not wait: nothing has come, or such a message. `None` in any other case.
+    #[inline(always)]
+    pub fn try_peek(&self, pattern: Pattern) -> Option<Option<Status>> {
+        let endpoint = &**self.endpoint();
+        let _presence = endpoint.presence();
+        let is_empty = self.context.matching.lock().lane(Lane::User).unexpected.is_empty();
+        (is_empty && !self.health.is_troubled()).then_some(())?;
+        let is_quiet = endpoint.inbox.readers.try_lock()?.is_quiet(endpoint.matcher());
+        if is_quiet {
+            endpoint.polls_the_rest_in_vain().then_some(None)
+        } else {
+            self.peek_in_ring(pattern, 0).map(Some)
+        }
+    }
+
+    #[inline(never)]
+    fn peek_in_ring(&self, pattern: Pattern, most_turns: u32) -> Option<Status> {
         let (mut readers, turns) = self.readers_if_idle(Lane::User, pattern).filter(|_| !self.health.is_troubled())?;
-        let reader = readers.reader_for(self.endpoint().matcher(), self.awaited(pattern), turns)?;
-        let Packet { label, length, .. } = reader.receiver.poll(turns)?;
-        let is_meant = label.kind == Kind::Whole.code(Lane::User)
-            && label.context == self.id().0
-            && pattern.accepts(Pattern::exact(label.source, label.tag));
-        readers.probed = Some(is_meant.then_some(reader.peer)?);
+        let (matcher, turns) = (self.endpoint().matcher(), turns.min(most_turns));
+        let reader = readers.reader_for(matcher, self.awaited(pattern), turns)?;
+        let packet @ Packet { label, length, .. } = reader.receiver.poll(turns)?;
+        let is_sent = || is_synchronous(&packet) && matcher.is_still_sent(reader.peer, packet.words::<2>()[1], false);
+        let is_meant = label.context == self.id().0
+            && Lane::of(&label) == Lane::User
+            && pattern.accepts(Pattern::exact(label.source, label.tag))
+            && (Kind::of(&label) == Kind::Whole || is_sent());
+        let (ring, place) = is_meant.then(|| (reader.ring, reader.receiver.place()))?;
+        readers.note_probed(ring, place);
         Some(Envelope::new(&label, length).status())
     }
 
@@ -113,7 +137,7 @@ impl Channel {
         }
         let readers = endpoint.inbox.readers.try_lock()?;
         // Other threads' messages would lie unread in the other rings meanwhile.
-        let may_spin = !endpoint.oversubscribed && (readers.polls_one_ring() || !crate::sync::is_threaded());
+        let may_spin = !endpoint.oversubscribed() && (readers.polls_one_ring() || !crate::sync::is_threaded());
         self.has_no_queue(lane).then_some((readers, if may_spin { DIRECT_TURNS } else { 0 }))
     }
 
@@ -154,7 +178,7 @@ impl Channel {
         if !crate::sync::concurrent() && self.has_no_queue(lane) && !endpoint.matcher().is_throttling() {
             network.receive_directly(
                 id,
-                || !endpoint.oversubscribed && !endpoint.has_background_work(),
+                || !endpoint.oversubscribed() && !endpoint.has_background_work(),
                 #[inline(always)]
                 move |label, payload| label.context == context && take(label, payload),
             );

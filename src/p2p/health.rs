@@ -1,7 +1,7 @@
 //! What has gone wrong with a team: who has failed, and whether it is revoked. All channels of the team share one.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use super::packet::{Lane, Topic};
@@ -27,6 +27,8 @@ pub(super) struct Health {
     /// Which of them has this process, and which its messages address.
     pub own: usize,
     pub addressed: usize,
+    /// The size of the addressed group, or zero once the team is revoked.
+    pub fast_ranks: AtomicU32,
     is_troubled: AtomicBool,
     state: Lock<State>,
 }
@@ -41,13 +43,14 @@ struct State {
     first_failure: Duration,
     /// Why no collective can end well any more.
     interruption: Option<Error>,
-    on_revocation: Option<Box<dyn Fn() + Send>>,
 }
 
 impl Health {
+    #[inline]
     pub fn new(id: u64, groups: [Group; 2], own: usize) -> Self {
         let addressed = if groups[1].size() == 0 { 0 } else { 1 - own };
-        Self { id, groups, own, addressed, is_troubled: false.into(), state: Lock::default() }
+        let fast_ranks = groups[addressed].size().into();
+        Self { id, groups, own, addressed, fast_ranks, is_troubled: false.into(), state: Lock::default() }
     }
 
     /// Members are numbered through both groups.
@@ -94,16 +97,9 @@ impl Health {
     }
 
     pub fn revoke(&self) {
-        let state = &mut *self.state.lock();
-        state.is_revoked = true;
-        state.on_revocation.as_ref().inspect(|listener| listener());
+        self.state.lock().is_revoked = true;
+        self.fast_ranks.store(0, Relaxed);
         self.is_troubled.store(true, Relaxed);
-    }
-
-    pub fn on_revocation(&self, listener: Option<Box<dyn Fn() + Send>>) {
-        let mut state = self.state.lock();
-        listener.as_ref().filter(|_| state.is_revoked).inspect(|listener| listener());
-        state.on_revocation = listener;
     }
 
     pub fn interrupt(&self, error: &Error) {

@@ -34,8 +34,9 @@ pub(super) struct Readers {
     looks: u32,
     /// The ring that a direct receive last looked at in passing.
     rotation: usize,
-    /// The sender in whose ring a probe has left its message. A receive from any source has to find that one.
-    pub probed: Option<Peer>,
+    /// The rings in which probes have left their messages, oldest first, and the places of those. A receive from any
+    /// source has to find them in that order.
+    probed: Vec<(usize, u32)>,
     pub reception: Reception,
     remote: RemoteReaders,
 }
@@ -111,8 +112,8 @@ impl Readers {
     fn poll_rings(&mut self, matcher: &Matcher) -> Activity {
         let mut moved = false;
         self.count_look();
-        if let Some(place) = self.take_probed() {
-            moved = self.polled[place].drain(matcher, &mut self.reception);
+        if !self.probed.is_empty() {
+            moved = self.read_probed(matcher);
         }
         if matcher.transports().control().has_news() || !self.notified.is_empty() {
             moved |= self.read_notified(matcher);
@@ -128,13 +129,38 @@ impl Readers {
         moved.into()
     }
 
-    #[inline(always)]
-    fn take_probed(&mut self) -> Option<usize> {
-        self.probed?;
-        let probed = self.probed.take();
-        self.polled.iter().position(|reader| Some(reader.peer) == probed && reader.receiver.has_packet())
+    pub fn note_probed(&mut self, ring: usize, place: u32) {
+        self.probed.retain(|&it| it.0 != ring || it.1 == place);
+        if !self.probed.contains(&(ring, place)) {
+            self.probed.push((ring, place));
+        }
     }
 
+    /// The reader of the oldest probed message that is still there.
+    fn first_probed(&mut self) -> Option<usize> {
+        loop {
+            let &(ring, place) = self.probed.first()?;
+            let has_it = |reader: &Reader<RingReceiver>| {
+                (reader.ring, reader.receiver.place()) == (ring, place) && reader.receiver.has_packet()
+            };
+            match self.polled.iter().position(has_it) {
+                None => _ = self.probed.remove(0),
+                found => return found,
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn read_probed(&mut self, matcher: &Matcher) -> bool {
+        let mut moved = false;
+        while let Some(at) = self.first_probed() {
+            moved |= self.polled[at].drain(matcher, &mut self.reception);
+            self.probed.remove(0);
+        }
+        moved
+    }
+
+    #[inline(never)]
     fn read_notified(&mut self, matcher: &Matcher) -> bool {
         let deaths = matcher.transports().take_deaths();
         let mut moved = !deaths.is_empty();
@@ -152,6 +178,16 @@ impl Readers {
     #[inline(always)]
     pub fn polls_one_ring(&self) -> bool {
         self.polled.len() == 1
+    }
+
+    /// Whether a look at the rings finds nothing to do.
+    #[inline(always)]
+    pub fn is_quiet(&mut self, matcher: &Matcher) -> bool {
+        self.count_look();
+        self.notified.is_empty()
+            && !matcher.transports().control().has_news()
+            && !matcher.is_throttling()
+            && !self.polled.iter().any(|reader| reader.receiver.has_packet())
     }
 
     /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress.
@@ -175,7 +211,7 @@ impl Readers {
     fn choose(&mut self, from: Option<Peer>, turns: u32) -> Option<usize> {
         self.count_look();
         if from.is_none()
-            && let Some(place) = self.take_probed()
+            && let Some(place) = self.first_probed()
         {
             return Some(place);
         }
@@ -228,7 +264,8 @@ impl Readers {
 impl Inbox {
     #[inline(always)]
     pub fn poll_rings(&self) -> Activity {
-        self.readers.try_lock().map_or(Activity::Contended, |mut readers| readers.poll_rings(&self.matcher))
+        let Some(mut readers) = self.readers.try_lock() else { return Activity::Contended };
+        readers.poll_rings(&self.matcher)
     }
 
     pub fn poll_network(&self, network: &Network) -> Activity {

@@ -53,19 +53,21 @@ impl Outbox {
     /// A short synchronous send on a node. Its packet leaves first, and the rest is done while that travels.
     #[inline]
     pub fn inject_synchronous(&self, to: Peer, label: Label, data: &Buffer) -> Option<Shared<Send>> {
-        let mut outbound = self.outbound.get(to).try_lock().filter(|it| matches!(it.sender, Some(Sender::Ring(_))))?;
+        let is_one_packet = |it: &Guard<Outbound>| matches!(&it.sender, Some(Sender::Ring(ring)) if select::fits_one_packet(ring, data.bytes()));
+        let mut outbound = self.outbound.get(to).try_lock().filter(is_one_packet)?;
         let (issued, bytes) = (self.tickets.issue(true), data.bytes());
         let (start, words) = (Kind::Start.with(label), [bytes as u64, issued.0]);
         // SAFETY: the range is the whole of the data.
-        outbound.try_inject(bytes, |ring| unsafe { ring.try_send_data(start, &words, data, 0, bytes) }).then(|| {
-            let send = Send::new(to, label, data, issued);
-            outbound.queue.unanswered.insert(send.ticket, send.clone());
-            send
-        })
+        outbound.try_inject(bytes, |ring| unsafe { ring.try_send_data(start, &words, data, 0, bytes) }).then_some(())?;
+        let send = Send::new(to, label, data, issued);
+        outbound.queue.unanswered.insert(send.ticket, send.clone());
+        Some(send)
     }
 
-    pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode) -> Protocol {
-        let has_space = |bytes| self.to(to).has_space_for(bytes);
+    /// `posted` counts the receives that wait on the message's channel.
+    #[inline]
+    pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode, posted: impl Fn() -> usize) -> Protocol {
+        let has_space = |bytes| posted() < select::RECEIVES_OF_AN_EXCHANGE && self.to(to).has_space_for(bytes);
         let way = match self.transports.running_network().filter(|_| self.transports.is_remote(to)) {
             // It is staged in parts, and copied only once in a rendezvous.
             _ if data.is_on_device() => Way::Other,
@@ -76,9 +78,11 @@ impl Outbox {
     }
 
     /// Returns the send, and whether it is the first to wait for the peer's credit.
-    pub fn start_send(&self, to: Peer, label: Label, data: &Buffer, mode: Mode) -> Result<(Shared<Send>, bool)> {
+    pub fn start_send(
+        &self, to: Peer, label: Label, data: &Buffer, mode: Mode, protocol: Protocol,
+    ) -> Result<(Shared<Send>, bool)> {
         let kind_of_memory = |start| self.transports.heap.kind_of(start as usize, data.bytes());
-        let (kind, end, mapping) = match self.protocol(to, data, mode) {
+        let (kind, end, mapping) = match protocol {
             Protocol::Inject => (Kind::Whole, data.bytes(), None),
             Protocol::Eager => (Kind::Start, data.bytes(), None),
             Protocol::Rendezvous if self.transports.is_remote(to) => (Kind::Rts, 0, None),

@@ -15,6 +15,8 @@ const LARGEST_NETWORK_PART: usize = 63 << 10;
 /// Up to these lengths, a copy too many at the receiver now and then costs less than a rendezvous each time.
 const LONGEST_INTO_FREE_RING: usize = 256 << 10;
 const LONGEST_THROUGH_KERNEL: usize = 128 << 10;
+/// With so many posted, handshakes overlap each other, and long messages do better to take turns in both directions.
+pub(super) const RECEIVES_OF_AN_EXCHANGE: usize = 3;
 /// Past this, the turns on a core that a pipeline needs cost more than the kernel's page-by-page copy.
 const PIPELINING_RANKS_PER_CORE: u32 = 4;
 
@@ -74,7 +76,7 @@ pub(super) fn protocol(bytes: usize, mode: Mode, way: Way) -> Protocol {
     };
     let is_eager = bytes as u64 <= config::EAGER_LIMIT.get()
         || config::PROTOCOL.choice() == "eager"
-        || config::EAGER_LIMIT.given().is_none() && is_handshake_dearer();
+        || !config::EAGER_LIMIT.is_given() && is_handshake_dearer();
     let is_whole = bytes <= WHOLE_LIMIT || matches!(way, Way::Network(abilities) if bytes <= abilities.largest_payload);
     match (mode, is_whole) {
         _ if !is_eager || !is_eager_allowed() => Protocol::Rendezvous,
@@ -101,7 +103,7 @@ pub(super) fn part_bytes<S: PacketSender>(sender: &S, total: usize) -> usize {
     let part = match total {
         _ if S::IS_COSTLY && total <= sender.largest_payload() => total,
         _ if S::IS_COSTLY => LARGEST_NETWORK_PART,
-        _ if total >= 16 * LARGEST_PART => LARGEST_PART,
+        _ if total >= 3 * LARGEST_PART => LARGEST_PART,
         _ => (total / 4).next_multiple_of(1024).clamp(WHOLE_LIMIT, LARGEST_PART / 2),
     };
     part.min(sender.largest_payload())

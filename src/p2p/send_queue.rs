@@ -38,7 +38,7 @@ impl Queued {
     }
 
     /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all. If data `is_coming` the
-    /// other way, a pipeline pauses when it runs out of eager cells, since reading will bring more.
+    /// other way, a pipeline writes one part for each that is read, into the eager cells that brought it.
     fn advance(&mut self, sender: &mut impl PacketSender, is_coming: bool) -> (bool, bool) {
         let Send { data, ticket, label, .. } = &*self.send;
         let (part, mut wrote) = (select::part_bytes(sender, self.end), false);
@@ -57,10 +57,13 @@ impl Queued {
                 return (is_sent, is_sent);
             }
             let left = self.end - self.offset;
-            let mut lengths = [part, LARGEST_EAGER_CELL].map(|most| left.min(most).min(LARGEST_EAGER_CELL)).into_iter();
+            // An eager message is too short for its reader to wait for two cells at a time.
+            let longest = if self.kind == Kind::Data { part } else { part.min(LARGEST_EAGER_CELL) };
+            let mut lengths = [longest, LARGEST_EAGER_CELL].map(|most| left.min(most)).into_iter();
+            let takes_turns = is_coming && self.kind == Kind::Data && sender.trades_eager_cells();
             let length = match lengths.find(|&length| sender.has_eager_cell(length)) {
                 Some(length) => length,
-                None if is_coming && wrote && self.kind == Kind::Data => return (true, false),
+                None if takes_turns && left >= LARGEST_EAGER_CELL => return (false, false),
                 None => left.min(part),
             };
             let part = self.offset..self.offset + length;
@@ -72,8 +75,8 @@ impl Queued {
                 return (wrote, false);
             }
             (wrote, self.offset) = (true, self.offset + length);
-            if self.offset == self.end {
-                return (true, true);
+            if self.offset == self.end || takes_turns {
+                return (true, self.offset == self.end);
             }
             if self.kind == Kind::Start {
                 self.kind = Kind::More;

@@ -20,13 +20,22 @@ struct Words {
     highest: u16,
 }
 
+impl Words {
+    #[inline]
+    fn take(&mut self) -> usize {
+        let Self { free, highest } = self;
+        let fresh = || (usize::from(*highest) + 1 < VERDICTS).then(|| (*highest += 1, *highest).1);
+        free.pop().or_else(fresh).map_or(0, usize::from)
+    }
+}
+
 /// Keeps a word for one send.
-pub(super) struct Lease(u16, Shared<Lock<Words>>);
+pub(super) struct Lease(usize, Shared<Lock<Words>>);
 
 impl Drop for Lease {
     #[inline]
     fn drop(&mut self) {
-        self.1.lock().free.push(self.0);
+        self.1.lock().free.push(self.0 as u16);
     }
 }
 
@@ -35,14 +44,10 @@ impl Tickets {
         Self { count: Counter::new(last + 1), words: Shared::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn issue(&self, is_on_node: bool) -> (Ticket, Option<Lease>) {
-        let word = is_on_node.then(|| {
-            let Words { free, highest } = &mut *self.words.lock();
-            free.pop().or_else(|| (usize::from(*highest) + 1 < VERDICTS).then(|| (*highest += 1, *highest).1))
-        });
-        let lease = word.flatten().map(|word| Lease(word, self.words.clone()));
-        (self.count.add(1) * VERDICTS as u64 + lease.as_ref().map_or(0, |lease| lease.0.into()), lease)
+        let word = if is_on_node { self.words.lock().take() } else { 0 };
+        (self.count.add(1) * VERDICTS as u64 + word as u64, (word != 0).then(|| Lease(word, self.words.clone())))
     }
 }
 

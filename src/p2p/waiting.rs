@@ -28,9 +28,14 @@ impl Endpoint {
         self.outbox().has_backlog() || !self.tasks.is_empty()
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn turn(&self) -> Activity {
-        let mut activity = self.inbox.poll_rings();
+        self.end_turn(self.inbox.poll_rings())
+    }
+
+    /// All of a turn but the look at the rings, which has come to `activity`.
+    #[inline(always)]
+    fn end_turn(&self, mut activity: Activity) -> Activity {
         if self.has_background_work() || !self.services.is_empty() || self.transports().running_network().is_some() {
             activity = activity.max(self.background_turn());
         }
@@ -66,7 +71,7 @@ impl Endpoint {
     }
 
     /// One turn, without waiting. Returns whether anything moved.
-    #[inline(never)]
+    #[inline]
     pub fn progress(&self) -> bool {
         self.turn() == Activity::Moved
     }
@@ -83,9 +88,20 @@ impl Endpoint {
     }
 
     /// The same for a caller that is present and has just looked. True if it need not look again.
-    #[inline(never)]
+    #[inline]
     pub fn polls_in_vain(&self) -> bool {
-        let is_in_vain = self.turn() != Activity::Moved && !self.peers().has_failures();
+        self.is_in_vain(self.turn())
+    }
+
+    /// The same for one that has also found the rings quiet.
+    #[inline(always)]
+    pub(super) fn polls_the_rest_in_vain(&self) -> bool {
+        self.is_in_vain(self.end_turn(Activity::Idle))
+    }
+
+    #[inline(always)]
+    fn is_in_vain(&self, activity: Activity) -> bool {
+        let is_in_vain = activity != Activity::Moved && !self.peers().has_failures();
         if is_in_vain {
             self.note_idle_poll();
         }
@@ -97,7 +113,7 @@ impl Endpoint {
         self.transports().control().note_polling();
         let polls = self.waits.idle_polls.load(Relaxed).wrapping_add(1);
         self.waits.idle_polls.store(polls, Relaxed);
-        let is_due = polls.is_multiple_of(if self.oversubscribed {
+        let is_due = polls.is_multiple_of(if self.oversubscribed() {
             IDLE_POLLS_PER_OVERSUBSCRIBED_YIELD
         } else {
             IDLE_POLLS_PER_YIELD
@@ -169,7 +185,7 @@ impl Endpoint {
     #[inline(always)]
     fn wait_sleeping<T>(&self, awaited: Option<Peer>, longest: Duration, mut ready: impl FnMut() -> Option<T>) -> T {
         let _presence = self.presence();
-        let mut pace = Pace::new(self.oversubscribed);
+        let mut pace = Pace::new(self.oversubscribed());
         let mut armed = None;
         loop {
             if let Some(value) = ready() {
@@ -213,7 +229,7 @@ impl Endpoint {
     /// Returns whether nothing woke it. Only after such a sleep is it worth looking at the other threads.
     #[cold]
     fn sleep(&self, armed: u32, awaited: Option<Peer>, longest: Duration, has_slept_through: bool) -> bool {
-        let longest = if has_slept_through || self.oversubscribed { longest } else { longest.min(FIRST_SLEEP) };
+        let longest = if has_slept_through || self.oversubscribed() { longest } else { longest.min(FIRST_SLEEP) };
         let is_busy = if has_slept_through { self.has_busy_thread() } else { crate::sync::is_threaded() };
         self.transports().control().set_stuck(!is_busy);
         let limit = longest.min(self.review(if is_busy { Idleness::Busy } else { Idleness::Stuck }, awaited));

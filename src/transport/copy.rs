@@ -7,6 +7,9 @@ use std::mem::MaybeUninit;
 use crate::datatype::Buffer;
 use crate::platform::cpu_profile::{CpuProfile, LINE};
 
+/// From this length on, a copy may ask for its target's lines ahead of time.
+pub const SHORTEST_CLAIMED: usize = 32 << 10;
+
 /// As [`Buffer::pack`].
 ///
 /// # Safety
@@ -17,7 +20,7 @@ pub unsafe fn pack(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
     unsafe {
         match data.contiguous() {
             Some(start) if bytes <= LINE => copy_short(start.wrapping_add(offset), to, bytes),
-            Some(start) => copy_longer_in(start.add(offset), to, bytes),
+            Some(start) => copy_longer(start.add(offset), to, bytes),
             None => data.pack(offset, to, bytes),
         }
     }
@@ -34,6 +37,8 @@ pub unsafe fn pack_over(data: &Buffer, offset: usize, to: *mut u8, bytes: usize)
     unsafe {
         if bytes > LINE && CpuProfile::this().overwrites(bytes) && !is_direct() && !data.is_on_device() {
             pack_staged(data, offset, to, bytes)
+        } else if let Some(start) = data.contiguous().filter(|_| bytes >= SHORTEST_CLAIMED) {
+            copy_longer_in(start.add(offset), to, bytes)
         } else {
             pack(data, offset, to, bytes)
         }
@@ -131,7 +136,7 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
 #[inline]
 unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if bytes >= 32 << 10 && CpuProfile::this().claims_ahead() {
+    if bytes >= SHORTEST_CLAIMED && CpuProfile::this().claims_ahead() {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_cache_lines::<{ 24 * LINE }>(from, to, bytes) };
     }

@@ -1,6 +1,6 @@
 //! What the ends of a ring and those of a connection have in common.
 
-use super::copy::{pack, pack_over};
+use super::copy::{SHORTEST_CLAIMED, pack, pack_over};
 use super::{Label, Packet};
 use crate::datatype::Buffer;
 
@@ -15,6 +15,11 @@ pub trait PacketSender {
         false
     }
 
+    /// Whether both ends fill such cells whenever they have them, so that one without any will get some back.
+    fn trades_eager_cells(&self) -> bool {
+        false
+    }
+
     /// Sends a packet whose `length` payload bytes `fill` writes, unless there is no space.
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool;
 
@@ -26,7 +31,8 @@ pub trait PacketSender {
     unsafe fn try_send_data(
         &mut self, label: Label, words: &[u64], data: &Buffer, offset: usize, length: usize,
     ) -> bool {
-        let is_ours = Self::IS_COSTLY || data.contiguous().is_none() && self.has_eager_cell(length);
+        let is_ours = Self::IS_COSTLY
+            || (length >= SHORTEST_CLAIMED || data.contiguous().is_none()) && self.has_eager_cell(length);
         // SAFETY: the caller's promise; there is room for `length` at `to`.
         self.try_send(
             label,

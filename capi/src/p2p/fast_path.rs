@@ -3,7 +3,7 @@
 
 use tercet::datatype::Run;
 use tercet::group::Rank;
-use tercet::p2p::{Channel, Incoming, Outcome, Pattern, Transfer};
+use tercet::p2p::{Channel, Incoming, Outcome, Pattern, Status, Transfer};
 
 use super::arguments::{ReceiveArguments, SendArguments};
 use crate::prelude::*;
@@ -18,12 +18,11 @@ fn on_channel<T>(comm: MPI_Comm, body: impl FnOnce(&Engine, &Channel) -> Option<
 }
 
 #[inline(always)]
-fn pattern(arguments: &ReceiveArguments, channel: &Channel) -> Option<Pattern> {
-    let tag = if arguments.tag == MPI_ANY_TAG { None } else { Some(Some(arguments.tag).filter(|&tag| tag >= 0)?) };
-    let source = if arguments.rank == MPI_ANY_SOURCE && channel.fast_ranks() > 0 {
-        None
-    } else {
-        Some(arguments.member_of(channel)?)
+fn pattern(source: c_int, tag: c_int, channel: &Channel) -> Option<Pattern> {
+    let tag = if tag == MPI_ANY_TAG { None } else { Some(Some(tag).filter(|&tag| tag >= 0)?) };
+    let source = match source == MPI_ANY_SOURCE && channel.fast_ranks() > 0 {
+        true => None,
+        false => Some(Some(source as Rank).filter(|&rank| rank < channel.fast_ranks())?),
     };
     Some(Pattern::new(source, tag))
 }
@@ -65,7 +64,7 @@ pub fn receive(
                     None => rest(channel, run, Pattern::exact(from, tag)),
                 });
             }
-            let pattern = pattern(arguments, channel)?;
+            let pattern = pattern(arguments.rank, arguments.tag, channel)?;
             Some(match channel.try_receive_short(run, pattern) {
                 Some(received) => (status.set_status(&received), MPI_SUCCESS).1,
                 None => rest(channel, run, pattern),
@@ -82,7 +81,8 @@ pub fn exchange(send: &SendArguments, receive: &ReceiveArguments, comm: MPI_Comm
         #[inline(always)]
         |_, channel| {
             let (data, to, tag) = (send.run()?, send.member_of(channel)?, Some(send.tag).filter(|&tag| tag >= 0)?);
-            let (run, from) = (receive.run()?, pattern(receive, channel).filter(|_| !channel.is_own(to))?);
+            let (run, from) =
+                (receive.run()?, pattern(receive.rank, receive.tag, channel).filter(|_| !channel.is_own(to))?);
             let sending =
                 if channel.inject_short(data, to, tag) { Transfer::SENT } else { channel.continue_send(data, to, tag) };
             Some(match sending.is_sent().then(|| channel.try_receive_short(run, from)).flatten() {
@@ -93,6 +93,16 @@ pub fn exchange(send: &SendArguments, receive: &ReceiveArguments, comm: MPI_Comm
     )
 }
 
+/// Probes without waiting.
+#[inline(always)]
+pub fn peek(source: c_int, tag: c_int, comm: MPI_Comm) -> Option<Option<Status>> {
+    on_channel(
+        comm,
+        #[inline(always)]
+        |_, channel| channel.try_peek(pattern(source, tag, channel)?),
+    )
+}
+
 /// Posts a receive, and gives the result of making its request.
 #[inline(always)]
 pub fn start_receive(arguments: &ReceiveArguments, comm: MPI_Comm, request: Out<MPI_Request>) -> Option<Result<()>> {
@@ -100,7 +110,8 @@ pub fn start_receive(arguments: &ReceiveArguments, comm: MPI_Comm, request: Out<
         comm,
         #[inline(always)]
         |mpi, channel| {
-            let (run, pattern) = (arguments.run().filter(|_| request.address() != 0)?, pattern(arguments, channel)?);
+            let (run, pattern) =
+                (arguments.run().filter(|_| request.address() != 0)?, pattern(arguments.rank, arguments.tag, channel)?);
             let transfer = mpi.endpoint.overlap(channel.start_receive(&run.into(), pattern), run.bytes());
             Some(give_request(mpi, request, comm, tercet::request::Request::Transfer(transfer)))
         },

@@ -6,6 +6,7 @@ use tercet::p2p::{Pattern, Status, Transfer};
 use tercet::request::Request;
 
 use super::arguments::{pattern_of, report};
+use super::fast_path;
 use crate::prelude::*;
 use crate::request::{give_request_from, origin_of, raise_at};
 
@@ -24,7 +25,7 @@ fn search<T>(
     Ok(found)
 }
 
-#[inline(always)]
+#[inline(never)]
 fn probe(
     call: &str, source: c_int, tag: c_int, comm: MPI_Comm, flag: Option<Out<c_int>>, status: Out<MPI_Status>,
 ) -> c_int {
@@ -119,6 +120,13 @@ pub extern "C-unwind" fn PMPI_Probe(source: c_int, tag: c_int, comm: MPI_Comm, s
 pub extern "C-unwind" fn PMPI_Iprobe(
     source: c_int, tag: c_int, comm: MPI_Comm, flag: Out<c_int>, status: Out<MPI_Status>,
 ) -> c_int {
+    if !flag.is_null()
+        && let Some(found) = fast_path::peek(source, tag, comm)
+    {
+        flag.set_if_wanted(found.is_some().into());
+        found.inspect(|found| status.set_status(found));
+        return MPI_SUCCESS;
+    }
     probe("MPI_Iprobe", source, tag, comm, Some(flag), status)
 }
 

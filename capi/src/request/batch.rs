@@ -6,6 +6,7 @@ use tercet::engine::{Origin, TrackedRequest};
 use tercet::error::Class;
 use tercet::group::Peer;
 use tercet::p2p::{Outcome, Status};
+use tercet::progress::Completion;
 use tercet::request::{Request, State};
 
 use super::{SENT, origin_of, raise_at, tracked};
@@ -112,6 +113,17 @@ impl Batch<'_> {
             self.names[index] = MPI_REQUEST_NULL;
         }
         is_taken
+    }
+
+    /// The same for the sends and receives from `first` on, as far as they have gone well. Returns how many those are.
+    #[inline(never)]
+    fn take_successes(&mut self, first: usize) -> usize {
+        let names = &mut self.names[first..];
+        let has_succeeded = |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if transfer.completion().is_some_and(Completion::has_succeeded));
+        let handles = names.iter().map(|name| Handle(name.to_int() as u32));
+        let count = self.mpi.objects.requests.discard_while(handles, has_succeeded);
+        names[..count].fill(MPI_REQUEST_NULL);
+        count
     }
 
     /// Waits for a pending request without callbacks, and takes no lock meanwhile. False if it is another kind, or a
@@ -361,8 +373,13 @@ impl Batch<'_> {
         statuses.note_length("array_of_statuses", self.names.len());
         let (mut report, mut index) = (Report::new(self.call, statuses), 0);
         while index < self.names.len() {
+            let is_sent = self.names[index].dynamic() == Some(SENT);
             if report.first_failure.is_none() && self.take_success(index, statuses.status_at(index)) {
                 report.count_success();
+                if statuses.is_ignored() && !is_sent && self.names.len() - index > FEW {
+                    let taken = self.take_successes(index + 1);
+                    (index, report.written) = (index + taken, report.written + taken);
+                }
             } else if let State::Pending(awaited) = self.state(index)? {
                 match self.wait_for(index, awaited) {
                     Some(found) => return self.report_interruption(report, index, found),

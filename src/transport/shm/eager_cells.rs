@@ -14,6 +14,8 @@ const SMALLEST: usize = 256;
 /// that the last one left unused may be in either cache.
 const COUNTS: [u32; 7] = [4, 4, 4, 4, 8, 8, 32];
 pub const LARGEST_EAGER_CELL: usize = SMALLEST << (COUNTS.len() - 1);
+/// Two of those that lie side by side may carry one payload.
+pub const LARGEST_IN_CELLS: usize = 2 * LARGEST_EAGER_CELL;
 
 struct Layout {
     /// A bit for each cell of a size.
@@ -70,7 +72,7 @@ impl EagerCells {
     }
 
     pub fn allow(&mut self, is_allowed: bool) {
-        self.largest_payload = if is_allowed { LARGEST_EAGER_CELL } else { 0 };
+        self.largest_payload = if is_allowed { LARGEST_IN_CELLS } else { 0 };
     }
 
     #[inline(always)]
@@ -86,7 +88,8 @@ impl EagerCells {
 
     /// The bytes of the largest cells that this side could load now.
     pub fn space(&self) -> usize {
-        (self.owned() & LAYOUT.sizes[COUNTS.len() - 1]).count_ones() as usize * self.largest_payload
+        (self.owned() & LAYOUT.sizes[COUNTS.len() - 1]).count_ones() as usize
+            * self.largest_payload.min(LARGEST_EAGER_CELL)
     }
 
     /// A cell of this side's for `length` bytes. Always the lowest, so that few are in use.
@@ -96,7 +99,13 @@ impl EagerCells {
             return None;
         }
         let size = usize::BITS - (length.saturating_sub(1) / SMALLEST).leading_zeros();
-        let fitting = self.owned() & LAYOUT.sizes[size as usize];
+        let fitting = match LAYOUT.sizes.get(size as usize) {
+            Some(cells) => self.owned() & cells,
+            None => {
+                let largest = self.owned() & LAYOUT.sizes[COUNTS.len() - 1];
+                largest & largest >> 1
+            }
+        };
         (fitting != 0).then_some(fitting.trailing_zeros() as u8)
     }
 
@@ -105,15 +114,20 @@ impl EagerCells {
         self.memory.as_ptr().wrapping_add(LAYOUT.offsets[usize::from(cell % 64)] as usize)
     }
 
-    /// Gives away one that was found.
     #[inline(always)]
-    pub fn load(&self, cell: u8) {
-        self.ledger().loaded.store(self.ledger().loaded.load(Relaxed) ^ 1 << cell, Relaxed);
+    fn bits(cell: u8, length: usize) -> u64 {
+        (if length > LARGEST_EAGER_CELL { 0b11 } else { 1 }) << cell
     }
 
-    /// Keeps one whose payload has been read.
+    /// Gives away what was found for `length` bytes.
     #[inline(always)]
-    pub fn unload(&self, cell: u8) {
-        self.ledger().unloaded.store(self.ledger().unloaded.load(Relaxed) ^ 1 << cell, Release);
+    pub fn load(&self, cell: u8, length: usize) {
+        self.ledger().loaded.store(self.ledger().loaded.load(Relaxed) ^ Self::bits(cell, length), Relaxed);
+    }
+
+    /// Keeps what has carried a payload, once that is read.
+    #[inline(always)]
+    pub fn unload(&self, cell: u8, length: usize) {
+        self.ledger().unloaded.store(self.ledger().unloaded.load(Relaxed) ^ Self::bits(cell, length), Release);
     }
 }

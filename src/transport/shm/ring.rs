@@ -20,6 +20,8 @@ const LINE: u32 = 64;
 const PREFETCHED_BYTES: usize = 512;
 /// After a payload of up to this length, the writer takes back the lines for another.
 const CLAIMED_BYTES: usize = 2048;
+/// In a run of short packets it takes back the slot so far ahead, at which the reader is not looking yet.
+const CLAIMED_SLOT: u32 = 4;
 const LARGEST_PAYLOAD: usize = 32 << 10;
 /// A slot numbers the blocks of the pool after the eager cells.
 const FIRST_BLOCK: u8 = 64;
@@ -120,6 +122,12 @@ impl Writer {
         self.ring.cells.as_ref().is_some_and(|cells| cells.find(length).is_some())
     }
 
+    /// Beside a pool, each end decides for itself whether it uses them.
+    #[inline(always)]
+    pub fn trades_eager_cells(&self) -> bool {
+        self.ring.cells.is_some() && self.ring.pool.is_none()
+    }
+
     /// About whether a long message's parts would all fit now. Other peers may take the pool's blocks, so they do not count.
     pub fn has_space_for(&self, bytes: usize) -> bool {
         let in_cells = self.ring.cells.as_ref().map_or(0, EagerCells::space);
@@ -127,7 +135,8 @@ impl Writer {
             let unread = self.next.byte.wrapping_sub(Position::from_bits(self.ring.credit().load(Acquire)).byte);
             ((self.ring.data_bytes - unread) as usize).saturating_sub(self.largest_in_ring() / 2)
         };
-        bytes <= in_cells || self.ring.pool.is_none() && bytes <= in_cells + in_ring()
+        // Cells are left only where data flows both ways, and then more will come: they are quicker than the ring.
+        bytes <= if in_cells > 0 || self.ring.pool.is_some() { in_cells } else { in_ring() }
     }
 
     #[inline(always)]
@@ -200,7 +209,7 @@ impl Writer {
             return false;
         }
         if let Some(cells) = self.ring.cells.as_ref().filter(|_| cell < FIRST_BLOCK) {
-            cells.load(cell);
+            cells.load(cell, length);
         }
         let number = self.next.slot;
         let (slot, sequence, slots) = match if is_inline { None } else { self.take_turn() } {
@@ -224,8 +233,8 @@ impl Writer {
         if cell < FIRST_BLOCK {
             self.ring.profile.hand_over_payload(outside, length);
         }
-        if slots != self.next.slot && !is_inline {
-            claim(self.ring.slot(slots));
+        if slots != self.next.slot {
+            claim(self.ring.slot(if is_inline { number.wrapping_add(CLAIMED_SLOT) } else { slots }));
         }
         let has_moved = end != self.next.byte;
         self.next = Position { slot: slots, byte: end };
@@ -250,14 +259,20 @@ impl Reader {
         Self { ring, next, returned: next }
     }
 
+    /// The next packet's place in the order. It wraps.
+    #[inline(always)]
+    pub fn place(&self) -> u32 {
+        sequence(self.next.slot, self.ring.fastbox.as_ref().map_or(0, Fastbox::read))
+    }
+
     /// The slot of the next packet, and its [`Footprint::line`].
     #[inline(always)]
     fn head(&self) -> Option<(&Slot, u8)> {
-        let (slot, fastbox) = (self.ring.slot(self.next.slot), self.ring.fastbox.as_ref());
-        if slot.sequence.load(Acquire) == sequence(self.next.slot, fastbox.map_or(0, Fastbox::read)) {
+        let slot = self.ring.slot(self.next.slot);
+        if slot.sequence.load(Acquire) == self.place() {
             return Some((slot, 0));
         }
-        fastbox?.arrived(self.next.slot)
+        self.ring.fastbox.as_ref()?.arrived(self.next.slot)
     }
 
     #[inline(always)]
@@ -364,7 +379,7 @@ impl Reader {
     #[inline(always)]
     pub fn consume(&mut self, packet: Packet) -> bool {
         let frees_block = match (packet.footprint.cell, &self.ring.cells, &self.ring.pool) {
-            (cell @ ..FIRST_BLOCK, Some(cells), _) => (cells.unload(cell), false).1,
+            (cell @ ..FIRST_BLOCK, Some(cells), _) => (cells.unload(cell, packet.length), false).1,
             (cell, _, Some(pool)) if cell != NO_CELL => pool.give_back(cell - FIRST_BLOCK),
             _ => false,
         };

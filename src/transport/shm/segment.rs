@@ -308,6 +308,11 @@ impl PacketSender for RingSender {
     }
 
     #[inline(always)]
+    fn trades_eager_cells(&self) -> bool {
+        self.writer.trades_eager_cells()
+    }
+
+    #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         let is_written = self.writer.try_write(label, words, length, fill);
         if is_written {
@@ -347,6 +352,12 @@ impl RingReceiver {
     #[inline(always)]
     pub fn has_packet(&self) -> bool {
         self.reader.has_packet()
+    }
+
+    /// As [`Reader::place`].
+    #[inline]
+    pub fn place(&self) -> u32 {
+        self.reader.place()
     }
 
     #[inline(always)]

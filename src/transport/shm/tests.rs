@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::control_block::{ControlBlock, Fields};
-use super::eager_cells::{EagerCells, LARGEST_EAGER_CELL, Ledger};
+use super::eager_cells::{EagerCells, LARGEST_IN_CELLS, Ledger};
 use super::fastbox::{Fastbox, Turns, sequence};
 use super::ring::{Position, Reader, Ring, Writer};
 use super::send_pool::{LARGEST_BLOCK, Loan, SendPool};
@@ -23,7 +23,7 @@ fn a_cell_fits_its_payload_and_has_one_owner() {
     sides.iter_mut().for_each(|side| side.allow(true));
     let (mut random, mut under_way) = (fastrand::Rng::with_seed(1), Vec::<(usize, u8, usize)>::new());
     for _ in 0..20_000 {
-        let (side, longest) = (random.usize(..2), LARGEST_EAGER_CELL >> random.u32(..8));
+        let (side, longest) = (random.usize(..2), LARGEST_IN_CELLS >> random.u32(..9));
         let length = random.usize(1..=longest);
         if let Some(cell) = sides[side].find(length) {
             let offset = |cell| sides[side].address(cell).addr() - start.addr().get();
@@ -31,14 +31,14 @@ fn a_cell_fits_its_payload_and_has_one_owner() {
                 offset(other) + bytes <= offset(cell) || offset(cell) + length <= offset(other)
             };
             assert!(offset(cell) + length <= EagerCells::BYTES && under_way.iter().all(is_apart));
-            sides[side].load(cell);
+            sides[side].load(cell, length);
             under_way.push((side, cell, length));
         } else if !under_way.is_empty() {
-            let (sender, cell, _) = under_way.swap_remove(random.usize(..under_way.len()));
-            sides[1 - sender].unload(cell);
+            let (sender, cell, length) = under_way.swap_remove(random.usize(..under_way.len()));
+            sides[1 - sender].unload(cell, length);
         }
     }
-    assert_eq!(sides[0].find(LARGEST_EAGER_CELL + 1), None);
+    assert_eq!(sides[0].find(LARGEST_IN_CELLS + 1), None);
 }
 
 #[test]
