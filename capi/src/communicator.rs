@@ -19,7 +19,7 @@ pub fn construct<Made: Into<Option<Communicator>>>(
         Some(made) => {
             // After a failure, some members may have left the constructor with an error.
             if !mpi.job.is_fault_tolerant() {
-                mpi.endpoint.block_on(made.team().agree()).or_else(unless_revoked)?;
+                made.team().agree_now().or_else(unless_revoked)?;
             }
             mpi.give(argument, out, Shared::new(made))
         }
@@ -57,11 +57,11 @@ fn duplicate(
 ) -> Result<()> {
     newcomm.set("newcomm", MPI_Comm::NULL)?;
     let hints = read_info(info)?;
-    let copy = Shared::new(comm.duplicate());
+    let copy = Shared::new_with(|| comm.duplicate());
     if waits {
         comm.team().run(&Barrier)?;
         copy.team().inherit(comm.team());
-        mpi.endpoint.block_on(copy.team().agree()).or_else(unless_revoked)?;
+        copy.team().agree_now().or_else(unless_revoked)?;
     }
     copy.set_info(&hints);
     mpi.give("newcomm", newcomm, copy.clone())?;

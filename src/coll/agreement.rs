@@ -19,16 +19,20 @@ pub async fn combine<const N: usize>(sched: &Schedule<'_>, op: Builtin, mut own:
 pub async fn agree(mut sched: Schedule<'_>, own: Traits) -> Result<Traits> {
     // Up and down a tree, which opens the fewest connections. Two ranks need only one exchange.
     sched.hierarchical = sched.size > 2;
-    let mut words = [own.oversubscribed.into(), (!own.ucc).into(), own.forced.into(), (!own.forced).into()];
+    let flags = u64::from_ne_bytes(
+        [own.oversubscribed, !own.ucc, !own.is_serial, false, false, false, false, false].map(u8::from),
+    );
+    let mut words = [flags, own.forced.into(), (!own.forced).into()];
     // Two groups hear of each other first, and then of themselves.
     for _ in 0..if sched.is_inter() { 2 } else { 1 } {
         let heard = combine(&sched, Builtin::Bor, words).await?;
         words = std::array::from_fn(|at| words[at] | heard[at]);
     }
-    let [oversubscribed, lacks_ucc, set, clear] = words;
-    if own.ucc && lacks_ucc != 0 || own.forced != 0 && set & clear != 0 {
+    let [flags, set, clear] = words;
+    let [oversubscribed, lacks_ucc, is_threaded, ..] = flags.to_ne_bytes().map(|flag| flag != 0);
+    if own.ucc && lacks_ucc || own.forced != 0 && set & clear != 0 {
         log::warn!("the ranks of a communicator differ in their settings for collectives, so it uses the defaults");
     }
     let forced = if set & clear == 0 && !sched.is_inter() { own.forced } else { 0 };
-    Ok(Traits { forced, oversubscribed: oversubscribed != 0, ucc: lacks_ucc == 0 && !sched.is_inter(), ..own })
+    Ok(Traits { forced, oversubscribed, ucc: !lacks_ucc && !sched.is_inter(), is_serial: !is_threaded, ..own })
 }

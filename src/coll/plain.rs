@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::prelude::*;
-use super::team::Round;
+use super::team::{Round, Team};
 use crate::datatype::{Datatype, Predefined};
 use crate::error;
 
@@ -74,6 +74,13 @@ pub async fn allgather<T: Plain>(round: Round, value: T) -> Result<Vec<T>> {
     let mut all = vec![value; round.team().size() as usize];
     round.run(&Allgather { send: None, receive: one_each(&mut all) }).await?;
     Ok(all)
+}
+
+/// The same as the team's next blocking collective. This rank's value is in its place already.
+#[inline]
+pub fn allgather_now<T: Plain>(team: &Team, all: &mut [T]) -> Result<()> {
+    assert_eq!(all.len(), team.size() as usize);
+    team.run(&Allgather { send: None, receive: one_each(all) })
 }
 
 /// Every rank's value, of a type that is not [`Plain`].

@@ -23,12 +23,15 @@ pub type Steps<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
 
 /// What the members of a team have agreed on. An algorithm is chosen by nothing else that ranks could see differently.
 #[derive(Clone, Copy, Default)]
+#[repr(align(8))] // To be loaded and stored whole.
 pub struct Traits {
     /// The rows of `select`'s table that a setting forces.
     pub forced: u32,
     /// Some member shares its cores with too many others.
     pub oversubscribed: bool,
     pub ucc: bool,
+    /// No member calls MPI from two threads at once.
+    pub is_serial: bool,
     /// Of the local group.
     pub spans_nodes: bool,
 }

@@ -1,7 +1,9 @@
 use std::future::poll_fn;
 use std::hash::Hash;
-use std::sync::OnceLock;
 use std::task::Poll;
+
+use crossbeam_utils::atomic::AtomicCell;
+use once_cell::race::OnceBox;
 
 use super::agreement;
 use super::algorithms::Flat;
@@ -28,7 +30,7 @@ pub trait Collective: InShm + Send + 'static {
     /// On the stack.
     fn run_now(&self, team: &Team) -> Result<()>;
 
-    fn run_boxed<'a>(&'a self, round: &'a Round, ticket: Option<Ticket<'a>>) -> Steps<'a>;
+    fn run_boxed<'a>(&'a self, team: &'a Team, tag: i32, ticket: Option<Ticket<'a>>) -> Steps<'a>;
 
     /// Whether the progress thread may run it. Neither a user's operation nor UCC expects a second thread.
     fn overlaps(&self) -> bool;
@@ -43,8 +45,8 @@ macro_rules! compile {
             }
 
             #[inline(never)]
-            fn run_boxed<'a>(&'a self, round: &'a Round, ticket: Option<Ticket<'a>>) -> Steps<'a> {
-                Box::pin(round.team.perform(self, round.tag, Waiting::Suspends, ticket))
+            fn run_boxed<'a>(&'a self, team: &'a Team, tag: i32, ticket: Option<Ticket<'a>>) -> Steps<'a> {
+                Box::pin(team.perform(self, tag, Waiting::Suspends, ticket))
             }
 
             fn overlaps(&self) -> bool {
@@ -82,20 +84,27 @@ struct Members {
     local: Option<Team>,
     /// This rank's own view, until a collective takes it to the others.
     proposal: Lock<Option<Traits>>,
-    traits: OnceLock<Traits>,
+    traits: AtomicCell<Option<Traits>>,
     modules: Modules,
     blocking: Shm,
-    nonblocking: OnceLock<[Shared<Shm>; NONBLOCKING_LANES]>,
+    /// Of the first team with these ranks that this one descends from, which may be this one.
+    borrowed: Lock<Option<Shared<Shm>>>,
+    nonblocking: OnceBox<[Shared<Shm>; NONBLOCKING_LANES]>,
     rounds: [Counter; 4],
     /// For each order that has used up its tags, how often it has, and the copy of this team where it goes on.
-    successors: Lock<[Option<(u64, Team)>; 4]>,
+    successors: Lock<Option<Box<Successors>>>,
 }
+
+type Successors = [Option<(u64, Team)>; 4];
+
+const _: () = assert!(AtomicCell::<Option<Traits>>::is_lock_free());
 
 /// One collective's place in its team's order.
 #[derive(Clone)]
 pub struct Round {
     team: Team,
-    tag: i32,
+    /// None if each of its collectives is the team's next blocking one.
+    tag: Option<i32>,
     /// None for the engine's own rounds, which keep to no order.
     shm: Option<Shared<Shm>>,
 }
@@ -110,25 +119,27 @@ impl Team {
         Self::of(channel, Some(local))
     }
 
+    #[inline]
     fn of(channel: Channel, local: Option<Team>) -> Self {
         let endpoint = channel.endpoint();
         let proposal = Traits {
             forced: 0,
             oversubscribed: endpoint.oversubscribed(),
             ucc: ucc::is_wanted(endpoint),
+            is_serial: false,
             spans_nodes: !endpoint.peers().holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
         };
-        let (traits, modules, blocking, nonblocking, rounds, successors) = Default::default();
-        Self(Shared::new(Members {
+        Self(Shared::new_with(|| Members {
             channel,
             local,
             proposal: Lock::new(Some(proposal)),
-            traits,
-            modules,
-            blocking,
-            nonblocking,
-            rounds,
-            successors,
+            traits: AtomicCell::new(None),
+            modules: Modules::default(),
+            blocking: Shm::default(),
+            borrowed: Lock::default(),
+            nonblocking: OnceBox::new(),
+            rounds: Default::default(),
+            successors: Lock::default(),
         }))
     }
 
@@ -193,7 +204,8 @@ impl Team {
 
     /// All on which its collectives may wait.
     pub fn contexts(&self) -> Vec<ContextId> {
-        let successors = self.0.successors.lock().clone().into_iter().flatten().flat_map(|(_, team)| team.contexts());
+        let successors = self.0.successors.lock().as_deref().cloned().unwrap_or_default();
+        let successors = successors.into_iter().flatten().flat_map(|(_, team)| team.contexts());
         let own = self.channel().id();
         self.0.modules.parts().map(Channel::id).chain([own, control_context(own)]).chain(successors).collect()
     }
@@ -218,8 +230,12 @@ impl Team {
     fn run_blocking(&self, collective: &(impl Flat + InShm)) -> Result<()> {
         // Each ends before the next begins, so their tags may come round. Counting down does so at once.
         let tag = Order::Blocking.tag(self.0.rounds[Order::Blocking as usize].subtract(1));
-        let (failure, mut handled) = (Failure::default(), None);
-        if let Some((shm, sched)) = self.within(self.0.blocking.mapped(), tag, Waiting::Blocks, &failure)
+        let (own, mut borrowed) = (&self.0.blocking, None);
+        if own.mapped().is_none() && own.suits(collective.call()) {
+            borrowed = self.0.borrowed.lock().clone();
+        }
+        let (memory, failure, mut handled) = (borrowed.as_deref().unwrap_or(own), Failure::default(), None);
+        if let Some((shm, sched)) = self.within(memory.mapped(), tag, Waiting::Blocks, &failure)
             && let Poll::Ready(outcome) = collective.poll_in(shm, &sched)
         {
             if outcome == Handled::Done {
@@ -227,12 +243,12 @@ impl Team {
             }
             handled = Some(outcome);
         }
-        self.block_on(collective, tag, handled).and(failure.into_result())
+        self.block_on(collective, memory, tag, handled).and(failure.into_result())
     }
 
     #[inline(never)]
-    fn block_on(&self, collective: &(impl Flat + InShm), tag: i32, handled: Option<Handled>) -> Result<()> {
-        let mut ticket = self.0.blocking.ticket(collective.call(), Waiting::Blocks, self.endpoint());
+    fn block_on(&self, collective: &(impl Flat + InShm), shm: &Shm, tag: i32, handled: Option<Handled>) -> Result<()> {
+        let mut ticket = shm.ticket(collective.call(), Waiting::Blocks, self.endpoint());
         ticket.iter_mut().for_each(|ticket| ticket.handled = handled);
         self.endpoint().block_on(self.perform(collective, tag, Waiting::Blocks, ticket))
     }
@@ -242,7 +258,7 @@ impl Team {
     fn within<'a>(
         &'a self, shm: Option<&'a ReleaseGather>, tag: i32, waiting: Waiting, failure: &'a Failure,
     ) -> Option<(&'a ReleaseGather, Schedule<'a>)> {
-        let (shm, traits) = (shm?, *self.0.traits.get().filter(|traits| !traits.spans_nodes)?);
+        let (shm, traits) = (shm?, self.0.traits.load().filter(|traits| !traits.spans_nodes)?);
         Some((shm, Schedule::new(self.channel(), None, tag, traits, waiting, failure)))
     }
 
@@ -261,10 +277,16 @@ impl Team {
         self.round(Order::Internal)
     }
 
+    /// The same within a blocking call. Its future is ready at the first poll, and has the team's shared memory.
+    #[inline]
+    pub fn now(&self) -> Round {
+        Round { team: self.clone(), tag: None, shm: None }
+    }
+
     /// A round may last any time, so no tag is given out twice on one context.
     fn round(&self, order: Order) -> Round {
         let number = self.0.rounds[order as usize].add(1);
-        let (lap, tag) = (number / TAGS_PER_ORDER, order.tag(number));
+        let (lap, tag) = (number / TAGS_PER_ORDER, Some(order.tag(number)));
         let shm = match order {
             Order::Nonblocking => {
                 Some(self.0.nonblocking.get_or_init(Default::default)[number as usize % NONBLOCKING_LANES].clone())
@@ -275,21 +297,28 @@ impl Team {
         if lap == 0 {
             return Round { team: self.clone(), tag, shm };
         }
-        let known = self.0.successors.lock()[order as usize].take().filter(|known| known.0 == lap);
+        let known =
+            self.0.successors.lock().get_or_insert_default()[order as usize].take().filter(|known| known.0 == lap);
         let team = known.map_or_else(|| self.copy_beside(self.channel(), (order, lap)), |known| known.1);
-        self.0.successors.lock()[order as usize] = Some((lap, team.clone()));
+        self.0.successors.lock().get_or_insert_default()[order as usize] = Some((lap, team.clone()));
         Round { team, tag, shm }
     }
 
-    /// Spares a new team its agreement where that of `parent`, which has all its members, holds for it too. Each member
-    /// calls this after a collective on `parent`. Sends nothing.
+    /// Spares a new team its agreement where that of `parent`, which has all its members, holds for it too. With the
+    /// same ranks it also borrows shared memory. Each member calls this after a blocking collective on `parent`.
+    /// Sends nothing.
     pub fn inherit(&self, parent: &Team) {
         // UCC is joined in the agreement, and a part may lie on nodes that are not oversubscribed.
-        let holds = |all: &&Traits| !(all.ucc || all.oversubscribed && all.spans_nodes && self.size() < parent.size());
-        if let Some(&all) = parent.0.traits.get().filter(holds)
-            && let Some(own) = self.0.proposal.lock().take()
-        {
-            _ = self.0.traits.set(Traits { spans_nodes: own.spans_nodes, ..all });
+        let holds = |all: &Traits| !(all.ucc || all.oversubscribed && all.spans_nodes && self.size() < parent.size());
+        let Some(all) = parent.0.traits.load().filter(holds) else { return };
+        let Some(own) = self.0.proposal.lock().take() else { return };
+        self.0.traits.store(Some(Traits { spans_nodes: own.spans_nodes, ..all }));
+        if all.is_serial && !self.is_inter() && self.channel().addressed() == parent.channel().addressed() {
+            let mut lent = parent.0.borrowed.lock();
+            if lent.is_none() {
+                *lent = parent.0.blocking.lend().map(Shared::new);
+            }
+            *self.0.borrowed.lock() = lent.clone();
         }
     }
 
@@ -300,15 +329,22 @@ impl Team {
         Box::pin(self.agreement())
     }
 
+    /// The same within a blocking call.
+    #[inline]
+    pub fn agree_now(&self) -> Result<()> {
+        if self.0.traits.load().is_some() { Ok(()) } else { self.endpoint().block_on(self.agree()) }
+    }
+
     async fn agreement(&self) -> Result<()> {
         let proposal = self.0.proposal.lock().take();
-        let Some(mut own) = proposal else { return until(|| self.0.traits.get().map(|_| Ok(()))).await };
+        let Some(mut own) = proposal else { return until(|| self.0.traits.load().map(|_| Ok(()))).await };
+        own.is_serial |= crate::sync::is_serial();
         own.forced |= select::forced().unwrap_or_default();
         let (failure, neutral) = (Failure::default(), Traits { spans_nodes: own.spans_nodes, ..Traits::default() });
         let agreed = agreement::agree(self.schedule(AGREEMENT_TAG, neutral, Waiting::Suspends, &failure), own).await;
         let traits = agreed.and_then(|traits| failure.into_result().map(|()| traits));
         let traits = traits.and_then(|traits| ucc::connect(self.channel(), traits).map(|()| traits));
-        _ = self.0.traits.set(traits.clone().unwrap_or(neutral));
+        self.0.traits.store(Some(traits.clone().unwrap_or(neutral)));
         self.endpoint().transports().wake_threads();
         traits.map(drop)
     }
@@ -324,8 +360,8 @@ impl Team {
     ) -> Result<()> {
         self.channel().check_collective(None)?;
         let traits = loop {
-            match self.0.traits.get() {
-                Some(traits) => break *traits,
+            match self.0.traits.load() {
+                Some(traits) => break traits,
                 None => self.agree().await?,
             }
         };
@@ -356,17 +392,18 @@ impl Round {
 
     /// Runs `collective` to its end, and returns the first error on the way.
     pub async fn run(&self, collective: &impl Collective) -> Result<()> {
+        let Some(tag) = self.tag else { return self.team.run(collective) };
         // Before anything waits, while the calls are still in their order.
         let ticket_of = |shm| Shm::ticket(shm, collective.call(), Waiting::Suspends, self.team.endpoint());
         let (mut ticket, failure) = (self.shm.as_deref().and_then(ticket_of), Failure::default());
         if let Some(ticket) = &mut ticket
-            && let Some((shm, sched)) = self.team.within(ticket.ready(), self.tag, Waiting::Suspends, &failure)
+            && let Some((shm, sched)) = self.team.within(ticket.ready(), tag, Waiting::Suspends, &failure)
         {
             ticket.handled = Some(poll_fn(|_| collective.poll_in(shm, &sched)).await);
         }
         match ticket.as_ref().and_then(|ticket| ticket.handled) {
             Some(Handled::Done) => failure.into_result(),
-            _ => collective.run_boxed(self, ticket).await.and(failure.into_result()),
+            _ => collective.run_boxed(&self.team, tag, ticket).await.and(failure.into_result()),
         }
     }
 }

@@ -29,7 +29,7 @@ impl Communicator {
         }
         let colour = colour.unwrap_or(NO_COLOUR);
         let context = self.next_context(colour);
-        let choices = plain::allgather(self.team().local().begin(), [colour, key]).await?;
+        let choices = plain::allgather(self.team().local().now(), [colour, key]).await?;
         let remote = match self.remote_group() {
             None => None,
             Some(remote) => Some(part_of(remote, handshake::swap_between_groups(self.team(), &choices).await?, colour)),
@@ -47,7 +47,7 @@ impl Communicator {
 
     /// The communicator of `group`, which its members all give, or `None` for others.
     pub(super) async fn restrict(&self, group: Group) -> Result<Option<Self>> {
-        plain::barrier(self.team().begin()).await?;
+        plain::barrier(self.team().now()).await?;
         let team = team_in(self.endpoint(), self.next_context(()), group).inspect(|team| team.inherit(self));
         Ok(team.map(|team| self.child(team)))
     }

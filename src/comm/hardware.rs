@@ -55,7 +55,7 @@ impl Communicator {
             let allowed = cpus::allowed(0);
             RESOURCES.map(|(_, level)| self.colour_of(&allowed, level))
         });
-        let everyones = plain::allgather_encoded(self.team().local().begin(), unguided).await?;
+        let everyones = plain::allgather_encoded(self.team().local().now(), unguided).await?;
         let dividing = unguided.and_then(|own| {
             let divides = |&at: &usize| everyones.iter().flatten().any(|other| other[at] != own[at]);
             (0..RESOURCES.len()).find(divides).map(|at| (RESOURCES[at].0, own[at]))

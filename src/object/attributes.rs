@@ -85,24 +85,28 @@ impl Cache {
 
 /// Callbacks run with no lock held, and may change the very attributes that they belong to.
 #[derive(Default)]
-pub struct Attributes(Lock<Cache>);
+pub struct Attributes(Lock<Option<Box<Cache>>>);
 
 impl Attributes {
     pub const fn new() -> Self {
-        Self(Lock::new(Cache { by_key: BTreeMap::new(), keys_by_age: BTreeMap::new(), settings: 0 }))
+        Self(Lock::new(None))
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.lock().by_key.is_empty()
+        self.0.lock().as_ref().is_none_or(|cache| cache.by_key.is_empty())
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Cache) -> T) -> T {
+        change(self.0.lock().get_or_insert_default())
     }
 
     fn find(&self, key: i32) -> Option<Attribute> {
-        self.0.lock().by_key.get(&key).cloned()
+        self.0.lock().as_ref()?.by_key.get(&key).cloned()
     }
 
     pub fn get(&self, key: i32) -> Option<AttributeValue> {
-        self.0.lock().by_key.get(&key).map(|attribute| attribute.value.clone())
+        self.0.lock().as_ref()?.by_key.get(&key).map(|attribute| attribute.value.clone())
     }
 
     /// The keyval of an attribute, which outlives the program's handle.
@@ -112,19 +116,21 @@ impl Attributes {
 
     pub fn set(&self, owner: usize, key: i32, keyval: Shared<Keyval>, value: AttributeValue) -> Result<()> {
         self.delete(owner, key)?;
-        self.0.lock().add(key, keyval, value);
+        self.change(|cache| cache.add(key, keyval, value));
         Ok(())
     }
 
     /// The attribute stays if its callback fails.
     pub fn delete(&self, owner: usize, key: i32) -> Result<()> {
-        let Some(attribute) = self.0.lock().remove(key) else { return Ok(()) };
-        (attribute.keyval.delete)(owner, key, &attribute.value).inspect_err(|_| self.0.lock().insert(key, attribute))
+        let Some(attribute) = self.change(|cache| cache.remove(key)) else { return Ok(()) };
+        (attribute.keyval.delete)(owner, key, &attribute.value)
+            .inspect_err(|_| self.change(|cache| cache.insert(key, attribute)))
     }
 
     /// Newest first, up to the first callback that fails.
+    #[inline]
     pub fn delete_all(&self, owner: usize) -> Result<()> {
-        let newest = || self.0.lock().keys_by_age.last_key_value().map(|(_, &key)| key);
+        let newest = || self.0.lock().as_ref()?.keys_by_age.last_key_value().map(|(_, &key)| key);
         while let Some(key) = newest() {
             self.delete(owner, key)?;
         }
@@ -133,10 +139,12 @@ impl Attributes {
 
     /// Gives `copy` what the copy callbacks grant. After a failure, the caller deletes what `copy` has so far.
     pub fn copy_to(&self, owner: usize, copy: &Attributes) -> Result<()> {
-        let keys: Vec<i32> = self.0.lock().keys_by_age.values().copied().collect();
+        let Some(keys) = self.0.lock().as_ref().map(|cache| Vec::from_iter(cache.keys_by_age.values().copied())) else {
+            return Ok(());
+        };
         for (key, Attribute { keyval, value, .. }) in keys.into_iter().filter_map(|key| Some((key, self.find(key)?))) {
             if let Some(value) = (keyval.copy)(owner, key, &value)? {
-                copy.0.lock().add(key, keyval, value);
+                copy.change(|cache| cache.add(key, keyval, value));
             }
         }
         Ok(())

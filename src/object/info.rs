@@ -3,8 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+/// Most are empty, and then take no memory.
 #[derive(Clone, Debug, Default)]
-pub struct Info {
+pub struct Info(Option<Box<Entries>>);
+
+#[derive(Clone, Debug, Default)]
+struct Entries {
     /// Each value has its key's number in `keys`.
     values: BTreeMap<Arc<str>, (u64, String)>,
     /// With ascending numbers.
@@ -13,16 +17,23 @@ pub struct Info {
 
 impl Info {
     pub const fn new() -> Self {
-        Self { values: BTreeMap::new(), keys: VecDeque::new() }
+        Self(None)
+    }
+
+    #[inline(always)]
+    fn entries(&self) -> &Entries {
+        static NONE: Entries = Entries { values: BTreeMap::new(), keys: VecDeque::new() };
+        self.0.as_deref().unwrap_or(&NONE)
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.keys.is_empty()
+        self.entries().keys.is_empty()
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.values.get(key).map(|(_, value)| value.as_str())
+        self.0.as_ref()?.values.get(key).map(|(_, value)| value.as_str())
     }
 
     /// The value of a hint that is `true` or `false`, if it is set to either.
@@ -31,9 +42,10 @@ impl Info {
     }
 
     pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
-        let entry = self.values.entry(key.into().into()).or_insert_with_key(|key| {
-            let number = self.keys.back().map_or(0, |last| last.0 + 1);
-            self.keys.push_back((number, key.clone()));
+        let Entries { values, keys } = &mut **self.0.get_or_insert_default();
+        let entry = values.entry(key.into().into()).or_insert_with_key(|key| {
+            let number = keys.back().map_or(0, |last| last.0 + 1);
+            keys.push_back((number, key.clone()));
             (number, String::new())
         });
         entry.1 = value.into();
@@ -41,16 +53,19 @@ impl Info {
 
     /// Returns whether the key was there.
     pub fn delete(&mut self, key: &str) -> bool {
-        let Some((number, _)) = self.values.remove(key) else { return false };
-        self.keys.remove(self.keys.partition_point(|earlier| earlier.0 < number)).is_some()
+        let Some(Entries { values, keys }) = self.0.as_deref_mut() else { return false };
+        let Some((number, _)) = values.remove(key) else { return false };
+        keys.remove(keys.partition_point(|earlier| earlier.0 < number)).is_some()
     }
 
     pub fn nth_key(&self, index: usize) -> Option<&str> {
-        self.keys.get(index).map(|(_, key)| &**key)
+        self.entries().keys.get(index).map(|(_, key)| &**key)
     }
 
+    #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.keys.iter().map(|(_, key)| (&**key, self.values[key].1.as_str()))
+        let Entries { values, keys } = self.entries();
+        keys.iter().map(|(_, key)| (&**key, values[key].1.as_str()))
     }
 }
 

@@ -79,6 +79,10 @@ unsafe fn one_by_one<T: Copy, O: Operator<T>>(left: *const u8, right: *const u8,
 #[inline(always)]
 unsafe fn in_blocks<T: Copy, O: Operator<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
     const BLOCK: usize = 128;
+    if count == 1 {
+        // SAFETY: the contract is the same.
+        return unsafe { one_by_one::<T, O>(left, right, out, 1) };
+    }
     let per_block = BLOCK / size_of::<T>();
     let whole = count / per_block * BLOCK;
     let mut at = 0;

@@ -32,10 +32,15 @@ impl Reduction {
     /// The datatype may be derived, if all its data is of one predefined type.
     #[inline(always)]
     pub fn builtin(op: Builtin, datatype: &Datatype) -> Result<Self> {
-        match datatype.basic().and_then(|basic| Chosen::of(op, basic)) {
-            Some(chosen) => Ok(Self(How::Kernel(chosen))),
+        match datatype.basic().and_then(|basic| Self::of_elements(op, basic)) {
+            Some(reduction) => Ok(reduction),
             None => Self::without_kernel(op, datatype),
         }
+    }
+
+    #[inline(always)]
+    pub fn of_elements(op: Builtin, basic: Predefined) -> Option<Self> {
+        Some(Self(How::Kernel(Chosen::of(op, basic)?)))
     }
 
     #[cold]

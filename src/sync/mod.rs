@@ -12,7 +12,7 @@ mod shared;
 
 pub use counter::Counter;
 pub use lock::{AtomicLock, Guard, Lock};
-pub use mode::{admit_helper, allow_threads, assume_one_thread, concurrent, exclude_helper, is_threaded};
+pub use mode::{admit_helper, allow_threads, assume_one_thread, concurrent, exclude_helper, is_serial, is_threaded};
 pub use process_lock::ProcessLock;
 pub use shared::Shared;
 

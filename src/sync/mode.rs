@@ -17,10 +17,16 @@ pub fn concurrent() -> bool {
     unsafe { &*ALONE.load(Relaxed) }.load(Relaxed) == 0
 }
 
-/// Whether several of the program's own threads may be.
+/// Whether the program has promised to call from one thread at a time.
+#[inline(always)]
+pub fn is_serial() -> bool {
+    IS_PROMISED.load(Relaxed)
+}
+
+/// Whether several of the program's own threads may be inside at once.
 #[inline(always)]
 pub fn is_threaded() -> bool {
-    concurrent() && !IS_PROMISED.load(Relaxed)
+    concurrent() && !is_serial()
 }
 
 /// Lets a thread of Tercet's use this module's types beside the program, once it has synchronised with this call.
@@ -37,7 +43,7 @@ pub fn admit_helper() {
 /// The helper has done with this module's types, until it is admitted again.
 #[inline(always)]
 pub unsafe fn exclude_helper() {
-    if IS_PROMISED.load(Relaxed) {
+    if is_serial() {
         follow(&YES);
     }
 }

@@ -5,6 +5,7 @@ mod allgather;
 mod alltoall;
 mod arguments;
 mod broadcast;
+mod fast_path;
 mod gather;
 mod modes;
 mod movement;

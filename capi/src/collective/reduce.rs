@@ -1,8 +1,16 @@
 //! `MPI_Reduce` and `MPI_Allreduce`, in all their forms.
 
+use tercet::coll::Allreduce;
+
+use super::fast_path;
 use super::modes::{blocking, nonblocking, persistent};
 use super::reduction::{Vectors, allreduce, reduce};
 use crate::prelude::*;
+
+#[inline(always)]
+fn allreduce_now(name: &'static str, comm: MPI_Comm, vectors: Vectors, count: impl Integer) -> c_int {
+    fast_path::reduction(name, comm, vectors, count, |operands, op| Allreduce { operands, op }, allreduce)
+}
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Reduce(
@@ -64,14 +72,14 @@ pub extern "C-unwind" fn PMPI_Reduce_init_c(
 pub extern "C-unwind" fn PMPI_Allreduce(
     sendbuf: In<c_void>, recvbuf: Out<c_void>, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
-    blocking("MPI_Allreduce", comm, |mpi, comm| allreduce(mpi, comm, Vectors(sendbuf, recvbuf, datatype, op), count))
+    allreduce_now("MPI_Allreduce", comm, Vectors(sendbuf, recvbuf, datatype, op), count)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Allreduce_c(
     sendbuf: In<c_void>, recvbuf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
-    blocking("MPI_Allreduce_c", comm, |mpi, comm| allreduce(mpi, comm, Vectors(sendbuf, recvbuf, datatype, op), count))
+    allreduce_now("MPI_Allreduce_c", comm, Vectors(sendbuf, recvbuf, datatype, op), count)
 }
 
 #[unsafe(no_mangle)]

@@ -46,6 +46,7 @@ pub fn allreduce(mpi: &Engine, comm: &Communicator, vectors: Vectors, count: imp
     Ok(Allreduce { operands: vectors.operands(mpi, comm, count, count)?, op: vectors.op(mpi)? })
 }
 
+#[inline(always)]
 pub fn reduce(mpi: &Engine, comm: &Communicator, vectors: Vectors, count: impl Integer, root: c_int) -> Result<Reduce> {
     let root = root_of(comm, root)?;
     if root == Root::Beside {

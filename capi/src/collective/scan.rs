@@ -1,21 +1,34 @@
 //! `MPI_Scan` and `MPI_Exscan`, in all their forms.
 
-use super::modes::{blocking, nonblocking, persistent};
+use tercet::coll::Scan;
+
+use super::fast_path;
+use super::modes::{nonblocking, persistent};
 use super::reduction::{Vectors, exscan, scan};
 use crate::prelude::*;
+
+#[inline(always)]
+fn scan_now(name: &'static str, comm: MPI_Comm, vectors: Vectors, count: impl Integer) -> c_int {
+    fast_path::reduction(name, comm, vectors, count, |operands, op| Scan { operands, op, exclusive: false }, scan)
+}
+
+#[inline(always)]
+fn exscan_now(name: &'static str, comm: MPI_Comm, vectors: Vectors, count: impl Integer) -> c_int {
+    fast_path::reduction(name, comm, vectors, count, |operands, op| Scan { operands, op, exclusive: true }, exscan)
+}
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Scan(
     sendbuf: In<c_void>, recvbuf: Out<c_void>, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
-    blocking("MPI_Scan", comm, |mpi, comm| scan(mpi, comm, Vectors(sendbuf, recvbuf, datatype, op), count))
+    scan_now("MPI_Scan", comm, Vectors(sendbuf, recvbuf, datatype, op), count)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Scan_c(
     sendbuf: In<c_void>, recvbuf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
-    blocking("MPI_Scan_c", comm, |mpi, comm| scan(mpi, comm, Vectors(sendbuf, recvbuf, datatype, op), count))
+    scan_now("MPI_Scan_c", comm, Vectors(sendbuf, recvbuf, datatype, op), count)
 }
 
 #[unsafe(no_mangle)]
@@ -60,14 +73,14 @@ pub extern "C-unwind" fn PMPI_Scan_init_c(
 pub extern "C-unwind" fn PMPI_Exscan(
     sendbuf: In<c_void>, recvbuf: Out<c_void>, count: c_int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
-    blocking("MPI_Exscan", comm, |mpi, comm| exscan(mpi, comm, Vectors(sendbuf, recvbuf, datatype, op), count))
+    exscan_now("MPI_Exscan", comm, Vectors(sendbuf, recvbuf, datatype, op), count)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Exscan_c(
     sendbuf: In<c_void>, recvbuf: Out<c_void>, count: MPI_Count, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
 ) -> c_int {
-    blocking("MPI_Exscan_c", comm, |mpi, comm| exscan(mpi, comm, Vectors(sendbuf, recvbuf, datatype, op), count))
+    exscan_now("MPI_Exscan_c", comm, Vectors(sendbuf, recvbuf, datatype, op), count)
 }
 
 #[unsafe(no_mangle)]

@@ -12,6 +12,7 @@ use crate::platform::cpus::{self, Level};
 use crate::platform::file_server::{Client, FileServer};
 use crate::platform::memory_file::MemoryFile;
 use crate::platform::process;
+use crate::sync::Shared;
 
 /// Fewer than the connections that any kernel lets wait at a socket.
 const CLIENTS_AT_ONCE: u32 = 64;
@@ -35,7 +36,7 @@ fn locality() -> Locality {
 }
 
 /// Collective. `None` at all ranks unless every one of them can map the file that rank 0 makes.
-pub async fn map(sched: &Schedule<'_>) -> Result<Option<Box<ReleaseGather>>> {
+pub async fn map(sched: &Schedule<'_>) -> Result<Option<Shared<ReleaseGather>>> {
     let is_fit = (2..=MOST_RANKS).contains(&sched.size) && !sched.is_inter() && sched.traits.forced == 0;
     if !is_fit || sched.traits.spans_nodes || !sched.is_within_job() {
         return Ok(None);
@@ -67,7 +68,7 @@ pub async fn map(sched: &Schedule<'_>) -> Result<Option<Box<ReleaseGather>>> {
         let all = unsafe { Buffer::of_bytes(localities.as_mut_ptr().cast(), size_of_val(&localities[..])) };
         Allgather { send: None, receive: Blocks::Even { all, count: size_of::<Locality>() } }.run(sched).await?;
     }
-    let mapped = segment.and_then(|segment| ReleaseGather::new(sched, segment, &localities)).map(Box::new);
+    let mapped = segment.and_then(|segment| ReleaseGather::new(sched, segment, &localities)).map(Shared::new);
     let [all_can] = combine(sched, Builtin::Band, [mapped.is_some().into()]).await?;
     Ok(mapped.filter(|_| all_can == 1))
 }

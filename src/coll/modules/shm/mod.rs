@@ -21,13 +21,13 @@ pub use {mapping::LOCALITY, release_gather::TALLY};
 use crate::coll::prelude::*;
 use crate::p2p::Endpoint;
 use crate::progress::until;
-use crate::sync::Counter;
+use crate::sync::{Counter, Shared};
 
 /// Serves calls that all ranks begin in one order, one at a time. Its memory is mapped once they have been enough to
 /// repay it.
 #[derive(Default)]
 pub struct Shm {
-    mapped: OnceLock<Option<Box<ReleaseGather>>>,
+    mapped: OnceLock<Option<Shared<ReleaseGather>>>,
     issued: Counter,
     served: Counter,
 }
@@ -64,6 +64,23 @@ impl Shm {
     #[inline(always)]
     pub fn mapped(&self) -> Option<&ReleaseGather> {
         self.mapped.get()?.as_deref()
+    }
+
+    /// The same memory, if it is mapped, for the blocking calls of teams with the same ranks that it [`Shm::suits`].
+    pub fn lend(&self) -> Option<Self> {
+        let mapped = self.mapped.get()?.clone().inspect(|memory| memory.lend())?;
+        Some(Self { mapped: Some(mapped).into(), ..Self::default() })
+    }
+
+    /// Whether a call goes to borrowed memory rather than here. It must be one that waits for all ranks in any case.
+    /// Only the other calls earn the team memory of its own.
+    #[inline(always)]
+    pub fn suits(&self, call: Call) -> bool {
+        let waits_for_all = match call {
+            Call::Allgather(call) => call.receive.are_even(),
+            _ => matches!(call, Call::Barrier(_) | Call::Allreduce(_)),
+        };
+        waits_for_all && self.issued.get() < CALLS_BEFORE_SHM
     }
 
     #[cfg(test)]
@@ -144,8 +161,14 @@ impl Epoch<'_> {
             self.sched.note(error);
             return self.end(Poll::Ready(Handled::Done));
         }
+        if self.shm.is_retired() && call.root().is_none() && !matches!(call, Call::Scan(_)) {
+            return Poll::Ready(Handled::Declined);
+        }
         self.end(match call {
-            Call::Barrier(_) => self.exchange().meet(0, Rule::Unequal, || ()).map(|_| Handled::Done),
+            Call::Barrier(_) => match self.exchange().meet(0, Rule::Unequal, || ()) {
+                Poll::Ready(false) if self.shm.is_retired() => Poll::Ready(Handled::Declined),
+                met => met.map(|_| Handled::Done),
+            },
             Call::Broadcast(call) => self.broadcast(call),
             Call::Gather(call) => self.gather(call),
             Call::Scatter(call) => self.scatter(call),
@@ -175,8 +198,9 @@ impl ReleaseGather {
         let epoch = self.epoch(sched, sched.size, sched.waiting == Waiting::Blocks);
         let slices = |op, operands, wants| Box::pin(epoch.reduce_in_slices(Reducer::new(op, operands, None), wants));
         match collective.call() {
-            Call::Broadcast(call) => Box::pin(epoch.broadcast_in_segments(call)).await,
             Call::Gather(call) => Box::pin(epoch.gather_long_blocks(call)).await,
+            _ if self.is_retired() => Handled::Declined,
+            Call::Broadcast(call) => Box::pin(epoch.broadcast_in_segments(call)).await,
             Call::Reduce(Reduce { op, operands, root }) => slices(op, operands, *root == Root::Here).await,
             Call::Allreduce(Allreduce { op, operands }) => slices(op, operands, true).await,
             _ => unreachable!("no other collective continues"),

@@ -247,10 +247,17 @@ impl Epoch<'_> {
 
     #[inline(always)]
     pub fn alltoall(self, call: &Alltoall) -> Poll<Handled> {
+        if !call.receive.are_even() && self.skips_uneven() {
+            return Poll::Ready(Handled::Declined);
+        }
         let (epoch, me) = (self.exchange(), self.rank);
         let code = epoch.load_blocks(call.sent(), self.shm.segment.layout.stage);
         let copy_own = || call.send.iter().for_each(|send| self.sched.copy(&send.get(me), &call.receive.get(me)));
-        if !ready!(epoch.meet_if_loaded(code, copy_own)) {
+        let are_loaded = ready!(epoch.meet_if_loaded(code, copy_own));
+        if !call.receive.are_even() {
+            self.note_uneven(are_loaded);
+        }
+        if !are_loaded {
             return Poll::Ready(Handled::Declined);
         }
         for rank in epoch.others() {

@@ -18,6 +18,7 @@ use crate::transport::{copy_bytes, pack_over, unpack};
 const BLOCK: usize = 2048;
 
 /// Works on the packed form. Its methods' ranges are bytes of that.
+#[derive(Clone)]
 pub struct Reducer<'a> {
     op: &'a Reduction,
     kernel: Option<Kernel>,
@@ -53,7 +54,7 @@ impl<'a> Reducer<'a> {
     /// All three hold `bytes`.
     #[inline(always)]
     unsafe fn combine(&self, [left, right, out]: [*mut u8; 3], bytes: usize) {
-        let count = (bytes as u32 / self.element as u32) as usize;
+        let count = if bytes == self.element { 1 } else { (bytes as u32 / self.element as u32) as usize };
         // SAFETY: the caller's promise. A user's datatype is its own packed form here.
         unsafe {
             let view = |start| Buffer::new(start, count, self.input.datatype().clone());
@@ -73,7 +74,7 @@ impl<'a> Reducer<'a> {
             match *family.ranks {
                 [only] if operand(only) != result => copy_bytes(operand(only), result, bytes),
                 [right, left] => self.combine([operand(left), operand(right), result], bytes),
-                [_, _, _, ..] => self.evaluate_in_blocks(family.steps, bytes, operand, result),
+                [_, _, _, ..] => self.clone().evaluate_in_blocks(family.steps, bytes, operand, result),
                 _ => {}
             }
         }
@@ -81,7 +82,7 @@ impl<'a> Reducer<'a> {
 
     #[inline(never)]
     unsafe fn evaluate_in_blocks(
-        &self, steps: &[Step], bytes: usize, operand: impl Fn(Rank) -> *mut u8, result: *mut u8,
+        self, steps: &[Step], bytes: usize, operand: impl Fn(Rank) -> *mut u8, result: *mut u8,
     ) {
         let mut temporaries = CachePadded::new(MaybeUninit::<[[u8; BLOCK]; TEMPORARIES]>::uninit());
         let temporaries = temporaries.as_mut_ptr().cast::<u8>();
@@ -105,12 +106,13 @@ impl<'a> Reducer<'a> {
     #[inline(always)]
     unsafe fn own(&self, epoch: Epoch) -> *mut u8 {
         let is_shifted = self.kept.is_some() && self.input.address() == self.output.address();
-        self.input.contiguous().filter(|_| !is_shifted).unwrap_or_else(|| {
-            let copy = epoch.down(epoch.rank).data(self.input.bytes());
-            // SAFETY: the caller's promise.
-            unsafe { self.input.pack(0, copy, self.input.bytes()) };
-            copy
-        })
+        if let Some(start) = self.input.contiguous().filter(|_| !is_shifted) {
+            return start;
+        }
+        let copy = epoch.down(epoch.rank).data(self.input.bytes());
+        // SAFETY: the caller's promise.
+        unsafe { self.input.pack(0, copy, self.input.bytes()) };
+        copy
     }
 
     /// Fills this rank's slot on the way up, once its children have published theirs.
@@ -123,8 +125,13 @@ impl<'a> Reducer<'a> {
             match (below, &self.kept) {
                 (Some(below), _) => {
                     let own = self.own(epoch);
-                    let operand = move |rank| if rank == me { own } else { epoch.up(rank).data(bytes) };
-                    self.evaluate(below, bytes, operand, slot)
+                    self.evaluate(
+                        below,
+                        bytes,
+                        #[inline(always)]
+                        move |rank| if rank == me { own } else { epoch.up(rank).data(bytes) },
+                        slot,
+                    )
                 }
                 // Nobody else reads the block that a rank keeps.
                 (_, Some(kept)) if epoch.is_flat() => {
@@ -145,10 +152,14 @@ impl<'a> Reducer<'a> {
         // SAFETY: the caller's promise, and the ranks of the formula have published as many bytes.
         unsafe {
             let own = if has_children { epoch.up(me).data(bytes) } else { self.own(epoch) };
-            let operand =
-                move |rank| if rank == me { own } else { epoch.up(rank).data(bytes) }.wrapping_add(part.start);
-            let result = direct.unwrap_or_else(|| epoch.down(me).data(bytes).add(part.start));
-            self.evaluate(family, part.len(), operand, result);
+            let result = if let Some(output) = direct { output } else { epoch.down(me).data(bytes).add(part.start) };
+            self.evaluate(
+                family,
+                part.len(),
+                #[inline(always)]
+                move |rank| if rank == me { own } else { epoch.up(rank).data(bytes) }.wrapping_add(part.start),
+                result,
+            );
             if direct.is_none() {
                 self.keep(epoch.down(me).data(bytes));
             }

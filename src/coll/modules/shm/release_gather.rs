@@ -4,19 +4,22 @@
 //! In an *exchange* every rank hears of all others, and so learns that they are done with all earlier slots. In a
 //! *one-way* epoch a rank may leave before others have come, and runs ahead by at most [`SHM_DEPTH`] of those.
 //!
+//! The memory may be *lent* to teams of the same ranks, for their exchanges. No rank leaves an exchange before all have
+//! come, so ranks that call from one thread each have those of all such teams in one order, or else wait for ever.
+//!
 //! An epoch is a plain function, since futures within futures would cost more than the cache lines do. A task calls it
 //! again after each `Pending`: its waits only read, and it does all else under [`Epoch::is_first`].
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::task::{Poll, ready};
 
 use super::plan::{Formula, Locality, Plan, Step};
 use super::segment::{Code, DISPUTED, EXCHANGES, LONG, Segment, Slot, Way};
 use crate::boot::stall::Role;
 use crate::coll::prelude::*;
-use crate::p2p::Pending;
+use crate::p2p::{ContextId, Pending};
 use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
 use crate::sync::Lock;
 use crate::transport::ControlBlock;
@@ -27,6 +30,12 @@ const UNDIVIDED_LOOKS: u32 = 512;
 const EPOCHS_PER_TURN: u64 = 16;
 /// In a long run of one-way epochs, the ranks say how far they are this often.
 const EPOCHS_PER_MARK: u64 = SHM_DEPTH as u64 / 2;
+/// Above these bits, an exchange's number also names its team. Calls in different orders are then reported as a
+/// deadlock, and do not take each other's data.
+const PLAIN_BITS: u32 = 8;
+/// From so many misfits in a row on, each further one has one more call skip its exchange, up to the most.
+const PATIENT_MISFITS: u8 = 4;
+const MOST_MISFITS: u8 = 20;
 /// A reader that is behind in such a run asks for so many slots at once.
 const READ_TOGETHER: usize = 4;
 
@@ -68,15 +77,22 @@ pub enum Part {
 /// One call at a time uses it, so it needs no ordering of its own.
 #[derive(Default)]
 struct State {
-    epoch: AtomicU64,
+    one_way_epochs: AtomicU64,
     position: AtomicUsize,
-    exchanges: AtomicUsize,
-    /// One-way epochs since all slots were known to be free.
+    exchanges: AtomicU64,
+    /// One-way epochs since all slots were known to be free, now and before the latest exchange.
     run: AtomicU64,
+    earlier_run: AtomicU64,
+    is_lent: AtomicBool,
+    /// An exchange in lent memory was cut short, so the ranks' counts differ and none begins another.
+    is_retired: AtomicBool,
     /// Of two ranks, the one that wrote in the last of those.
     sender: AtomicU32,
     /// All ranks are known to be done with the epochs before this one.
     cleared: AtomicU64,
+    /// How many all-to-alls of unequal blocks in a row did not fit, and how many of the next will not even try.
+    misfits: AtomicU8,
+    skips: AtomicU8,
     /// The last [`Part`] that a task has done, or 0 between its epochs.
     done: AtomicU8,
     /// What reports show that task to wait for.
@@ -91,6 +107,8 @@ pub struct ReleaseGather {
     /// Of the inclusive and the exclusive scan, unless the ranks are too many to read each other.
     pub(super) prefixes: Option<[Formula; 2]>,
     controls: Vec<ControlBlock>,
+    /// The team that has mapped it.
+    owner: ContextId,
     state: State,
 }
 
@@ -119,6 +137,9 @@ pub struct Place<'a> {
 }
 
 /// Where `size` and `blocks` are constants, all that rests on them is decided at compile time.
+///
+/// It must stay in registers. A copy on the stack is read back in wider pieces than it was written in, and such a read
+/// waits for all earlier stores, those to other cores' cache lines too. So a closure that uses one is always inlined.
 #[derive(Clone, Copy)]
 pub struct Epoch<'a> {
     pub(super) shm: &'a ReleaseGather,
@@ -158,14 +179,24 @@ impl ReleaseGather {
             nearest: Plan::new(sched.rank, &order, localities, radix),
             prefixes: (sched.size <= radix).then(|| [sched.rank + 1, sched.rank].map(Formula::of_prefix)),
             controls: sched.channel.addressed().iter().map(control).collect::<Option<_>>()?,
+            owner: sched.channel.id(),
             state: State::default(),
         })
     }
 
-    /// The latest epoch.
+    pub(super) fn lend(&self) {
+        self.state.is_lent.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn is_retired(&self) -> bool {
+        self.state.is_retired.load(Relaxed)
+    }
+
+    /// The latest one-way epoch.
     #[inline(always)]
     pub(super) fn epoch<'a>(&'a self, sched: &'a Schedule, size: u32, blocks: bool) -> Epoch<'a> {
-        let (number, position) = (self.state.epoch.load(Relaxed), self.state.position.load(Relaxed));
+        let (number, position) = (self.state.one_way_epochs.load(Relaxed), self.state.position.load(Relaxed));
         // Masking shows the compiler what two ranks can be.
         let rank = if size == 2 { sched.rank & 1 } else { sched.rank };
         Epoch { shm: self, sched, rank, size, blocks, number, position }
@@ -193,22 +224,43 @@ impl<'a> Epoch<'a> {
     pub fn end<T>(&self, outcome: Poll<T>) -> Poll<T> {
         if !self.blocks && outcome.is_ready() {
             self.shm.state.done.store(0, Relaxed);
-            self.shm.state.noted.lock().take().inspect(|&noted| self.sched.channel.endpoint().forget(noted));
+            if let Some(noted) = self.shm.state.noted.lock().take() {
+                self.sched.channel.endpoint().forget(noted);
+            }
         }
         outcome
+    }
+
+    /// Only an exchange shows whether all ranks' unequal blocks fit. After several that did not, it is mostly left out.
+    #[inline(always)]
+    pub fn skips_uneven(&self) -> bool {
+        let skips = &self.shm.state.skips;
+        skips.load(Relaxed).checked_sub(1).map(|left| skips.store(left, Relaxed)).is_some()
+    }
+
+    #[inline(always)]
+    pub fn note_uneven(&self, has_fitted: bool) {
+        let State { misfits, skips, .. } = &self.shm.state;
+        let count = if has_fitted { 0 } else { (misfits.load(Relaxed) + 1).min(MOST_MISFITS) };
+        misfits.store(count, Relaxed);
+        skips.store(count.saturating_sub(PATIENT_MISFITS), Relaxed);
     }
 
     /// Begins the next epoch as an exchange.
     #[inline(always)]
     pub fn exchange(self) -> Self {
         let state = &self.shm.state;
-        if !self.is_first(Part::Begin) {
-            return Self { position: self.position % EXCHANGES, ..self };
+        let borrower = self.sched.channel.id().0 ^ self.shm.owner.0;
+        if self.is_first(Part::Begin) {
+            advance!(state.exchanges);
+            state.earlier_run.store(state.run.load(Relaxed), Relaxed);
+            // The owner's one-way epochs keep to no order with another team's calls.
+            if borrower == 0 {
+                state.run.store(0, Relaxed);
+            }
         }
-        let (number, position) = (advance!(state.epoch), advance!(state.exchanges) % EXCHANGES);
-        state.position.store(position, Relaxed);
-        state.run.store(0, Relaxed);
-        Self { number, position, ..self }
+        let count = state.exchanges.load(Relaxed);
+        Self { number: count ^ borrower << PLAIN_BITS, position: count as usize % EXCHANGES, ..self }
     }
 
     /// Begins the next epoch as a one-way one, and waits for its slots to be free if this rank `writes`. Of two ranks
@@ -221,18 +273,19 @@ impl<'a> Epoch<'a> {
                 state.sender.store(sender, Relaxed);
                 state.run.store(0, Relaxed);
             }
-            let (number, run) = (advance!(state.epoch), advance!(state.run) - 1);
+            let (number, run) = (advance!(state.one_way_epochs), advance!(state.run) - 1);
             if run.is_multiple_of(EPOCHS_PER_MARK) && run > 0 {
                 self.shm.segment.mark(self.rank).store(number, Release);
                 self.wake(0..self.size);
             }
         }
-        let (number, run) = (state.epoch.load(Relaxed), state.run.load(Relaxed) - 1);
+        let (number, run) = (state.one_way_epochs.load(Relaxed), state.run.load(Relaxed) - 1);
         let epoch = Self { number, position: EXCHANGES + run as usize % SHM_DEPTH, ..self };
         state.position.store(epoch.position, Relaxed);
         let needed = number.wrapping_sub(run % EPOCHS_PER_MARK + EPOCHS_PER_MARK);
         if writes && run >= SHM_DEPTH as u64 && state.cleared.load(Relaxed) < needed {
-            for (rank, mark) in (0..self.size).map(|rank| (rank, self.shm.segment.mark(rank))) {
+            for rank in 0..self.size {
+                let mark = self.shm.segment.mark(rank);
                 let look = move || (mark.load(Acquire) >= needed).then_some(0);
                 if look().is_none() && ready!(self.wait(rank, look)) == DISPUTED {
                     return Poll::Ready(None);
@@ -242,7 +295,9 @@ impl<'a> Epoch<'a> {
         }
         if writes && run.is_multiple_of(EPOCHS_PER_MARK) && run > 0 {
             // These are free now, and each store would otherwise wait for its line in turn.
-            (1..EPOCHS_PER_MARK as usize).for_each(|later| epoch.later(later).up(self.rank).claim());
+            for later in 1..EPOCHS_PER_MARK as usize {
+                epoch.later(later).up(self.rank).claim();
+            }
         }
         Poll::Ready(Some(epoch))
     }
@@ -284,7 +339,8 @@ impl<'a> Epoch<'a> {
     pub fn publish(&self, slot: Slot, code: Code, readers: impl IntoIterator<Item = Rank>) {
         #[cfg(test)]
         TALLY.with_borrow_mut(|tally| tally.1 += if code < LONG { code } else { 0 });
-        if code != DISPUTED || self.sched.channel.check_collective(None).is_ok() {
+        let is_retired = self.position < EXCHANGES && self.shm.is_retired();
+        if code != DISPUTED || !is_retired && self.sched.channel.check_collective(None).is_ok() {
             slot.publish(code);
         }
         self.wake(readers);
@@ -307,15 +363,18 @@ impl<'a> Epoch<'a> {
     #[inline(always)]
     pub fn arrive(&self, place: Place, code: Code) {
         self.publish(self.up(self.rank), code, place.parent);
-        let is_last = || {
-            fence(SeqCst);
-            place.top.ranks.iter().all(|&rank| self.up(rank).published().is_some())
-        };
         if self.size == 2 {
             self.wake([self.rank ^ 1]);
-        } else if place.parent.is_none() && (!self.sched.oversubscribed() || is_last()) {
+        } else if place.parent.is_none() && (!self.sched.oversubscribed() || self.is_last(place.top)) {
             self.wake(place.top.ranks.iter().copied());
         }
+    }
+
+    #[inline(always)]
+    fn is_last(&self, family: Family) -> bool {
+        fence(SeqCst);
+        let this = *self;
+        family.ranks.iter().all(move |&rank| this.up(rank).published().is_some())
     }
 
     /// The way down.
@@ -363,7 +422,9 @@ impl<'a> Epoch<'a> {
         let Some(code) = slot.published() else { return self.wait(rank, look) };
         // A writer that is ahead in a run of calls has probably filled later slots too.
         if self.position > EXCHANGES && (self.position - EXCHANGES).is_multiple_of(READ_TOGETHER) {
-            (1..READ_TOGETHER).for_each(|later| self.later(later).up(rank).prefetch(bytes));
+            for later in 1..READ_TOGETHER {
+                self.later(later).up(rank).prefetch(bytes);
+            }
         }
         Poll::Ready(code)
     }
@@ -380,8 +441,11 @@ impl<'a> Epoch<'a> {
             };
             return Poll::Ready(self.merge(code, other, heard, rule));
         }
-        ranks.iter().for_each(|&rank| self.up(rank).prefetch(0));
-        for &rank in ranks.iter().filter(|&&rank| rank != self.rank) {
+        let me = self.rank;
+        for &rank in ranks {
+            self.up(rank).prefetch(0);
+        }
+        for &rank in ranks.iter().filter(|&&rank| rank != me) {
             code = self.merge(code, rank, ready!(self.hear(rank, self.up(rank), code)), rule);
         }
         Poll::Ready(code)
@@ -402,7 +466,8 @@ impl<'a> Epoch<'a> {
     #[inline(always)]
     fn wait(&self, rank: Rank, look: impl Fn() -> Option<Code>) -> Poll<Code> {
         if !self.blocks {
-            return look().or_else(|| self.shm.note_wait(self.sched, rank)).map_or(Poll::Pending, Poll::Ready);
+            let (shm, sched) = (self.shm, self.sched);
+            return look().or_else(move || shm.note_wait(sched, rank)).map_or(Poll::Pending, Poll::Ready);
         }
         if !self.sched.channel.endpoint().oversubscribed() {
             allow_for_answer();
@@ -414,7 +479,8 @@ impl<'a> Epoch<'a> {
                 }
             }
         }
-        Poll::Ready(wait_long(self.sched, rank, look))
+        let lent = (self.position < EXCHANGES && self.shm.state.is_lent.load(Relaxed)).then_some(self.shm);
+        Poll::Ready(wait_long(self.sched, lent, rank, look))
     }
 }
 
@@ -436,12 +502,40 @@ fn interruption(sched: &Schedule, pending: Pending) -> Option<Code> {
 }
 
 #[inline(never)]
-fn wait_long(sched: &Schedule, rank: Rank, look: impl Fn() -> Option<Code>) -> Code {
+fn wait_long(sched: &Schedule, lent: Option<&ReleaseGather>, rank: Rank, look: impl Fn() -> Option<Code>) -> Code {
     let pending = pending(sched, rank);
-    sched.channel.endpoint().wait_noting(pending, || look().or_else(|| interruption(sched, pending)))
+    sched.channel.endpoint().wait_noting(pending, || {
+        look().or_else(|| {
+            let code = interruption(sched, pending).or_else(|| lent?.has_lapsed().then_some(DISPUTED))?;
+            lent.inspect(|shm| shm.retire());
+            Some(code)
+        })
+    })
 }
 
 impl ReleaseGather {
+    /// Whether some rank has given up the latest exchange, or an earlier one.
+    fn has_lapsed(&self) -> bool {
+        (1..=self.state.exchanges.load(Relaxed)).contains(&self.segment.first_lapse().load(Acquire))
+    }
+
+    /// Gives up the latest exchange. Ranks that never began it may now be in another team's under the same number.
+    /// They cannot finish that without this rank, and so all go on with messages.
+    #[cold]
+    fn retire(&self) {
+        let (state, own) = (&self.state, self.state.exchanges.load(Relaxed));
+        state.is_retired.store(true, Relaxed);
+        state.run.store(state.earlier_run.load(Relaxed), Relaxed);
+        if self
+            .segment
+            .first_lapse()
+            .fetch_update(SeqCst, SeqCst, |first| (first == 0 || own < first).then_some(own))
+            .is_ok()
+        {
+            self.controls.iter().for_each(ControlBlock::wake);
+        }
+    }
+
     #[inline(never)]
     fn note_wait(&self, sched: &Schedule, rank: Rank) -> Option<Code> {
         let (endpoint, pending) = (sched.channel.endpoint(), pending(sched, rank));

@@ -174,6 +174,12 @@ impl Segment {
         Slot { head: word, epoch, inline_start, inline_bytes, outer_start: data - head }
     }
 
+    /// The first exchange that a rank has given up, or zero.
+    pub fn first_lapse(&self) -> &AtomicU64 {
+        // SAFETY: as for a head. The line after the pair's has nothing else.
+        unsafe { &*self.mapping.as_ptr().add(LINE).cast() }
+    }
+
     /// An epoch before which `rank` is done with all slots.
     #[inline]
     pub fn mark(&self, rank: Rank) -> &AtomicU64 {
