@@ -10,7 +10,7 @@ const RULES: &[(&str, &str, &str)] = &[
     (
         "control",
         "rma/control.rs",
-        "Signal Slot AWAITS_NOTHING AWAITS_SHARED AWAITS_EXCLUSIVE Control::handle Control::queue_for_lock \
+        "Signal Signals EpochLock Slot AWAITS_NOTHING AWAITS_SHARED AWAITS_EXCLUSIVE Control::handle Control::queue_for_lock \
          Control::claim_lock Control::has_turn Control::unlock Control::take_post Control::completions",
     ),
     (

@@ -114,6 +114,23 @@ fn atomic_operations_on_overlapping_zones_exclude_each_other() {
     });
 }
 
+#[test]
+fn a_reader_without_the_lock_never_accepts_half_a_change() {
+    check(3, || {
+        in_parallel(2, <(SpinLock, [AtomicU32; 2])>::default(), |(lock, words), rank| {
+            let mut seen = [0; 2];
+            if rank == 1 {
+                let _alone = lock.lock(|| ());
+                words.iter().for_each(|word| word.store(1, Relaxed));
+            } else if SpinLock::stay_open(std::slice::from_ref(lock), || {
+                seen = words.each_ref().map(|it| it.load(Relaxed))
+            }) {
+                assert_eq!(seen[0], seen[1]);
+            }
+        });
+    });
+}
+
 mod control {
     use super::*;
 
@@ -121,10 +138,8 @@ mod control {
 
     #[derive(Default)]
     struct Header {
-        lock: TicketLock,
-        lock_waiters: AtomicU32,
-        notifications: AtomicU32,
-        completions: AtomicU32,
+        epoch_lock: EpochLock,
+        signals: Signals,
     }
 
     struct Control(Header, [Slot; 2]);

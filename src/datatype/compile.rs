@@ -48,7 +48,7 @@ impl Map {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn repeat(&mut self, count: usize, stride: isize) -> Result<&mut Self> {
         fits(self.shape.repeat(count, stride))?;
         self.layout.repeat(count, stride);

@@ -50,7 +50,7 @@ unsafe impl Sync for Datatype {}
 #[derive(Debug)]
 struct Derived {
     map: Map,
-    /// Absent only while the type is compiled.
+    /// Absent only while the type is freed.
     recipe: Option<Recipe>,
     large_counts: bool,
     /// The recipe gives only the signature: see [`Datatype::in_section`].
@@ -119,15 +119,13 @@ impl Datatype {
     pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
         let mut derived = Shared::new_with(|| Derived {
             map: Map::empty(),
-            recipe: None,
+            recipe: Some(recipe),
             large_counts,
             of_section: false,
             on_device: false,
         });
-        let Derived { map, recipe: kept, .. } = Shared::get_mut(&mut derived).expect("it is new");
-        compile::compile(&recipe, map)?;
-        // There is nothing to drop.
-        std::mem::forget(kept.replace(recipe));
+        let Derived { map, recipe, .. } = Shared::get_mut(&mut derived).expect("it is new");
+        recipe.as_ref().map_or(Ok(()), |recipe| compile::compile(recipe, map))?;
         Ok(derived.into())
     }
 

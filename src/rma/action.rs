@@ -82,6 +82,16 @@ impl Combiner {
 }
 
 impl Action {
+    /// Of an accumulation whose operation applies to the element.
+    #[inline]
+    pub fn of(op: Builtin, element: Predefined) -> Self {
+        match op {
+            Builtin::NoOp => Self::Keep,
+            Builtin::Replace => Self::Replace,
+            _ => Self::Combine(op, element),
+        }
+    }
+
     /// The runs of such pairs are not whole elements, so they are combined in a packed copy.
     #[inline]
     pub fn has_padding(self) -> bool {

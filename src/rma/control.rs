@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
+use crossbeam_utils::CachePadded;
 use serde::{Deserialize, Serialize};
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::regions::Directory;
 use super::spin::{SpinGuard, SpinLock};
@@ -16,7 +18,7 @@ use crate::memory::{Block, Heap, MemoryKind, Place, View};
 use crate::sync::Shared;
 
 /// A member's memory, in its own address space unless stated otherwise.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Extent {
     pub base: usize,
@@ -60,12 +62,14 @@ const ZONES: usize = 32;
 const SMALLEST_ZONE: usize = 16 << 10;
 
 impl Extent {
-    /// The logarithm of a zone's size. Attached memory is one zone.
-    fn zone_shift(&self) -> u32 {
-        match self.bytes {
-            0 => usize::BITS - 1,
-            bytes => bytes.div_ceil(ZONES).max(SMALLEST_ZONE).next_power_of_two().ilog2(),
+    /// The logarithm of a zone's size, and how many there are. Attached memory is one zone.
+    #[inline]
+    fn zones(&self) -> (u32, u32) {
+        if self.bytes == 0 {
+            return (usize::BITS - 1, 1);
         }
+        let shift = self.bytes.div_ceil(ZONES).max(SMALLEST_ZONE).next_power_of_two().ilog2();
+        (shift, ((self.bytes - 1) >> shift) as u32 + 1)
     }
 }
 
@@ -73,14 +77,24 @@ impl Extent {
 #[repr(C)]
 struct Header {
     exposure: Exposure,
-    /// Each is held during every atomic operation on its zone.
-    zones: [SpinLock; ZONES],
+    epoch_lock: CachePadded<EpochLock>,
+    signals: Signals,
+    directory: Directory,
+}
+
+/// Only origins touch it.
+#[derive(Default)]
+struct EpochLock {
     lock: TicketLock,
-    lock_waiters: AtomicU32,
+    waiters: AtomicU32,
+}
+
+/// What the owner watches.
+#[derive(Default)]
+struct Signals {
     notifications: AtomicU32,
     /// How many origins have called `MPI_Win_complete`, wrapping.
     completions: AtomicU32,
-    directory: Directory,
 }
 
 /// Written by one other member each; zeroed memory is an empty one.
@@ -95,35 +109,37 @@ const AWAITS_NOTHING: u8 = 0;
 const AWAITS_SHARED: u8 = 1;
 const AWAITS_EXCLUSIVE: u8 = 2;
 
-/// A member's control block: a header, then a slot for each member.
+/// A member's control block: a header, a lock for each zone, and a slot for each member.
 #[derive(Clone)]
 pub struct Control {
     address: usize,
     members: usize,
     zone_shift: u32,
+    zones: u32,
     _kept: (Option<Shared<Block>>, Option<View>),
 }
 
 impl Control {
+    #[inline(always)]
     pub fn allocate(heap: &Heap, members: u32, exposure: Exposure) -> Result<(Self, Place)> {
-        let slots = members as usize * size_of::<Slot>();
-        let block = heap.allocate(size_of::<Header>() + slots, align_of::<Header>())?;
+        let ((zone_shift, zones), members) = (exposure.extent.zones(), members as usize);
+        let rest = zones as usize * size_of::<SpinLock>() + members * size_of::<Slot>();
+        let block = heap.allocate(size_of::<Header>() + rest, align_of::<Header>())?;
         let (address, place) = (block.address(), block.place());
         // SAFETY: the block is that large and aligned, and nobody else knows it yet.
         unsafe {
             (address as *mut Header).write(Header { exposure, ..Header::default() });
-            (address as *mut Header).add(1).cast::<u8>().write_bytes(0, slots);
+            (address as *mut Header).add(1).cast::<u8>().write_bytes(0, rest);
         }
-        let (zone_shift, _kept) = (exposure.extent.zone_shift(), (Some(Shared::new(block)), None));
-        Ok((Self { address, members: members as usize, zone_shift, _kept }, place))
+        Ok((Self { address, members, zone_shift, zones, _kept: (Some(Shared::new(block)), None) }, place))
     }
 
     /// # Safety
     /// `view` shows a block from [`Control::allocate`] for `members`, which its owner keeps while the result is used.
     pub unsafe fn of_peer(view: View, members: u32) -> Self {
-        let control =
-            Self { address: view.address(), members: members as usize, zone_shift: 0, _kept: (None, Some(view)) };
-        Self { zone_shift: control.exposure().extent.zone_shift(), ..control }
+        // SAFETY: the caller's promise.
+        let (zone_shift, zones) = unsafe { &*(view.address() as *const Header) }.exposure.extent.zones();
+        Self { address: view.address(), members: members as usize, zone_shift, zones, _kept: (None, Some(view)) }
     }
 
     #[inline]
@@ -132,9 +148,19 @@ impl Control {
         unsafe { &*(self.address as *const Header) }
     }
 
+    /// Each is held during every atomic operation that may change its zone.
+    #[inline(always)]
+    fn all_zones(&self) -> &[SpinLock] {
+        const { assert!(align_of::<Header>() >= align_of::<SpinLock>()) };
+        // SAFETY: as for the header.
+        unsafe {
+            std::slice::from_raw_parts((self.address + size_of::<Header>()) as *const SpinLock, self.zones as usize)
+        }
+    }
+
     fn slots(&self) -> &[Slot] {
         // SAFETY: as for the header.
-        unsafe { std::slice::from_raw_parts((self.address + size_of::<Header>()) as *const Slot, self.members) }
+        unsafe { std::slice::from_raw_parts(self.all_zones().as_ptr_range().end.cast(), self.members) }
     }
 
     pub fn members(&self) -> usize {
@@ -148,7 +174,7 @@ impl Control {
     #[inline(always)]
     fn zones(&self, offsets: Range<usize>) -> &[SpinLock] {
         let [first, last] = [offsets.start, offsets.end.saturating_sub(1)].map(|offset| offset >> self.zone_shift);
-        self.header().zones.get(first..last.max(first) + 1).unwrap_or(&self.header().zones)
+        self.all_zones().get(first..last.max(first) + 1).unwrap_or(self.all_zones())
     }
 
     /// Keeps other atomic operations off these offsets of the member's memory, and calls `meanwhile` while it waits.
@@ -157,20 +183,17 @@ impl Control {
         SpinLock::lock_all(self.zones(offsets), meanwhile)
     }
 
-    /// Runs `work` under the same exclusion, unless that takes a wait. Returns whether it ran.
+    /// The same, unless that takes a wait or several zones.
     #[inline(always)]
-    pub fn try_exclusively(&self, offsets: Range<usize>, work: impl FnOnce()) -> bool {
-        #[inline(never)]
-        fn across_zones(control: &Control, offsets: Range<usize>, work: impl FnOnce()) -> bool {
-            SpinLock::try_lock_all(control.zones(offsets)).map(|_alone| work()).is_some()
-        }
+    pub fn try_exclude_others(&self, offsets: Range<usize>) -> Option<SpinGuard<'_>> {
         let zone = offsets.start >> self.zone_shift;
-        if offsets.end.wrapping_sub(1) >> self.zone_shift != zone {
-            return across_zones(self, offsets, work);
-        }
-        let Some(_alone) = self.header().zones[zone % ZONES].try_lock() else { return false };
-        work();
-        true
+        self.all_zones().get(zone).filter(|_| offsets.end.wrapping_sub(1) >> self.zone_shift == zone)?.try_lock()
+    }
+
+    /// Runs `read`, which changes nothing there, and returns whether no atomic operation on these offsets came between.
+    #[inline(always)]
+    pub fn read_undisturbed(&self, offsets: Range<usize>, read: impl FnOnce()) -> bool {
+        SpinLock::stay_open(self.zones(offsets), read)
     }
 
     pub fn directory(&self) -> &Directory {
@@ -182,22 +205,22 @@ impl Control {
         match signal {
             Signal::Lock(kind, origin) => return self.queue_for_lock(kind, &self.slots()[origin as usize]),
             Signal::Claim(origin) => return self.claim_lock(&self.slots()[origin as usize]),
-            Signal::Notify => _ = self.header().notifications.fetch_add(1, Release),
+            Signal::Notify => _ = self.header().signals.notifications.fetch_add(1, Release),
             Signal::Post(target) => self.slots()[target as usize].has_posted.store(true, SeqCst),
-            Signal::Complete => _ = self.header().completions.fetch_add(1, SeqCst),
+            Signal::Complete => _ = self.header().signals.completions.fetch_add(1, SeqCst),
         }
         false
     }
 
     fn queue_for_lock(&self, kind: LockKind, own: &Slot) -> bool {
-        let ticket = self.header().lock.request(kind);
-        if self.header().lock.admits(ticket) {
+        let ticket = self.header().epoch_lock.lock.request(kind);
+        if self.header().epoch_lock.lock.admits(ticket) {
             return true;
         }
         own.ticket.store(ticket.ahead, Relaxed);
         own.awaits.store(if kind == LockKind::Shared { AWAITS_SHARED } else { AWAITS_EXCLUSIVE }, Release);
         // Either `unlock` sees this count, or the claim sees its release.
-        self.header().lock_waiters.fetch_add(1, SeqCst);
+        self.header().epoch_lock.waiters.fetch_add(1, SeqCst);
         self.claim_lock(own)
     }
 
@@ -205,7 +228,7 @@ impl Control {
         let admitted = self.has_turn(own);
         if admitted {
             own.awaits.store(AWAITS_NOTHING, Relaxed);
-            self.header().lock_waiters.fetch_sub(1, SeqCst);
+            self.header().epoch_lock.waiters.fetch_sub(1, SeqCst);
         }
         admitted
     }
@@ -216,20 +239,20 @@ impl Control {
             AWAITS_SHARED => LockKind::Shared,
             _ => LockKind::Exclusive,
         };
-        self.header().lock.admits(Ticket { kind, ahead: waiter.ticket.load(Relaxed) })
+        self.header().epoch_lock.lock.admits(Ticket { kind, ahead: waiter.ticket.load(Relaxed) })
     }
 
     /// Calls `notify` for those whose turn has come.
     pub fn unlock(&self, kind: LockKind, notify: impl FnMut(Rank)) {
-        self.header().lock.release(kind);
-        if self.header().lock_waiters.load(SeqCst) > 0 {
+        self.header().epoch_lock.lock.release(kind);
+        if self.header().epoch_lock.waiters.load(SeqCst) > 0 {
             (0..).zip(self.slots()).filter(|(_, waiter)| self.has_turn(waiter)).map(|(rank, _)| rank).for_each(notify);
         }
     }
 
     /// It wraps, so only a change means something.
     pub fn notifications(&self) -> u32 {
-        self.header().notifications.load(Acquire)
+        self.header().signals.notifications.load(Acquire)
     }
 
     /// A target cannot post again before this origin completes, so no announcement is lost.
@@ -239,6 +262,6 @@ impl Control {
     }
 
     pub fn completions(&self) -> u32 {
-        self.header().completions.load(Acquire)
+        self.header().signals.completions.load(Acquire)
     }
 }

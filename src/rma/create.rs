@@ -1,5 +1,7 @@
 //! Making a window. Members exchange only where their control blocks are; the rest is read from those when needed.
 
+use zerocopy::{FromBytes, IntoBytes};
+
 use super::control::{Control, Exposure, Extent};
 use super::epoch::Epochs;
 use super::hints::{Hints, SINGLE_ELEMENTS};
@@ -9,7 +11,8 @@ use super::{Host, Window};
 use crate::coll::Team;
 use crate::comm::Communicator;
 use crate::ensure;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::memory::Place;
 use crate::memory::device::{self, Export};
 use crate::object::Info;
 use crate::sync::{Lock, Shared};
@@ -18,81 +21,110 @@ use crate::transport::OpenMemory;
 /// A window with no more than this at any member is taken to hold counters and locks.
 const COUNTERS_BYTES: usize = 64;
 
-/// What the members of a window that spans nodes tell each other.
-#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+/// What every member tells the others.
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C, packed)]
+struct Member {
+    control: Place,
+    cannot_attach: u8,
+}
+
+/// The same in a window that spans nodes.
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C, packed)]
 struct Announcement {
+    member: Member,
     extent: Extent,
-    is_open_to_rdma: bool,
-    wants_network_atomics: bool,
+    is_open_to_rdma: u8,
+    wants_network_atomics: u8,
 }
 
 impl Window {
     /// # Safety
     /// The memory that [`Flavor::Create`] is given must stay readable and writable for as long as the window lives.
-    pub unsafe fn create(host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info) -> Result<Self> {
+    pub unsafe fn create(
+        host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info,
+    ) -> Result<Shared<Self>> {
         comm.require_intra()?;
         // SAFETY: the caller's promise.
         comm.make_together(|team| unsafe { Self::create_on(team, host, comm, memory, info) })
     }
 
+    #[inline(always)]
     unsafe fn create_on(
         team: Team, host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info,
-    ) -> Result<Self> {
-        let (parent, Memory { flavor, bytes, disp_unit, .. }) = (comm.team(), memory);
+    ) -> Result<Shared<Self>> {
+        let (parent, flavor) = (comm.team(), memory.flavor);
         let (endpoint, on_one_node) = (host.endpoint(), host.endpoint().peers().holds(comm.group()));
         ensure!(on_one_node || flavor != Flavor::Shared, RmaShared, "{comm} spans several nodes");
         let is_neighbour = |peer| peer != endpoint.me() && endpoint.peers().is_local(peer);
         let cannot_attach = || {
-            matches!(flavor, Flavor::Create | Flavor::Dynamic)
-                && comm.group().iter().any(|peer| is_neighbour(peer) && !endpoint.transports().single_copy_with(peer))
+            let is_closed = |peer| is_neighbour(peer) && !endpoint.transports().single_copy_with(peer);
+            u8::from(matches!(flavor, Flavor::Create | Flavor::Dynamic) && comm.group().iter().any(is_closed))
         };
-        let own = Storage::new(parent, memory, info).and_then(|storage| {
-            let has_host_memory = flavor == Flavor::Dynamic || (bytes > 0 && storage.kind.place().is_none());
-            let service = (has_host_memory && parent.size() > 1).then(|| host.target_service()).transpose()?;
-            service.filter(|_| storage.kind.is_device()).map(|service| service.start_helper()).transpose()?;
-            let (extent, queue) =
-                (Extent { base: storage.base, bytes, disp_unit }, service.map(|service| service.place()));
-            let allocation = storage.kind.is_device().then(|| device::find(storage.base)).flatten();
-            let export = allocation.and_then(|allocation| Export::new(&allocation, storage.base, bytes));
-            let exposure = Exposure { extent, kind: storage.kind, queue, export };
-            Ok((Control::allocate(&endpoint.transports().heap, parent.size(), exposure)?, storage, service))
-        });
-        let (mut remote, mut has_network_atomics) = (None, false);
-        let (((control, _), storage, service), members): (_, Vec<_>) = if on_one_node {
-            agree(parent, own, |((_, place), ..)| (*place, cannot_attach())).map(|(own, all)| (own, all.collect()))?
+        let member = |control| Member { control, cannot_attach: cannot_attach() };
+        let mut own = Self::own_part(team, host, comm, memory, info);
+        let mut is_refused = false;
+        let mut enrol = |targets: &mut Targets, rank: usize, member: Member| {
+            targets.members[rank].0 = member.control;
+            is_refused |= member.cannot_attach != 0;
+        };
+        if on_one_node {
+            let all = agree(parent, &own, |(_, place)| member(*place))?;
+            let targets = targets_of(&mut own)?;
+            all.enumerate().for_each(|(rank, member)| enrol(targets, rank, member));
         } else {
-            // SAFETY: the window drops this before its memory, as does the pair.
-            let opened = own.and_then(|own| Ok((unsafe { open(host, team.channel().id().0, &own.0.0, info) }?, own)));
-            let (((mut opened, _), own), all) =
-                agree(parent, opened, |((_, announced), ((_, place), ..))| ((*place, cannot_attach()), *announced))?;
-            opened.extents = all.clone().map(|(_, it)| (it.extent, it.is_open_to_rdma)).collect();
-            (remote, has_network_atomics) = (
-                Some(Box::new(opened)),
-                flavor != Flavor::Dynamic && all.clone().all(|(_, it)| it.wants_network_atomics),
-            );
-            (own, all.map(|(member, _)| member).collect())
-        };
-        team.inherit(parent);
-        // A process that had not started could not be probed, so a refusal is confirmed now that all are here.
-        let has_helpers = members.iter().any(|&(_, refused)| refused)
-            && agree(parent, Ok(()), |()| cannot_attach())?.1.any(|refused| refused);
-        if has_helpers {
-            agree(parent, service.map_or(Ok(()), |service| service.start_helper()), |()| 0u8).map(drop)?;
+            let announced = own.as_ref().map(|own| own.1).map_err(Error::clone).and_then(|place| {
+                // SAFETY: the window drops what this opens before its memory.
+                unsafe { open(targets_of(&mut own)?, member(place), info) }
+            });
+            let (all, targets) = (agree(parent, &announced, |announced| *announced)?, targets_of(&mut own)?);
+            all.clone().enumerate().for_each(|(rank, it)| enrol(targets, rank, it.member));
+            targets.has_network_atomics =
+                flavor != Flavor::Dynamic && all.clone().all(|it| it.wants_network_atomics != 0);
+            let extents = all.map(|it| (it.extent, it.is_open_to_rdma != 0)).collect();
+            targets.remote.as_mut().expect("it was opened").extents = extents;
         }
-        let (members, is_contiguous) =
-            (members.into_iter().map(|(place, _)| (place, Default::default())).collect(), storage.is_contiguous);
+        let targets = targets_of(&mut own)?;
+        targets.team.inherit(parent);
+        // A process that had not started could not be probed, so a refusal is confirmed now that all are here.
+        targets.has_helpers = is_refused && agree(parent, &Ok(()), |()| cannot_attach())?.any(|refused| refused != 0);
+        if targets.has_helpers {
+            let start = |_| host.target_service()?.start_helper();
+            agree(parent, &targets.control.exposure().queue.map_or(Ok(()), start), |()| 0u8).map(drop)?;
+        }
+        own.map(|(window, _)| window)
+    }
+
+    /// A window that knows nothing of the other members yet, and the place of its control block.
+    #[inline(always)]
+    fn own_part(
+        team: Team, host: &Shared<Host>, comm: &Communicator, memory: Memory, info: &Info,
+    ) -> Result<(Shared<Self>, Place)> {
+        let (Memory { flavor, bytes, disp_unit, .. }, members) = (memory, team.size());
+        let storage = Storage::new(comm.team(), memory, info)?;
+        let has_host_memory = flavor == Flavor::Dynamic || (bytes > 0 && storage.kind.place().is_none());
+        let service = (has_host_memory && members > 1).then(|| host.target_service()).transpose()?;
+        service.filter(|_| storage.kind.is_device()).map(|service| service.start_helper()).transpose()?;
+        let (extent, queue) = (Extent { base: storage.base, bytes, disp_unit }, service.map(|service| service.place()));
+        let allocation = storage.kind.is_device().then(|| device::find(storage.base)).flatten();
+        let export = allocation.and_then(|allocation| Export::new(&allocation, storage.base, bytes));
+        let exposure = Exposure { extent, kind: storage.kind, queue, export };
+        let (control, place) = Control::allocate(&host.endpoint().transports().heap, members, exposure)?;
+        let epochs = (0..members).map(|_| Default::default()).collect();
+        let (members, unflushed) = ((0..members).map(|_| Default::default()).collect(), Shared::default());
         let mut hints = Hints::default();
         hints.update(info);
-        Ok(Self {
-            epochs: Epochs { each: (0..parent.size()).map(|_| Default::default()).collect(), ..Epochs::default() },
+        let window = Shared::new_with(|| Self {
+            epochs: Epochs { each: epochs, ..Epochs::default() },
             targets: Targets {
-                remote,
-                has_network_atomics,
-                unflushed: Shared::default(),
+                remote: None,
+                has_network_atomics: false,
+                unflushed,
                 members,
                 control,
-                is_contiguous,
-                has_helpers,
+                is_contiguous: storage.is_contiguous,
+                has_helpers: false,
                 team,
                 host: host.clone(),
             },
@@ -108,16 +140,25 @@ impl Window {
             attributes: Default::default(),
             error_handler: Default::default(),
             storage,
-        })
+        });
+        Ok((window, place))
     }
+}
+
+#[inline(always)]
+fn targets_of(own: &mut Result<(Shared<Window>, Place)>) -> Result<&mut Targets> {
+    let (window, _) = own.as_mut().map_err(|error| error.clone())?;
+    Ok(&mut Shared::get_mut(window).expect("it is not handed out yet").targets)
 }
 
 /// Opens this process's part of a window to other nodes.
 ///
 /// # Safety
-/// The memory that `control` describes must outlive the result.
-unsafe fn open(host: &Host, window: u64, control: &Control, info: &Info) -> Result<(Remote, Announcement)> {
-    let (network, Exposure { extent, kind, .. }) = (host.endpoint().transports().network()?, *control.exposure());
+/// The window's memory must outlive its `targets`.
+unsafe fn open(targets: &mut Targets, member: Member, info: &Info) -> Result<Announcement> {
+    let (host, window) = (&targets.host, targets.team.channel().id().0);
+    let (network, Exposure { extent, kind, .. }) =
+        (host.endpoint().transports().network()?, *targets.control.exposure());
     let is_open_to_rdma = network.abilities.has_rdma && extent.bytes > 0 && !kind.is_device();
     let suits_atomics = extent.bytes <= COUNTERS_BYTES || info.flag(SINGLE_ELEMENTS) == Some(true);
     let wants_network_atomics =
@@ -125,10 +166,13 @@ unsafe fn open(host: &Host, window: u64, control: &Control, info: &Info) -> Resu
     // SAFETY: the caller's promise.
     let (_registration, _open) = unsafe {
         let open = is_open_to_rdma.then(|| OpenMemory::new(network, window, extent.base, extent.bytes));
-        (host.dispatcher()?.register(window, control.clone()), open)
+        (host.dispatcher()?.register(window, targets.control.clone()), open)
     };
-    Ok((
-        Remote { extents: Vec::new(), _registration, _open },
-        Announcement { extent, is_open_to_rdma, wants_network_atomics },
-    ))
+    targets.remote = Some(Box::new(Remote { extents: Vec::new(), _registration, _open }));
+    Ok(Announcement {
+        member,
+        extent,
+        is_open_to_rdma: is_open_to_rdma.into(),
+        wants_network_atomics: wants_network_atomics.into(),
+    })
 }

@@ -1,76 +1,133 @@
-//! The commonest calls on a window, by the shortest way: contiguous data, and a target that is mapped here already.
-//! Each returns false, having done nothing, if the general way is needed, or it would wait, or something is wrong.
+//! The commonest calls on a window, by the shortest way: contiguous data, and a target on this node that is in use already.
+//! Each returns false, having changed nothing at the target, if the general way is needed or something is wrong.
 
+use std::ptr::{NonNull, null};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::backend::Mapped;
+use super::action::Action;
+use super::backend::cma::{Kind, Short};
+use super::backend::{Backend, Mapped};
+use super::targets::Target;
 use super::window::Window;
 use crate::datatype::{Predefined, Run};
 use crate::group::Rank;
 use crate::op::{self, Builtin};
+use crate::sync;
 use crate::transport::copy_bytes;
 
 /// A target's rank, and a displacement there.
 type TargetAddress = (Rank, isize);
 
 impl Window {
-    /// The address of `bytes` at a target that is open and large enough.
+    /// The offset of `bytes` at a target that is open and large enough.
     #[inline(always)]
-    fn mapped_range(&self, (rank, displacement): TargetAddress, bytes: usize) -> Option<(&Mapped, *mut u8)> {
+    fn reach(&self, (rank, displacement): TargetAddress, bytes: usize) -> Option<(&Target, usize)> {
         let target = self.targets.if_used(rank)?;
-        let mapped = target.backend.mapped(false).filter(|_| self.epochs.has_access(rank))?;
         let offset = usize::try_from(displacement).ok()?.checked_mul(target.extent.disp_unit)?;
-        (offset.checked_add(bytes)? <= target.extent.bytes)
-            .then_some((mapped, mapped.base.wrapping_add(offset) as *mut u8))
+        (self.epochs.has_access(rank) && offset.checked_add(bytes)? <= target.extent.bytes).then_some((target, offset))
+    }
+
+    /// For a target that is not mapped. It waits for that a little, which other threads should not wait for in turn.
+    ///
+    /// # Safety
+    /// As for a [`Short`], whose target is at `offset`.
+    #[inline(never)]
+    unsafe fn try_command(
+        &self, (rank, offset): (Rank, usize), (action, atomic): (Action, bool), operand: *const u8,
+        result: Option<NonNull<u8>>, bytes: usize,
+    ) -> bool {
+        let Some(target @ Target { backend: Backend::Cma(origin), is_on_device: false, .. }) =
+            self.targets.if_used(rank)
+        else {
+            return false;
+        };
+        if bytes > Short::LONGEST || sync::concurrent() || (result.is_some() && !self.try_note_poll()) {
+            return false;
+        }
+        if action != Action::Keep {
+            self.has_written.store(true, Relaxed);
+        }
+        let kind = Kind {
+            action,
+            atomic,
+            is_posted: action == Action::Replace && !atomic && self.ends_at_target(rank, target),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { origin.submit_short(Short { kind, operand, result, target: target.extent.base + offset, bytes }) };
+        true
     }
 
     #[inline(always)]
     pub fn try_put(&self, origin: Run, at: TargetAddress) -> bool {
-        let Some((_, target)) = self.mapped_range(at, origin.bytes()) else { return false };
-        self.has_written.store(true, Relaxed);
-        // SAFETY: the run's maker vouches for it, and `mapped_range` for the target.
-        unsafe { target.copy_from(origin.start(), origin.bytes()) };
+        let Some((target, offset)) = self.reach(at, origin.bytes()) else { return false };
+        // SAFETY: the run's maker vouches for it, and `reach` for the target.
+        unsafe {
+            let Backend::Mapped(Mapped { base, .. }) = target.backend else {
+                return self.try_command(
+                    (at.0, offset),
+                    (Action::Replace, false),
+                    origin.start(),
+                    None,
+                    origin.bytes(),
+                );
+            };
+            self.has_written.store(true, Relaxed);
+            ((base + offset) as *mut u8).copy_from(origin.start(), origin.bytes());
+        }
         true
     }
 
     #[inline(always)]
     pub fn try_get(&self, result: Run, at: TargetAddress) -> bool {
-        let Some((_, target)) = self.mapped_range(at, result.bytes()) else { return false };
-        if !self.try_note_poll() {
-            return false;
-        }
+        let Some((target, offset)) = self.reach(at, result.bytes()) else { return false };
         // SAFETY: as in `try_put`.
-        unsafe { result.start().copy_from(target, result.bytes()) };
-        true
+        unsafe {
+            let Backend::Mapped(Mapped { base, .. }) = target.backend else {
+                let into = NonNull::new(result.start());
+                return self.try_command((at.0, offset), (Action::Keep, false), null(), into, result.bytes());
+            };
+            self.try_note_poll() && (result.start().copy_from((base + offset) as *const u8, result.bytes()), true).1
+        }
     }
 
     /// `result`, if given, gets what the target held before.
     ///
     /// # Safety
-    /// `origin` and `result` are each `count` of `element`.
+    /// `origin` and `result` are each `count` of `element`, which has no padding. MPI_NO_OP comes with a result.
     #[inline(always)]
     pub unsafe fn try_accumulate(
         &self, origin: Run, result: Option<Run>, (count, element): (usize, Predefined), at: TargetAddress, op: Builtin,
     ) -> bool {
-        let bytes = origin.bytes();
-        let Some((mapped, target)) = self.mapped_range(at, bytes) else { return false };
-        let Some(kernel) = op::packed_kernel(op, element) else { return false };
-        if self.targets.has_network_atomics || (result.is_some() && !self.try_note_poll()) {
+        let (bytes, result) = (origin.bytes(), result.map(Run::start));
+        let Some(kernel) = op::packed_kernel(op, element).filter(|_| !self.targets.has_network_atomics) else {
             return false;
+        };
+        let Some((target, offset)) = self.reach(at, bytes) else { return false };
+        // SAFETY: as in `try_put`, and all three hold `count` elements.
+        unsafe {
+            let Backend::Mapped(Mapped { base, control, .. }) = &target.backend else {
+                let (action, result) = (Action::of(op, element), result.and_then(NonNull::new));
+                return self.try_command((at.0, offset), (action, true), origin.start(), result, bytes);
+            };
+            let (offsets, target) = (offset..offset + bytes, (base + offset) as *mut u8);
+            if result.is_some() && !self.try_note_poll() {
+                return false;
+            }
+            if let (Builtin::NoOp, Some(result)) = (op, result) {
+                return control.read_undisturbed(
+                    offsets,
+                    #[inline(always)]
+                    || copy_bytes(target, result, bytes),
+                );
+            }
+            let Some(_alone) = control.try_exclude_others(offsets) else { return false };
+            self.has_written.store(true, Relaxed);
+            if let Some(result) = result {
+                copy_bytes(target, result, bytes);
+            }
+            kernel(origin.start(), target, target, count);
         }
-        self.has_written.store(true, Relaxed);
-        let offset = (target as usize).wrapping_sub(mapped.base);
-        mapped.control.try_exclusively(
-            offset..offset + bytes,
-            // SAFETY: as in `try_put`, and all three hold `count` elements.
-            #[inline(always)]
-            move || unsafe {
-                if let Some(result) = result {
-                    copy_bytes(target, result.start(), bytes);
-                }
-                kernel(origin.start(), target, target, count);
-            },
-        )
+        true
     }
 
     /// With no `rank`, for all targets.

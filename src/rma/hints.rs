@@ -50,6 +50,7 @@ const HINTS: &[Hint] = &[
 pub(super) struct Hints(Info);
 
 impl Hints {
+    #[inline]
     pub fn update(&mut self, info: &Info) {
         for (key, value) in info.iter() {
             if HINTS.iter().any(|hint| hint.key == key && (hint.accepts)(value.trim())) {
@@ -71,6 +72,7 @@ impl Hints {
 }
 
 /// The alignment that `info` asks of an allocation.
+#[inline]
 pub fn alignment(info: &Info) -> Result<usize> {
     let Some(text) = info.get(ALIGNMENT) else { return Ok(1) };
     let alignment = text.trim().parse().ok().filter(|&bytes: &usize| bytes.is_power_of_two());

@@ -205,7 +205,8 @@ impl Window {
     }
 
     /// Whether the target takes part in the end of the epoch, and every later access to the memory looks at its queue.
-    fn ends_at_target(&self, rank: Rank, target: &Target) -> bool {
+    #[inline]
+    pub(super) fn ends_at_target(&self, rank: Rank, target: &Target) -> bool {
         let is_active = self.epochs.all.get() == Epoch::Fenced || self.epochs.on(rank).get() == Epoch::Started;
         is_active && self.targets.remote.is_none() && self.flavor == Flavor::Create && !target.is_on_device
     }

@@ -2,7 +2,7 @@
 
 use std::hint::spin_loop;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
 use std::time::{Duration, Instant};
 
 use crate::platform::process;
@@ -66,6 +66,8 @@ impl Backoff {
 pub struct SpinLock {
     /// Zero while it is open.
     holder: AtomicUsize,
+    /// How often it was released, wrapping.
+    releases: AtomicUsize,
     /// Set while the first waiter spins.
     is_reserved: AtomicBool,
     tickets: AtomicU32,
@@ -89,12 +91,10 @@ impl SpinLock {
 
     #[inline(always)]
     fn take_from(&self, holder: usize) -> bool {
-        self.holder.compare_exchange(holder, HOLDER.load(Relaxed), Acquire, Relaxed).is_ok()
-    }
-
-    pub fn try_lock_all(locks: &[Self]) -> Option<SpinGuard<'_>> {
-        let taken = locks.iter().map_while(Self::try_lock).map(std::mem::forget).count();
-        locks[..taken].split_first().map(|(first, rest)| SpinGuard(first, rest)).filter(|_| taken == locks.len())
+        let is_taken = self.holder.compare_exchange(holder, HOLDER.load(Relaxed), Acquire, Relaxed).is_ok();
+        // A reader that sees anything written under the lock also sees that it was taken.
+        fence(Release);
+        is_taken
     }
 
     /// Calls `meanwhile` for as long as it has to wait.
@@ -111,6 +111,28 @@ impl SpinLock {
         rest.iter().for_each(|lock| std::mem::forget(lock.lock(&meanwhile)));
         guard.1 = rest;
         guard
+    }
+
+    /// Whether nobody held any of the `locks` while `read` ran, if it did. Readers so write no cache line, and do not
+    /// wait for each other.
+    #[inline(always)]
+    pub fn stay_open(locks: &[Self], read: impl FnOnce()) -> bool {
+        let releases = || {
+            let add = |sum: usize, lock: &Self| {
+                (lock.holder.load(Acquire) == 0).then(|| sum.wrapping_add(lock.releases.load(Acquire)))
+            };
+            locks.iter().try_fold(0, add)
+        };
+        let Some(before) = releases() else { return false };
+        read();
+        fence(Acquire);
+        releases() == Some(before)
+    }
+
+    #[inline(always)]
+    fn release(&self) {
+        self.releases.store(self.releases.load(Relaxed).wrapping_add(1), Release);
+        self.holder.store(0, Release);
     }
 
     #[cold]
@@ -152,9 +174,9 @@ impl Drop for SpinGuard<'_> {
     fn drop(&mut self) {
         #[inline(never)]
         fn release(locks: &[SpinLock]) {
-            locks.iter().for_each(|lock| lock.holder.store(0, Release));
+            locks.iter().for_each(SpinLock::release);
         }
-        self.0.holder.store(0, Release);
+        self.0.release();
         if !self.1.is_empty() {
             release(self.1);
         }
@@ -185,6 +207,16 @@ mod tests {
     }
 
     #[test]
+    fn a_reader_notices_every_holder() {
+        let locks = &[SpinLock::default(), SpinLock::default()];
+        assert!(SpinLock::stay_open(locks, || ()));
+        assert!(!SpinLock::stay_open(locks, || drop(locks[1].lock(|| ()))));
+        let mut held = None;
+        assert!(!SpinLock::stay_open(locks, || held = locks[0].try_lock()));
+        assert!(!SpinLock::stay_open(locks, || panic!("it is held")) && SpinLock::stay_open(&locks[1..], || ()));
+    }
+
+    #[test]
     fn a_newcomer_leaves_the_lock_to_a_waiter_that_spins() {
         let lock = SpinLock { is_reserved: true.into(), ..SpinLock::default() };
         assert!(lock.try_lock().is_none() && lock.holder.load(Relaxed) == 0);
@@ -196,7 +228,8 @@ mod tests {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         child.wait().unwrap();
         let holder = HOLDER.load(Relaxed) >> 32 << 32 | child.id() as usize;
-        let lock = SpinLock { holder: holder.into(), is_reserved: true.into(), tickets: 1.into(), serving: 0.into() };
+        let lock =
+            SpinLock { holder: holder.into(), is_reserved: true.into(), tickets: 1.into(), ..SpinLock::default() };
         drop(lock.lock(|| ()));
         assert!(lock.try_lock().is_some() && lock.serving.load(Relaxed) == 2);
     }

@@ -1,8 +1,12 @@
 //! This process's memory in a window.
 
+use smallvec::SmallVec;
+use zerocopy::{FromBytes, IntoBytes};
+
 use super::hints::{self, NONCONTIGUOUS};
 use super::on_device::exposed_kind;
-use crate::coll::{Team, plain};
+use crate::coll::Team;
+use crate::coll::plain::{self, Plain};
 use crate::error::{Class, Error, Result};
 use crate::group::Rank;
 use crate::memory::{Block, ExposedView, MemoryKind};
@@ -36,11 +40,12 @@ pub struct Storage {
     pub kind: MemoryKind,
     pub is_contiguous: bool,
     _block: Option<Block>,
-    _views: Option<[ExposedView; 2]>,
+    _views: Option<Box<[ExposedView; 2]>>,
 }
 
 impl Storage {
     /// Collective for a shared window.
+    #[inline(always)]
     pub fn new(team: &Team, Memory { flavor, base, bytes, .. }: Memory, info: &Info) -> Result<Self> {
         match flavor {
             Flavor::Create => Ok(Self {
@@ -54,6 +59,7 @@ impl Storage {
         }
     }
 
+    #[inline]
     fn allocated(team: &Team, bytes: usize, info: &Info) -> Result<Self> {
         if bytes == 0 {
             return Ok(Self::default());
@@ -66,17 +72,17 @@ impl Storage {
 
     /// Unless all members allow gaps, the first allocates for all.
     fn shared(team: &Team, bytes: usize, info: &Info) -> Result<Self> {
-        let (_, wishes) = agree(team, Ok(()), |()| (bytes, info.flag(NONCONTIGUOUS) == Some(true)))?;
+        let wishes = agree(team, &Ok(()), |()| [bytes, (info.flag(NONCONTIGUOUS) == Some(true)).into()])?;
         let bytes_before =
-            |rank: Rank| wishes.clone().take(rank as usize).fold(0, |sum, wish| wish.0.saturating_add(sum));
+            |rank: Rank| wishes.clone().take(rank as usize).fold(0, |sum, [bytes, _]| bytes.saturating_add(sum));
         let (offset, total) = (bytes_before(team.rank()), bytes_before(team.size()));
-        if total == 0 || wishes.clone().all(|(_, allows_gaps)| allows_gaps) {
+        if total == 0 || wishes.clone().all(|[_, allows_gaps]| allows_gaps != 0) {
             return Self::allocated(team, bytes, info);
         }
         let whole = Self::allocated(team, if team.rank() == 0 { total } else { 0 }, info);
-        let (whole, mut places) = agree(team, whole, |whole| whole.kind.place().unwrap_or_default())?;
+        let mut places = agree(team, &whole, |whole| whole.kind.place().unwrap_or_default())?;
         if team.rank() == 0 {
-            return Ok(Self { is_contiguous: true, ..whole });
+            return Ok(Self { is_contiguous: true, ..whole? });
         }
         let (endpoint, holder, first) =
             (team.endpoint(), team.channel().addressed().peer(0), places.next().unwrap_or_default());
@@ -89,19 +95,34 @@ impl Storage {
         // SAFETY: the view shows that place of the holder's.
         unsafe { own.copy_on_fork(endpoint.transports().segment_of(holder)?, first.advanced(offset)) };
         let kind = MemoryKind::SharedHeap(first.advanced(offset));
-        Ok(Self { base: view.address(), kind, is_contiguous: true, _block: None, _views: Some([own, all]) })
+        Ok(Self { base: view.address(), kind, is_contiguous: true, _block: None, _views: Some(Box::new([own, all])) })
     }
 }
 
+/// What a member tells the others.
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C, packed)]
+struct Report<U> {
+    summary: U,
+    /// The number of its error's class from 1, or 0.
+    failure: u8,
+}
+
 /// Tells all members the same about a failure, so that none is left waiting.
-pub fn agree<T, U: Copy + Default + serde::Serialize + serde::de::DeserializeOwned>(
-    team: &Team, own: Result<T>, summary: impl FnOnce(&T) -> U,
-) -> Result<(T, impl ExactSizeIterator<Item = U> + Clone)> {
-    let word = own.as_ref().map_or_else(|error| (U::default(), Some(error.class())), |own| (summary(own), None));
-    let words: Vec<(U, Option<Class>)> = team.endpoint().block_on(plain::allgather_encoded(team.begin(), word))?;
-    let own = own?;
-    if let Some((rank, class)) = words.iter().enumerate().find_map(|(rank, word)| Some((rank, word.1?))) {
+#[inline(always)]
+pub fn agree<T, U: Plain, F: FnOnce(&T) -> U>(
+    team: &Team, own: &Result<T>, summary: F,
+) -> Result<impl ExactSizeIterator<Item = U> + Clone + use<T, U, F>> {
+    let report = match own {
+        Ok(own) => Report { summary: summary(own), failure: 0 },
+        Err(error) => Report { summary: U::new_zeroed(), failure: error.class() as u8 + 1 },
+    };
+    let mut all = SmallVec::<[_; 8]>::from_elem(report, team.size() as usize);
+    plain::allgather_now(team, &mut all)?;
+    own.as_ref().map_err(Error::clone)?;
+    if let Some(rank) = all.iter().position(|report| report.failure != 0) {
+        let class = Class::ALL[usize::from(all[rank].failure) - 1];
         return Err(Error::new(class, format_args!("rank {rank} could not make its part of the window")));
     }
-    Ok((own, words.into_iter().map(|word| word.0)))
+    Ok((0..all.len()).map(move |rank| all[rank].summary))
 }

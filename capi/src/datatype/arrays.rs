@@ -20,10 +20,15 @@ fn read_dimensions(ndims: c_int) -> Result<usize> {
     Ok(ndims as usize)
 }
 
-#[inline]
+#[inline(always)]
 fn entry(name: &str, array: In<impl Integer>, index: usize) -> Result<usize> {
     let value = array.check(name)?.at(index).get(name)?;
-    usize::narrow(value.wide()).ok_or_else(|| error!(Arg, "{name}[{index}] is {value}, but must not be negative"))
+    usize::narrow(value.wide()).ok_or_else(move || negative(name, index, value.wide()))
+}
+
+#[cold]
+fn negative(name: &str, index: usize, value: i64) -> Error {
+    error!(Arg, "{name}[{index}] is {value}, but must not be negative")
 }
 
 fn subarray<C: Integer>(

@@ -28,7 +28,7 @@ fn create(
             tool::allocated(window.base().addr(), bytes);
         }
         baseptr.map_or(Ok(()), |baseptr| baseptr.cast().set("baseptr", window.base()))?;
-        mpi.give("win", win, Shared::new(window))
+        mpi.give("win", win, window)
     })
 }
 

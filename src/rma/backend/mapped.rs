@@ -1,10 +1,12 @@
 //! Loads and stores, for a target on this node whose memory is in the shared heap.
 
+use std::ops::Range;
+
 use super::interface::RmaBackend;
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
-use crate::rma::action::Operation;
+use crate::rma::action::{Action, Operation};
 use crate::rma::control::{Control, Signal};
 use crate::rma::spin::SpinGuard;
 use crate::rma::{Host, LockKind};
@@ -17,13 +19,18 @@ pub struct Mapped {
     pub host: Shared<Host>,
 }
 
+/// Those that enclose `target`, in whose addresses the member's memory starts at `base`.
+#[inline(always)]
+fn offsets(target: &Buffer, base: usize) -> Range<usize> {
+    let (origin, span) = ((target.address() as usize).wrapping_sub(base), target.span());
+    origin.wrapping_add_signed(span.start)..origin.wrapping_add_signed(span.end)
+}
+
 impl Mapped {
     /// Keeps other atomic operations off `target`, in whose addresses the member's memory starts at `base`.
     #[inline(always)]
     pub fn exclude_others(&self, target: &Buffer, base: usize) -> SpinGuard<'_> {
-        let (origin, span) = ((target.address() as usize).wrapping_sub(base), target.span());
-        let offsets = origin.wrapping_add_signed(span.start)..origin.wrapping_add_signed(span.end);
-        self.control.exclude_others(offsets, || self.host.serve())
+        self.control.exclude_others(offsets(target, base), || self.host.serve())
     }
 }
 
@@ -35,6 +42,11 @@ impl RmaBackend for Mapped {
 
     #[inline(always)]
     unsafe fn execute(&self, operation: Operation, target: &Buffer, _: usize) -> Result<()> {
+        if let Operation { action: Action::Keep, atomic: true, result: Some(result), .. } = operation
+            && self.control.read_undisturbed(offsets(target, self.base), || _ = result.copy_from(target))
+        {
+            return Ok(());
+        }
         let _alone = operation.atomic.then(|| self.exclude_others(target, self.base));
         if let Some(result) = operation.result {
             result.copy_from(target);

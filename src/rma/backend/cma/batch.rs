@@ -1,36 +1,54 @@
 //! Short operations of one kind that wait at the origin, so that one command carries many.
 
+use std::ptr::NonNull;
+
 use super::command::{Command, MAX_RUNS, PAYLOAD_BYTES};
 use crate::datatype::Buffer;
 use crate::rma::action::{Action, Operation};
 
 /// Beyond this, copying an operand twice costs more than a round trip.
-const LONGEST: usize = 512;
+const LONGEST_BATCHED: usize = 512;
 /// How many operations go on their own after one has waited in vain for others.
 const RESPITE: u32 = 64;
 
 /// What the operations of a batch have in common.
 #[derive(Clone, Copy, PartialEq)]
-struct Kind {
-    action: Action,
-    atomic: bool,
-    is_posted: bool,
+pub struct Kind {
+    pub action: Action,
+    pub atomic: bool,
+    pub is_posted: bool,
 }
 
-/// A contiguous get, put or accumulation that fetches nothing.
+/// An operation whose buffers are single runs of the same few bytes, but for a comparison's operand.
+#[derive(Clone, Copy)]
 pub struct Short {
-    kind: Kind,
-    local: *mut u8,
-    target: usize,
-    bytes: usize,
+    pub kind: Kind,
+    pub operand: *const u8,
+    pub result: Option<NonNull<u8>>,
+    pub target: usize,
+    pub bytes: usize,
 }
 
 impl Short {
+    /// One command holds the operand and the reply.
+    pub const LONGEST: usize = PAYLOAD_BYTES / 2;
+
     #[inline]
     pub fn new(operation: Operation, target: &Buffer, bytes: usize, is_posted: bool) -> Option<Self> {
-        let Operation { action, atomic, .. } = operation;
-        let local = operation.only_buffer().filter(|_| bytes <= LONGEST)?.contiguous()?;
-        Some(Self { kind: Kind { action, atomic, is_posted }, local, target: target.contiguous()? as usize, bytes })
+        let Operation { action, atomic, operand, result } = operation;
+        let target = target.contiguous().filter(|_| bytes <= Self::LONGEST && !action.has_padding())? as usize;
+        let operand = if action == Action::Keep { std::ptr::null() } else { operand.contiguous()?.cast_const() };
+        let result = match result {
+            Some(result) => Some(NonNull::new(result.contiguous()?)?),
+            None => None,
+        };
+        Some(Self { kind: Kind { action, atomic, is_posted }, operand, result, target, bytes })
+    }
+
+    /// One that changes and fetches goes at once: its result is usually needed next.
+    #[inline]
+    pub fn may_wait(&self) -> bool {
+        self.bytes <= LONGEST_BATCHED && (self.result.is_none() || self.kind.action == Action::Keep)
     }
 }
 
@@ -59,7 +77,10 @@ impl Batch {
 
     #[inline]
     pub fn has_space_for(&self, short: &Short) -> bool {
-        self.kind == Some(short.kind) && self.runs.len() < MAX_RUNS && self.bytes + short.bytes <= PAYLOAD_BYTES
+        short.may_wait()
+            && self.kind == Some(short.kind)
+            && self.runs.len() < MAX_RUNS
+            && self.bytes + short.bytes <= PAYLOAD_BYTES
     }
 
     /// Whether an operation should start a batch. A program that flushes after each gains nothing by one.
@@ -71,15 +92,15 @@ impl Batch {
     }
 
     /// # Safety
-    /// The batch is empty or has room. An operand is readable, and a result stays writable until [`Batch::deliver`].
+    /// The operation may wait, and the batch is empty or has room. An operand is readable, and a result stays writable until [`Batch::deliver`].
     #[inline]
     pub unsafe fn add(&mut self, short: Short) {
         (self.kind, self.bytes) = (Some(short.kind), self.bytes + short.bytes);
         self.runs.push((short.target, short.bytes));
-        match short.kind.action {
-            Action::Keep => self.results.push(short.local as usize),
+        match short.result {
+            Some(result) => self.results.push(result.as_ptr() as usize),
             // SAFETY: the caller's promise.
-            _ => self.operands.extend_from_slice(unsafe { std::slice::from_raw_parts(short.local, short.bytes) }),
+            None => self.operands.extend_from_slice(unsafe { std::slice::from_raw_parts(short.operand, short.bytes) }),
         }
     }
 
@@ -97,20 +118,20 @@ impl Batch {
         unsafe { command.operand().copy_from_nonoverlapping(self.operands.as_ptr(), self.operands.len()) };
     }
 
-    /// Hands out the results of the command that [`Batch::fill`] made, and starts anew.
-    pub fn deliver(&mut self, command: &mut Command) {
+    /// Hands out the results of the command that [`Batch::fill`] made.
+    pub fn deliver(&self, command: &mut Command) {
         let mut reply = command.reply();
-        for (result, &(_, bytes)) in self.results.drain(..).zip(&self.runs) {
+        for (&result, &(_, bytes)) in self.results.iter().zip(&self.runs) {
             // SAFETY: the reply has all runs, and the promise made to `add` covers the results.
             unsafe { (result as *mut u8).copy_from_nonoverlapping(reply, bytes) };
             reply = reply.wrapping_add(bytes);
         }
-        self.clear();
     }
 
     pub fn clear(&mut self) {
         (self.kind, self.bytes, self.respite) = (None, 0, if self.runs.len() == 1 { RESPITE } else { 0 });
         self.runs.clear();
         self.operands.clear();
+        self.results.clear();
     }
 }

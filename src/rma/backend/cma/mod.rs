@@ -12,5 +12,6 @@ mod queue;
 mod target_service;
 mod transfer;
 
+pub use batch::{Kind, Short};
 pub use origin::Origin;
 pub use target_service::TargetService;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use super::autotuner::{Autotuner, Path};
-use super::batch::{Batch, Short};
+use super::batch::{Batch, Kind, Short};
 use super::command::{Command, PAYLOAD_BYTES, Reference};
 use super::queue::{CommandQueue, Producer};
 use super::transfer::Transfer;
@@ -15,6 +15,7 @@ use crate::datatype::Buffer;
 use crate::error::{Error, Result};
 use crate::group::Rank;
 use crate::memory::View;
+use crate::platform::cpu_profile::LINE;
 use crate::rma::action::Operation;
 use crate::rma::backend::{Mapped, RmaBackend};
 use crate::rma::control::Signal;
@@ -23,7 +24,7 @@ use crate::rma::spin::Backoff;
 use crate::rma::ticket_lock::LockKind;
 use crate::rma::unflushed::Unflushed;
 use crate::sync::{Lock, Shared};
-use crate::transport::Payload;
+use crate::transport::{Payload, copy_bytes};
 
 /// How long a target in MPI may need to notice a command. It outlasts a copy by the kernel: otherwise two origins that
 /// once found each other away would keep each other so.
@@ -103,19 +104,12 @@ impl Origin {
     /// # Safety
     /// As for [`RmaBackend::execute`].
     unsafe fn submit(&self, operation: Operation, target: &Buffer, bytes: usize, posts: bool) -> Result<()> {
-        let (mut batch, short) = (self.batch.lock(), Short::new(operation, target, bytes, posts));
-        if !short.as_ref().is_some_and(|short| batch.has_space_for(short)) {
-            self.send(&mut batch);
-        }
-        if let Some(short) = short.filter(|_| !batch.is_empty() || batch.is_promising()) {
-            if batch.is_empty() {
-                self.unflushed.add(self.rank);
-            }
-            // SAFETY: the caller's promise, and a flush sends the batch.
-            unsafe { batch.add(short) };
+        if let Some(short) = Short::new(operation, target, bytes, posts) {
+            // SAFETY: the caller's promise.
+            unsafe { self.submit_short(short) };
             return Ok(());
         }
-        drop(batch);
+        self.send(&mut self.batch.lock());
         // The target may be an origin too, and be deciding whether this process is away.
         self.mapped.host.serve();
         let _alone = operation.atomic.then(|| self.mapped.exclude_others(target, self.base()));
@@ -149,6 +143,64 @@ impl Origin {
         outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
     }
 
+    /// A failure is left for the next flush to report.
+    ///
+    /// # Safety
+    /// Its target lies in the window's host memory, and its result stays until a flush.
+    #[inline(always)]
+    pub unsafe fn submit_short(&self, short: Short) {
+        let mut batch = self.batch.lock();
+        if !batch.is_empty() && !batch.has_space_for(&short) {
+            self.send(&mut batch);
+        }
+        if short.may_wait() && (!batch.is_empty() || batch.is_promising()) {
+            if batch.is_empty() {
+                self.unflushed.add(self.rank);
+            }
+            // SAFETY: the caller's promise, and a flush sends the batch.
+            return unsafe { batch.add(short) };
+        }
+        let Short { kind: Kind { action, atomic, is_posted }, operand, result, target, bytes } = short;
+        // SAFETY: the caller's promise, and a command has room for so few bytes.
+        let has_succeeded = self.exchange(
+            atomic.then_some((target, target + bytes)),
+            is_posted,
+            #[inline(always)]
+            |command| unsafe {
+                command.fill(action, result.is_some(), bytes, |_| (target, bytes));
+                copy_bytes(operand, command.operand(), bytes * action.operand_ratio());
+            },
+            #[inline(always)]
+            |command| unsafe {
+                if let Some(result) = result {
+                    Payload::new(command.reply(), bytes, bytes > LINE).spend_into(result.as_ptr(), bytes, bytes)
+                }
+            },
+        );
+        if !has_succeeded && !self.has_failed.swap(true, Relaxed) {
+            self.unflushed.add(self.rank);
+        }
+    }
+
+    /// Has one command served, with other atomic operations kept off the `span` of addresses. False after a failure.
+    #[inline(always)]
+    fn exchange(
+        &self, span: Option<(usize, usize)>, posts: bool, fill: impl FnOnce(&mut Command),
+        read: impl FnOnce(&mut Command),
+    ) -> bool {
+        // The target may be an origin too, and be deciding whether this process is away.
+        let serve = || self.mapped.host.serve();
+        serve();
+        let _alone =
+            span.map(|(start, end)| self.mapped.control.exclude_others(start - self.base()..end - self.base(), serve));
+        let (mut submission, mut producer) = (self.submission(posts), self.producer());
+        if producer.has_room() || submission.wait(|| producer.has_room()) {
+            producer.place(|command| (fill(command), submission.runs = command.run_count()).0);
+            if posts { producer.post() } else { submission.collect(&mut producer, read) }
+        }
+        submission.outcome.is_ok()
+    }
+
     /// # Safety
     /// As for [`Transfer::copy`].
     unsafe fn copy(&self, transfer: &Transfer, bytes: usize) -> io::Result<()> {
@@ -159,6 +211,7 @@ impl Origin {
         unsafe { transfer.copy(bytes) }
     }
 
+    #[inline(always)]
     fn submission(&self, posts: bool) -> Submission<'_> {
         let absent_for = self.absent_for.load(Relaxed);
         self.absent_for.store(absent_for.saturating_sub(1), Relaxed);
@@ -172,19 +225,14 @@ impl Origin {
         if batch.is_empty() {
             return;
         }
-        let exclude = |(start, end): (usize, usize)| {
-            self.mapped.control.exclude_others(start - self.base()..end - self.base(), || self.mapped.host.serve())
-        };
-        let (_alone, mut submission, mut producer) =
-            (batch.atomic_span().map(exclude), self.submission(batch.is_posted()), self.producer());
-        if submission.wait(|| producer.has_room()) {
-            producer.place(|command| (batch.fill(command), submission.runs = command.run_count()).0);
-            match submission.posts {
-                true => (producer.post(), batch.clear()).0,
-                false => submission.collect(&mut producer, |command| batch.deliver(command)),
-            }
-        }
-        if submission.outcome.is_ok() || self.has_failed.swap(true, Relaxed) {
+        let has_succeeded = self.exchange(
+            batch.atomic_span(),
+            batch.is_posted(),
+            |command| batch.fill(command),
+            |command| batch.deliver(command),
+        );
+        batch.clear();
+        if has_succeeded || self.has_failed.swap(true, Relaxed) {
             self.unflushed.remove(self.rank);
         }
     }
@@ -198,6 +246,7 @@ impl Origin {
         unsafe { &*(self.queue.address() as *const CommandQueue) }
     }
 
+    #[inline(always)]
     fn producer(&self) -> Producer<'_> {
         self.queue().producer(|| self.mapped.host.serve())
     }

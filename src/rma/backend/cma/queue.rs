@@ -128,6 +128,7 @@ impl CommandQueue {
         }
     }
 
+    #[inline(always)]
     pub fn producer(&self, meanwhile: impl Fn()) -> Producer<'_> {
         let guard = self.origin.lock.lock(&meanwhile);
         if self.origin.is_in_use.load(Relaxed) {
