@@ -11,7 +11,7 @@ mod views;
 pub use allocations::Allocations;
 pub use heap::Heap;
 pub use kind::MemoryKind;
-pub use place::Place;
+pub use place::{Place, SlotPlace};
 pub use pool::Block;
 pub use views::{ExposedView, View};
 

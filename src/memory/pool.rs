@@ -9,22 +9,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use memmap2::MmapRaw;
 
 use super::kind;
-use super::place::{Place, Span};
+use super::place::{GRANULE, Place, SLOTTED_ARENA, SMALLEST_SLOT, Span};
 use crate::error::{Error, Result};
 use crate::platform::fork::CopyOnFork;
 use crate::platform::memory_file::{MemoryFile, machine_bytes};
 use crate::sync::{Lock, Shared};
 use crate::{ensure, error};
 
-/// Arenas start and end on multiples of this.
-const GRANULE: usize = 256 << 10;
 /// How much memory is kept for reuse after it was freed.
 pub(super) const IDLE_BUDGET: usize = 8 << 20;
 /// A large block whose program has touched only this fraction, from its start, counts as so much when it is freed.
 const SPARSE_FRACTION: usize = 16;
-/// Two cache lines, since processors fetch them in pairs.
-const SMALLEST_SLOT: usize = 128;
-const SLOTTED_ARENA: usize = 4 * GRANULE;
 /// What every mapping is aligned to.
 const NATURAL_ALIGNMENT: usize = 4096;
 

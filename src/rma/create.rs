@@ -10,22 +10,22 @@ use super::targets::{Remote, Targets};
 use super::{Host, Window};
 use crate::coll::Team;
 use crate::comm::Communicator;
-use crate::ensure;
 use crate::error::{Error, Result};
-use crate::memory::Place;
 use crate::memory::device::{self, Export};
+use crate::memory::{Place, SlotPlace};
 use crate::object::Info;
 use crate::sync::{Lock, Shared};
 use crate::transport::OpenMemory;
+use crate::{ensure, error};
 
 /// A window with no more than this at any member is taken to hold counters and locks.
 const COUNTERS_BYTES: usize = 64;
 
-/// What every member tells the others.
+/// What the members of a window on one node tell each other.
 #[derive(Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C, packed)]
 struct Member {
-    control: Place,
+    control: SlotPlace,
     cannot_attach: u8,
 }
 
@@ -33,7 +33,8 @@ struct Member {
 #[derive(Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C, packed)]
 struct Announcement {
-    member: Member,
+    control: Place,
+    cannot_attach: u8,
     extent: Extent,
     is_open_to_rdma: u8,
     wants_network_atomics: u8,
@@ -62,24 +63,24 @@ impl Window {
             let is_closed = |peer| is_neighbour(peer) && !endpoint.transports().single_copy_with(peer);
             u8::from(matches!(flavor, Flavor::Create | Flavor::Dynamic) && comm.group().iter().any(is_closed))
         };
-        let member = |control| Member { control, cannot_attach: cannot_attach() };
-        let mut own = Self::own_part(team, host, comm, memory, info);
-        let mut is_refused = false;
-        let mut enrol = |targets: &mut Targets, rank: usize, member: Member| {
-            targets.members[rank].0 = member.control;
-            is_refused |= member.cannot_attach != 0;
+        let (mut own, mut is_refused) = (Self::own_part(team, host, comm, memory, info), false);
+        let mut enrol = |targets: &mut Targets, rank: usize, control: Place, cannot_attach: u8| {
+            targets.members[rank].0 = control;
+            is_refused |= cannot_attach != 0;
         };
         if on_one_node {
-            let all = agree(parent, &own, |(_, place)| member(*place))?;
+            let too_many = || error!(NoMem, "{comm} has too many ranks on one node for a window");
+            let slot = own.as_ref().map_err(Error::clone).and_then(|(_, place)| place.of_slot().ok_or_else(too_many));
+            let all = agree(parent, &slot, |&control| Member { control, cannot_attach: cannot_attach() })?;
             let targets = targets_of(&mut own)?;
-            all.enumerate().for_each(|(rank, member)| enrol(targets, rank, member));
+            all.enumerate().for_each(|(rank, it)| enrol(targets, rank, it.control.into(), it.cannot_attach));
         } else {
             let announced = own.as_ref().map(|own| own.1).map_err(Error::clone).and_then(|place| {
                 // SAFETY: the window drops what this opens before its memory.
-                unsafe { open(targets_of(&mut own)?, member(place), info) }
+                unsafe { open(targets_of(&mut own)?, place, cannot_attach(), info) }
             });
             let (all, targets) = (agree(parent, &announced, |announced| *announced)?, targets_of(&mut own)?);
-            all.clone().enumerate().for_each(|(rank, it)| enrol(targets, rank, it.member));
+            all.clone().enumerate().for_each(|(rank, it)| enrol(targets, rank, it.control, it.cannot_attach));
             targets.has_network_atomics =
                 flavor != Flavor::Dynamic && all.clone().all(|it| it.wants_network_atomics != 0);
             let extents = all.map(|it| (it.extent, it.is_open_to_rdma != 0)).collect();
@@ -155,7 +156,7 @@ fn targets_of(own: &mut Result<(Shared<Window>, Place)>) -> Result<&mut Targets>
 ///
 /// # Safety
 /// The window's memory must outlive its `targets`.
-unsafe fn open(targets: &mut Targets, member: Member, info: &Info) -> Result<Announcement> {
+unsafe fn open(targets: &mut Targets, control: Place, cannot_attach: u8, info: &Info) -> Result<Announcement> {
     let (host, window) = (&targets.host, targets.team.channel().id().0);
     let (network, Exposure { extent, kind, .. }) =
         (host.endpoint().transports().network()?, *targets.control.exposure());
@@ -170,7 +171,8 @@ unsafe fn open(targets: &mut Targets, member: Member, info: &Info) -> Result<Ann
     };
     targets.remote = Some(Box::new(Remote { extents: Vec::new(), _registration, _open }));
     Ok(Announcement {
-        member,
+        control,
+        cannot_attach,
         extent,
         is_open_to_rdma: is_open_to_rdma.into(),
         wants_network_atomics: wants_network_atomics.into(),
