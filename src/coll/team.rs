@@ -299,7 +299,7 @@ impl Team {
         }
         let known =
             self.0.successors.lock().get_or_insert_default()[order as usize].take().filter(|known| known.0 == lap);
-        let team = known.map_or_else(|| self.copy_beside(self.channel(), (order, lap)), |known| known.1);
+        let team = known.map_or_else(|| self.copy_beside(self.channel(), ("lap", order, lap)), |known| known.1);
         self.0.successors.lock().get_or_insert_default()[order as usize] = Some((lap, team.clone()));
         Round { team, tag, shm }
     }

@@ -14,7 +14,8 @@ use super::queue::{Pattern, Queue};
 use crate::platform::clock;
 use crate::sync::{Lock, Shared};
 
-/// A 64-bit hash of how a communicator came about.
+/// A 64-bit hash of how a communicator came about. Numbers of different widths may hash alike, so an origin that is
+/// not counted with the others starts with a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ContextId(pub u64);
 
