@@ -1,4 +1,4 @@
-//! The commonest blocking reductions, in a third of the instructions: a predefined datatype and operation, sound
+//! The commonest blocking reductions, by the shortest way: a predefined datatype and operation, sound
 //! arguments, no tool. Any other call is declined before anything is done, and its body checks the arguments one by one.
 
 use tercet::coll::{Collective, Operands};

@@ -92,7 +92,8 @@ impl Batch {
     }
 
     /// # Safety
-    /// The operation may wait, and the batch is empty or has room. An operand is readable, and a result stays writable until [`Batch::deliver`].
+    /// The operation may wait, and the batch is empty or has room. An operand is readable, and a result stays
+    /// writable until [`Batch::deliver`].
     #[inline]
     pub unsafe fn add(&mut self, short: Short) {
         (self.kind, self.bytes) = (Some(short.kind), self.bytes + short.bytes);
