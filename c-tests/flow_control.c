@@ -90,6 +90,23 @@ static void everyone_sends_first(void) {
     MPI_Barrier(WORLD);
 }
 
+/* It starts a long receive once the first thread is stuck, and ends: the progress thread is left watching that. */
+static void *leave_a_receive(void *request) {
+    static char in[1 << 20];
+    usleep(100000);
+    MPI_Irecv(in, COUNT(in), MPI_CHAR, MPI_ANY_SOURCE, MARKER, WORLD, request);
+    return NULL;
+}
+
+static void everyone_sends_first_beside_the_progress_thread(void) {
+    pthread_t other;
+    CHECK(!pthread_create(&other, NULL, leave_a_receive, requests));
+    everyone_sends_first();
+    pthread_join(other, NULL);
+    MPI_Send(NULL, 0, MPI_CHAR, rank, MARKER, WORLD);
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+}
+
 /* Some 30 MB, which tables, queues and pools have to give back. */
 static void a_burst_of_requests(void) {
     static MPI_Request many[200000];
@@ -113,6 +130,7 @@ int main(void) {
     for (int polls = 0; polls < 2; polls++)
         the_marker_behind_a_burst_arrives(1, polls), the_marker_behind_a_burst_arrives(MPI_ANY_SOURCE, polls);
     everyone_sends_first();
+    everyone_sends_first_beside_the_progress_thread();
     a_flood_waits_at_its_sender(0);
     a_flood_waits_at_its_sender(1);
     a_burst_of_requests();

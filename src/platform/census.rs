@@ -24,16 +24,19 @@ struct Task {
     folder: PathBuf,
     name: String,
     state: char,
+    is_helper: bool,
 }
 
 /// `None` stands for one that /proc does not tell of, as when it has just ended.
 fn tasks() -> Option<impl Iterator<Item = Option<Task>>> {
-    Some(fs::read_dir("/proc/self/task").ok()?.map(|entry| {
+    let helpers = HELPERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    Some(fs::read_dir("/proc/self/task").ok()?.map(move |entry| {
         let folder = entry.ok()?.path();
         let facts = fs::read(folder.join("stat")).ok()?;
         let facts = String::from_utf8_lossy(&facts);
         let (name, rest) = facts.split_once('(')?.1.rsplit_once(") ")?;
-        Some(Task { folder, name: name.into(), state: rest.chars().next()? })
+        let is_helper = helpers.iter().any(|helper| helper.file_name() == folder.file_name());
+        Some(Task { folder, name: name.into(), state: rest.chars().next()?, is_helper })
     }))
 }
 
@@ -52,7 +55,8 @@ impl Task {
     }
 }
 
-/// Whether another thread, whose id is not `ignored`, runs or sleeps for a set time.
+/// Whether another thread, whose id is not `ignored`, runs or sleeps for a set time. Tercet's own count only while they
+/// run: they wake to look for work, and bring none.
 pub fn has_busy_thread(ignored: &[Pid]) -> bool {
     #[cfg(test)]
     if super::virtual_time::current().is_some() {
@@ -61,7 +65,7 @@ pub fn has_busy_thread(ignored: &[Pid]) -> bool {
     let ignored: Vec<_> = ignored.iter().chain([&gettid()]).map(|id| id.as_raw_nonzero().to_string()).collect();
     let mut others =
         tasks().into_iter().flatten().flatten().filter(|it| !ignored.iter().any(|id| it.folder.ends_with(id)));
-    others.any(|task| matches!(task.state, 'R' | 'D') || task.goes_on())
+    others.any(|task| matches!(task.state, 'R' | 'D') || !task.is_helper && task.goes_on())
 }
 
 /// The threads of this process.
@@ -75,12 +79,10 @@ pub struct Census {
 /// `None` where /proc does not tell.
 pub fn threads(has_ucx: bool) -> Option<Census> {
     let (mut census, mut lacks_ucx_thread) = (Census::default(), has_ucx);
-    let helpers = HELPERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
     for task in tasks()? {
-        let Task { folder, name, state } = task?;
+        let Task { name, state, is_helper: is_ours, .. } = task?;
         // UCX has one thread. Should the program have others of that name, the count is right all the same.
         let may_be_ucx = has_ucx && name == "async";
-        let is_ours = helpers.iter().any(|helper| helper.file_name() == folder.file_name());
         let is_helper = is_ours || may_be_ucx && std::mem::take(&mut lacks_ucx_thread);
         census.of_program += usize::from(!is_helper);
         census.busy_helpers += usize::from((is_ours || may_be_ucx) && state != 'S');
@@ -106,7 +108,7 @@ mod tests {
         fs::create_dir(&folder).unwrap();
         let goes_on = |call: &str| {
             fs::write(folder.join("syscall"), call).unwrap();
-            Task { folder: folder.clone(), name: String::new(), state: 'S' }.goes_on()
+            Task { folder: folder.clone(), name: String::new(), state: 'S', is_helper: false }.goes_on()
         };
         let futex = |timeout| format!("{} 0x1000 0x89 0x0 {timeout} 0x0 0x0 0x2000 0x3000\n", libc::SYS_futex);
         let found = ["running\n", "-1 0x2000 0x3000\n", &futex("0x4000"), &futex("0x0"), ""].map(goes_on);
