@@ -99,7 +99,11 @@ impl Channel {
         let (matcher, turns) = (self.endpoint().matcher(), turns.min(most_turns));
         let reader = readers.reader_for(matcher, self.awaited(pattern), turns)?;
         let packet @ Packet { label, length, .. } = reader.receiver.poll(turns)?;
-        let is_sent = || is_synchronous(&packet) && matcher.is_still_sent(reader.peer, packet.words::<2>()[1], false);
+        let is_sent = || {
+            is_synchronous(&packet)
+                && reader.stream.is_in_order()
+                && matcher.is_still_sent(reader.peer, packet.words::<2>()[1], false)
+        };
         let is_meant = label.context == self.id().0
             && Lane::of(&label) == Lane::User
             && pattern.accepts(Pattern::exact(label.source, label.tag))
@@ -156,7 +160,7 @@ impl Channel {
             return None;
         }
         if Kind::of(&label) != Kind::Whole {
-            endpoint.matcher().take_synchronous(reader.peer, &packet).then_some(())?;
+            (reader.stream.is_in_order() && endpoint.matcher().take_synchronous(reader.peer, &packet)).then_some(())?;
         }
         read(packet.payload());
         let envelope = Envelope::new(&label, packet.length);

@@ -329,6 +329,12 @@ impl<R: PacketReceiver> Reader<R> {
 }
 
 impl Stream {
+    /// False if the next message overtakes held ones. The throttling that asked for it may be over by now.
+    #[inline(always)]
+    pub fn is_in_order(&self) -> bool {
+        self.overtaking.is_none()
+    }
+
     /// The rest of a message will never come.
     pub fn fail(&mut self, error: &Error) {
         let receive = self.sink.take().and_then(|sink| match sink {
