@@ -82,13 +82,13 @@ impl Combiner {
 }
 
 impl Action {
-    /// Of an accumulation whose operation applies to the element.
-    #[inline]
-    pub fn of(op: Builtin, element: Predefined) -> Self {
+    /// Of an accumulation. One that combines needs an `element` that the operation applies to.
+    #[inline(always)]
+    pub fn of(op: Builtin, element: impl FnOnce() -> Option<Predefined>) -> Option<Self> {
         match op {
-            Builtin::NoOp => Self::Keep,
-            Builtin::Replace => Self::Replace,
-            _ => Self::Combine(op, element),
+            Builtin::NoOp => Some(Self::Keep),
+            Builtin::Replace => Some(Self::Replace),
+            _ => element().map(|element| Self::Combine(op, element)),
         }
     }
 

@@ -10,7 +10,7 @@ use super::targets::{Remote, Targets};
 use super::{Host, Window};
 use crate::coll::Team;
 use crate::comm::Communicator;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::memory::device::{self, Export};
 use crate::memory::{Place, SlotPlace};
 use crate::object::Info;
@@ -63,38 +63,39 @@ impl Window {
             let is_closed = |peer| is_neighbour(peer) && !endpoint.transports().single_copy_with(peer);
             u8::from(matches!(flavor, Flavor::Create | Flavor::Dynamic) && comm.group().iter().any(is_closed))
         };
-        let (mut own, mut is_refused) = (Self::own_part(team, host, comm, memory, info), false);
+        let (mut window, place) = Self::own_part(team, host, comm, memory, info).inspect_err(|error| {
+            _ = match on_one_node {
+                true => agree::<Member>(parent, Err(error.clone())).map(drop),
+                false => agree::<Announcement>(parent, Err(error.clone())).map(drop),
+            }
+        })?;
+        let (targets, mut is_refused) = (&mut Shared::get_mut(&mut window).expect("it is new").targets, false);
         let mut enrol = |targets: &mut Targets, rank: usize, control: Place, cannot_attach: u8| {
             targets.members[rank].0 = control;
             is_refused |= cannot_attach != 0;
         };
         if on_one_node {
-            let too_many = || error!(NoMem, "{comm} has too many ranks on one node for a window");
-            let slot = own.as_ref().map_err(Error::clone).and_then(|(_, place)| place.of_slot().ok_or_else(too_many));
-            let all = agree(parent, &slot, |&control| Member { control, cannot_attach: cannot_attach() })?;
-            let targets = targets_of(&mut own)?;
+            let slot =
+                place.of_slot().ok_or_else(|| error!(NoMem, "{comm} has too many ranks on one node for a window"));
+            let all = agree(parent, slot.map(|control| Member { control, cannot_attach: cannot_attach() }))?;
             all.enumerate().for_each(|(rank, it)| enrol(targets, rank, it.control.into(), it.cannot_attach));
         } else {
-            let announced = own.as_ref().map(|own| own.1).map_err(Error::clone).and_then(|place| {
-                // SAFETY: the window drops what this opens before its memory.
-                unsafe { open(targets_of(&mut own)?, place, cannot_attach(), info) }
-            });
-            let (all, targets) = (agree(parent, &announced, |announced| *announced)?, targets_of(&mut own)?);
+            // SAFETY: the window drops what this opens before its memory.
+            let all = agree(parent, unsafe { open(targets, place, cannot_attach(), info) })?;
             all.clone().enumerate().for_each(|(rank, it)| enrol(targets, rank, it.control, it.cannot_attach));
             targets.has_network_atomics =
                 flavor != Flavor::Dynamic && all.clone().all(|it| it.wants_network_atomics != 0);
             let extents = all.map(|it| (it.extent, it.is_open_to_rdma != 0)).collect();
             targets.remote.as_mut().expect("it was opened").extents = extents;
         }
-        let targets = targets_of(&mut own)?;
         targets.team.inherit(parent);
         // A process that had not started could not be probed, so a refusal is confirmed now that all are here.
-        targets.has_helpers = is_refused && agree(parent, &Ok(()), |()| cannot_attach())?.any(|refused| refused != 0);
+        targets.has_helpers = is_refused && agree(parent, Ok(cannot_attach()))?.any(|refused| refused != 0);
         if targets.has_helpers {
             let start = |_| host.target_service()?.start_helper();
-            agree(parent, &targets.control.exposure().queue.map_or(Ok(()), start), |()| 0u8).map(drop)?;
+            agree(parent, targets.control.exposure().queue.map_or(Ok(()), start).map(|()| 0u8)).map(drop)?;
         }
-        own.map(|(window, _)| window)
+        Ok(window)
     }
 
     /// A window that knows nothing of the other members yet, and the place of its control block.
@@ -144,12 +145,6 @@ impl Window {
         });
         Ok((window, place))
     }
-}
-
-#[inline(always)]
-fn targets_of(own: &mut Result<(Shared<Window>, Place)>) -> Result<&mut Targets> {
-    let (window, _) = own.as_mut().map_err(|error| error.clone())?;
-    Ok(&mut Shared::get_mut(window).expect("it is not handed out yet").targets)
 }
 
 /// Opens this process's part of a window to other nodes.

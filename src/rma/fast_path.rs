@@ -47,11 +47,7 @@ impl Window {
         if action != Action::Keep {
             self.has_written.store(true, Relaxed);
         }
-        let kind = Kind {
-            action,
-            atomic,
-            is_posted: action == Action::Replace && !atomic && self.ends_at_target(rank, target),
-        };
+        let kind = Kind { action, atomic, is_posted: self.may_post(action, atomic, rank, target) };
         // SAFETY: the caller's promise.
         unsafe { origin.submit_short(Short { kind, operand, result, target: target.extent.base + offset, bytes }) };
         true
@@ -106,8 +102,10 @@ impl Window {
         // SAFETY: as in `try_put`, and all three hold `count` elements.
         unsafe {
             let Backend::Mapped(Mapped { base, control, .. }) = &target.backend else {
-                let (action, result) = (Action::of(op, element), result.and_then(NonNull::new));
-                return self.try_command((at.0, offset), (action, true), origin.start(), result, bytes);
+                let result = result.and_then(NonNull::new);
+                return Action::of(op, || Some(element)).is_some_and(|action| {
+                    self.try_command((at.0, offset), (action, true), origin.start(), result, bytes)
+                });
             };
             let (offsets, target) = (offset..offset + bytes, (base + offset) as *mut u8);
             if result.is_some() && !self.try_note_poll() {

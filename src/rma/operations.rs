@@ -181,15 +181,16 @@ impl Window {
             self.lock_on_first_use(rank, messages, has_request)?;
         }
         let (backend, base) = (&*target.backend, target.backend.base());
-        let is_put = operation.action == Action::Replace && !operation.atomic;
         let is_words =
             |region: &&rdma::Region| operation.atomic && rdma::is_words(memory, region.base.wrapping_sub(base));
         // SAFETY: the caller's promise.
-        let execute = |operation, bytes| unsafe {
+        let execute = |operation: Operation, bytes| unsafe {
             match target.loopback.as_deref().filter(is_words) {
                 Some(region) if self.update_by_loopback(rank, region, operation, (memory, base), bytes)? => Ok(()),
                 _ if has_request => backend.start(operation, memory, bytes),
-                _ if is_put && self.ends_at_target(rank, target) => backend.post(operation, memory, bytes),
+                _ if self.may_post(operation.action, operation.atomic, rank, target) => {
+                    backend.post(operation, memory, bytes)
+                }
                 _ => backend.execute(operation, memory, bytes),
             }
         };
@@ -204,11 +205,17 @@ impl Window {
         outcome
     }
 
-    /// Whether the target takes part in the end of the epoch, and every later access to the memory looks at its queue.
+    /// Whether it is a put, its target takes part in the end of the epoch, and every later access to the memory looks
+    /// at the target's queue.
     #[inline]
-    pub(super) fn ends_at_target(&self, rank: Rank, target: &Target) -> bool {
-        let is_active = self.epochs.all.get() == Epoch::Fenced || self.epochs.on(rank).get() == Epoch::Started;
-        is_active && self.targets.remote.is_none() && self.flavor == Flavor::Create && !target.is_on_device
+    pub(super) fn may_post(&self, action: Action, atomic: bool, rank: Rank, target: &Target) -> bool {
+        let is_active = || self.epochs.all.get() == Epoch::Fenced || self.epochs.on(rank).get() == Epoch::Started;
+        action == Action::Replace
+            && !atomic
+            && is_active()
+            && self.targets.remote.is_none()
+            && self.flavor == Flavor::Create
+            && !target.is_on_device
     }
 
     /// As [`rdma::update_words`] for a member on this node, where operations are complete when they return.
@@ -237,14 +244,10 @@ impl Window {
     /// Every accumulating call: `result`, if given, gets what the target held before.
     #[inline(always)]
     pub fn accumulate(&self, operand: &Buffer, result: Option<&Buffer>, at: TargetBuffer, op: Builtin) -> Result<()> {
-        let action = match op {
-            Builtin::NoOp => Action::Keep,
-            Builtin::Replace => Action::Replace,
-            _ => match common_element(operand.datatype(), &at.datatype, op) {
-                Some(element) => Action::Combine(op, element),
-                None if operand.bytes() == 0 => Action::Keep,
-                None => return Err(cannot_combine(&at.datatype, op)),
-            },
+        let action = match Action::of(op, || common_element(operand.datatype(), &at.datatype, op)) {
+            Some(action) => action,
+            None if operand.bytes() == 0 => Action::Keep,
+            None => return Err(cannot_combine(&at.datatype, op)),
         };
         self.perform(at, Operation { action, atomic: true, operand, result })
     }

@@ -1,5 +1,6 @@
 //! Locks and flushes.
 
+use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
@@ -9,14 +10,21 @@ use super::epoch::Epoch;
 use super::{LockKind, Window};
 use crate::boot::stall::Role;
 use crate::error::{Error, Result};
-use crate::group::Rank;
-use crate::p2p::Pending;
+use crate::group::{Peer, Rank};
+use crate::p2p::{Endpoint, Pending};
 use crate::progress::{Status, Task};
 use crate::{ensure, sync};
 
 /// How many calls that a program may poll with go by between turns of progress, and between offers of the core.
 const CALLS_PER_PROGRESS: u32 = 64;
 const CALLS_PER_YIELD: u32 = 512;
+
+/// Says which `target` an earlier operation has failed at, unless the cause is its death.
+#[cold]
+fn at_target(endpoint: &Endpoint, peer: Peer, error: Error, target: fmt::Arguments) -> Error {
+    let named = || Error::new(error.class(), format_args!("at {target}: {}", error.message()));
+    endpoint.peers().check(peer).err().unwrap_or_else(named)
+}
 
 impl Window {
     /// With no `kind`, the caller promises that no conflicting lock is held or asked for.
@@ -187,12 +195,8 @@ impl Window {
         };
         let (host, peer) = (self.targets.host.clone(), self.group().peer(rank));
         Ok(Some(self.endpoint().spawn_overlapping(true, async move {
-            let accepted = accepted.await;
-            if !accepted {
-                host.endpoint().peers().check(peer)?;
-            }
-            ensure!(accepted, RmaRange, "an operation reached outside the memory that rank {rank} has attached");
-            Ok(Status::EMPTY)
+            let blame = |error| at_target(host.endpoint(), peer, error, format_args!("rank {rank}"));
+            accepted.await.map(|()| Status::EMPTY).map_err(blame)
         })))
     }
 
@@ -209,13 +213,10 @@ impl Window {
         }
         let flush = |rank| {
             let Some(target) = self.targets.if_used(rank) else { return Ok(()) };
-            let accepted = target.backend.flush(locally);
+            let outcome = target.backend.flush(locally);
             self.targets.relist(rank, target);
-            if !accepted {
-                self.endpoint().peers().check(self.group().peer(rank))?;
-            }
-            ensure!(accepted, RmaRange, "an operation reached outside the memory that rank {rank} has in {self}");
-            Ok(())
+            let peer = self.group().peer(rank);
+            outcome.map_err(|error| at_target(self.endpoint(), peer, error, format_args!("rank {rank} of {self}")))
         };
         let all = || self.targets.unflushed.ranks().into_iter().map(flush).reduce(Result::and).unwrap_or(Ok(()));
         rank.map_or_else(all, flush)

@@ -72,7 +72,7 @@ impl Storage {
 
     /// Unless all members allow gaps, the first allocates for all.
     fn shared(team: &Team, bytes: usize, info: &Info) -> Result<Self> {
-        let wishes = agree(team, &Ok(()), |()| [bytes, (info.flag(NONCONTIGUOUS) == Some(true)).into()])?;
+        let wishes = agree(team, Ok([bytes, (info.flag(NONCONTIGUOUS) == Some(true)).into()]))?;
         let bytes_before =
             |rank: Rank| wishes.clone().take(rank as usize).fold(0, |sum, [bytes, _]| bytes.saturating_add(sum));
         let (offset, total) = (bytes_before(team.rank()), bytes_before(team.size()));
@@ -80,7 +80,8 @@ impl Storage {
             return Self::allocated(team, bytes, info);
         }
         let whole = Self::allocated(team, if team.rank() == 0 { total } else { 0 }, info);
-        let mut places = agree(team, &whole, |whole| whole.kind.place().unwrap_or_default())?;
+        let place = whole.as_ref().map(|whole| whole.kind.place().unwrap_or_default());
+        let mut places = agree(team, place.map_err(Error::clone))?;
         if team.rank() == 0 {
             return Ok(Self { is_contiguous: true, ..whole? });
         }
@@ -110,16 +111,14 @@ struct Report<U> {
 
 /// Tells all members the same about a failure, so that none is left waiting.
 #[inline(always)]
-pub fn agree<T, U: Plain, F: FnOnce(&T) -> U>(
-    team: &Team, own: &Result<T>, summary: F,
-) -> Result<impl ExactSizeIterator<Item = U> + Clone + use<T, U, F>> {
-    let report = match own {
-        Ok(own) => Report { summary: summary(own), failure: 0 },
+pub fn agree<U: Plain>(team: &Team, own: Result<U>) -> Result<impl ExactSizeIterator<Item = U> + Clone + use<U>> {
+    let report = match &own {
+        &Ok(summary) => Report { summary, failure: 0 },
         Err(error) => Report { summary: U::new_zeroed(), failure: error.class() as u8 + 1 },
     };
     let mut all = SmallVec::<[_; 8]>::from_elem(report, team.size() as usize);
     plain::allgather_now(team, &mut all)?;
-    own.as_ref().map_err(Error::clone)?;
+    own?;
     if let Some(rank) = all.iter().position(|report| report.failure != 0) {
         let class = Class::ALL[usize::from(all[rank].failure) - 1];
         return Err(Error::new(class, format_args!("rank {rank} could not make its part of the window")));

@@ -71,7 +71,7 @@ impl AtomicWord {
             let operation = Operation { action, atomic: true, operand: &operand, result: Some(&result) };
             self.backend.execute(operation, &target, BYTES)?;
         }
-        ensure!(self.backend.flush(true), ProcFailed, "rank 0 has failed, or has already closed its side");
+        ensure!(self.backend.flush(true).is_ok(), ProcFailed, "rank 0 has failed, or has already closed its side");
         Ok(before)
     }
 }

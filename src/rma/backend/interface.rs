@@ -8,7 +8,7 @@ use crate::rma::control::Signal;
 use crate::rma::ticket_lock::LockKind;
 
 /// Ends as a local flush would, and with the same result.
-pub type LocalCompletion = Pin<Box<dyn Future<Output = bool> + Send>>;
+pub type LocalCompletion = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 
 /// How an origin reaches one target. Epochs, ranges and lengths are checked above it.
 pub trait RmaBackend {
@@ -55,9 +55,9 @@ pub trait RmaBackend {
     /// Calls `notify` for the members whose turn has come.
     fn unlock(&self, kind: LockKind, notify: &mut dyn FnMut(Rank)) -> Result<()>;
 
-    /// Waits until results have come, and unless `locally` until all is done at the target. Returns false if the target
-    /// has failed, or has refused something since the last flush.
-    fn flush(&self, _locally: bool) -> bool {
-        true
+    /// Waits until results have come, and unless `locally` until all is done at the target. Also reports what has gone wrong
+    /// since the last flush.
+    fn flush(&self, _locally: bool) -> Result<()> {
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@ use super::dispatcher::{Counters, Runs};
 use super::header::{Header, Request, Run};
 use crate::coll::Team;
 use crate::datatype::Buffer;
+use crate::ensure;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
 use crate::progress::{Status, until};
@@ -64,7 +65,7 @@ impl RmaBackend for Origin {
             let counters = &this.counters;
             until(|| (counters.sent.load(Acquire) >= started).then_some(())).await;
             let position = counters.last_fetch.load(Relaxed);
-            until(|| this.reached(position)).await.is_ok() && !counters.take_refusal()
+            until(|| this.reached(position)).await.and_then(|()| this.check_refusal())
         }))
     }
 
@@ -94,15 +95,20 @@ impl RmaBackend for Origin {
         Ok(())
     }
 
-    fn flush(&self, locally: bool) -> bool {
+    fn flush(&self, locally: bool) -> Result<()> {
         self.wait_for_started();
         let Counters { issued, last_fetch, .. } = &*self.counters;
-        self.wait_for((if locally { last_fetch } else { issued }).load(Relaxed)).is_ok()
-            && !self.counters.take_refusal()
+        self.wait_for((if locally { last_fetch } else { issued }).load(Relaxed))?;
+        self.check_refusal()
     }
 }
 
 impl Origin {
+    fn check_refusal(&self) -> Result<()> {
+        ensure!(!self.counters.take_refusal(), RmaRange, "an operation reached outside the target's memory");
+        Ok(())
+    }
+
     /// Leaves `work` to a task, which begins once the target is locked and those started before it are over.
     pub fn in_turn(&self, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
         self.connection()?;

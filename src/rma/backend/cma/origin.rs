@@ -2,8 +2,8 @@
 
 use std::io;
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use super::autotuner::{Autotuner, Path};
@@ -53,7 +53,8 @@ pub struct Origin {
     /// Where the window looks for batches, and the target's rank there.
     unflushed: Shared<Unflushed>,
     rank: Rank,
-    has_failed: AtomicBool,
+    /// The first since the last flush. The target stays listed meanwhile.
+    failure: Lock<Option<io::Error>>,
 }
 
 impl RmaBackend for Origin {
@@ -83,13 +84,11 @@ impl RmaBackend for Origin {
         self.mapped.unlock(kind, notify)
     }
 
-    fn flush(&self, _: bool) -> bool {
+    fn flush(&self, _: bool) -> Result<()> {
         self.send(&mut self.batch.lock());
-        let has_failed = self.has_failed.load(Relaxed) && self.has_failed.swap(false, Relaxed);
-        if has_failed {
-            self.unflushed.remove(self.rank);
-        }
-        !has_failed
+        let Some(cause) = self.failure.lock().take() else { return Ok(()) };
+        self.unflushed.remove(self.rank);
+        Err(unreached(cause))
     }
 }
 
@@ -97,8 +96,8 @@ impl Origin {
     /// # Safety
     /// `queue` must show the target's command queue.
     pub unsafe fn new(mapped: Mapped, pid: Option<u32>, queue: View, unflushed: Shared<Unflushed>, rank: Rank) -> Self {
-        let (absent_for, last_absence, autotuners, batch, has_failed) = Default::default();
-        Self { mapped, queue, pid, absent_for, last_absence, autotuners, batch, unflushed, rank, has_failed }
+        let (absent_for, last_absence, autotuners, batch, failure) = Default::default();
+        Self { mapped, queue, pid, absent_for, last_absence, autotuners, batch, unflushed, rank, failure }
     }
 
     /// # Safety
@@ -140,7 +139,7 @@ impl Origin {
                 _ => submission.run(operation, target, bytes),
             }
         };
-        outcome.map_err(|cause| Error::from_os("reach the target's memory", &cause))
+        outcome.map_err(unreached)
     }
 
     /// A failure is left for the next flush to report.
@@ -162,7 +161,7 @@ impl Origin {
         }
         let Short { kind: Kind { action, atomic, is_posted }, operand, result, target, bytes } = short;
         // SAFETY: the caller's promise, and a command has room for so few bytes.
-        let has_succeeded = self.exchange(
+        let outcome = self.exchange(
             atomic.then_some((target, target + bytes)),
             is_posted,
             #[inline(always)]
@@ -177,17 +176,20 @@ impl Origin {
                 }
             },
         );
-        if !has_succeeded && !self.has_failed.swap(true, Relaxed) {
-            self.unflushed.add(self.rank);
-        }
+        outcome.unwrap_or_else(|cause| self.keep_failure(cause));
     }
 
-    /// Has one command served, with other atomic operations kept off the `span` of addresses. False after a failure.
+    #[cold]
+    fn keep_failure(&self, cause: io::Error) {
+        self.failure.lock().get_or_insert_with(|| (self.unflushed.add(self.rank), cause).1);
+    }
+
+    /// Has one command served, with other atomic operations kept off the `span` of addresses.
     #[inline(always)]
     fn exchange(
         &self, span: Option<(usize, usize)>, posts: bool, fill: impl FnOnce(&mut Command),
         read: impl FnOnce(&mut Command),
-    ) -> bool {
+    ) -> io::Result<()> {
         // The target may be an origin too, and be deciding whether this process is away.
         let serve = || self.mapped.host.serve();
         serve();
@@ -198,7 +200,7 @@ impl Origin {
             producer.place(|command| (fill(command), submission.runs = command.run_count()).0);
             if posts { producer.post() } else { submission.collect(&mut producer, read) }
         }
-        submission.outcome.is_ok()
+        submission.outcome
     }
 
     /// # Safety
@@ -219,22 +221,20 @@ impl Origin {
         Submission { origin: self, pid: self.pid, attentive, posts, runs: 0, outcome: Ok(()) }
     }
 
-    /// After a failure the target stays listed, so that the next flush reports it.
     #[inline]
     fn send(&self, batch: &mut Batch) {
         if batch.is_empty() {
             return;
         }
-        let has_succeeded = self.exchange(
+        let outcome = self.exchange(
             batch.atomic_span(),
             batch.is_posted(),
             |command| batch.fill(command),
             |command| batch.deliver(command),
         );
         batch.clear();
-        if has_succeeded || self.has_failed.swap(true, Relaxed) {
-            self.unflushed.remove(self.rank);
-        }
+        outcome.unwrap_or_else(|cause| self.keep_failure(cause));
+        self.unflushed.remove(self.rank);
     }
 
     fn is_dead(&self) -> bool {
@@ -257,6 +257,11 @@ impl Origin {
         self.autotuners.lock()[class].note(path, began.elapsed().as_secs_f32() / bytes as f32);
         outcome
     }
+}
+
+#[cold]
+fn unreached(cause: io::Error) -> Error {
+    Error::from_os("reach the target's memory", &cause)
 }
 
 /// What was posted in an earlier epoch comes before an access that bypasses the queue.

@@ -51,7 +51,7 @@ impl RmaBackend for Origin {
         let position = self.messages.has_sent_started().then(|| region.flush(true));
         Some(Box::pin(async move {
             let accepted = messages.await;
-            region.reach(position.unwrap_or_else(|| region.flush(true))).await.is_ok() && accepted
+            region.reach(position.unwrap_or_else(|| region.flush(true))).await.and(accepted)
         }))
     }
 
@@ -71,8 +71,8 @@ impl RmaBackend for Origin {
         self.messages.unlock(kind, notify)
     }
 
-    fn flush(&self, locally: bool) -> bool {
-        self.complete_accesses(locally).is_ok() & self.messages.flush(locally)
+    fn flush(&self, locally: bool) -> Result<()> {
+        self.complete_accesses(locally).and(self.messages.flush(locally))
     }
 }
 
