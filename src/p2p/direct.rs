@@ -95,7 +95,9 @@ impl Channel {
 
     #[inline(never)]
     fn peek_in_ring(&self, pattern: Pattern, most_turns: u32) -> Option<Status> {
-        let (mut readers, turns) = self.readers_if_idle(Lane::User, pattern).filter(|_| !self.health.is_troubled())?;
+        let (mut readers, turns) = self
+            .readers_if_idle(Lane::User, pattern)
+            .filter(|(readers, _)| readers.may_leave_probed() && !self.health.is_troubled())?;
         let (matcher, turns) = (self.endpoint().matcher(), turns.min(most_turns));
         let reader = readers.reader_for(matcher, self.awaited(pattern), turns)?;
         let packet @ Packet { label, length, .. } = reader.receiver.poll(turns)?;

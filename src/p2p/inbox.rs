@@ -5,14 +5,12 @@ use rustc_hash::FxHashMap;
 
 use super::matcher::Matcher;
 use super::reader::{Reader, Reception, Stream};
+use super::remote_readers::RemoteReaders;
 use crate::group::Peer;
-use crate::peers::{Address, Failure};
+use crate::peers::Failure;
 use crate::progress::Activity;
-use crate::sync::Lock;
-use crate::transport::{ConnectionId, Network, NetworkReceiver, PacketReceiver, RingReceiver};
-
-/// Each look at the network is a system call or so, which makes a wait's spinning long; it offers its core this often.
-const IDLE_TURNS_PER_YIELD: u32 = 32;
+use crate::sync::{self, Guard, Lock};
+use crate::transport::{Network, PacketReceiver, RingReceiver};
 
 const MOST_POLLED: usize = 32;
 /// Every so many looks at the rings, those that brought nothing are a step nearer to not being polled.
@@ -31,6 +29,10 @@ pub(super) struct Readers {
     /// The rest, by ring, and those of them that have notified.
     others: FxHashMap<usize, Reader<RingReceiver>>,
     notified: Vec<usize>,
+    /// The rings whose readers threads have taken out of `polled`, to drain them without this lock.
+    lent: Vec<usize>,
+    /// A thread waits for all of those to be back.
+    is_recalling: bool,
     looks: u32,
     /// The ring that a direct receive last looked at in passing.
     rotation: usize,
@@ -39,15 +41,6 @@ pub(super) struct Readers {
     probed: Vec<(usize, u32)>,
     pub reception: Reception,
     remote: RemoteReaders,
-}
-
-#[derive(Default)]
-struct RemoteReaders {
-    all: FxHashMap<ConnectionId, (Address, Reader<NetworkReceiver>)>,
-    /// Those that may have packets.
-    active: Vec<ConnectionId>,
-    arrived: Vec<(ConnectionId, Address)>,
-    idle_turns: u32,
 }
 
 /// The readers between two engines, with no ring mapped.
@@ -60,6 +53,9 @@ pub(super) struct Suspended {
 
 impl Readers {
     fn admit(&mut self, matcher: &Matcher, ring: usize, stream: Option<Stream>) {
+        if self.lent.contains(&ring) {
+            return;
+        }
         if !self.others.contains_key(&ring) && !self.polled.iter().any(|reader| reader.ring == ring) {
             let (receiver, address) = matcher.transports().segment.receiver(ring);
             let Ok((peer, _)) = matcher.transports().peers.at(&address) else {
@@ -74,7 +70,7 @@ impl Readers {
             };
             self.others.insert(ring, reader);
         }
-        if self.polled.len() < MOST_POLLED {
+        if self.polled.len() + self.lent.len() < MOST_POLLED {
             self.polled.extend(self.others.remove(&ring).map(|reader| Reader { idle_reviews: 0, ..reader }));
         }
         match self.polled.iter().find(|reader| reader.ring == ring) {
@@ -108,8 +104,9 @@ impl Readers {
         self.notified.extend(unasked.filter(|reader| reader.receiver.has_packet()).map(|reader| reader.ring));
     }
 
+    /// What comes before a look at the polled rings. Returns whether anything moved.
     #[inline(always)]
-    fn poll_rings(&mut self, matcher: &Matcher) -> Activity {
+    fn begin_look(&mut self, matcher: &Matcher) -> bool {
         let mut moved = false;
         self.count_look();
         if !self.probed.is_empty() {
@@ -118,15 +115,42 @@ impl Readers {
         if matcher.transports().control().has_news() || !self.notified.is_empty() {
             moved |= self.read_notified(matcher);
         }
+        moved
+    }
+
+    #[inline(always)]
+    fn poll_rings(&mut self, matcher: &Matcher) -> Activity {
+        let mut moved = self.begin_look(matcher);
         for reader in &mut self.polled {
             if reader.receiver.has_packet() {
-                moved |= reader.drain_ring(matcher, &mut self.reception);
+                moved |= reader.drain_ring(matcher, Some(&mut self.reception));
             }
         }
         if matcher.is_throttling() {
             moved |= self.reception.throttle.serve(matcher);
         }
-        moved.into()
+        self.activity(moved)
+    }
+
+    /// Nobody may sleep on a ring that it could not look at.
+    #[inline(always)]
+    fn activity(&self, moved: bool) -> Activity {
+        if moved || self.lent.is_empty() { moved.into() } else { Activity::Contended }
+    }
+
+    /// Whether a reader had better be drained without this lock. Flow control and news of a death need them all here.
+    #[inline(always)]
+    fn may_lend(&self, matcher: &Matcher) -> bool {
+        self.polled.len() + self.lent.len() + self.others.len() > 1
+            && sync::is_threaded()
+            && !self.is_recalling
+            && !matcher.is_throttling()
+            && !matcher.transports().control().has_news()
+    }
+
+    /// Whether a probe may leave its message in a ring. Another thread's reader could put one ahead of it.
+    pub fn may_leave_probed(&self) -> bool {
+        self.lent.is_empty()
     }
 
     pub fn note_probed(&mut self, ring: usize, place: u32) {
@@ -154,7 +178,7 @@ impl Readers {
     fn read_probed(&mut self, matcher: &Matcher) -> bool {
         let mut moved = false;
         while let Some(at) = self.first_probed() {
-            moved |= self.polled[at].drain(matcher, &mut self.reception);
+            moved |= self.polled[at].drain(matcher, Some(&mut self.reception));
             self.probed.remove(0);
         }
         moved
@@ -162,13 +186,13 @@ impl Readers {
 
     #[inline(never)]
     fn read_notified(&mut self, matcher: &Matcher) -> bool {
-        let deaths = matcher.transports().take_deaths();
+        let deaths = if self.lent.is_empty() { matcher.transports().take_deaths() } else { Vec::new() };
         let mut moved = !deaths.is_empty();
         deaths.into_iter().for_each(|peer| self.read_and_fail(matcher, peer));
         matcher.transports().control().take_news(|ring| self.admit(matcher, ring, None));
         self.notified.retain(|ring| {
             self.others.get_mut(ring).is_some_and(|reader| {
-                moved |= reader.drain(matcher, &mut self.reception);
+                moved |= reader.drain(matcher, Some(&mut self.reception));
                 reader.receiver.has_packet()
             })
         });
@@ -187,7 +211,10 @@ impl Readers {
         self.notified.is_empty()
             && !matcher.transports().control().has_news()
             && !matcher.is_throttling()
-            && !self.polled.iter().any(|reader| reader.receiver.has_packet())
+            && match &self.polled[..] {
+                [only] => !only.receiver.has_packet(),
+                all => !all.iter().any(|reader| reader.receiver.has_packet()),
+            }
     }
 
     /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress.
@@ -234,7 +261,7 @@ impl Readers {
         let Some((peer, error)) = matcher.transports().peers.fail(failure) else { return };
         log::warn!("{}", failure.cause);
         let local = self.polled.iter_mut().chain(self.others.values_mut()).map(|it| (it.peer, &mut it.stream));
-        let streams = local.chain(self.remote.all.values_mut().map(|(_, it)| (it.peer, &mut it.stream)));
+        let streams = local.chain(self.remote.streams());
         streams.filter(|(sender, _)| *sender == peer).for_each(|(_, stream)| stream.fail(&error));
         self.reception.throttle.flow.retain(|sender| sender != peer);
         matcher.outbox.to(peer).fail(&error);
@@ -255,7 +282,7 @@ impl Readers {
         }
         matcher.transports().control().take_news(|ring| self.admit(matcher, ring, None));
         for reader in self.polled.iter_mut().chain(self.others.values_mut()).filter(|it| it.peer == peer) {
-            while reader.drain(matcher, &mut self.reception) {}
+            while reader.drain(matcher, Some(&mut self.reception)) {}
         }
         self.fail(matcher, &failure);
     }
@@ -265,50 +292,55 @@ impl Inbox {
     #[inline(always)]
     pub fn poll_rings(&self) -> Activity {
         let Some(mut readers) = self.readers.try_lock() else { return Activity::Contended };
-        readers.poll_rings(&self.matcher)
+        if readers.may_lend(&self.matcher) {
+            self.poll_beside_threads(readers)
+        } else {
+            readers.poll_rings(&self.matcher)
+        }
+    }
+
+    /// Threads so match and copy different senders' messages at the same time.
+    #[inline(never)]
+    fn poll_beside_threads<'a>(&'a self, mut readers: Guard<'a, Readers>) -> Activity {
+        let (matcher, mut next) = (&self.matcher, 0);
+        let mut moved = readers.begin_look(matcher);
+        while let Some(skipped) = readers.polled.iter().skip(next).position(|reader| reader.receiver.has_packet()) {
+            let place = next + skipped;
+            let mut reader = readers.polled.swap_remove(place);
+            readers.lent.push(reader.ring);
+            drop(readers);
+            let has_read = reader.drain_ring(matcher, None);
+            readers = self.readers.lock();
+            readers.lent.retain(|&ring| ring != reader.ring);
+            moved |= has_read || reader.drain(matcher, Some(&mut readers.reception));
+            let last = readers.polled.len();
+            readers.polled.push(reader);
+            readers.polled.swap(place.min(last), last);
+            next = place + 1;
+        }
+        readers.activity(moved)
+    }
+
+    /// With none lent.
+    fn all_readers(&self) -> Guard<'_, Readers> {
+        loop {
+            let mut readers = self.readers.lock();
+            readers.is_recalling = !readers.lent.is_empty();
+            if !readers.is_recalling {
+                return readers;
+            }
+            drop(readers);
+            std::thread::yield_now();
+        }
     }
 
     pub fn poll_network(&self, network: &Network) -> Activity {
         let Some(mut readers) = self.readers.try_lock() else { return Activity::Contended };
         let Readers { remote, reception, .. } = &mut *readers;
-        let news = network.poll(|id, address| remote.arrived.push((id, *address)));
-        for (id, address) in remote.arrived.drain(..) {
-            if !remote.active.contains(&id) {
-                remote.active.push(id);
-            }
-            if remote.all.get(&id).is_some_and(|(_, it)| self.matcher.transports().connection_from(it.peer) == Some(id))
-            {
-                continue;
-            }
-            let Ok((peer, _)) = self.matcher.transports().peers.at(&address) else { continue };
-            let new = || {
-                (
-                    address,
-                    Reader {
-                        idle_reviews: 0,
-                        ring: 0,
-                        receiver: NetworkReceiver::new(id),
-                        peer,
-                        stream: reception.new_stream(),
-                    },
-                )
-            };
-            self.matcher.transports().note_connection(peer, id);
-            remote.all.entry(id).or_insert_with(new);
-        }
-        let Some((mut moved, failures)) = news else { return Activity::Contended };
-        let mut read = |id: &ConnectionId| {
-            let Some((_, reader)) = remote.all.get_mut(id) else { return false };
-            let has_packets = reader.receiver.refill(network);
-            moved |= has_packets && reader.drain(&self.matcher, reception);
-            has_packets && reader.receiver.refill(network)
+        let Some((moved, failures)) = remote.poll(network, &self.matcher, reception) else {
+            return Activity::Contended;
         };
-        remote.active.retain(&mut read);
-        while !failures.is_empty() && !remote.active.is_empty() {
-            remote.active.retain(&mut read);
-        }
-        remote.idle_turns = if moved { 0 } else { remote.idle_turns.wrapping_add(1) };
-        let is_polite = !moved && remote.idle_turns.is_multiple_of(IDLE_TURNS_PER_YIELD);
+        let is_polite = remote.has_idled();
         failures.iter().for_each(|failure| readers.fail(&self.matcher, failure));
         drop(readers);
         if is_polite {
@@ -318,14 +350,14 @@ impl Inbox {
     }
 
     pub fn fail(&self, peer: Peer) {
-        self.readers.lock().read_and_fail(&self.matcher, peer);
+        self.all_readers().read_and_fail(&self.matcher, peer);
     }
 
     /// Frees the rings and mappings of other jobs' processes that have exited, so that spawning in a loop stays flat.
     /// One that was still using MPI has failed.
     pub fn forget_exited(&self) {
         let (matcher, transports) = (&self.matcher, self.matcher.transports());
-        let (exited, readers) = (transports.exited_neighbours(), &mut *self.readers.lock());
+        let (exited, readers) = (transports.exited_neighbours(), &mut *self.all_readers());
         for (peer, was_active) in exited {
             if was_active {
                 readers.read_and_fail(matcher, peer);
@@ -345,15 +377,15 @@ impl Inbox {
         let Readers { polled, others, mut reception, mut remote, .. } = std::mem::take(&mut *self.readers.lock());
         let mut streams: Vec<_> =
             polled.into_iter().chain(others.into_values()).map(|it| (it.ring, it.stream)).collect();
-        let remote_streams = remote.all.values_mut().map(|(_, reader)| &mut reader.stream);
-        streams.iter_mut().map(|(_, stream)| stream).chain(remote_streams).for_each(Stream::forget_receive);
+        let remote_streams = remote.streams().map(|(_, stream)| stream);
+        streams.iter_mut().map(|(_, stream)| stream).chain(remote_streams).for_each(Stream::suspend);
         reception.retain(|peer| !self.matcher.transports().peers.is_stranger(peer));
         Suspended { streams, reception, remote }
     }
 
     pub fn resume(&self, Suspended { streams, reception, mut remote }: Suspended) {
-        let (mut readers, peers) = (self.readers.lock(), &self.matcher.transports().peers);
-        remote.all.retain(|_, (address, reader)| peers.at(address).map(|(peer, _)| reader.peer = peer).is_ok());
+        let mut readers = self.readers.lock();
+        remote.renumber(&self.matcher.transports().peers);
         (readers.reception, readers.remote) = (reception, remote);
         streams.into_iter().for_each(|(ring, stream)| readers.admit(&self.matcher, ring, Some(stream)));
         readers.reception.recovery.resume(&self.matcher);

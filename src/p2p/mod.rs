@@ -29,6 +29,7 @@ mod queue;
 mod reader;
 mod receive_reduce;
 mod recovery;
+mod remote_readers;
 mod resilience;
 mod select;
 mod send_buffer;

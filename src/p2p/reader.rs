@@ -41,6 +41,7 @@ pub(super) struct Stream {
     overtaking: Option<u64>,
     /// Where its `More` packets go.
     sink: Option<Sink>,
+    last_context: Option<Shared<Context>>,
 }
 
 enum Sink {
@@ -48,18 +49,17 @@ enum Sink {
     Assembly(Envelope, Shared<Lock<Assembly>>),
 }
 
-/// What all readers share.
+/// What all readers share. Messages need none of it, unless they overtake.
 #[derive(Default)]
 pub(super) struct Reception {
     pub throttle: Throttle,
     pub recovery: Recovery,
-    last_context: Option<Shared<Context>>,
 }
 
 impl Reception {
     pub fn new_stream(&self) -> Stream {
         let account = self.throttle.flow.total.new_account();
-        Stream { account, has_requested_credit: false, overtaking: None, sink: None }
+        Stream { account, has_requested_credit: false, overtaking: None, sink: None, last_context: None }
     }
 
     /// Forgets all but the senders to `keep`.
@@ -67,7 +67,6 @@ impl Reception {
         self.throttle.flow.retain(&keep);
         self.throttle.overtaking.0.retain(|&(_, sender, _), _| keep(sender));
         self.recovery.suspend();
-        self.last_context = None;
     }
 }
 
@@ -85,19 +84,16 @@ enum Handled {
 impl Reader<RingReceiver> {
     /// As [`Reader::drain`], but quicker for a run of whole messages that come in the order of their receives.
     #[inline(always)]
-    pub fn drain_ring(&mut self, matcher: &Matcher, reception: &mut Reception) -> bool {
+    pub fn drain_ring(&mut self, matcher: &Matcher, reception: Option<&mut Reception>) -> bool {
         self.idle_reviews = 0;
-        let is_run = |context: &Shared<Context>| match self.receiver.next_label() {
-            Some(label) if Kind::of(&label) == Kind::Whole && label.context == context.id => {
-                self.drain_run(matcher, context, Lane::of(&label))
-            }
-            _ => false,
-        };
-        reception.last_context.as_ref().is_some_and(is_run) || self.drain(matcher, reception)
+        let whole = self.receiver.next_label().filter(|label| Kind::of(label) == Kind::Whole);
+        whole.is_some_and(|label| self.drain_run(matcher, label.context, Lane::of(&label)))
+            || self.drain(matcher, reception)
     }
 
     #[inline(never)]
-    fn drain_run(&mut self, matcher: &Matcher, context: &Context, lane: Lane) -> bool {
+    fn drain_run(&mut self, matcher: &Matcher, context: u64, lane: Lane) -> bool {
+        let Some(context) = self.stream.last_context.as_deref().filter(|last| last.id == context) else { return false };
         let mut matching = context.matching.lock();
         let (is_open, posted) = (matching.is_open(), &mut matching.lane(lane).posted);
         let (kind, mut taken, mut has_space) = (Kind::Whole.code(lane), 0, false);
@@ -138,16 +134,16 @@ impl<R: PacketReceiver> Reader<R> {
         }
     }
 
-    /// Returns whether it consumed anything.
+    /// Returns whether it consumed anything. Without the `reception`, it stops at a packet that needs it.
     #[inline(never)]
-    pub fn drain(&mut self, matcher: &Matcher, reception: &mut Reception) -> bool {
+    pub fn drain(&mut self, matcher: &Matcher, mut reception: Option<&mut Reception>) -> bool {
         let mut has_completed = false;
         for handled in 0..PACKETS_PER_TURN {
             let Some(mut packet) = self.receiver.peek() else { return handled > 0 };
             if handled > 0 {
                 self.receiver.prefetch();
             }
-            let outcome = self.handle(matcher, reception, &mut packet, has_completed);
+            let outcome = self.handle(matcher, reception.as_deref_mut(), &mut packet, has_completed);
             if outcome == Handled::Left {
                 return handled > 0;
             }
@@ -162,35 +158,45 @@ impl<R: PacketReceiver> Reader<R> {
 
     #[inline(always)]
     fn handle(
-        &mut self, matcher: &Matcher, reception: &mut Reception, packet: &mut Packet, has_completed: bool,
+        &mut self, matcher: &Matcher, reception: Option<&mut Reception>, packet: &mut Packet, has_completed: bool,
     ) -> Handled {
+        match (Kind::of(&packet.label), reception) {
+            (kind @ (Kind::Whole | Kind::Start | Kind::Rts), _) if kind == Kind::Whole || self.stream.is_in_order() => {
+                return self.match_message(matcher, packet, has_completed);
+            }
+            (Kind::More, _) => return self.stream.append(matcher, packet.payload()),
+            (Kind::Data, _) => return self.append_data(matcher, packet.payload()),
+            (Kind::Cts, _) => {
+                let [ticket, bytes] = packet.words();
+                matcher.outbox.on_reply(self.peer, |outbound| outbound.on_cts(ticket, bytes as usize));
+            }
+            (Kind::Invite, _) => {
+                let [serial, from, to, bytes] = packet.words();
+                let copy = SharedCopy { serial, from: from as usize, to: to as usize, bytes: bytes as usize };
+                matcher.transports().control_block_of(self.peer).inspect(|control| control.push(copy));
+            }
+            (Kind::Fin, _) => matcher.outbox.on_answer(self.peer, packet.word(), packet.label.tag == CANCELLED),
+            (_, Some(reception)) => self.handle_rarer(matcher, reception, packet),
+            (_, None) => return Handled::Left,
+        }
+        Handled::Consumed
+    }
+
+    /// Flow control, cancellation and recovery.
+    #[inline(never)]
+    fn handle_rarer(&mut self, matcher: &Matcher, Reception { throttle, recovery }: &mut Reception, packet: &Packet) {
         match Kind::of(&packet.label) {
             Kind::Start | Kind::Rts if let Some(serial) = self.stream.overtaking.take() => {
                 let key = (Topic::of(&packet.label).with_any_tag(), self.peer, serial);
                 let message = Message { is_taken: true, ..self.keep(matcher, packet, Some(self.charge(packet))) };
                 if matcher.is_still_sent(self.peer, message.ticket, true) {
-                    reception.throttle.overtaking.0.insert(key, message);
+                    throttle.overtaking.0.insert(key, message);
                 }
             }
-            Kind::Whole | Kind::Start | Kind::Rts => {
-                return self.match_message(matcher, reception, packet, has_completed);
-            }
-            Kind::More => return self.stream.append(matcher, packet.payload()),
-            Kind::Data => return self.append_data(matcher, packet.payload()),
-            Kind::Cts => {
-                let [ticket, bytes] = packet.words();
-                matcher.outbox.on_reply(self.peer, |outbound| outbound.on_cts(ticket, bytes as usize));
-            }
-            Kind::Invite => {
-                let [serial, from, to, bytes] = packet.words();
-                let copy = SharedCopy { serial, from: from as usize, to: to as usize, bytes: bytes as usize };
-                matcher.transports().control_block_of(self.peer).inspect(|control| control.push(copy));
-            }
-            Kind::Fin => matcher.outbox.on_answer(self.peer, packet.word(), packet.label.tag == CANCELLED),
-            Kind::Notice => reception.recovery.on_packet(matcher, self.peer, packet),
+            Kind::Notice => recovery.on_packet(matcher, self.peer, packet),
             Kind::Cancel => {
                 let (label, ticket) = (packet.label, packet.word());
-                if (reception.throttle.withdraw(matcher, self.peer, &label, ticket)
+                if (throttle.withdraw(matcher, self.peer, &label, ticket)
                     || matcher.withdraw_message(self.peer, &label, ticket))
                     && let Err(error) =
                         matcher.outbox.answer(self.peer, Label { tag: CANCELLED, ..Kind::Fin.label() }, &[ticket])
@@ -199,10 +205,9 @@ impl<R: PacketReceiver> Reader<R> {
                 }
             }
             Kind::CreditRequest => {
-                reception.throttle.flow.requesters +=
-                    u64::from(!std::mem::replace(&mut self.stream.has_requested_credit, true));
-                reception.throttle.flow.on_request(self.peer, &self.stream.account, packet.word());
-                reception.throttle.serve(matcher);
+                throttle.flow.requesters += u64::from(!std::mem::replace(&mut self.stream.has_requested_credit, true));
+                throttle.flow.on_request(self.peer, &self.stream.account, packet.word());
+                throttle.serve(matcher);
             }
             Kind::Credit => matcher.outbox.on_reply(self.peer, |outbound| outbound.on_credit(packet.word())),
             Kind::Want => matcher.outbox.on_reply(self.peer, |outbound| outbound.on_want(Topic::of(&packet.label))),
@@ -210,22 +215,29 @@ impl<R: PacketReceiver> Reader<R> {
             Kind::Served => {
                 // The announced message may have been cancelled.
                 self.stream.overtaking = None;
-                reception.throttle.on_served(matcher, self.peer, &packet.label, packet.word());
+                throttle.on_served(matcher, self.peer, &packet.label, packet.word());
             }
             Kind::Blocked => {
                 let [wants_seen, idleness] = packet.words();
-                reception.throttle.flow.on_blocked(self.peer, wants_seen, idleness.into());
+                throttle.flow.on_blocked(self.peer, wants_seen, idleness.into());
             }
+            _ => unreachable!("the other kinds need no reception"),
         }
-        Handled::Consumed
     }
 
     /// After a completion, an unexpected message is left where it is: its receive is probably next.
     #[inline(always)]
-    fn match_message(
-        &mut self, matcher: &Matcher, reception: &mut Reception, packet: &mut Packet, has_completed: bool,
+    fn match_message(&mut self, matcher: &Matcher, packet: &mut Packet, has_completed: bool) -> Handled {
+        let mut last_context = self.stream.last_context.take();
+        (self.match_in(&mut last_context, matcher, packet, has_completed), self.stream.last_context = last_context).0
+    }
+
+    #[inline(always)]
+    fn match_in(
+        &mut self, last_context: &mut Option<Shared<Context>>, matcher: &Matcher, packet: &mut Packet,
+        has_completed: bool,
     ) -> Handled {
-        let (label, last_context) = (&{ packet.label }, &mut reception.last_context);
+        let label = &{ packet.label };
         let pattern = Pattern::exact(label.source, label.tag);
         loop {
             let context = match last_context {
@@ -344,8 +356,9 @@ impl Stream {
         receive.inspect(|receive| receive.completion.finish(error.clone().into()));
     }
 
-    /// A receive does not outlive its engine.
-    pub fn forget_receive(&mut self) {
+    /// Neither a receive nor an open context outlives its engine.
+    pub fn suspend(&mut self) {
+        self.last_context = None;
         self.sink.take_if(|sink| matches!(sink, Sink::Receive(_)));
     }
 
