@@ -1,5 +1,5 @@
 /* ranks: 12. On a node where payloads go through their senders' pools, a rank that is away holds up nobody else. */
-/* env: TERCET_CROWDING=off TERCET_SINGLE_COPY=off TERCET_CPU_PROFILE=amd */
+/* env: TERCET_CROWDING=off TERCET_SINGLE_COPY=off TERCET_CPU_PROFILE=amd-far */
 #include "check.h"
 
 #define WORLD MPI_COMM_WORLD

@@ -49,8 +49,8 @@ settings! {
     PROTOCOL: Choice("auto", "eager", "pipeline", "single-copy") = "auto",
         "How messages travel: eager, or after their receive by pipeline or single-copy. See `tercet info`.";
     DEVICE_IPC_CACHE: Bytes = "4G", "How much of other ranks' GPU memory stays mapped for further messages.";
-    CPU_PROFILE: Choice("auto", "amd", "xeon", "generic", "zen5") = "auto",
-        "Which processors the copies through shared memory are tuned for: amd, zen5, xeon or generic.";
+    CPU_PROFILE: Choice("auto", "amd", "xeon", "generic", "zen5", "amd-far") = "auto",
+        "Which processors the copies through shared memory are tuned for: amd, amd-far, zen5, xeon or generic.";
     SPIN_MICROSECONDS: Count = "2000", "How long a wait polls before it sleeps.";
     PROGRESS_THREAD: Switch = "on", "Let a thread finish nonblocking operations while the program computes.";
     CROWDING: Switch = "on", "Where ranks outnumber cores, never spin, and take few steps.";

@@ -45,7 +45,11 @@ impl Credit {
 
     /// Whether a message of `cost` would wait neither for credit nor for other messages.
     pub fn may_inject(&self, cost: u64) -> bool {
-        self.injectable > 0 && self.injectable + self.reserve >= cost
+        self.injectable > 0 && self.covers(cost)
+    }
+
+    pub fn covers(&self, cost: u64) -> bool {
+        self.spare + self.injectable + self.reserve >= cost
     }
 
     pub fn add(&mut self, bytes: u64) {

@@ -54,6 +54,13 @@ impl Outbound {
             && matches!(&self.sender, Some(Sender::Ring(ring)) if ring.has_space_for(bytes))
     }
 
+    /// Whether a message is paid for, and could go on in the eager cells that the peer's messages bring.
+    pub fn may_trade(&self, bytes: usize) -> bool {
+        self.held.is_empty()
+            && self.credit.covers(ENVELOPE_COST + bytes as u64)
+            && matches!(&self.sender, Some(Sender::Ring(ring)) if ring.trades_eager_cells())
+    }
+
     /// Lets `send` write a message of `bytes` to the ring, if it is paid for and would overtake nothing.
     #[inline(always)]
     pub fn try_inject(&mut self, bytes: usize, send: impl FnOnce(&mut RingSender) -> bool) -> bool {

@@ -67,7 +67,10 @@ impl Outbox {
     /// `posted` counts the receives that wait on the message's channel.
     #[inline]
     pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode, posted: impl Fn() -> usize) -> Protocol {
-        let has_space = |bytes| posted() < select::RECEIVES_OF_AN_EXCHANGE && self.to(to).has_space_for(bytes);
+        let has_space = |bytes| match posted() < select::RECEIVES_OF_AN_EXCHANGE {
+            true => self.to(to).has_space_for(bytes),
+            false => self.to(to).may_trade(bytes),
+        };
         let way = match self.transports.running_network().filter(|_| self.transports.is_remote(to)) {
             // It is staged in parts, and copied only once in a rendezvous.
             _ if data.is_on_device() => Way::Other,

@@ -15,7 +15,7 @@ const LARGEST_NETWORK_PART: usize = 63 << 10;
 /// Up to these lengths, a copy too many at the receiver now and then costs less than a rendezvous each time.
 const LONGEST_INTO_FREE_RING: usize = 256 << 10;
 const LONGEST_THROUGH_KERNEL: usize = 128 << 10;
-/// With so many posted, handshakes overlap each other, and long messages do better to take turns in both directions.
+/// With so many posted, the peers have probably posted theirs too, and long messages flow both ways.
 pub(super) const RECEIVES_OF_AN_EXCHANGE: usize = 3;
 /// Past this, the turns on a core that a pipeline needs cost more than the kernel's page-by-page copy.
 const PIPELINING_RANKS_PER_CORE: u32 = 4;
@@ -60,7 +60,7 @@ pub(super) fn is_eager_allowed() -> bool {
 /// What a message goes by.
 #[derive(Clone, Copy)]
 pub(super) enum Way<'a> {
-    /// With a function that tells whether so many bytes could leave at once.
+    /// With a function that tells whether so many bytes could leave at once, or as fast as the peer's come.
     Ring(&'a dyn Fn(usize) -> bool),
     Network(&'a Abilities),
     /// One that is never worth more than the shortest lengths.

@@ -1,6 +1,7 @@
 //! How cache lines best travel between cores, which differs from one kind of processor to the next.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
 pub const LINE: usize = 64;
@@ -34,7 +35,7 @@ impl CpuProfile {
             match (crate::config::CPU_PROFILE.choice(), &__cpuid(0).ebx.to_le_bytes()) {
                 ("auto", b"Auth") if family() >= ZEN_5 => return Self::RecentAmd,
                 ("zen5", _) => return Self::RecentAmd,
-                ("amd", _) | ("auto", b"Auth") => return Self::Amd,
+                ("amd" | "amd-far", _) | ("auto", b"Auth") => return Self::Amd,
                 ("xeon", _) => return Self::RecentXeon,
                 ("auto", b"Genu") if __cpuid_count(7, 0).ecx & CLDEMOTE != 0 => return Self::RecentXeon,
                 _ => {}
@@ -53,6 +54,12 @@ impl CpuProfile {
     #[inline(always)]
     pub fn overwrites(self, bytes: usize) -> bool {
         self == Self::RecentAmd && (4 << 10..=64 << 10).contains(&bytes)
+    }
+
+    /// Whether long payloads for a core that shares no cache are written straight to memory.
+    #[inline(always)]
+    pub fn bypasses_far_caches(self) -> bool {
+        self == Self::Amd
     }
 
     /// From this length on, the C library's `rep movsb` moves lines between caches faster than a loop does.
@@ -119,6 +126,30 @@ impl CpuProfile {
             std::hint::spin_loop();
         }
     }
+}
+
+/// Whether a line that another core has just written takes as long to read as one from another L3 cache does.
+#[inline(never)]
+pub fn is_read_from_afar(line: &AtomicU32) -> bool {
+    /// On AMD's processors it takes about 25 ns within one, and 100 or more between two. The counter runs at 2 to 4 GHz.
+    const FAR_TICKS: u64 = 150;
+    let now = || {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every such processor has both.
+        return unsafe {
+            use std::arch::x86_64::{_mm_lfence, _rdtsc};
+            (_mm_lfence(), _rdtsc(), _mm_lfence()).1
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        0
+    };
+    // The second read finds it here, and so shows what the timing itself costs.
+    let [first, second] = [(); 2].map(|()| {
+        let began: u64 = now();
+        std::hint::black_box(line.load(Relaxed));
+        now().wrapping_sub(began)
+    });
+    first.saturating_sub(second) > FAR_TICKS || crate::config::CPU_PROFILE.choice() == "amd-far"
 }
 
 /// Asks for a line that will soon be read.

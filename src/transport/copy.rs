@@ -36,7 +36,7 @@ pub unsafe fn pack_over(data: &Buffer, offset: usize, to: *mut u8, bytes: usize)
     // SAFETY: the caller's promise.
     unsafe {
         if bytes > LINE && CpuProfile::this().overwrites(bytes) && !is_direct() && !data.is_on_device() {
-            pack_staged(data, offset, to, bytes)
+            pack_staged(data, offset, to, bytes, copy_bytes)
         } else if let Some(start) = data.contiguous().filter(|_| bytes >= SHORTEST_CLAIMED) {
             copy_longer_in(start.add(offset), to, bytes)
         } else {
@@ -45,9 +45,55 @@ pub unsafe fn pack_over(data: &Buffer, offset: usize, to: *mut u8, bytes: usize)
     }
 }
 
+/// As [`pack`], straight to memory.
+///
+/// # Safety
+/// As there, on a processor with AVX2.
+#[inline(never)]
+pub unsafe fn pack_past_caches(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        let copy = |from, to, bytes| stream(from, to, bytes, |_| ());
+        #[cfg(not(target_arch = "x86_64"))]
+        let copy = |from, to, bytes| copy_bytes(from, to, bytes);
+        match data.contiguous() {
+            Some(start) => copy(start.add(offset).cast_const(), to, bytes),
+            None => pack_staged(data, offset, to, bytes, copy),
+        }
+    }
+}
+
+/// Writes past the cache, which saves reading the lines that are about to be overwritten. It calls `after_line` with the
+/// source of each whole one.
+///
+/// # Safety
+/// As for [`copy_bytes`], on a processor with AVX2.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+pub unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize, after_line: impl Fn(*const u8)) {
+    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    let first = to.align_offset(LINE).min(bytes);
+    let end = first + (bytes - first) / LINE * LINE;
+    // SAFETY: every access lies within the caller's ranges, the streamed ones are aligned, and the fence orders them.
+    unsafe {
+        copy_bytes(from, to, first);
+        for at in (first..end).step_by(LINE) {
+            for half in [at, at + LINE / 2] {
+                _mm256_stream_si256(to.add(half).cast(), _mm256_loadu_si256(from.add(half).cast()));
+            }
+            after_line(from.add(at));
+        }
+        copy_bytes(from.add(end), to.add(end), bytes - end);
+        _mm_sfence();
+    }
+}
+
 /// Ordinary stores would fetch each line first, which takes three times as long as a copy by way of the stack.
 #[inline(never)]
-unsafe fn pack_staged(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
+unsafe fn pack_staged(
+    data: &Buffer, offset: usize, to: *mut u8, bytes: usize, copy: unsafe fn(*const u8, *mut u8, usize),
+) {
     const STAGE: usize = 16 << 10;
     let mut space = [MaybeUninit::<u8>::uninit(); STAGE + LINE];
     let stage = space.as_mut_ptr().cast::<u8>();
@@ -59,7 +105,7 @@ unsafe fn pack_staged(data: &Buffer, offset: usize, to: *mut u8, bytes: usize) {
         // SAFETY: the caller's promise, and the stage holds a step.
         unsafe {
             pack(data, offset + at, stage, length);
-            copy_bytes(stage, to.add(at), length);
+            copy(stage, to.add(at), length);
         }
     }
 }
@@ -206,7 +252,7 @@ mod tests {
             // SAFETY: both vectors are long enough, and outlive the buffer.
             unsafe {
                 let data = Buffer::of_bytes(source.as_mut_ptr(), source.len());
-                pack_staged(&data, 100, target.as_mut_ptr().add(shift), bytes);
+                pack_staged(&data, 100, target.as_mut_ptr().add(shift), bytes, copy_bytes);
             }
             assert_eq!(target[shift..shift + bytes], source[100..100 + bytes]);
             assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);

@@ -1,7 +1,6 @@
 //! Reading a payload out of memory that its writer will use again.
 //!
-//! On AMD's processors the reader leaves a mark in each line, which speeds its way back. That matches writing past the
-//! cache between cores that share none, and beats it between cores that do.
+//! On AMD's processors the reader leaves a mark in each line, which speeds its way back.
 // The tuned copies are for x86-64.
 #![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
 
@@ -86,34 +85,12 @@ impl Payload<'_> {
         unsafe {
             #[cfg(target_arch = "x86_64")]
             if total > SHORTEST_OUTGROWING && total >= *OUTGROWS_CACHE {
-                return self.stream_into(to, bytes);
+                let mark = |line: *const u8| line.cast_mut().write_volatile(0);
+                return super::copy::stream(self.start, to, bytes, |line| _ = self.wants_marks.then(|| mark(line)));
             } else if self.wants_marks {
                 return copy_and_mark(self.start.cast_mut(), to, bytes);
             }
             copy_bytes(self.start, to, bytes);
-        }
-    }
-
-    /// Writes past the cache, which saves reading the lines that are about to be overwritten.
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
-    unsafe fn stream_into(self, to: *mut u8, bytes: usize) {
-        use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-        let (from, first) = (self.start, to.align_offset(LINE).min(bytes));
-        let end = first + (bytes - first) / LINE * LINE;
-        // SAFETY: every access lies within the caller's ranges, the streamed ones are aligned, and the fence orders them.
-        unsafe {
-            copy_bytes(from, to, first);
-            for at in (first..end).step_by(LINE) {
-                for half in [at, at + LINE / 2] {
-                    _mm256_stream_si256(to.add(half).cast(), _mm256_loadu_si256(from.add(half).cast()));
-                }
-                if self.wants_marks {
-                    from.add(at).cast_mut().write_volatile(0);
-                }
-            }
-            copy_bytes(from.add(end), to.add(end), bytes - end);
-            _mm_sfence();
         }
     }
 }

@@ -153,10 +153,16 @@ impl Transports {
 
 /// Peers on this node.
 impl Transports {
+    #[inline(always)]
     fn map_control_block(&self, peer: Peer) -> Result<ControlBlock> {
         if !self.peers.is_stranger(peer) {
             return Ok(self.segment.neighbour(peer.0));
         }
+        self.map_stranger(peer)
+    }
+
+    #[cold]
+    fn map_stranger(&self, peer: Peer) -> Result<ControlBlock> {
         match &mut *self.contacts.get(peer).control.lock() {
             Some(control) => Ok(control.clone()),
             vacant => Ok(vacant.insert(self.segment.control_block_of(&self.peers.address_of(peer))?).clone()),
@@ -164,6 +170,7 @@ impl Transports {
     }
 
     /// `None` for a process on another node, and for one of another job that has ended.
+    #[inline(always)]
     pub fn control_block_of(&self, peer: Peer) -> Option<ControlBlock> {
         self.peers.is_local(peer).then(|| self.map_control_block(peer).ok())?
     }

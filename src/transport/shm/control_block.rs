@@ -73,6 +73,7 @@ unsafe impl Send for ControlBlock {}
 unsafe impl Sync for ControlBlock {}
 
 impl ControlBlock {
+    #[inline(always)]
     pub(super) fn new(blocks: &Shared<MmapRaw>, rank: u32) -> Self {
         assert!((rank as usize + 1) * size_of::<Fields>() <= blocks.len());
         let fields = NonNull::new(blocks.as_mut_ptr().cast::<Fields>().wrapping_add(rank as usize)).expect("a mapping");

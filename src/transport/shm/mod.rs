@@ -4,6 +4,7 @@
 //! sender claims one when it first has something to say.
 
 mod control_block;
+mod distance;
 mod doorbell;
 mod eager_cells;
 mod fastbox;

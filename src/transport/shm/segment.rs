@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 use memmap2::MmapRaw;
 
 use super::control_block::{ControlBlock, Fields, MAX_RINGS};
+use super::distance::{Distance, Samples};
 use super::pair_segment::{self, PAIR_BYTES, PAIRS_PER_RANK, PairSegment, PairSegments};
 use super::ring::{Position, Reader, Ring, Writer};
 use super::send_pool::SendPool;
@@ -37,20 +38,19 @@ struct Head {
     /// The reader polls this ring at present, so its writer need not notify.
     is_polled: AtomicBool,
     writer: Address,
+    distance: Distance,
 }
 
-/// The address of a head's flag, in a ring that the end which holds this keeps mapped.
-struct PollFlag(usize);
+/// The start of a ring that the end which holds this keeps mapped.
+struct HeadAddress(usize);
 
-impl PollFlag {
-    fn of(ring: *mut u8) -> Self {
-        Self(ring as usize + std::mem::offset_of!(Head, is_polled))
-    }
+impl std::ops::Deref for HeadAddress {
+    type Target = Head;
 
     #[inline(always)]
-    fn get(&self) -> &AtomicBool {
-        // SAFETY: the ring is mapped, and only booleans are stored there.
-        unsafe { &*(self.0 as *const AtomicBool) }
+    fn deref(&self) -> &Head {
+        // SAFETY: the ring is mapped, and since it was claimed only its atomics change.
+        unsafe { &*(self.0 as *const Head) }
     }
 }
 
@@ -182,6 +182,7 @@ impl Segment {
     }
 
     /// The control block of a rank of this job.
+    #[inline(always)]
     pub fn neighbour(&self, rank: u32) -> ControlBlock {
         ControlBlock::new(&self.blocks, rank)
     }
@@ -235,7 +236,7 @@ impl Segment {
         let writer = unsafe { Writer::new(ring, bookmark.map(|bookmark| bookmark.position).unwrap_or_default()) };
         Ok(RingSender {
             writer,
-            is_polled: PollFlag::of(mapping.as_mut_ptr()),
+            head: HeadAddress(mapping.as_mut_ptr() as usize),
             index,
             control,
             _memory: (mapping, pair, pool),
@@ -256,7 +257,8 @@ impl Segment {
             let pool = pool.transpose().unwrap_or_else(|_| pair_segment::lack_of_memory());
             let reader =
                 Reader::new(place.ring(start, pair.as_ref(), pool.as_deref().map(|it| (it, self.address.rank))));
-            (RingReceiver { reader, is_polled: PollFlag::of(start), _memory: (self.row.clone(), pair, pool) }, writer)
+            let (head, samples) = (HeadAddress(start as usize), Samples::default());
+            (RingReceiver { reader, head, samples, _memory: (self.row.clone(), pair, pool) }, writer)
         }
     }
 
@@ -288,7 +290,7 @@ pub struct Bookmark {
 
 pub struct RingSender {
     writer: Writer,
-    is_polled: PollFlag,
+    head: HeadAddress,
     index: usize,
     control: ControlBlock,
     _memory: Memory,
@@ -313,10 +315,15 @@ impl PacketSender for RingSender {
     }
 
     #[inline(always)]
+    fn bypasses_caches(&self, length: usize) -> bool {
+        self.head.distance.note_writing(length)
+    }
+
+    #[inline(always)]
     fn try_send(&mut self, label: Label, words: &[u64], length: usize, fill: impl FnOnce(*mut u8)) -> bool {
         let is_written = self.writer.try_write(label, words, length, fill);
         if is_written {
-            if !self.is_polled.get().load(Relaxed) {
+            if !self.head.is_polled.load(Relaxed) {
                 self.control.notify(self.index);
             }
             self.control.wake();
@@ -337,15 +344,16 @@ impl RingSender {
 
 pub struct RingReceiver {
     reader: Reader,
-    is_polled: PollFlag,
+    head: HeadAddress,
+    samples: Samples,
     _memory: Memory,
 }
 
 impl RingReceiver {
     /// A packet that is written just as this turns false may come with no notification.
     pub fn set_polled(&self, is_polled: bool) {
-        if self.is_polled.get().load(Relaxed) != is_polled {
-            self.is_polled.get().store(is_polled, Relaxed);
+        if self.head.is_polled.load(Relaxed) != is_polled {
+            self.head.is_polled.store(is_polled, Relaxed);
         }
     }
 
@@ -378,7 +386,7 @@ impl RingReceiver {
     #[inline(always)]
     pub fn poll(&self, mut turns: u32) -> Option<Packet> {
         loop {
-            if let Some(packet) = self.reader.peek() {
+            if let Some(packet) = self.peek() {
                 return Some(packet);
             }
             turns = turns.checked_sub(1)?;
@@ -389,7 +397,9 @@ impl RingReceiver {
 impl PacketReceiver for RingReceiver {
     #[inline(always)]
     fn peek(&self) -> Option<Packet> {
-        self.reader.peek()
+        let mut packet = self.reader.peek()?;
+        packet.is_in_ring = packet.is_in_ring && !self.head.distance.is_far(packet.length);
+        Some(packet)
     }
 
     #[inline(always)]
@@ -399,6 +409,7 @@ impl PacketReceiver for RingReceiver {
 
     #[inline(always)]
     fn consume(&mut self, packet: Packet) -> bool {
+        self.head.distance.note_read(packet.length, &mut self.samples);
         self.reader.consume(packet)
     }
 }
