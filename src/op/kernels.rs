@@ -16,7 +16,7 @@ pub(super) fn kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
 }
 
 /// The kernel for packed data. It differs from [`kernel`] only for pairs with padding.
-#[inline]
+#[inline(always)]
 pub fn packed_kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
     Chosen::of(op, basic).map(|chosen| chosen.packed)
 }

@@ -160,10 +160,11 @@ impl Channel {
             )
     }
 
-    /// The second half.
+    /// The second half, or all of a synchronous send.
     #[inline]
-    pub fn continue_send(&self, data: Run, to: Rank, tag: i32) -> Transfer {
+    pub fn continue_send(&self, data: Run, to: Rank, tag: i32, mode: Mode) -> Transfer {
         match data.bytes() {
+            _ if mode == Mode::Synchronous => self.start_send(&data.into(), to, tag, mode),
             bytes @ ..=INLINE_BYTES
                 if self.inject_remote(
                     self.addressed.peer(to),

@@ -86,12 +86,13 @@ impl Peers {
     }
 
     /// Whether the peer can share memory with this process.
-    #[inline]
+    #[inline(always)]
     pub fn is_local(&self, peer: Peer) -> bool {
-        self.address_of(peer).node == self.own.node
+        !self.spans_nodes() && !self.is_stranger(peer) || self.address_of(peer).node == self.own.node
     }
 
     /// Whether this process's own job is on several nodes.
+    #[inline(always)]
     pub fn spans_nodes(&self) -> bool {
         self.nodes.are_several()
     }

@@ -39,8 +39,21 @@ impl Task {
     }
 }
 
+/// A future with any result. An `async` block around one would keep two copies of it.
+trait Work: Send {
+    /// Returns whether it has ended.
+    fn advance(self: Pin<&mut Self>, completion: &Completion) -> bool;
+}
+
+impl<F: Future<Output: Into<Outcome>> + Send> Work for F {
+    fn advance(self: Pin<&mut Self>, completion: &Completion) -> bool {
+        poll_once(self).map(|result| completion.finish(result.into())).is_some()
+    }
+}
+
 struct Running {
-    future: Pin<Box<dyn Future<Output = ()> + Send>>,
+    work: Pin<Box<dyn Work>>,
+    completion: Shared<Completion>,
     /// It runs none of the program's code, so the progress thread may poll it.
     overlaps: bool,
 }
@@ -54,19 +67,19 @@ pub struct Tasks {
 
 impl Tasks {
     /// Runs `future` as far as it goes at once, and leaves the rest to [`Tasks::poll`].
+    #[inline(always)]
     pub fn spawn(&self, overlaps: bool, future: impl Future<Output: Into<Outcome>> + Send + 'static) -> Task {
-        let task = Task(Shared::default());
-        let completion = task.0.clone();
-        self.adopt(Running { future: Box::pin(async move { completion.finish(future.await.into()) }), overlaps });
-        task
+        self.adopt(overlaps, Box::pin(future))
     }
 
-    fn adopt(&self, mut running: Running) {
-        if poll_once(running.future.as_mut()).is_none() {
+    fn adopt(&self, overlaps: bool, mut work: Pin<Box<dyn Work>>) -> Task {
+        let completion = Shared::new_with(Completion::default);
+        if !work.as_mut().advance(&completion) {
             self.count.add(1);
-            self.overlapping.add(running.overlaps.into());
-            self.waiting.lock().push(running);
+            self.overlapping.add(overlaps.into());
+            self.waiting.lock().push(Running { work, completion: completion.clone(), overlaps });
         }
+        Task(completion)
     }
 
     #[inline(always)]
@@ -99,7 +112,7 @@ impl Tasks {
         let before = taken.len();
         let others_are_out = before < self.len();
         taken.retain_mut(|running| {
-            let has_ended = is_meant(running) && poll_once(running.future.as_mut()).is_some();
+            let has_ended = is_meant(running) && running.work.as_mut().advance(&running.completion);
             if has_ended && running.overlaps {
                 self.overlapping.subtract(1);
             }
@@ -108,7 +121,9 @@ impl Tasks {
         let finished = before - taken.len();
         // Even an empty list goes back, which spares the next task an allocation.
         let mut waiting = self.waiting.lock();
-        taken.append(&mut waiting);
+        if !waiting.is_empty() {
+            taken.append(&mut waiting);
+        }
         *waiting = taken;
         drop(waiting);
         if finished > 0 {

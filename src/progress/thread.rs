@@ -93,7 +93,12 @@ impl ProgressThread {
     /// A task that it polls may start another, and must not speak for the program.
     #[inline(always)]
     fn is_caller(&self) -> bool {
-        self.common.is_working.load(Relaxed) && IS_PROGRESS_THREAD.get()
+        // Inlined, the thread-local's address would be looked up in any case, which is a call.
+        #[inline(never)]
+        fn is_progress_thread() -> bool {
+            IS_PROGRESS_THREAD.get()
+        }
+        self.common.is_working.load(Relaxed) && is_progress_thread()
     }
 
     #[cold]

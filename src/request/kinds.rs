@@ -67,6 +67,8 @@ impl Request {
         match self {
             Self::Transfer(transfer) if transfer.is_complete() => State::Complete,
             Self::Transfer(transfer) => State::Pending(transfer.awaited()),
+            Self::Task(task) if task.is_complete() => State::Complete,
+            Self::Task(_) => State::Pending(None),
             _ => self.rarer_state(),
         }
     }
@@ -75,7 +77,6 @@ impl Request {
         match self {
             Self::Persistent(persistent) => persistent.active.lock().as_ref().map_or(State::Inactive, Self::state),
             Self::Observed(observed) => observed.request.state(),
-            Self::Task(task) if task.is_complete() => State::Complete,
             Self::Generalized(generalized) if generalized.is_complete() => State::Complete,
             _ => State::Pending(None),
         }

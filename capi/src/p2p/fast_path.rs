@@ -3,7 +3,7 @@
 
 use tercet::datatype::Run;
 use tercet::group::Rank;
-use tercet::p2p::{Channel, Incoming, Outcome, Pattern, Status, Transfer};
+use tercet::p2p::{Channel, Incoming, Mode, Outcome, Pattern, Status, Transfer};
 
 use super::arguments::{ReceiveArguments, SendArguments};
 use crate::prelude::*;
@@ -27,10 +27,10 @@ fn pattern(source: c_int, tag: c_int, channel: &Channel) -> Option<Pattern> {
     Some(Pattern::new(source, tag))
 }
 
-/// Starts a standard send. Gives `sent()` if it is over at once, and otherwise what `rest` makes of its second half.
+/// Starts a send. Gives `sent()` if it is over at once, and otherwise what `rest` makes of its second half.
 #[inline(always)]
 pub fn send(
-    arguments: &SendArguments, comm: MPI_Comm, sent: impl FnOnce() -> c_int,
+    arguments: &SendArguments, mode: Mode, comm: MPI_Comm, sent: impl FnOnce() -> c_int,
     rest: impl FnOnce(&Channel, Run, Rank, i32) -> c_int,
 ) -> Option<c_int> {
     on_channel(
@@ -39,7 +39,11 @@ pub fn send(
         |_, channel| {
             let (to, tag) = (arguments.member_of(channel)?, Some(arguments.tag).filter(|&tag| tag >= 0)?);
             let run = arguments.run()?;
-            Some(if channel.inject_short(run, to, tag) { sent() } else { rest(channel, run, to, tag) })
+            Some(if mode == Mode::Standard && channel.inject_short(run, to, tag) {
+                sent()
+            } else {
+                rest(channel, run, to, tag)
+            })
         },
     )
 }
@@ -83,8 +87,11 @@ pub fn exchange(send: &SendArguments, receive: &ReceiveArguments, comm: MPI_Comm
             let (data, to, tag) = (send.run()?, send.member_of(channel)?, Some(send.tag).filter(|&tag| tag >= 0)?);
             let (run, from) =
                 (receive.run()?, pattern(receive.rank, receive.tag, channel).filter(|_| !channel.is_own(to))?);
-            let sending =
-                if channel.inject_short(data, to, tag) { Transfer::SENT } else { channel.continue_send(data, to, tag) };
+            let sending = if channel.inject_short(data, to, tag) {
+                Transfer::SENT
+            } else {
+                channel.continue_send(data, to, tag, Mode::Standard)
+            };
             Some(match sending.is_sent().then(|| channel.try_receive_short(run, from)).flatten() {
                 Some(received) => received.into(),
                 None => Incoming { buffer: run.into(), from: Some(from) }.receive_beside(channel, sending),

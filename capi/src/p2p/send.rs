@@ -36,9 +36,9 @@ impl How {
 
 #[inline(always)]
 fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int {
-    let rest = |channel: &_, run, to, tag| finish_send(channel, run, to, tag, comm, call);
-    if how == STANDARD
-        && let Some(code) = fast_path::send(&arguments, comm, || MPI_SUCCESS, rest)
+    if let How::Direct(mode) = how
+        && let rest = (|channel: &_, run, to, tag| finish_send(channel, run, (to, tag), mode, comm, call))
+        && let Some(code) = fast_path::send(&arguments, mode, comm, || MPI_SUCCESS, rest)
     {
         return code;
     }
@@ -46,8 +46,8 @@ fn send(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm) -> c_int
 }
 
 #[inline(never)]
-fn finish_send(channel: &Channel, data: Run, to: Rank, tag: i32, comm: MPI_Comm, call: &str) -> c_int {
-    let sent = channel.finish_send(channel.continue_send(data, to, tag));
+fn finish_send(channel: &Channel, data: Run, (to, tag): (Rank, i32), mode: Mode, comm: MPI_Comm, call: &str) -> c_int {
+    let sent = channel.finish_send(channel.continue_send(data, to, tag, mode));
     sent.map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
 }
 
@@ -72,10 +72,10 @@ fn send_anything(call: &str, how: How, arguments: SendArguments, comm: MPI_Comm)
 #[inline(always)]
 fn start_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, request: Out<MPI_Request>) -> c_int {
     let sent = || (request.set_if_wanted(MPI_Request::from_handle(SENT)), MPI_SUCCESS).1;
-    let rest = |channel: &_, run, to, tag| finish_start(channel, run, to, tag, (handle, request), call);
-    if how == STANDARD
+    if let How::Direct(mode) = how
         && request.address() != 0
-        && let Some(code) = fast_path::send(&arguments, handle, sent, rest)
+        && let rest = (|channel: &_, run, to, tag| finish_start(channel, run, (to, tag), mode, (handle, request), call))
+        && let Some(code) = fast_path::send(&arguments, mode, handle, sent, rest)
     {
         return code;
     }
@@ -84,9 +84,10 @@ fn start_send(call: &str, how: How, arguments: SendArguments, handle: MPI_Comm, 
 
 #[inline(never)]
 fn finish_start(
-    channel: &Channel, data: Run, to: Rank, tag: i32, (comm, out): (MPI_Comm, Out<MPI_Request>), call: &str,
+    channel: &Channel, data: Run, (to, tag): (Rank, i32), mode: Mode, (comm, out): (MPI_Comm, Out<MPI_Request>),
+    call: &str,
 ) -> c_int {
-    let transfer = channel.endpoint().overlap(channel.continue_send(data, to, tag), data.bytes());
+    let transfer = channel.endpoint().overlap(channel.continue_send(data, to, tag, mode), data.bytes());
     let given = engine().and_then(|mpi| give_request(mpi, out, comm, Request::Transfer(transfer)));
     given.map_or_else(|error| raise_on(call, comm, error), |()| MPI_SUCCESS)
 }

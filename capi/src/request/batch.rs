@@ -141,15 +141,18 @@ impl Batch<'_> {
     /// A test's usual answer, by the shortest way: its few requests are pending, and a turn of progress changes nothing.
     #[inline(always)]
     fn stays_pending(&self) -> bool {
-        let is_pending = |place| {
-            self.mpi.objects.requests.with(place, |tracked| matches!(tracked.request.state(), State::Pending(_)))
-        };
-        let mut active = self.names.iter().filter(|name| !name.is_null());
-        self.manner != Manner::Wait
-            && self.names.len() <= FEW
-            && active.clone().next().is_some()
-            && active.all(|name| name.dynamic().and_then(is_pending) == Some(true))
-            && self.mpi.endpoint.polls_in_vain()
+        if self.manner == Manner::Wait || self.names.len() > FEW {
+            return false;
+        }
+        let mut has_pending = false;
+        for name in self.names.iter().filter(|name| !name.is_null()) {
+            let is_pending = |tracked: &mut TrackedRequest| matches!(tracked.request.state(), State::Pending(_));
+            has_pending = self.mpi.objects.requests.with(Handle(name.to_int() as u32), is_pending) == Some(true);
+            if !has_pending {
+                break;
+            }
+        }
+        has_pending && self.mpi.endpoint.polls_in_vain()
     }
 
     /// For MPI_Wait, or with a `flag` for MPI_Test.

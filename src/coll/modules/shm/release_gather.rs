@@ -539,8 +539,11 @@ impl ReleaseGather {
     #[inline(never)]
     fn note_wait(&self, sched: &Schedule, rank: Rank) -> Option<Code> {
         let (endpoint, pending) = (sched.channel.endpoint(), pending(sched, rank));
-        let before = self.state.noted.lock().replace(pending);
-        if before != Some(pending) {
+        // Only a process that sleeps is reported, and it polls its tasks once more after arming its doorbell.
+        if endpoint.transports().control().is_asleep()
+            && let before = { self.state.noted.lock().replace(pending) }
+            && before != Some(pending)
+        {
             before.inspect(|&before| endpoint.forget(before));
             endpoint.note(pending);
         }
