@@ -2,7 +2,7 @@
 /* env: TERCET_SINGLE_COPY=off */
 /* env: TERCET_PROTOCOL=eager TERCET_CPU_PROFILE=amd */
 /* env: TERCET_PROTOCOL=pipeline TERCET_CPU_PROFILE=zen5 */
-/* env: TERCET_CPU_PROFILE=amd-far */
+/* env: TERCET_CPU_PROFILE=amd-far TERCET_CROWDING=off */
 #include "check.h"
 
 enum { LONGEST = 300000, GUARD = -7 };

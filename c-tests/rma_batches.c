@@ -76,6 +76,31 @@ static void across_locks(MPI_Win win, const long *own) {
     MPI_Win_free(&win);
 }
 
+/* Each request stands for its own operation, whichever is tested first, and one may outlive the window. */
+static void with_requests(MPI_Win win, long *own) {
+    enum { PIECES = 12, PIECE = CELLS / PIECES };
+    MPI_Request requests[PIECES + 1];
+    for (int at = 0; at < CELLS; at++) own[at] = at + rank;
+    MPI_Win_lock_all(0, win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int round = 0; round < 80; round++) {
+        int count = round % 4 ? PIECE : 1 + round % 7, first = round % PIECES, is_done = 0;
+        memset(seen, -1, sizeof seen);
+        for (int k = 0; k < PIECES; k++) MPI_Rget(seen + k * PIECE, count, MPI_LONG, next, k * PIECE, count, MPI_LONG, win, requests + k);
+        while (!is_done) MPI_Test(requests + first, &is_done, MPI_STATUS_IGNORE);
+        CHECK_EQ(seen[first * PIECE + count - 1], first * PIECE + count - 1 + next);
+        MPI_Waitall(PIECES, requests, MPI_STATUSES_IGNORE);
+        for (int at = 0; at < CELLS; at++) CHECK_EQ(seen[at], at % PIECE < count ? at + next : -1);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int k = 0; k <= PIECES; k++) MPI_Raccumulate(ones, 2, MPI_LONG, next, 0, 2, MPI_LONG, MPI_SUM, win, requests + k);
+    MPI_Win_unlock_all(win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK_EQ(own[1], 1 + rank + PIECES + 1);
+    MPI_Win_free(&win);
+    MPI_Waitall(PIECES + 1, requests, MPI_STATUSES_IGNORE);
+}
+
 int main(void) {
     MPI_Win win;
     long *allocated;
@@ -90,5 +115,9 @@ int main(void) {
     MPI_Win_allocate(sizeof cells, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD, &allocated, &win);
     memset(allocated, 0, sizeof cells);
     across_locks(win, allocated);
+    MPI_Win_create(cells, sizeof cells, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    with_requests(win, cells);
+    MPI_Win_allocate(sizeof cells, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD, &allocated, &win);
+    with_requests(win, allocated);
     return MPI_Finalize();
 }

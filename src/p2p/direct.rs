@@ -2,9 +2,9 @@
 
 use super::channel::Channel;
 use super::inbox::Readers;
-use super::message::{Envelope, store};
+use super::message::{Body, Envelope, Kept, store};
 use super::packet::{Kind, Lane, is_synchronous};
-use super::{Pattern, Status};
+use super::{Message, Pattern, Status};
 use crate::datatype::{Buffer, Run};
 use crate::group::Rank;
 use crate::sync::Guard;
@@ -76,6 +76,25 @@ impl Channel {
     #[inline]
     pub fn peek_directly(&self, pattern: Pattern) -> Option<Status> {
         self.peek_in_ring(pattern, DIRECT_TURNS)
+    }
+
+    /// As [`Channel::claim`], for a whole message that is next in its ring, or if it `waits`, comes soon.
+    #[inline]
+    pub fn claim_directly(&self, pattern: Pattern, waits: bool) -> Option<Message> {
+        let mut kept = Kept::new();
+        let _presence = (!self.health.is_troubled()).then(|| self.endpoint().presence())?;
+        let envelope = self.receive_directly(
+            Lane::User,
+            pattern,
+            #[inline(always)]
+            |ring, turns| {
+                ring.poll(if waits { turns } else { 0 }).filter(|it| it.label.kind == Kind::Whole.code(Lane::User))
+            },
+            #[inline(always)]
+            |payload| (kept = self.endpoint().matcher().spares.copy_of(payload.bytes()), payload.spend()).1,
+        )?;
+        let (sender, body) = (self.addressed().peer(envelope.source), Body::Packed(kept));
+        Some(Message { envelope, sender, ticket: 0, body, is_taken: false, _charge: None })
     }
 
     /// The usual answers of a probe that does not wait: nothing has come, or such a message. `None` in any other case.

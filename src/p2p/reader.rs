@@ -1,6 +1,5 @@
 //! Acts on each packet from one peer.
 
-use smallvec::SmallVec;
 use zerocopy::FromBytes;
 
 use super::budget::{Account, Charge};
@@ -314,10 +313,8 @@ impl<R: PacketReceiver> Reader<R> {
                 place: Place::from_bytes(packet.bytes()),
                 export: Export::read_from_bytes(packet.bytes()).ok().map(Box::new),
             })
-        } else if envelope.bytes <= INLINE_BYTES {
-            Body::Packed(SmallVec::from_slice(packet.bytes()))
         } else if packet.length == envelope.bytes {
-            Body::Packed(SmallVec::from_vec(matcher.spares.filled_with(packet.bytes(), envelope.bytes)))
+            Body::Packed(matcher.spares.copy_of(packet.bytes()))
         } else {
             let packed = matcher.spares.filled_with(packet.bytes(), envelope.bytes);
             let assembly = Shared::new(Lock::new(Assembly { packed, claimant: None }));

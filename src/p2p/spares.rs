@@ -5,7 +5,9 @@
 
 use std::collections::VecDeque;
 
+use super::message::Kept;
 use crate::sync::Lock;
+use crate::transport::INLINE_BYTES;
 
 const SMALLEST_KEPT: usize = 2048;
 const MOST_KEPT: usize = 64;
@@ -22,6 +24,14 @@ struct Shelf {
 }
 
 impl Spares {
+    #[inline]
+    pub fn copy_of(&self, message: &[u8]) -> Kept {
+        match message.len() {
+            ..=INLINE_BYTES => Kept::from_slice(message),
+            bytes => Kept::from_vec(self.filled_with(message, bytes)),
+        }
+    }
+
     /// A copy of `start`, with room for `bytes` in all.
     pub fn filled_with(&self, start: &[u8], bytes: usize) -> Vec<u8> {
         let spare = (bytes >= SMALLEST_KEPT).then(|| self.0.lock().take(bytes)).flatten();

@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::action::Action;
 use super::backend::cma::{Kind, Short};
 use super::backend::{Backend, Mapped};
+use super::operations::{LARGEST_INTEGER, is_comparable};
 use super::targets::Target;
 use super::window::Window;
 use crate::datatype::{Predefined, Run};
 use crate::group::Rank;
 use crate::op::{self, Builtin};
 use crate::sync;
-use crate::transport::copy_bytes;
+use crate::transport::{copy_bytes, copy_short};
 
 /// A target's rank, and a displacement there.
 type TargetAddress = (Rank, isize);
@@ -126,6 +127,40 @@ impl Window {
             kernel(origin.start(), target, target, count);
         }
         true
+    }
+
+    /// # Safety
+    /// Each run is one `element`.
+    #[inline(always)]
+    pub unsafe fn try_compare_and_swap(
+        &self, [new, expected, result]: [Run; 3], element: Predefined, at: TargetAddress,
+    ) -> bool {
+        let (bytes, suits) = (result.bytes(), is_comparable(element) && !self.targets.has_network_atomics);
+        let Some((Target { backend: Backend::Mapped(Mapped { base, control, .. }), .. }, offset)) =
+            self.reach(at, bytes).filter(|_| suits && self.try_note_poll())
+        else {
+            return false;
+        };
+        let Some(_alone) = control.try_exclude_others(offset..offset + bytes) else { return false };
+        self.has_written.store(true, Relaxed);
+        // SAFETY: as in `try_put`, and no comparable element is longer than these arrays.
+        unsafe {
+            let ([mut before, mut wanted], target) = ([[0u8; LARGEST_INTEGER]; 2], (base + offset) as *mut u8);
+            copy_short(target, before.as_mut_ptr(), bytes);
+            copy_short(expected.start(), wanted.as_mut_ptr(), bytes);
+            if before == wanted {
+                copy_short(new.start(), target, bytes);
+            }
+            copy_short(before.as_ptr(), result.start(), bytes);
+        }
+        true
+    }
+
+    /// Whether a request may be given for an operation on `rank`, and would be complete when these calls return.
+    #[inline(always)]
+    pub fn completes_at_once(&self, rank: Rank) -> bool {
+        matches!(self.targets.if_used(rank), Some(Target { backend: Backend::Mapped(_), .. }))
+            && self.epochs.is_locked(Some(rank))
     }
 
     /// With no `rank`, for all targets.

@@ -17,7 +17,12 @@ use crate::op::{self, Builtin, Reduction};
 use crate::{ensure, error};
 
 /// The largest type that compare-and-swap takes.
-const LARGEST_INTEGER: usize = 16;
+pub(super) const LARGEST_INTEGER: usize = 16;
+
+#[inline]
+pub(super) fn is_comparable(element: Predefined) -> bool {
+    matches!(element.kind(), Kind::Integer(_) | Kind::Logical(_) | Kind::Byte)
+}
 
 /// The target's side of an operation. The rank is one of the window's.
 #[derive(Clone)]
@@ -256,10 +261,12 @@ impl Window {
     pub fn compare_and_swap(&self, new: &Buffer, expected: &Buffer, result: &Buffer, at: TargetBuffer) -> Result<()> {
         let bytes = at.datatype.size();
         let element = at.datatype.predefined();
-        let comparable =
-            matches!(element.map(Predefined::kind), Some(Kind::Integer(_) | Kind::Logical(_) | Kind::Byte));
         let name = element.map_or("derived", Predefined::name);
-        ensure!(comparable, Type, "datatype is {name}, not a predefined integer, logical or byte type");
+        ensure!(
+            element.is_some_and(is_comparable),
+            Type,
+            "datatype is {name}, not a predefined integer, logical or byte type"
+        );
         let mut both = [0; 2 * LARGEST_INTEGER];
         // SAFETY: the array has room for both values, and outlives the buffer.
         let operand = unsafe {

@@ -188,7 +188,7 @@ impl Window {
         self.flush_remote(rank, locally)
     }
 
-    /// What ends once the operations on `rank` so far are complete here, unless they are at once, as on a node.
+    /// What ends once the operations on `rank` so far are complete here, unless they are at once.
     pub fn completion(&self, rank: Rank) -> Result<Option<Task>> {
         let Some(accepted) = self.targets.if_used(rank).and_then(|target| target.backend.local_completion()) else {
             return self.flush(Some(rank), true).map(|()| None);

@@ -136,7 +136,7 @@ impl Targets {
                         rank,
                     )
                 };
-                target(extent, Backend::Cma(Box::new(origin)), None)
+                target(extent, Backend::Cma(Shared::new(origin)), None)
             }
             // It has no memory.
             (None, _, None) => target(extent, Backend::Mapped(mapped(0)), None),

@@ -2,7 +2,7 @@
 
 use tercet::datatype::Buffer;
 use tercet::op::Builtin;
-use tercet::p2p::Status;
+use tercet::p2p::Transfer;
 use tercet::request::Request;
 use tercet::rma::{TargetBuffer, Window};
 use tercet::tool::Operands;
@@ -14,7 +14,7 @@ use crate::prelude::*;
 pub type Local<P, I> = (P, I, MPI_Datatype);
 /// A rank, a displacement, a count and a datatype.
 pub type Target<I> = (c_int, MPI_Aint, I, MPI_Datatype);
-type Wanted = Option<Out<MPI_Request>>;
+pub type Wanted = Option<Out<MPI_Request>>;
 
 /// `None` for `MPI_PROC_NULL`.
 #[inline(always)]
@@ -42,11 +42,11 @@ fn operate(
             let rank = at.rank;
             body(mpi, window, at)?;
             if let Some(request) = request {
-                let started = window.completion(rank)?.map_or_else(|| Request::completed(Status::EMPTY), Request::task);
+                let started = window.completion(rank)?.map_or(Request::Transfer(Transfer::SENT), Request::task);
                 return give_request(mpi, request, win, tool::guard_operation(window, started));
             }
         }
-        request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::completed(Status::EMPTY)))
+        request.map_or(Ok(()), |request| give_request(mpi, request, win, Request::Transfer(Transfer::SENT)))
     })
 }
 
@@ -60,7 +60,7 @@ fn builtin(op: MPI_Op) -> Result<Builtin> {
 fn put<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && fast_path::put(origin, target, win) {
+    if fast_path::put(origin, target, win, request) {
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
@@ -73,7 +73,7 @@ fn put<I: Integer>(
 fn get<I: Integer>(
     call: &str, origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && fast_path::get(origin, target, win) {
+    if fast_path::get(origin, target, win, request) {
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
@@ -86,7 +86,7 @@ fn get<I: Integer>(
 fn accumulate<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, target: Target<I>, op: MPI_Op, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && fast_path::accumulate(origin, None, target, op, win) {
+    if fast_path::accumulate(origin, None, target, op, win, request) {
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
@@ -104,7 +104,7 @@ fn get_accumulate<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, target: Target<I>, op: MPI_Op,
     win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if request.is_none() && fast_path::accumulate(origin, Some(result), target, op, win) {
+    if fast_path::accumulate(origin, Some(result), target, op, win, request) {
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
@@ -306,7 +306,11 @@ pub extern "C-unwind" fn PMPI_Compare_and_swap(
     origin_addr: In<c_void>, compare_addr: In<c_void>, result_addr: Out<c_void>, datatype: MPI_Datatype,
     target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win,
 ) -> c_int {
-    operate("MPI_Compare_and_swap", (target_rank, target_disp, 1, datatype), win, None, |mpi, window, at| {
+    let target = (target_rank, target_disp, 1, datatype);
+    if fast_path::compare_and_swap([origin_addr, compare_addr], result_addr, target, win) {
+        return MPI_SUCCESS;
+    }
+    operate("MPI_Compare_and_swap", target, win, None, |mpi, window, at| {
         let new = mpi.buffer("origin_addr", origin_addr, 1, datatype)?;
         let expected = mpi.buffer("compare_addr", compare_addr, 1, datatype)?;
         let result = mpi.buffer("result_addr", result_addr, 1, datatype)?;

@@ -47,7 +47,12 @@ fn matched_probe(
 ) -> c_int {
     on(call, handle, |mpi, comm| {
         out.check("message")?;
-        let name = match search(comm, source, tag, flag, |pattern| comm.channel().claim(pattern))? {
+        let pattern = pattern_of(comm, source, tag)?.filter(|_| flag.is_none_or(|flag| !flag.is_null()));
+        let found = match pattern.and_then(|pattern| comm.channel().claim_directly(pattern, flag.is_none())) {
+            Some(message) => (flag.inspect(|flag| flag.set_if_wanted(1)), Some(Some(message))).1,
+            None => search(comm, source, tag, flag, |pattern| comm.channel().claim(pattern))?,
+        };
+        let name = match found {
             None => MPI_MESSAGE_NULL,
             Some(None) => {
                 status.set_status(&Status::FROM_NOBODY);

@@ -9,9 +9,11 @@ pub mod rdma;
 pub use interface::RmaBackend;
 pub use mapped::Mapped;
 
+use crate::sync::Shared;
+
 pub enum Backend {
     Mapped(Mapped),
-    Cma(Box<cma::Origin>),
+    Cma(Shared<cma::Origin>),
     ActiveMessage(active_message::Origin),
     Rdma(rdma::Origin),
 }
@@ -23,7 +25,7 @@ impl std::ops::Deref for Backend {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Mapped(backend) => backend,
-            Self::Cma(backend) => &**backend,
+            Self::Cma(backend) => backend,
             Self::ActiveMessage(backend) => backend,
             Self::Rdma(backend) => backend,
         }

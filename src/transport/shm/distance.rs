@@ -24,7 +24,7 @@ pub struct Distance {
     is_far: AtomicBool,
 }
 
-/// The reader's own.
+/// The reader's own. Oversubscribed ranks keep none: they change cores all the time, and read long after the writing.
 #[derive(Default)]
 pub struct Samples {
     bytes: u32,
@@ -50,8 +50,10 @@ impl Distance {
     }
 
     #[inline(always)]
-    pub fn note_read(&self, length: usize, samples: &mut Samples) {
-        if matters(length) {
+    pub fn note_read(&self, length: usize, samples: &mut Option<Samples>) {
+        if matters(length)
+            && let Some(samples) = samples
+        {
             samples.bytes += length as u32;
             if samples.bytes >= BYTES_PER_SAMPLE {
                 self.weigh(is_read_from_afar(&self.probe), samples);

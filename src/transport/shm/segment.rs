@@ -150,6 +150,7 @@ pub struct Segment {
     row: Shared<MmapRaw>,
     pairs: PairSegments,
     pool: Option<Shared<MmapRaw>>,
+    oversubscribed: bool,
     _probe: Box<u64>,
 }
 
@@ -165,7 +166,7 @@ impl Segment {
         let pool = (ranks_on_node > RANKS_WITHOUT_POOLS)
             .then(|| map(&file, address.pool_offset(address.rank), SendPool::BYTES));
         let pool = pool.transpose()?;
-        Ok(Self { control, address, file, blocks, row, pairs, pool, _probe: probe })
+        Ok(Self { control, address, file, blocks, row, pairs, pool, oversubscribed, _probe: probe })
     }
 
     /// The segment of a process on this node, which has to be running if it is of another job.
@@ -257,7 +258,7 @@ impl Segment {
             let pool = pool.transpose().unwrap_or_else(|_| pair_segment::lack_of_memory());
             let reader =
                 Reader::new(place.ring(start, pair.as_ref(), pool.as_deref().map(|it| (it, self.address.rank))));
-            let (head, samples) = (HeadAddress(start as usize), Samples::default());
+            let (head, samples) = (HeadAddress(start as usize), (!self.oversubscribed).then(Samples::default));
             (RingReceiver { reader, head, samples, _memory: (self.row.clone(), pair, pool) }, writer)
         }
     }
@@ -345,7 +346,7 @@ impl RingSender {
 pub struct RingReceiver {
     reader: Reader,
     head: HeadAddress,
-    samples: Samples,
+    samples: Option<Samples>,
     _memory: Memory,
 }
 

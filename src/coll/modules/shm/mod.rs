@@ -1,6 +1,7 @@
 //! Collectives directly in memory that a team shares. A step is then one cache line and no matching, and data is written
 //! once for many readers. Oversubscribed ranks each need one turn on a core where messages need two.
 
+mod loan;
 mod mapping;
 mod movement;
 mod plan;
@@ -68,7 +69,7 @@ impl Shm {
 
     /// The same memory, if it is mapped, for the blocking calls of teams with the same ranks that it [`Shm::suits`].
     pub fn lend(&self) -> Option<Self> {
-        let mapped = self.mapped.get()?.clone().inspect(|memory| memory.lend())?;
+        let mapped = self.mapped.get()?.clone().inspect(|memory| memory.loan.lend())?;
         Some(Self { mapped: Some(mapped).into(), ..Self::default() })
     }
 
@@ -161,12 +162,12 @@ impl Epoch<'_> {
             self.sched.note(error);
             return self.end(Poll::Ready(Handled::Done));
         }
-        if self.shm.is_retired() && call.root().is_none() && !matches!(call, Call::Scan(_)) {
+        if self.shm.loan.is_retired() && call.root().is_none() && !matches!(call, Call::Scan(_)) {
             return Poll::Ready(Handled::Declined);
         }
         self.end(match call {
             Call::Barrier(_) => match self.exchange().meet(0, Rule::Unequal, || ()) {
-                Poll::Ready(false) if self.shm.is_retired() => Poll::Ready(Handled::Declined),
+                Poll::Ready(false) if self.shm.loan.is_retired() => Poll::Ready(Handled::Declined),
                 met => met.map(|_| Handled::Done),
             },
             Call::Broadcast(call) => self.broadcast(call),
@@ -199,7 +200,7 @@ impl ReleaseGather {
         let slices = |op, operands, wants| Box::pin(epoch.reduce_in_slices(Reducer::new(op, operands, None), wants));
         match collective.call() {
             Call::Gather(call) => Box::pin(epoch.gather_long_blocks(call)).await,
-            _ if self.is_retired() => Handled::Declined,
+            _ if self.loan.is_retired() => Handled::Declined,
             Call::Broadcast(call) => Box::pin(epoch.broadcast_in_segments(call)).await,
             Call::Reduce(Reduce { op, operands, root }) => slices(op, operands, *root == Root::Here).await,
             Call::Allreduce(Allreduce { op, operands }) => slices(op, operands, true).await,

@@ -4,17 +4,15 @@
 //! In an *exchange* every rank hears of all others, and so learns that they are done with all earlier slots. In a
 //! *one-way* epoch a rank may leave before others have come, and runs ahead by at most [`SHM_DEPTH`] of those.
 //!
-//! The memory may be *lent* to teams of the same ranks, for their exchanges. No rank leaves an exchange before all have
-//! come, so ranks that call from one thread each have those of all such teams in one order, or else wait for ever.
-//!
 //! An epoch is a plain function, since futures within futures would cost more than the cache lines do. A task calls it
 //! again after each `Pending`: its waits only read, and it does all else under [`Epoch::is_first`].
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::task::{Poll, ready};
 
+use super::loan::Loan;
 use super::plan::{Formula, Locality, Plan, Step};
 use super::segment::{Code, DISPUTED, EXCHANGES, LONG, Segment, Slot, Way};
 use crate::boot::stall::Role;
@@ -83,9 +81,6 @@ struct State {
     /// One-way epochs since all slots were known to be free, now and before the latest exchange.
     run: AtomicU64,
     earlier_run: AtomicU64,
-    is_lent: AtomicBool,
-    /// An exchange in lent memory was cut short, so the ranks' counts differ and none begins another.
-    is_retired: AtomicBool,
     /// Of two ranks, the one that wrote in the last of those.
     sender: AtomicU32,
     /// All ranks are known to be done with the epochs before this one.
@@ -109,6 +104,7 @@ pub struct ReleaseGather {
     controls: Vec<ControlBlock>,
     /// The team that has mapped it.
     owner: ContextId,
+    pub(super) loan: Loan,
     state: State,
 }
 
@@ -180,17 +176,9 @@ impl ReleaseGather {
             prefixes: (sched.size <= radix).then(|| [sched.rank + 1, sched.rank].map(Formula::of_prefix)),
             controls: sched.channel.addressed().iter().map(control).collect::<Option<_>>()?,
             owner: sched.channel.id(),
+            loan: Loan::default(),
             state: State::default(),
         })
-    }
-
-    pub(super) fn lend(&self) {
-        self.state.is_lent.store(true, Relaxed);
-    }
-
-    #[inline(always)]
-    pub(super) fn is_retired(&self) -> bool {
-        self.state.is_retired.load(Relaxed)
     }
 
     /// The latest one-way epoch.
@@ -339,7 +327,7 @@ impl<'a> Epoch<'a> {
     pub fn publish(&self, slot: Slot, code: Code, readers: impl IntoIterator<Item = Rank>) {
         #[cfg(test)]
         TALLY.with_borrow_mut(|tally| tally.1 += if code < LONG { code } else { 0 });
-        let is_retired = self.position < EXCHANGES && self.shm.is_retired();
+        let is_retired = self.position < EXCHANGES && self.shm.loan.is_retired();
         if code != DISPUTED || !is_retired && self.sched.channel.check_collective(None).is_ok() {
             slot.publish(code);
         }
@@ -479,7 +467,7 @@ impl<'a> Epoch<'a> {
                 }
             }
         }
-        let lent = (self.position < EXCHANGES && self.shm.state.is_lent.load(Relaxed)).then_some(self.shm);
+        let lent = (self.position < EXCHANGES && self.shm.loan.is_lent()).then_some(self.shm);
         Poll::Ready(wait_long(self.sched, lent, rank, look))
     }
 }
@@ -516,22 +504,14 @@ fn wait_long(sched: &Schedule, lent: Option<&ReleaseGather>, rank: Rank, look: i
 impl ReleaseGather {
     /// Whether some rank has given up the latest exchange, or an earlier one.
     fn has_lapsed(&self) -> bool {
-        (1..=self.state.exchanges.load(Relaxed)).contains(&self.segment.first_lapse().load(Acquire))
+        Loan::has_lapsed(&self.segment, self.state.exchanges.load(Relaxed))
     }
 
-    /// Gives up the latest exchange. Ranks that never began it may now be in another team's under the same number.
-    /// They cannot finish that without this rank, and so all go on with messages.
+    /// Gives up the latest exchange.
     #[cold]
     fn retire(&self) {
-        let (state, own) = (&self.state, self.state.exchanges.load(Relaxed));
-        state.is_retired.store(true, Relaxed);
-        state.run.store(state.earlier_run.load(Relaxed), Relaxed);
-        if self
-            .segment
-            .first_lapse()
-            .fetch_update(SeqCst, SeqCst, |first| (first == 0 || own < first).then_some(own))
-            .is_ok()
-        {
+        self.state.run.store(self.state.earlier_run.load(Relaxed), Relaxed);
+        if self.loan.retire(&self.segment, self.state.exchanges.load(Relaxed)) {
             self.controls.iter().for_each(ControlBlock::wake);
         }
     }

@@ -48,7 +48,7 @@ impl Short {
     /// One that changes and fetches goes at once: its result is usually needed next.
     #[inline]
     pub fn may_wait(&self) -> bool {
-        self.bytes <= LONGEST_BATCHED && (self.result.is_none() || self.kind.action == Action::Keep)
+        self.kind.action == Action::Keep || self.bytes <= LONGEST_BATCHED && self.result.is_none()
     }
 }
 

@@ -17,6 +17,7 @@ use crate::group::Rank;
 use crate::memory::View;
 use crate::platform::cpu_profile::LINE;
 use crate::rma::action::Operation;
+use crate::rma::backend::interface::LocalCompletion;
 use crate::rma::backend::{Mapped, RmaBackend};
 use crate::rma::control::Signal;
 use crate::rma::pieces::Pieces;
@@ -57,9 +58,9 @@ pub struct Origin {
     failure: Lock<Option<io::Error>>,
 }
 
-impl RmaBackend for Origin {
+impl RmaBackend for Shared<Origin> {
     fn base(&self) -> usize {
-        self.mapped.control.exposure().extent.base
+        Origin::base(self)
     }
 
     unsafe fn execute(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
@@ -70,6 +71,12 @@ impl RmaBackend for Origin {
     unsafe fn post(&self, operation: Operation, target: &Buffer, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.submit(operation, target, bytes, true) }
+    }
+
+    /// The batch waits for the program's next turn of progress, so that further operations can join it.
+    fn local_completion(&self) -> Option<LocalCompletion> {
+        let this = (!self.batch.lock().is_empty()).then(|| self.clone())?;
+        Some(Box::pin(async move { (futures_lite::future::yield_now().await, this.flush(true)).1 }))
     }
 
     fn signal(&self, signal: Signal) -> Result<bool> {
@@ -235,6 +242,10 @@ impl Origin {
         batch.clear();
         outcome.unwrap_or_else(|cause| self.keep_failure(cause));
         self.unflushed.remove(self.rank);
+    }
+
+    fn base(&self) -> usize {
+        self.mapped.control.exposure().extent.base
     }
 
     fn is_dead(&self) -> bool {
