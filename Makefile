@@ -28,7 +28,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: all install run test sanitize c-tests cluster-tests test-aarch64 bench packages tarball deb wheel test-packages lint header clean cargo
+.PHONY: all install compiler run test sanitize c-tests cluster-tests test-aarch64 bench packages tarball deb wheel test-packages lint header clean cargo
 
 # Make cannot name a path with a space, so everything is built under relative paths and
 # PREFIX reaches the shell through the environment.
@@ -99,8 +99,10 @@ install: all
 	@packaging/install "$$DESTINATION" $(VERSION) $(CARGO_OUT) $(AUDITOR) \
 	    $(foreach abi,$(ABIS),$(OUT)/$(library_$(abi)) $(call stand_ins,$(abi))) $(fortran_files)
 
-run:
+compiler:
 	@packaging/need cc:gcc objcopy:binutils /usr/include/stdio.h:libc6-dev
+
+run: compiler
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	$(TRIAL)/bin/mpicc -O2 docs/examples/heat.c -o $(OUT)/heat -lm
 	$(TRIAL)/bin/mpiexec -n 4 $(OUT)/heat
