@@ -9,6 +9,7 @@ use super::compile::Ingredient;
 use super::{Cursor, Datatype, Layout, Predefined, copy};
 use crate::error;
 use crate::error::Result;
+use crate::platform::bulk;
 
 /// Contiguous bytes: a [`Buffer`] that fits two registers. Whoever makes one vouches for the memory.
 #[derive(Clone, Copy)]
@@ -143,7 +144,7 @@ impl Buffer {
         // SAFETY: the caller vouches for `to`, and the buffer's maker for the data.
         unsafe {
             match self.contiguous() {
-                Some(data) => ptr::copy_nonoverlapping(data.wrapping_add(offset), to, bytes),
+                Some(data) => bulk::copy(data.wrapping_add(offset), to, bytes),
                 None => self.transfer::<true>(offset, to, bytes),
             }
         }
@@ -158,7 +159,7 @@ impl Buffer {
         // SAFETY: the caller vouches for `from`, which is only read, and the buffer's maker for the data.
         unsafe {
             match self.contiguous() {
-                Some(data) => ptr::copy_nonoverlapping(from, data.wrapping_add(offset), bytes),
+                Some(data) => bulk::copy(from, data.wrapping_add(offset), bytes),
                 None => self.transfer::<false>(offset, from.cast_mut(), bytes),
             }
         }
@@ -182,7 +183,7 @@ impl Buffer {
         // SAFETY: the makers of both buffers vouch for them, and `bytes` exceeds neither.
         unsafe {
             match (source.contiguous(), self.contiguous()) {
-                (Some(from), Some(to)) => ptr::copy(from, to, bytes),
+                (Some(from), Some(to)) => bulk::copy(from, to, bytes),
                 (Some(from), None) => self.unpack(0, from, bytes),
                 (None, Some(to)) => source.pack(0, to, bytes),
                 (None, None) if self.is_on_device() || source.is_on_device() => self.copy_on_device(source, bytes),
@@ -200,7 +201,7 @@ impl Buffer {
         if [&from, &to].iter().all(|layout| layout.size() / LONG_RUN >= layout.run_count()) {
             for (from, to, bytes) in Cursor::new(from).paired(Cursor::new(to)) {
                 // SAFETY: each is a run of its buffer.
-                unsafe { ptr::copy(source.address.wrapping_offset(from), self.address.wrapping_offset(to), bytes) };
+                unsafe { bulk::copy(source.address.wrapping_offset(from), self.address.wrapping_offset(to), bytes) };
             }
             return;
         }

@@ -6,6 +6,7 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use super::layout::{Layout, Record, Strip, Visitor};
+use crate::platform::bulk;
 
 /// Moves `bytes`, which lie between `N` and `2 * N`, as two blocks that may overlap.
 #[inline(always)]
@@ -33,7 +34,7 @@ macro_rules! by_run_length {
             17..=32 => |from, to| copy_ends::<16>(from, to, $bytes),
             33..=64 => |from, to| copy_ends::<32>(from, to, $bytes),
             65..=128 => |from, to| copy_ends::<64>(from, to, $bytes),
-            _ => |from, to| ptr::copy_nonoverlapping(from, to, $bytes),
+            _ => |from, to| bulk::copy(from, to, $bytes),
         )
     };
     (@ $bytes:expr, $copy:ident, $body:expr; $($lengths:pat => $way:expr,)*) => {

@@ -120,7 +120,7 @@ fn choice<const LEFT: bool>(size: usize) -> Option<Kernel> {
         let from = if LEFT { left } else { right };
         if from != out {
             // SAFETY: a kernel's caller gives `count` elements at each address.
-            unsafe { std::ptr::copy(from, out, count * SIZE) }
+            unsafe { crate::platform::bulk::copy(from, out, count * SIZE) }
         }
     }
     Some(match size {

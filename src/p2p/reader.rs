@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::group::Peer;
 use crate::memory::Place;
 use crate::memory::device::Export;
+use crate::platform::bulk;
 use crate::sync::{Lock, Shared};
 use crate::transport::{INLINE_BYTES, Label, Packet, PacketReceiver, Payload, RingReceiver, SharedCopy};
 
@@ -373,7 +374,7 @@ impl Stream {
                     self.sink = Some(Sink::Receive(filling));
                     return self.append(matcher, part);
                 }
-                assembly.packed.extend_from_slice(part.bytes());
+                bulk::extend(&mut assembly.packed, part.bytes());
                 part.spend();
                 assembly.packed.len() == envelope.bytes
             }

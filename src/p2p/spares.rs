@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use super::message::Kept;
+use crate::platform::bulk;
 use crate::sync::Lock;
 use crate::transport::INLINE_BYTES;
 
@@ -36,7 +37,7 @@ impl Spares {
     pub fn filled_with(&self, start: &[u8], bytes: usize) -> Vec<u8> {
         let spare = (bytes >= SMALLEST_KEPT).then(|| self.0.lock().take(bytes)).flatten();
         let mut buffer = spare.unwrap_or_else(|| Vec::with_capacity(bytes));
-        buffer.extend_from_slice(start);
+        bulk::extend(&mut buffer, start);
         buffer
     }
 

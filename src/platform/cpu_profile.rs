@@ -44,10 +44,15 @@ impl CpuProfile {
         Self::Other
     }
 
+    #[inline(always)]
+    pub fn is_amd(self) -> bool {
+        matches!(self, Self::Amd | Self::RecentAmd)
+    }
+
     /// Whether readers write to the lines that they are done with.
     #[inline(always)]
     pub fn marks_cache_lines(self) -> bool {
-        matches!(self, Self::Amd | Self::RecentAmd)
+        self.is_amd()
     }
 
     /// Whether so many bytes are copied by `rep movsb`, whose reader need leave no marks.

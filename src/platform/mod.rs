@@ -1,6 +1,7 @@
 //! Every system call, behind safe types.
 
 pub mod adapters;
+pub mod bulk;
 pub mod caller;
 pub mod census;
 pub mod children;

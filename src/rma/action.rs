@@ -3,6 +3,7 @@
 use super::on_device;
 use crate::datatype::{Buffer, Cursor, Predefined};
 use crate::op::{self, Builtin, Kernel};
+use crate::platform::bulk;
 
 /// Plain data, since another process may be asked to carry it out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -134,7 +135,7 @@ impl Action {
         unsafe {
             match self {
                 Action::Keep => {}
-                Action::Replace => target.copy_from(operand, bytes),
+                Action::Replace => bulk::copy(operand, target, bytes),
                 Action::Combine(op, element) => Combiner::new(op, element).apply(operand, target, bytes),
                 Action::ReplaceIfEqual => {
                     if (0..bytes).all(|index| *target.add(index) == *operand.add(bytes + index)) {
@@ -167,7 +168,7 @@ impl Action {
         unsafe {
             let mut packed = Vec::new();
             for (run, offset, bytes) in pieces.clone() {
-                reply.inspect(|reply| reply.add(offset).copy_from_nonoverlapping(run, bytes));
+                reply.inspect(|reply| bulk::copy(run, reply.add(offset), bytes));
                 match self.has_padding() {
                     true => packed.extend_from_slice(std::slice::from_raw_parts(run, bytes)),
                     false => self.apply(operand.wrapping_add(offset), run, bytes),

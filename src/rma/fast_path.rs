@@ -13,6 +13,7 @@ use super::window::Window;
 use crate::datatype::{Predefined, Run};
 use crate::group::Rank;
 use crate::op::{self, Builtin};
+use crate::platform::bulk;
 use crate::sync;
 use crate::transport::{copy_bytes, copy_short};
 
@@ -69,7 +70,7 @@ impl Window {
                 );
             };
             self.has_written.store(true, Relaxed);
-            ((base + offset) as *mut u8).copy_from(origin.start(), origin.bytes());
+            bulk::copy(origin.start(), (base + offset) as *mut u8, origin.bytes());
         }
         true
     }
@@ -83,7 +84,7 @@ impl Window {
                 let into = NonNull::new(result.start());
                 return self.try_command((at.0, offset), (Action::Keep, false), null(), into, result.bytes());
             };
-            self.try_note_poll() && (result.start().copy_from((base + offset) as *const u8, result.bytes()), true).1
+            self.try_note_poll() && (bulk::copy((base + offset) as *const u8, result.start(), result.bytes()), true).1
         }
     }
 

@@ -5,6 +5,9 @@
 use std::mem::MaybeUninit;
 
 use crate::datatype::Buffer;
+#[cfg(target_arch = "x86_64")]
+use crate::platform::bulk::copy_cache_lines;
+use crate::platform::bulk::{self, suits_string_copy};
 use crate::platform::cpu_profile::{CpuProfile, LINE};
 
 /// From this length on, a copy may ask for its target's lines ahead of time.
@@ -110,12 +113,6 @@ unsafe fn pack_staged(
     }
 }
 
-/// `rep movsb` falls back to ordinary stores if the target lies just above the source, counted within a page.
-#[inline(always)]
-fn suits_string_copy(from: *const u8, to: *mut u8) -> bool {
-    !(1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
-}
-
 /// As [`Buffer::unpack`].
 ///
 /// # Safety
@@ -193,7 +190,7 @@ unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
 #[inline]
 unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if CpuProfile::this().overwrites(bytes) {
+    if CpuProfile::this().overwrites(bytes) && suits_string_copy(from, to) {
         // SAFETY: the caller's promise. Whether the C library would choose this instruction depends on its version.
         return unsafe {
             std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") bytes => _,
@@ -207,37 +204,7 @@ unsafe fn copy_longer(from: *const u8, to: *mut u8, bytes: usize) {
         return unsafe { copy_cache_lines::<0>(from, to, bytes) };
     }
     // SAFETY: the caller's promise.
-    unsafe { to.copy_from_nonoverlapping(from, bytes) }
-}
-
-/// Claims the target's lines `AHEAD` bytes before it writes them.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-unsafe fn copy_cache_lines<const AHEAD: usize>(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: every line lies within the caller's ranges, which hold at least one.
-    unsafe {
-        let line = |at: usize| {
-            to.add(at)
-                .cast::<[std::arch::x86_64::__m256i; 2]>()
-                .write_unaligned(from.add(at).cast::<[_; 2]>().read_unaligned())
-        };
-        let claim = |at: usize| {
-            if AHEAD > 0 && at < bytes {
-                crate::platform::cpu_profile::claim(to.add(at));
-            }
-        };
-        (0..AHEAD).step_by(LINE).for_each(claim);
-        line(0);
-        let mut at = LINE - to.addr() % LINE;
-        while at + LINE < bytes {
-            claim(at + AHEAD);
-            line(at);
-            // Keeps the compiler from turning the loop back into a call.
-            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
-            at += LINE;
-        }
-        line(bytes - LINE);
-    }
+    unsafe { bulk::copy(from, to, bytes) }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 
 use super::command::{Command, MAX_RUNS, PAYLOAD_BYTES};
 use crate::datatype::Buffer;
+use crate::platform::bulk;
 use crate::rma::action::{Action, Operation};
 
 /// Beyond this, copying an operand twice costs more than a round trip.
@@ -124,7 +125,7 @@ impl Batch {
         let mut reply = command.reply();
         for (&result, &(_, bytes)) in self.results.iter().zip(&self.runs) {
             // SAFETY: the reply has all runs, and the promise made to `add` covers the results.
-            unsafe { (result as *mut u8).copy_from_nonoverlapping(reply, bytes) };
+            unsafe { bulk::copy(reply, result as *mut u8, bytes) };
             reply = reply.wrapping_add(bytes);
         }
     }
