@@ -19,6 +19,8 @@ pub const SHM_CELL: usize = 2 * SLICE;
 /// The most data that a rank puts in shared memory at a time in other calls.
 pub const SHM_STAGE: usize = 64 * KIB;
 pub const OVERSUBSCRIBED_SHM_STAGE: usize = 256 * KIB;
+/// From this average block on, an all-to-all or a reduce-scatter there gives each pair of ranks lines of its own.
+pub const SHORTEST_BOXED: usize = if cfg!(test) { 32 } else { 512 };
 /// How many nonblocking calls of a team can be in shared memory at once.
 pub const NONBLOCKING_LANES: usize = 4;
 

@@ -37,6 +37,18 @@ fn one_node_matches_the_model() {
     }
 }
 
+/// A pair's boxes change hands in some of these calls and not in others, and only some ranks' blocks fit them.
+#[test]
+fn calls_that_share_the_boxes_match_the_model_in_any_order() {
+    use Kind::*;
+    for (seed, ranks) in (0..).zip([3, 3, 5, 8, 18]) {
+        let (mut random, kinds) = (fastrand::Rng::with_seed(seed), [Alltoall, ReduceScatter, Allreduce, Reduce]);
+        let case = |_| Case::random(kinds[random.usize(..kinds.len())], ranks, ranks, &mut random);
+        let cases = &Vec::from_iter((0..600 / ranks).map(case));
+        simulator::run(ranks, seed, |endpoint| in_shm(match_the_model(endpoint, ranks, seed, cases)));
+    }
+}
+
 #[test]
 fn several_nodes_match_the_model() {
     for (seed, ranks) in (0..).zip([4, 6, 11, 26]) {

@@ -176,10 +176,7 @@ impl Epoch<'_> {
             Call::Allgather(call) => self.allgather(call),
             Call::Alltoall(call) => self.alltoall(call),
             Call::Allreduce(Allreduce { op, operands }) => self.reduce_to_all(&Reducer::new(op, operands, None)),
-            Call::ReduceScatter(call @ ReduceScatter { op, operands, .. }) => {
-                let (kept, size) = (call.block(self.rank), operands.input.datatype().size());
-                self.reduce_to_all(&Reducer::new(op, operands, Some(kept.start * size..kept.end * size)))
-            }
+            Call::ReduceScatter(call) => self.reduce_scatter(call),
             Call::Reduce(Reduce { op, operands, root }) => {
                 self.reduce(&Reducer::new(op, operands, None), root.rank(self.rank))
             }

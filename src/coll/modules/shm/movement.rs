@@ -1,12 +1,13 @@
 //! Collectives that only move data. A sender copies it into its slot once, and each receiver copies out its part.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, ready};
 
 use super::release_gather::{Epoch, Handled, Part, Rule, code_of, is_long, refuse};
-use super::segment::{Code, DISPUTED, LONG};
+use super::segment::{Code, DISPUTED, IN_BOXES, LONG};
 use crate::coll::algorithms::segments::segments;
 use crate::coll::prelude::*;
-use crate::transport::{copy_bytes, pack_over, unpack};
+use crate::transport::{copy_bytes, pack, pack_over, unpack};
 
 /// Where a block ends in a slot of unequal ones.
 type End = u32;
@@ -58,6 +59,24 @@ impl Epoch<'_> {
         bytes
     }
 
+    /// The same into the pairs' boxes, if the blocks suit those.
+    #[inline(always)]
+    fn load_boxes(&self, blocks: &Blocks) -> Option<Code> {
+        let (longest, least) = (self.shm.segment.layout.boxed, self.size as usize * SHORTEST_BOXED);
+        let fits = |block: Buffer| block.bytes() <= longest && !block.is_on_device();
+        if self.size == 2 || longest == 0 || blocks.bytes(self.size) < least || self.sched.has_failed() {
+            return None;
+        }
+        self.others().all(|rank| fits(blocks.get(rank))).then_some(())?;
+        for rank in self.others().take(if self.is_first(Part::Load) { usize::MAX } else { 0 }) {
+            let (block, (length, data)) = (blocks.get(rank), self.pair_box(self.rank, rank));
+            length.store(block.bytes(), Relaxed);
+            // SAFETY: it fits the box, which is this rank's until its slot is published.
+            unsafe { pack(&block, 0, data, block.bytes()) };
+        }
+        Some(IN_BOXES)
+    }
+
     /// Takes a block of `bytes` that `from` has published, as a receive would.
     ///
     /// # Safety
@@ -104,7 +123,7 @@ impl Epoch<'_> {
 
     /// The other ranks, from the next one on, so that not all ranks read one slot at once.
     #[inline(always)]
-    fn others(self) -> impl Iterator<Item = Rank> {
+    pub(super) fn others(self) -> impl Iterator<Item = Rank> {
         let Self { rank, size, .. } = self;
         (1..size).map(move |distance| if rank + distance < size { rank + distance } else { rank + distance - size })
     }
@@ -251,7 +270,10 @@ impl Epoch<'_> {
             return Poll::Ready(Handled::Declined);
         }
         let (epoch, me) = (self.exchange(), self.rank);
-        let code = epoch.load_blocks(call.sent(), self.shm.segment.layout.stage);
+        let code = match epoch.load_boxes(call.sent()) {
+            Some(code) => code,
+            None => epoch.load_blocks(call.sent(), self.shm.segment.layout.stage),
+        };
         let copy_own = || call.send.iter().for_each(|send| self.sched.copy(&send.get(me), &call.receive.get(me)));
         let are_loaded = ready!(epoch.meet_if_loaded(code, copy_own));
         if !call.receive.are_even() {
@@ -260,8 +282,20 @@ impl Epoch<'_> {
         if !are_loaded {
             return Poll::Ready(Handled::Declined);
         }
+        let mut has_boxes = self.size > 2 && epoch.code(me) == IN_BOXES;
         for rank in epoch.others() {
-            epoch.unload_block(rank, epoch.code(rank), call.receive.are_even(), &call.receive.get(rank));
+            let (code, into) = (epoch.code(rank), call.receive.get(rank));
+            if code == IN_BOXES {
+                let (length, data) = epoch.pair_box(rank, me);
+                // SAFETY: the box holds as many bytes as it says.
+                unsafe { epoch.deliver(rank, data, length.load(Relaxed), &into) };
+                has_boxes = true;
+            } else {
+                epoch.unload_block(rank, code, call.receive.are_even(), &into);
+            }
+        }
+        if has_boxes {
+            epoch.swap_boxes();
         }
         Poll::Ready(Handled::Done)
     }

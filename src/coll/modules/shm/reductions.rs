@@ -12,7 +12,7 @@ use super::segment::{Code, DISPUTED, LONG};
 use crate::coll::algorithms::segments::{segments, share};
 use crate::coll::prelude::*;
 use crate::op::Kernel;
-use crate::transport::{copy_bytes, pack_over, unpack};
+use crate::transport::{copy_bytes, pack, pack_over, unpack};
 
 /// A formula is worked out on this much at a time.
 const BLOCK: usize = 2048;
@@ -99,14 +99,20 @@ impl<'a> Reducer<'a> {
         }
     }
 
-    /// This rank's operand in one run: the input itself, or a copy in the slot of the way down, which is free so far.
+    /// The input, if it is one run that may be read while the result is written.
+    #[inline(always)]
+    fn input_in_place(&self) -> Option<*mut u8> {
+        let is_shifted = self.kept.is_some() && self.input.address() == self.output.address();
+        self.input.contiguous().filter(|_| !is_shifted)
+    }
+
+    /// This rank's operand in one run: that, or a copy in the slot of the way down, which is free so far.
     ///
     /// # Safety
     /// The input fits a slot, as for all that follow.
     #[inline(always)]
     unsafe fn own(&self, epoch: Epoch) -> *mut u8 {
-        let is_shifted = self.kept.is_some() && self.input.address() == self.output.address();
-        if let Some(start) = self.input.contiguous().filter(|_| !is_shifted) {
+        if let Some(start) = self.input_in_place() {
             return start;
         }
         let copy = epoch.down(epoch.rank).data(self.input.bytes());
@@ -166,6 +172,35 @@ impl<'a> Reducer<'a> {
         }
     }
 
+    /// Puts each rank's `part` of the input in the box for it. Nobody else reads this rank's, so it may stay where it is.
+    ///
+    /// # Safety
+    /// Each fits a box, and the exchange is not published yet.
+    unsafe fn fill_boxes(&self, epoch: Epoch, part: impl Fn(Rank) -> Range<usize>) {
+        for (rank, part) in epoch.others().chain([epoch.rank]).map(|rank| (rank, part(rank))) {
+            let to = match rank == epoch.rank {
+                false => epoch.pair_box(epoch.rank, rank).1,
+                true if self.input_in_place().is_none() => epoch.up(rank).data(part.len()),
+                true => return,
+            };
+            // SAFETY: the caller's promise, and no box is longer than a slot.
+            unsafe { pack(self.input, part.start, to, part.len()) };
+        }
+    }
+
+    /// Works this rank's `part` out into `result`.
+    ///
+    /// # Safety
+    /// All ranks have filled their boxes in this exchange, and `result` holds the part.
+    unsafe fn empty_boxes(&self, epoch: Epoch, part: Range<usize>, result: *mut u8) {
+        let me = epoch.rank;
+        let own = self.input_in_place().map_or(epoch.up(me).data(part.len()), |start| start.wrapping_add(part.start));
+        let operand = |rank| if rank == me { own } else { epoch.pair_box(rank, me).1 };
+        // SAFETY: the caller's promise.
+        unsafe { self.evaluate(epoch.place(true).top, part.len(), operand, result) };
+        epoch.swap_boxes();
+    }
+
     #[inline(always)]
     unsafe fn keep(&self, result: *mut u8) {
         let part = self.kept.clone().unwrap_or(0..self.input.bytes());
@@ -218,6 +253,38 @@ impl Epoch<'_> {
             _ if code == DISPUTED || reducer.kept.is_some() => Handled::Declined,
             _ => Handled::Verified,
         })
+    }
+
+    #[inline(always)]
+    pub fn reduce_scatter(self, call @ ReduceScatter { op, operands, .. }: &ReduceScatter) -> Poll<Handled> {
+        let (size, bytes) = (operands.input.datatype().size(), operands.input.bytes());
+        let block = move |rank| call.block(rank).start * size..call.block(rank).end * size;
+        let (reducer, longest) = (Reducer::new(op, operands, Some(block(self.rank))), self.shm.segment.layout.boxed);
+        let suits_boxes = self.can_slice()
+            && bytes >= self.size as usize * SHORTEST_BOXED
+            && (0..self.size).all(|rank| block(rank).len() <= longest);
+        if !suits_boxes {
+            return self.reduce_to_all(&reducer);
+        }
+        // No rank that takes the other way has this code.
+        let code =
+            if reducer.code_if_fit(0) == DISPUTED { DISPUTED } else { code_of(bytes, !operands.input.count(), 0) };
+        let (epoch, own, output) = (self.exchange(), block(self.rank), operands.output.contiguous());
+        // SAFETY: each block fits a box, and so a slot. The output is as long as this rank's.
+        unsafe {
+            if code != DISPUTED && epoch.is_first(Part::Load) {
+                reducer.fill_boxes(epoch, block);
+            }
+            if !ready!(epoch.meet(code, Rule::Unequal, || ())) {
+                return Poll::Ready(Handled::Declined);
+            }
+            let result = output.unwrap_or(epoch.down(self.rank).data(own.len()));
+            reducer.empty_boxes(epoch, own.clone(), result);
+            if output.is_none() {
+                unpack(&operands.output, 0, result, own.len());
+            }
+        }
+        Poll::Ready(Handled::Done)
     }
 
     #[inline(always)]
@@ -298,45 +365,35 @@ impl Epoch<'_> {
 
     #[inline(always)]
     fn can_slice(&self) -> bool {
-        self.size > 2 && self.is_flat() && self.shm.segment.layout.has_data()
+        self.size > 2 && self.is_flat() && self.shm.segment.layout.boxed > 0
     }
 
     /// Each rank combines one slice of every segment, and those that want the output collect the slices.
     pub async fn reduce_in_slices(self, reducer: Reducer<'_>, wants_output: bool) -> Handled {
         let (&Reducer { input, output, element, .. }, me, stage) = (&reducer, self.rank, self.shm.segment.layout.stage);
-        let code = reducer.code_if_fit(0);
+        let code = if element <= stage / self.size as usize { reducer.code_if_fit(0) } else { DISPUTED };
         for range in segments(input.bytes() / element, (stage / element).max(1)) {
-            let (offset, bytes) = (range.start * element, range.len() * element);
             let slice = |rank| {
-                let elements = share(&(0..range.len()), rank, self.size);
+                let elements = share(&range, rank, self.size);
                 elements.start * element..elements.end * element
             };
-            // Nobody else reads a rank's own slice, so it may stay where it is.
-            let (own, gathering) = (slice(me), self.exchange());
-            let unstaged = if input.contiguous().is_some() { own.clone() } else { 0..0 };
-            let code = if bytes <= stage { code } else { DISPUTED };
-            for part in [0..unstaged.start, unstaged.end..bytes].into_iter().filter(|_| code != DISPUTED) {
-                // SAFETY: a segment fits a slot.
-                unsafe {
-                    pack_over(input, offset + part.start, gathering.up(me).data(bytes).add(part.start), part.len())
-                };
+            let gathering = self.exchange();
+            if code != DISPUTED {
+                // SAFETY: a slice is at most an element more than its share of a stage, and a box holds two shares.
+                unsafe { reducer.fill_boxes(gathering, slice) };
             }
             if !gathering.meet_again(code).await {
                 return Handled::Declined;
             }
             let sharing = self.exchange();
-            let operand = |rank| match input.contiguous().filter(|_| rank == me) {
-                Some(start) => start.wrapping_add(offset + own.start),
-                None => gathering.up(rank).data(bytes).wrapping_add(own.start),
-            };
-            // SAFETY: all ranks have published this segment, and do not write its slots before the next exchange is over.
-            unsafe { reducer.evaluate(self.place(true).top, own.len(), operand, sharing.up(me).data(own.len())) };
+            // SAFETY: all ranks have filled their boxes, and a slice fits a slot.
+            unsafe { reducer.empty_boxes(gathering, slice(me), sharing.up(me).data(slice(me).len())) };
             if !sharing.meet_again(code).await {
                 return Handled::Declined;
             }
             for (rank, part) in (0..self.size).filter(|_| wants_output).map(|rank| (rank, slice(rank))) {
                 // SAFETY: each rank has published its slice.
-                unsafe { unpack(output, offset + part.start, sharing.up(rank).data(part.len()), part.len()) };
+                unsafe { unpack(output, part.start, sharing.up(rank).data(part.len()), part.len()) };
             }
         }
         Handled::Done

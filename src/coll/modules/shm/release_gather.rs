@@ -9,7 +9,7 @@
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::task::{Poll, ready};
 
 use super::loan::Loan;
@@ -88,6 +88,8 @@ struct State {
     /// How many all-to-alls of unequal blocks in a row did not fit, and how many of the next will not even try.
     misfits: AtomicU8,
     skips: AtomicU8,
+    /// Whether the two ranks of each pair now hold the boxes that the other had at first.
+    are_boxes_swapped: AtomicBool,
     /// The last [`Part`] that a task has done, or 0 between its epochs.
     done: AtomicU8,
     /// What reports show that task to wait for.
@@ -234,6 +236,21 @@ impl<'a> Epoch<'a> {
         skips.store(count.saturating_sub(PATIENT_MISFITS), Relaxed);
     }
 
+    /// The length and the data of a block `from` one rank `to` another.
+    #[inline(always)]
+    pub fn pair_box(&self, from: Rank, to: Rank) -> (&'a AtomicUsize, *mut u8) {
+        let (rank, other) = if self.shm.state.are_boxes_swapped.load(Relaxed) { (to, from) } else { (from, to) };
+        self.shm.segment.pair_box(rank, other)
+    }
+
+    /// For all ranks, after an exchange in which any has used its boxes. Each then writes to those that it has just read,
+    /// so their lines cross once for each block, not twice.
+    #[inline(always)]
+    pub fn swap_boxes(&self) {
+        let are_swapped = &self.shm.state.are_boxes_swapped;
+        are_swapped.store(!are_swapped.load(Relaxed), Relaxed);
+    }
+
     /// Begins the next epoch as an exchange.
     #[inline(always)]
     pub fn exchange(self) -> Self {
@@ -326,7 +343,7 @@ impl<'a> Epoch<'a> {
     #[inline(always)]
     pub fn publish(&self, slot: Slot, code: Code, readers: impl IntoIterator<Item = Rank>) {
         #[cfg(test)]
-        TALLY.with_borrow_mut(|tally| tally.1 += if code < LONG { code } else { 0 });
+        TALLY.with_borrow_mut(|tally| tally.1 += if code < super::segment::IN_BOXES { code } else { 0 });
         let is_retired = self.position < EXCHANGES && self.shm.loan.is_retired();
         if code != DISPUTED || !is_retired && self.sched.channel.check_collective(None).is_ok() {
             slot.publish(code);

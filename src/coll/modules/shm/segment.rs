@@ -3,6 +3,7 @@
 //!
 //! At each position, every rank has a slot for the way up and one for the way down. A slot is a head, and data that
 //! lies beside the head if it is short. The heads of one position are neighbours, so that few pages hold all of them.
+//! After the slots, each pair of ranks has two boxes for the data that only those two need.
 
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use memmap2::MmapRaw;
 
-use crate::coll::tuning::{OVERSUBSCRIBED_SHM_STAGE, SHM_CELL, SHM_DEPTH, SHM_STAGE};
+use crate::coll::tuning::{OVERSUBSCRIBED_SHM_STAGE, SHM_CELL, SHM_DEPTH, SHM_STAGE, SHORTEST_BOXED};
 use crate::group::Rank;
 use crate::platform::cpu_profile::{LINE, claim, prefetch};
 use crate::platform::memory_file::MemoryFile;
@@ -32,6 +33,8 @@ const MOST_SEGMENTS: usize = 8192;
 
 /// What a head says besides its epoch: the bytes in the slot, or one of the codes from [`LONG`] on.
 pub type Code = usize;
+/// The blocks lie in the pairs' boxes instead.
+pub const IN_BOXES: Code = LONG - 1;
 /// From here on, a hash of a length that does not fit.
 pub const LONG: Code = 1 << (CODE_BITS - 1);
 /// The ranks do not agree, or one of them cannot go on.
@@ -53,6 +56,8 @@ pub struct Layout {
     /// The most data of a slot, in an exchange and in a one-way epoch.
     pub stage: usize,
     pub cell: usize,
+    /// The longest block in a box, or zero if there are none. A rank's boxes take as much as its two exchanges.
+    pub boxed: usize,
     stages_start: usize,
     cells_start: usize,
 }
@@ -64,7 +69,10 @@ impl Layout {
         let (stage, cell) = if has_data { (stage, SHM_CELL) } else { (inline, inline) };
         // The pair's line, the marks, and the heads.
         let stages_start = (1 + ranks + 2 * (EXCHANGES + SHM_DEPTH) * ranks) * LINE_PAIR;
-        Self { ranks, stage, cell, stages_start, cells_start: stages_start + 2 * EXCHANGES * ranks * stride(stage) }
+        let cells_start = stages_start + 2 * EXCHANGES * ranks * stride(stage);
+        let share = if has_data && ranks > 2 { EXCHANGES * stage / (ranks - 1) } else { 0 };
+        let boxed = if share >= SHORTEST_BOXED { share.next_multiple_of(LINE) } else { 0 };
+        Self { ranks, stage, cell, boxed, stages_start, cells_start }
     }
 
     /// Whether it is made for more than the data beside the heads.
@@ -72,8 +80,13 @@ impl Layout {
         self.stage > LINE_PAIR
     }
 
-    fn file_bytes(self) -> usize {
+    #[inline(always)]
+    fn boxes_start(self) -> usize {
         self.cells_start + 2 * SHM_DEPTH * self.ranks * stride(self.cell)
+    }
+
+    fn file_bytes(self) -> usize {
+        self.boxes_start() + if self.boxed > 0 { self.ranks * (self.ranks - 1) * stride(self.boxed) } else { 0 }
     }
 }
 
@@ -122,7 +135,7 @@ impl Slot<'_> {
     #[inline(always)]
     pub fn prefetch(self, bytes: usize) {
         prefetch(self.head);
-        if (9..LONG).contains(&bytes) {
+        if (9..IN_BOXES).contains(&bytes) {
             let data = self.data(bytes);
             (0..bytes.min(PREFETCHED)).step_by(LINE).for_each(|at| prefetch(data.wrapping_add(at)));
             prefetch(data.wrapping_add(bytes.min(PREFETCHED) - 1));
@@ -172,6 +185,19 @@ impl Segment {
         // SAFETY: the head lies within the mapping, and is aligned.
         let word = unsafe { &*self.mapping.as_ptr().add(head).cast() };
         Slot { head: word, epoch, inline_start, inline_bytes, outer_start: data - head }
+    }
+
+    /// The length and the data in the box that `rank` writes first, of the two that it shares with `other`.
+    #[inline(always)]
+    pub fn pair_box(&self, rank: Rank, other: Rank) -> (&AtomicUsize, *mut u8) {
+        let (Layout { ranks, boxed, .. }, rank, other) = (self.layout, rank as usize, other as usize);
+        assert!(boxed > 0 && rank < ranks && other < ranks && rank != other);
+        let number = rank * (ranks - 1) + other - usize::from(other > rank);
+        // SAFETY: the box lies within the mapping, and is aligned. Its stride leaves a line for the length.
+        unsafe {
+            let start = self.mapping.as_mut_ptr().add(self.layout.boxes_start() + number * stride(boxed));
+            (&*start.cast(), start.add(LINE))
+        }
     }
 
     /// The first exchange that a rank has given up, or zero.
