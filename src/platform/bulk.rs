@@ -3,7 +3,7 @@
 //! For middling lengths it uses `rep movsb`. On a Zen 3 that runs at a tenth of its speed if the target lies just above
 //! the source, counted within a page. So it does between any aligned block and a large one from `malloc`.
 
-use super::cpu_profile::LINE;
+use super::cpu_profile::{CpuProfile, LINE};
 
 /// The lengths for which the C library may choose that instruction.
 const STRING_COPIES: std::ops::RangeInclusive<usize> = 2 << 10..=1 << 20;
@@ -40,12 +40,28 @@ pub fn extend(vector: &mut Vec<u8>, bytes: &[u8]) {
 #[inline(never)]
 unsafe fn copy_unsuited(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if super::cpu_profile::CpuProfile::this().is_amd() && to.addr().abs_diff(from.addr()) >= bytes {
+    if CpuProfile::this().is_amd() && to.addr().abs_diff(from.addr()) >= bytes {
         // SAFETY: the caller's promise, the ranges lie apart, and those profiles have AVX2.
         return unsafe { copy_cache_lines::<0>(from, to, bytes) };
     }
     // SAFETY: the caller's promise.
     unsafe { to.copy_from(from, bytes) }
+}
+
+/// Calls `line` with the offset of each whole line in `range`, in two interleaved halves if it `may_split` and that is
+/// quicker. The processor then fetches ahead in both.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn each_line(range: std::ops::Range<usize>, may_split: bool, line: impl Fn(usize)) {
+    use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+    const SHORTEST_SPLIT: usize = 4096;
+    let lines = range.len() / LINE;
+    let half =
+        if may_split && range.len() >= SHORTEST_SPLIT && CpuProfile::this().prefers_loops() { lines / 2 } else { 0 };
+    // The fence keeps the compiler from turning a loop back into a call.
+    let visit = |number: usize| (line(range.start + number * LINE), compiler_fence(SeqCst)).0;
+    (0..half).for_each(|number| (visit(number), visit(half + number)).0);
+    (2 * half..lines).for_each(visit);
 }
 
 /// Claims the target's lines `AHEAD` bytes before it writes them.
@@ -69,14 +85,8 @@ pub unsafe fn copy_cache_lines<const AHEAD: usize>(from: *const u8, to: *mut u8,
         };
         (0..AHEAD).step_by(LINE).for_each(claim);
         line(0);
-        let mut at = LINE - to.addr() % LINE;
-        while at + LINE < bytes {
-            claim(at + AHEAD);
-            line(at);
-            // Keeps the compiler from turning the loop back into a call.
-            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
-            at += LINE;
-        }
+        // Two streams would be slower with claims.
+        each_line(to.align_offset(LINE)..bytes, AHEAD == 0, |at| (claim(at + AHEAD), line(at)).1);
         line(bytes - LINE);
     }
 }

@@ -70,15 +70,21 @@ impl CpuProfile {
     /// From this length on, the C library's `rep movsb` moves lines between caches faster than a loop does.
     #[inline(always)]
     pub fn long_copy(self) -> usize {
-        if self == Self::RecentXeon { 8 << 10 } else { 32 << 10 }
+        match self {
+            Self::RecentXeon => 8 << 10,
+            _ if self.prefers_loops() => 256 << 10,
+            _ => 32 << 10,
+        }
     }
 
-    /// Whether a long copy into a ring gains by asking for its lines early: a tenth on Zen 3, between cores that share
-    /// no cache. Zen 4, which has AVX-512, stays with `rep movsb`.
-    #[cfg(target_arch = "x86_64")]
+    /// Whether a long copy gains by asking for a ring's lines early, and by running in two streams: each a tenth on
+    /// Zen 3, between cores that share no cache. Zen 4, which has AVX-512, stays with `rep movsb`.
     #[inline]
-    pub fn claims_ahead(self) -> bool {
-        self == Self::Amd && !std::is_x86_feature_detected!("avx512f")
+    pub fn prefers_loops(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self == Self::Amd && !std::is_x86_feature_detected!("avx512f");
+        #[cfg(not(target_arch = "x86_64"))]
+        false
     }
 
     /// From this length on, two cores that each have the kernel copy a share beat two that stream through a ring.

@@ -179,7 +179,7 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, bytes: usize) {
 #[inline]
 unsafe fn copy_longer_in(from: *const u8, to: *mut u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if bytes >= SHORTEST_CLAIMED && CpuProfile::this().claims_ahead() {
+    if bytes >= SHORTEST_CLAIMED && CpuProfile::this().prefers_loops() {
         // SAFETY: the caller's promise, on a processor with AVX2.
         return unsafe { copy_cache_lines::<{ 24 * LINE }>(from, to, bytes) };
     }

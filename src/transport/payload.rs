@@ -103,10 +103,10 @@ unsafe fn copy_and_mark(from: *mut u8, to: *mut u8, bytes: usize) {
     let whole = bytes / LINE * LINE;
     // SAFETY: every access lies within the caller's ranges.
     unsafe {
-        for at in (0..whole).step_by(LINE) {
+        crate::platform::bulk::each_line(0..whole, true, |at| {
             to.add(at).cast::<CacheLine>().write_unaligned(from.add(at).cast::<CacheLine>().read_unaligned());
             from.add(at).write_volatile(0);
-        }
+        });
         if whole < bytes {
             copy_bytes(from.add(whole), to.add(whole), bytes - whole);
             from.add(whole).write_volatile(0);
