@@ -103,7 +103,7 @@ pub(super) fn part_bytes<S: PacketSender>(sender: &S, total: usize) -> usize {
     let part = match total {
         _ if S::IS_COSTLY && total <= sender.largest_payload() => total,
         _ if S::IS_COSTLY => LARGEST_NETWORK_PART,
-        _ if total >= 3 * LARGEST_PART => LARGEST_PART,
+        _ if total >= 3 * LARGEST_PART || sender.has_late_reader() => LARGEST_PART,
         _ => (total / 4).next_multiple_of(1024).clamp(WHOLE_LIMIT, LARGEST_PART / 2),
     };
     part.min(sender.largest_payload())

@@ -58,7 +58,8 @@ impl Queued {
             }
             let left = self.end - self.offset;
             // An eager message is too short for its reader to wait for two cells at a time.
-            let longest = if self.kind == Kind::Data { part } else { part.min(LARGEST_EAGER_CELL) };
+            let longest =
+                if self.kind == Kind::Data || sender.has_late_reader() { part } else { part.min(LARGEST_EAGER_CELL) };
             let mut lengths = [longest, LARGEST_EAGER_CELL].map(|most| left.min(most)).into_iter();
             let takes_turns = is_coming && self.kind == Kind::Data && sender.trades_eager_cells();
             let length = match lengths.find(|&length| sender.has_eager_cell(length)) {

@@ -26,6 +26,11 @@ pub trait PacketSender {
         false
     }
 
+    /// Whether the reader shares its core, and so is unlikely to read one part of a message while the next is written.
+    fn has_late_reader(&self) -> bool {
+        false
+    }
+
     /// Whether the payload that is sent next, of `length`, had best be written straight to memory.
     fn bypasses_caches(&self, _length: usize) -> bool {
         false

@@ -28,7 +28,7 @@ pub const VERDICTS: usize = 512;
 pub(super) struct Fields {
     doorbell: Doorbell,
     /// The owner begins each sleep with a short one and a second look, so those who wake it need no fence.
-    looks_twice: AtomicBool,
+    has_own_core: AtomicBool,
     present: AtomicBool,
     pid: AtomicU32,
     pid_namespace: AtomicU64,
@@ -124,6 +124,11 @@ impl ControlBlock {
         }
     }
 
+    #[inline(always)]
+    pub fn is_oversubscribed(&self) -> bool {
+        !self.fields().has_own_core.load(Relaxed)
+    }
+
     /// Whether the owner is in a wait, and awake.
     pub fn is_spinning(&self) -> bool {
         self.fields().attention.waiting.load(Relaxed) && !self.is_asleep()
@@ -148,7 +153,7 @@ impl ControlBlock {
     #[inline(always)]
     pub fn wake(&self) {
         let fields = self.fields();
-        if fields.looks_twice.load(Relaxed) {
+        if fields.has_own_core.load(Relaxed) {
             compiler_fence(SeqCst);
         } else {
             fence(SeqCst);
@@ -215,9 +220,9 @@ impl ControlBlock {
 
 /// For the owner alone.
 impl ControlBlock {
-    pub(super) fn attach(&self, looks_twice: bool, probe: u64) {
+    pub(super) fn attach(&self, has_own_core: bool, probe: u64) {
         let fields = self.fields();
-        fields.looks_twice.store(looks_twice, Relaxed);
+        fields.has_own_core.store(has_own_core, Relaxed);
         fields.probe.store(probe, Relaxed);
         fields.pid_namespace.store(process::pid_namespace(), Relaxed);
         fields.pid.store(std::process::id(), Release);

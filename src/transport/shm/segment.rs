@@ -316,6 +316,11 @@ impl PacketSender for RingSender {
     }
 
     #[inline(always)]
+    fn has_late_reader(&self) -> bool {
+        self.control.is_oversubscribed()
+    }
+
+    #[inline(always)]
     fn bypasses_caches(&self, length: usize) -> bool {
         self.head.distance.note_writing(length)
     }
