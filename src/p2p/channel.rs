@@ -196,10 +196,15 @@ impl Channel {
                 return envelope.status().into();
             }
             // A message that waits here whole needs no descriptor.
-            let whole =
-                self.context.matching.lock().lane(Lane::User).unexpected.take_message_if(pattern, Message::is_whole);
+            let mut matching = self.context.matching.lock();
+            let unexpected = &mut matching.lane(Lane::User).unexpected;
+            let (has_backlog, whole) = (!unexpected.is_empty(), unexpected.take_message_if(pattern, Message::is_whole));
+            drop(matching);
             if let Some(message) = whole {
                 return message.store_whole(self.endpoint.matcher(), buffer);
+            }
+            if has_backlog && let Some(envelope) = self.receive_past_backlog(buffer, pattern) {
+                return envelope.status().into();
             }
         }
         self.finish(self.start_receive(buffer, pattern))

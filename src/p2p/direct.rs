@@ -16,6 +16,13 @@ const DIRECT_TURNS: u32 = 512;
 /// Where the packets of a rank on another node come from.
 type RemoteSource<'a> = (&'a Network, ConnectionId);
 
+/// What a receive does if there are unexpected messages.
+#[derive(Clone, Copy)]
+enum Backlog {
+    Declines,
+    IsSearched,
+}
+
 impl Channel {
     /// Receives a message that fits a slot, if it is the next to come and comes soon; otherwise does nothing.
     #[inline(always)]
@@ -26,6 +33,7 @@ impl Channel {
         let envelope = self.receive_directly(
             Lane::User,
             pattern,
+            Backlog::Declines,
             #[inline(always)]
             |ring, turns| ring.poll_short(Kind::Whole.code(Lane::User), capacity.bytes(), turns),
             #[inline(always)]
@@ -86,6 +94,7 @@ impl Channel {
         let envelope = self.receive_directly(
             Lane::User,
             pattern,
+            Backlog::Declines,
             #[inline(always)]
             |ring, turns| {
                 ring.poll(if waits { turns } else { 0 }).filter(|it| it.label.kind == Kind::Whole.code(Lane::User))
@@ -115,10 +124,10 @@ impl Channel {
     #[inline(never)]
     fn peek_in_ring(&self, pattern: Pattern, most_turns: u32) -> Option<Status> {
         let (mut readers, turns) = self
-            .readers_if_idle(Lane::User, pattern)
+            .readers_if_idle(Lane::User, pattern, Backlog::Declines)
             .filter(|(readers, _)| readers.may_leave_probed() && !self.health.is_troubled())?;
         let (matcher, turns) = (self.endpoint().matcher(), turns.min(most_turns));
-        let reader = readers.reader_for(matcher, self.awaited(pattern), turns)?;
+        let reader = readers.reader_for(matcher, self.awaited(pattern), turns, (self.id().0, Lane::User))?;
         let packet @ Packet { label, length, .. } = reader.receiver.poll(turns)?;
         let is_sent = || {
             is_synchronous(&packet)
@@ -139,6 +148,17 @@ impl Channel {
         if let Some(source) = pattern.source().and_then(|from| self.remote_source(from)) {
             return self.receive_whole_remote(source, lane, buffer, pattern);
         }
+        self.receive_from_ring(lane, buffer, pattern, Backlog::Declines)
+    }
+
+    /// The same on a node, while messages for other receives wait in the queue.
+    #[inline(never)]
+    pub(super) fn receive_past_backlog(&self, buffer: &Buffer, pattern: Pattern) -> Option<Envelope> {
+        self.receive_from_ring(Lane::User, buffer, pattern, Backlog::IsSearched)
+    }
+
+    #[inline(always)]
+    fn receive_from_ring(&self, lane: Lane, buffer: &Buffer, pattern: Pattern, backlog: Backlog) -> Option<Envelope> {
         let fits = |packet: &Packet| {
             (packet.label.kind == Kind::Whole.code(lane) || (Lane::of(&packet.label) == lane && is_synchronous(packet)))
                 && packet.length <= buffer.bytes()
@@ -146,6 +166,7 @@ impl Channel {
         self.receive_directly(
             lane,
             pattern,
+            backlog,
             #[inline(always)]
             |ring, turns| ring.poll(turns).filter(fits),
             #[inline(always)]
@@ -155,7 +176,7 @@ impl Channel {
 
     /// The readers and how long to poll them, if the next message for `pattern` would be the first in its queues.
     #[inline(always)]
-    fn readers_if_idle(&self, lane: Lane, pattern: Pattern) -> Option<(Guard<'_, Readers>, u32)> {
+    fn readers_if_idle(&self, lane: Lane, pattern: Pattern, backlog: Backlog) -> Option<(Guard<'_, Readers>, u32)> {
         let endpoint = &**self.endpoint();
         if endpoint.has_background_work() || self.awaited(pattern) == Some(endpoint.me()) {
             return None;
@@ -163,18 +184,26 @@ impl Channel {
         let readers = endpoint.inbox.readers.try_lock()?;
         // Other threads' messages would lie unread in the other rings meanwhile.
         let may_spin = !endpoint.oversubscribed() && (readers.polls_one_ring() || !crate::sync::is_threaded());
-        self.has_no_queue(lane).then_some((readers, if may_spin { DIRECT_TURNS } else { 0 }))
+        let is_first = match backlog {
+            Backlog::Declines => self.has_no_queue(lane),
+            Backlog::IsSearched => {
+                let mut matching = self.context.matching.lock();
+                let queues = matching.lane(lane);
+                queues.posted.is_empty() && queues.unexpected.find_message(pattern).is_none()
+            }
+        };
+        is_first.then_some((readers, if may_spin { DIRECT_TURNS } else { 0 }))
     }
 
     /// Lets `poll` wait for a whole message, and reads that if `pattern` accepts it and no other receive has a claim.
     #[inline(always)]
     fn receive_directly(
-        &self, lane: Lane, pattern: Pattern, poll: impl FnOnce(&RingReceiver, u32) -> Option<Packet>,
+        &self, lane: Lane, pattern: Pattern, backlog: Backlog, poll: impl FnOnce(&RingReceiver, u32) -> Option<Packet>,
         read: impl FnOnce(Payload),
     ) -> Option<Envelope> {
         let (endpoint, from) = (&**self.endpoint(), self.awaited(pattern));
-        let (mut readers, turns) = self.readers_if_idle(lane, pattern)?;
-        let reader = readers.reader_for(endpoint.matcher(), from, turns)?;
+        let (mut readers, turns) = self.readers_if_idle(lane, pattern, backlog)?;
+        let reader = readers.reader_for(endpoint.matcher(), from, turns, (self.id().0, lane))?;
         let mut packet = poll(&reader.receiver, turns)?;
         let label = packet.label;
         if label.context != self.id().0 || !pattern.accepts(Pattern::exact(label.source, label.tag)) {

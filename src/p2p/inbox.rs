@@ -4,6 +4,7 @@ use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
 
 use super::matcher::Matcher;
+use super::packet::{Kind, Lane};
 use super::reader::{Reader, Reception, Stream};
 use super::remote_readers::RemoteReaders;
 use crate::group::Peer;
@@ -15,6 +16,8 @@ use crate::transport::{Network, PacketReceiver, RingReceiver};
 const MOST_POLLED: usize = 32;
 /// Every so many looks at the rings, those that brought nothing are a step nearer to not being polled.
 const LOOKS_PER_REVIEW: u32 = 4096;
+/// So many direct receives may pass by other senders' messages before those get a turn.
+const MOST_PASSES: u32 = 1024;
 
 /// Locks are taken in this order: `readers`, the outbox's backlog, the contexts, a context, a peer's outbound side.
 pub(super) struct Inbox {
@@ -36,6 +39,7 @@ pub(super) struct Readers {
     looks: u32,
     /// The ring that a direct receive last looked at in passing.
     rotation: usize,
+    passes: u32,
     /// The rings in which probes have left their messages, oldest first, and the places of those. A receive from any
     /// source has to find them in that order.
     probed: Vec<(usize, u32)>,
@@ -109,6 +113,7 @@ impl Readers {
     fn begin_look(&mut self, matcher: &Matcher) -> bool {
         let mut moved = false;
         self.count_look();
+        self.passes = 0;
         if !self.probed.is_empty() {
             moved = self.read_probed(matcher);
         }
@@ -217,10 +222,11 @@ impl Readers {
             }
     }
 
-    /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress.
+    /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress. No receive is posted for
+    /// the `idle` context and lane.
     #[inline(always)]
     pub fn reader_for(
-        &mut self, matcher: &Matcher, from: Option<Peer>, turns: u32,
+        &mut self, matcher: &Matcher, from: Option<Peer>, turns: u32, idle: (u64, Lane),
     ) -> Option<&mut Reader<RingReceiver>> {
         if !self.notified.is_empty() || matcher.transports().control().has_news() || matcher.is_throttling() {
             return None;
@@ -228,14 +234,14 @@ impl Readers {
         let place = if self.polls_one_ring() {
             0
         } else {
-            self.choose(from, turns).inspect(|&at| self.polled[at].idle_reviews = 0)?
+            self.choose(from, turns, idle).inspect(|&at| self.polled[at].idle_reviews = 0)?
         };
         self.polled.get_mut(place).filter(|reader| from.is_none_or(|from| from == reader.peer))
     }
 
     /// Which of several rings to poll.
     #[inline(never)]
-    fn choose(&mut self, from: Option<Peer>, turns: u32) -> Option<usize> {
+    fn choose(&mut self, from: Option<Peer>, turns: u32, (context, lane): (u64, Lane)) -> Option<usize> {
         self.count_look();
         if from.is_none()
             && let Some(place) = self.first_probed()
@@ -253,7 +259,12 @@ impl Readers {
         let place = self.polled.iter().position(|reader| reader.peer == from)?;
         // One of the others gets a look each time, so that none starves.
         let other = next();
-        (other == place || !has_packet(other)).then_some(place)
+        let Some(label) = self.polled[other].receiver.next_label().filter(|_| other != place) else {
+            return Some(place);
+        };
+        // A turn would only copy such a message to the queue, and its receive is probably among the next.
+        self.passes = self.passes.saturating_add(1);
+        ((label.context, label.kind) == (context, Kind::Whole.code(lane)) && self.passes < MOST_PASSES).then_some(place)
     }
 
     /// To be called when all that the process sent has been read.
