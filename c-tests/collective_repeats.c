@@ -1,4 +1,4 @@
-/* ranks: 2 3 5 12 19. Barriers, allreduces and broadcasts stay right when repeated often enough to move into shared memory. */
+/* ranks: 2 3 5 12 19. Collectives stay right when repeated often enough to move into shared memory. */
 /* env: TERCET_CROWDING=off */
 #include "check.h"
 
@@ -54,6 +54,26 @@ static void count_comes_round(MPI_Comm comm) {
     }
 }
 
+/* These share each pair's boxes. In some turns a block of rank 1's is too long for its box, and lies in its slot. */
+static void transposes_and_scattered_sums(MPI_Comm comm) {
+    int sent[size], got[size], from[size], to[size];
+    for (int turn = 0; turn < 24; turn++) {
+        int length = (int[]){3, 70, 300, 2000}[turn % 4], longer = turn % 3 ? length : 7000;
+        for (int other = 0; other < size; other++) {
+            sent[other] = rank == 1 && other == 0 ? longer : length, got[other] = rank == 0 && other == 1 ? longer : length;
+            from[other] = other ? from[other - 1] + sent[other - 1] : 0, to[other] = other ? to[other - 1] + got[other - 1] : 0;
+            for (int i = 0; i < sent[other]; i++) operand[from[other] + i] = (turn + i) * size + rank + 0.125 * other;
+        }
+        MPI_Alltoallv(operand, sent, from, MPI_DOUBLE, result, got, to, MPI_DOUBLE, comm);
+        for (int other = 0; other < size; other++)
+            for (int i = 0; i < got[other]; i++) CHECK(result[to[other] + i] == (turn + i) * size + other + 0.125 * rank);
+        if (turn % 5 == 0) continue;
+        for (int i = 0; i < length * size; i++) result[i] = turn + i;
+        MPI_Reduce_scatter_block(MPI_IN_PLACE, result, length, MPI_DOUBLE, MPI_SUM, comm);
+        for (int i = 0; i < length; i++) CHECK(result[i] == size * (turn + rank * length + i));
+    }
+}
+
 /* The others fall asleep meanwhile. */
 static void nobody_leaves_before_the_last_comes(MPI_Comm comm) {
     double came = MPI_Wtime();
@@ -78,7 +98,7 @@ int main(void) {
         CHECK(MPI_Allreduce(operand, result, rank ? 2 : 3, MPI_DOUBLE, MPI_SUM, comm) != MPI_SUCCESS);
         CHECK(MPI_Allreduce(operand, result, rank < size - 1 ? 2 : 1, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS || made > 1);
         for (int i = 0; i < COUNT(LENGTHS); i++) same_bits_as_nonblocking(comm, LENGTHS[i]), padded_pairs(comm, LENGTHS[i]);
-        if (made < 2) long_broadcasts(comm);
+        if (made < 2) long_broadcasts(comm), transposes_and_scattered_sums(comm);
         nobody_leaves_before_the_last_comes(comm);
         if (made == 0 && size < 12) count_comes_round(comm);
         if (made == 0) MPI_Comm_free(&comm);
