@@ -120,7 +120,7 @@ impl Endpoint {
         });
         if is_due {
             self.transports().events.add(1);
-            pace::yield_now();
+            pace::yield_now(self.transports().segment.cores());
         }
         let is_throttled = self.outbox().has_backlog() || self.matcher().is_throttling();
         if (is_throttled || (is_due && self.matcher().trouble.has_begun()))
@@ -214,7 +214,7 @@ impl Endpoint {
         } else {
             match self.turn() {
                 Activity::Moved => return pace.restart(),
-                _ if pace.idle() => return,
+                _ if pace.idle(self.transports().segment.cores()) => return,
                 _ => {}
             }
         }

@@ -2,6 +2,7 @@
 
 mod activity;
 mod completion;
+mod cores;
 pub mod pace;
 mod services;
 mod tasks;
@@ -9,6 +10,7 @@ mod thread;
 
 pub use activity::{Activity, Idleness};
 pub use completion::{Completion, Outcome, Source, Status};
+pub use cores::Cores;
 pub use pace::Pace;
 pub use services::{Service, Services};
 pub use tasks::{Task, Tasks, poll_once, until};

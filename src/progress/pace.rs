@@ -1,9 +1,11 @@
 //! A wait spins, then offers its core to others, then sleeps.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::cores::Cores;
 use crate::config;
+use crate::platform::clock;
 #[cfg(test)]
 use crate::platform::virtual_time;
 
@@ -11,20 +13,24 @@ use crate::platform::virtual_time;
 const SPINNING_TURNS: u32 = 2048;
 /// After these, a spin leaves its core's other hardware thread some time.
 const EAGER_TURNS: u32 = 64;
+/// A yield counts as at most this much polling, since the rest of its time went to others.
+const LONGEST_POLL: Duration = Duration::from_micros(100);
 
 /// Offers this core to another thread.
-pub fn yield_now() {
+pub fn yield_now(cores: &Cores) {
     #[cfg(test)]
     if let Some(rank) = virtual_time::current() {
         return rank.pause();
     }
+    cores.current().visit(clock::now());
     std::thread::yield_now();
 }
 
 pub struct Pace {
     spinning_turns: u32,
     turns: u32,
-    yielding_since: Option<Instant>,
+    polled: Duration,
+    last_yield: Option<Duration>,
     pub has_slept: bool,
     /// Nothing cut its last sleep short.
     pub has_slept_through: bool,
@@ -37,7 +43,8 @@ impl Pace {
         Self {
             spinning_turns: if oversubscribed { 0 } else { SPINNING_TURNS },
             turns: 0,
-            yielding_since: None,
+            polled: Duration::ZERO,
+            last_yield: None,
             has_slept: false,
             has_slept_through: false,
         }
@@ -45,12 +52,12 @@ impl Pace {
 
     #[inline(always)]
     pub fn restart(&mut self) {
-        (self.turns, self.yielding_since, self.has_slept_through) = (0, None, false);
+        (self.turns, self.polled, self.last_yield, self.has_slept_through) = (0, Duration::ZERO, None, false);
     }
 
     /// Passes one idle turn; false when it is time to sleep.
     #[inline(always)]
-    pub fn idle(&mut self) -> bool {
+    pub fn idle(&mut self, cores: &Cores) -> bool {
         #[cfg(test)]
         if virtual_time::current().is_some() {
             return false;
@@ -59,28 +66,30 @@ impl Pace {
         if self.turns > EAGER_TURNS {
             std::hint::spin_loop();
         }
-        self.turns <= self.spinning_turns || self.yield_core()
+        self.turns <= self.spinning_turns || self.yield_core(cores)
     }
 
-    fn yield_core(&mut self) -> bool {
-        if self.turns == u32::MAX || SCHEDULER.says_sleep() {
-            self.turns = u32::MAX;
-            return false;
-        }
-        let before = Instant::now();
-        if before - *self.yielding_since.get_or_insert(before) >= Duration::from_micros(config::SPIN_MICROSECONDS.get())
+    fn yield_core(&mut self, cores: &Cores) -> bool {
+        let (core, now) = (cores.current(), clock::now());
+        core.visit(now);
+        self.polled += self.last_yield.replace(now).map_or(Duration::ZERO, |last| (now - last).min(LONGEST_POLL));
+        if self.turns == u32::MAX
+            || SCHEDULER.says_sleep()
+            || self.polled >= Duration::from_micros(config::SPIN_MICROSECONDS.get())
         {
             self.turns = u32::MAX;
             return false;
         }
+        let long_runs = core.long_runs();
         std::thread::yield_now();
-        SCHEDULER.note(before.elapsed());
+        cores.current().visit(clock::now());
+        SCHEDULER.note(core.long_runs() != long_runs);
         true
     }
 }
 
 /// Yielding is the quickest way to hand a core between ranks that all wait. But it gives a process that computes a
-/// whole time slice, where a sleeper would be woken at once. So after a slow yield, some waits go straight to sleep.
+/// whole time slice, where a sleeper would be woken at once. So after such a slow yield, some waits go straight to sleep.
 struct Scheduler {
     waits_without_yielding: AtomicU32,
     /// Doubles with each slow yield, and wears off with quick ones.
@@ -90,16 +99,15 @@ struct Scheduler {
 static SCHEDULER: Scheduler = Scheduler { waits_without_yielding: AtomicU32::new(0), penalty: AtomicU32::new(0) };
 
 impl Scheduler {
-    const SLOW_YIELD: Duration = Duration::from_millis(1);
     const LONGEST_PENALTY: u32 = 2048;
 
     fn says_sleep(&self) -> bool {
         self.waits_without_yielding.fetch_update(Relaxed, Relaxed, |waits| waits.checked_sub(1)).is_ok()
     }
 
-    fn note(&self, yielded: Duration) {
+    fn note(&self, was_slow: bool) {
         let penalty = self.penalty.load(Relaxed);
-        if yielded >= Self::SLOW_YIELD {
+        if was_slow {
             self.waits_without_yielding.store(penalty, Relaxed);
             self.penalty.store((2 * penalty + 32).min(Self::LONGEST_PENALTY), Relaxed);
         } else if penalty > 0 {

@@ -20,6 +20,7 @@ use crate::peers::Address;
 use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
 use crate::platform::file_server;
 use crate::platform::memory_file::MemoryFile;
+use crate::progress::Cores;
 use crate::sync::Shared;
 use crate::transport::{Label, Packet, PacketReceiver, PacketSender};
 
@@ -110,8 +111,9 @@ impl Address {
         (self.job_size as usize + GUEST_RINGS).min(MAX_RINGS)
     }
 
+    /// With the [`Cores`] at their end.
     fn control_blocks_bytes(&self) -> usize {
-        (self.job_size as usize * size_of::<Fields>()).next_multiple_of(ALIGNMENT)
+        (self.job_size as usize * size_of::<Fields>() + size_of::<Cores>()).next_multiple_of(ALIGNMENT)
     }
 
     fn row_bytes(&self) -> usize {
@@ -180,6 +182,12 @@ impl Segment {
             }
             _ => Error::from_os("reach the other job's shared memory", &cause),
         })
+    }
+
+    #[inline(always)]
+    pub fn cores(&self) -> &Cores {
+        // SAFETY: the mapping ends with it, at the end of a page, and it is all atomics.
+        unsafe { &*self.blocks.as_ptr().add(self.blocks.len() - size_of::<Cores>()).cast() }
     }
 
     /// The control block of a rank of this job.
