@@ -44,7 +44,8 @@ impl Queued {
         let (part, mut wrote) = (select::part_bytes(sender, self.end), false);
         loop {
             let address = data.contiguous().map_or(0, |start| start as u64);
-            let opening = [data.bytes() as u64, *ticket, address, select::suits_pipeline(sender).into()];
+            let suits_pipeline = self.kind == Kind::Rts && select::suits_pipeline(sender);
+            let opening = [data.bytes() as u64, *ticket, address, suits_pipeline.into()];
             let words = match self.kind {
                 Kind::Start => &opening[..2],
                 Kind::Rts => &opening[..],
