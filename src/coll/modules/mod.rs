@@ -48,16 +48,17 @@ impl Modules {
         if sched.traits.spans_nodes && !sched.is_inter() {
             sched.hierarchical = self.hierarchy.get_or_init(|| Hierarchy::new(sched.channel).map(Box::new)).is_some();
         }
-        if let Some(ticket) = ticket.take_if(|_| !sched.hierarchical) {
-            let mut shm = ticket.ready();
-            if shm.is_none() && ticket.is_due(sched, collective.call()) {
-                shm = Box::pin(ticket.redeem(sched)).await?;
+        if let Some(own) = ticket.take_if(|_| !sched.hierarchical) {
+            let mut shm = own.ready();
+            if shm.is_none() && own.is_due(sched, collective.call()) {
+                shm = Box::pin(own.redeem(sched)).await?;
             }
             if let Some(shm) = shm {
-                match shm.run(sched, collective, ticket.handled).await {
+                match shm.run(sched, collective, own.handled).await {
                     Handled::Done => return Ok(()),
                     handled => is_verified = handled == Handled::Verified,
                 }
+                ticket = shm.takes_once_verified(sched, collective.call()).then_some(own);
             }
         }
         let is_long = select::longest_short(sched, collective.call()).is_some_and(|longest| {
@@ -68,6 +69,7 @@ impl Modules {
         if is_long || sched.hierarchical || sched.traits.ucc {
             self.dispatch(*sched, collective.call(), is_long, is_verified, ticket).await?;
         } else {
+            drop(ticket);
             collective.run(sched).await?;
         }
         if sched.has_failed() && sched.lengths == Lengths::Unverified && !is_long {
@@ -102,6 +104,11 @@ impl Modules {
                 sched.lengths = Lengths::Verified;
             }
             if !(is_long && select::forced_row(&sched, call).is_some()) {
+                if let Some(shm) = ticket.as_ref().and_then(Ticket::ready).filter(|_| is_long && levels.is_none())
+                    && shm.go_on(&sched, call).await == Handled::Done
+                {
+                    return Ok(());
+                }
                 if self.ucc.takes(&sched, call) && self.ucc.run(&sched, call).await? {
                     return Ok(());
                 }

@@ -190,12 +190,20 @@ impl ReleaseGather {
     /// Takes `collective` as far as it goes here, from after its first epoch if that has been `handled`.
     pub async fn run(&self, sched: &Schedule<'_>, collective: &dyn InShm, handled: Option<Handled>) -> Handled {
         let handled = poll_fn(|_| handled.map_or_else(|| collective.poll_in(self, sched), Poll::Ready)).await;
-        if handled != Handled::Continues {
-            return handled;
-        }
+        if handled == Handled::Continues { self.go_on(sched, collective.call()).await } else { handled }
+    }
+
+    /// Whether a call that was declined should come back to [`Self::go_on`] if it is long, and its lengths agree.
+    #[inline(always)]
+    pub fn takes_once_verified(&self, sched: &Schedule, call: Call) -> bool {
+        matches!(call, Call::Reduce(_)) && sched.oversubscribed() && self.epoch(sched, sched.size, true).can_slice()
+    }
+
+    /// The further steps of a long call.
+    pub async fn go_on(&self, sched: &Schedule<'_>, call: Call<'_>) -> Handled {
         let epoch = self.epoch(sched, sched.size, sched.waiting == Waiting::Blocks);
         let slices = |op, operands, wants| Box::pin(epoch.reduce_in_slices(Reducer::new(op, operands, None), wants));
-        match collective.call() {
+        match call {
             Call::Gather(call) => Box::pin(epoch.gather_long_blocks(call)).await,
             _ if self.loan.is_retired() => Handled::Declined,
             Call::Broadcast(call) => Box::pin(epoch.broadcast_in_segments(call)).await,

@@ -289,7 +289,7 @@ impl Epoch<'_> {
 
     #[inline(always)]
     pub fn reduce(self, reducer: &Reducer, root: Rank) -> Poll<Handled> {
-        // Oversubscribed ranks do better to leave even a long vector in a message than to wait for a verdict.
+        // Oversubscribed ranks do better to leave a vector of middling length in a message than to wait for a verdict.
         if self.size > 2 && self.sched.oversubscribed() {
             return Poll::Ready(Handled::Declined);
         }
@@ -364,7 +364,7 @@ impl Epoch<'_> {
     }
 
     #[inline(always)]
-    fn can_slice(&self) -> bool {
+    pub(super) fn can_slice(&self) -> bool {
         self.size > 2 && self.is_flat() && self.shm.segment.layout.boxed > 0
     }
 
