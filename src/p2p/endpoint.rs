@@ -26,6 +26,8 @@ use crate::transport::{self, Cork, Transports};
 pub struct Endpoint {
     pub(super) progress_thread: ProgressThread,
     overlaps: AtomicBool,
+    /// The program is in a call that starts operations, and has no other thread in MPI.
+    pub(super) is_starting: AtomicBool,
     /// Long transfers that the program has left alone. Some may be over.
     pub(super) left: Lock<Vec<State>>,
     pub(crate) tasks: Tasks,
@@ -68,10 +70,11 @@ impl Endpoint {
         let matcher = Matcher { contexts, spares, policy, is_throttling, wanted, trouble, outbox };
         let inbox = Inbox { readers: Default::default(), matcher };
         inbox.resume(readers);
-        let ((progress_thread, overlaps, left), oversubscribed) = (Default::default(), ranks_per_core > 1);
+        let ((progress_thread, overlaps, is_starting, left), oversubscribed) = (Default::default(), ranks_per_core > 1);
         Ok(Shared::new(Self {
             progress_thread,
             overlaps,
+            is_starting,
             left,
             tasks,
             services,

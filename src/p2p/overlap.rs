@@ -1,5 +1,7 @@
 //! Operations that go on while the program computes.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::endpoint::Endpoint;
 use super::{Outcome, Task, Transfer};
 use crate::progress::{Activity, Turn};
@@ -14,6 +16,18 @@ impl Drop for Presence<'_> {
         if let Some(endpoint) = self.0 {
             endpoint.leave_unfinished();
         }
+    }
+}
+
+/// The same for a call that starts operations, and leaves them only at its end. Until then locks stay cheap: a locked
+/// instruction would wait for the lines that the operations have just written.
+pub struct Starting<'a>(&'a Endpoint);
+
+impl Drop for Starting<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.is_starting.store(false, Relaxed);
+        self.0.leave_unfinished();
     }
 }
 
@@ -72,6 +86,15 @@ impl Endpoint {
         Presence(self.progress_thread.enter().then_some(self))
     }
 
+    #[inline(always)]
+    pub fn starting(&self) -> Option<Starting<'_>> {
+        crate::sync::is_serial().then(|| {
+            self.progress_thread.enter();
+            self.is_starting.store(true, Relaxed);
+            Starting(self)
+        })
+    }
+
     fn has_unfinished(&self) -> bool {
         let mut left = self.left.lock();
         while left.pop_if(|transfer| transfer.is_complete()).is_some() {}
@@ -86,7 +109,7 @@ impl Endpoint {
     }
 
     fn leave(&self) {
-        if self.overlaps() {
+        if self.overlaps() && !self.is_starting.load(Relaxed) {
             // SAFETY: the thread is dismissed before the endpoint goes.
             let turn = |endpoint: ToEndpoint| move || unsafe { &*{ &endpoint }.0 }.turn_in_absence();
             self.progress_thread.leave(|| turn(ToEndpoint(self)));

@@ -139,7 +139,10 @@ impl Message {
     /// Receives a message that was taken out of its queue.
     #[inline]
     pub fn receive(self, endpoint: &Endpoint, buffer: &Buffer) -> Transfer {
-        if self.is_whole() {
+        if matches!(self.body, Body::Packed(_)) {
+            if self.is_awaited() {
+                endpoint.matcher().answer_match(self.sender, self.ticket);
+            }
             return Transfer::completed(self.store_whole(endpoint.matcher(), buffer));
         }
         let (completion, from) = (Completion::default(), Some(self.sender));

@@ -27,6 +27,7 @@ pub fn nonblocking<C: Collective + tool::Described>(
     describe: impl FnOnce(&Engine, &Communicator) -> Result<C>,
 ) -> c_int {
     on(name, comm, |mpi, communicator| {
+        let _starting = mpi.endpoint.starting();
         let collective = describe(mpi, communicator)?;
         request.check("request")?;
         give_request(mpi, request, comm, tool::start_collective(communicator, collective)?)

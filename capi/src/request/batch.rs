@@ -43,8 +43,11 @@ impl Batch<'_> {
             Ok(batch) => batch,
             Err(error) => return raise(call, error),
         };
-        let _presence = batch.mpi.endpoint.presence();
-        body(&mut batch).map_or_else(
+        let presence = batch.mpi.endpoint.presence();
+        let outcome = body(&mut batch);
+        // An error handler may finalize.
+        drop(presence);
+        outcome.map_or_else(
             |error| raise_at(call, batch.blamed.unwrap_or(origin_of(MPI_COMM_NULL)), error),
             |()| MPI_SUCCESS,
         )

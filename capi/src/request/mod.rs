@@ -90,22 +90,31 @@ fn forget(mpi: &Engine, name: MPI_Request) {
     name.dynamic().and_then(|place| mpi.objects.requests.remove(place));
 }
 
+/// Stops at the first that fails.
+#[inline(always)]
+fn start(call: &str, names: Result<&[MPI_Request]>) -> c_int {
+    let _call = tool::Call::enter(call);
+    let mut blamed = origin_of(MPI_COMM_NULL);
+    let outcome = engine().and_then(|mpi| {
+        let (names, _starting) = (names?, mpi.endpoint.starting());
+        let _cork = (names.len() > 1).then(|| mpi.endpoint.cork());
+        names.iter().try_for_each(|&name| {
+            let tracked = tracked(mpi, name)?;
+            tracked.request.start().inspect_err(|_| blamed = tracked.origin)
+        })
+    });
+    outcome.map_or_else(|error| raise_at(call, blamed, error), |()| MPI_SUCCESS)
+}
+
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Start(request: Out<MPI_Request>) -> c_int {
-    on_tracked("MPI_Start", request.get("request"), |_, _, tracked| tracked.request.start())
+    start("MPI_Start", request.slice("request", 1))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn PMPI_Startall(count: c_int, array_of_requests: Out<MPI_Request>) -> c_int {
-    const CALL: &str = "MPI_Startall";
-    match count_of("count", count).and_then(|count| array_of_requests.slice("array_of_requests", count)) {
-        Ok(names) => {
-            let _cork = engine().ok().and_then(|mpi| mpi.endpoint.cork());
-            let mut codes = names.iter().map(|&name| on_request(CALL, name, |_, request| request.start()));
-            codes.find(|&code| code != MPI_SUCCESS).unwrap_or(MPI_SUCCESS)
-        }
-        Err(error) => raise(CALL, error),
-    }
+    let names = count_of("count", count).and_then(|count| array_of_requests.slice("array_of_requests", count));
+    start("MPI_Startall", names)
 }
 
 #[unsafe(no_mangle)]
