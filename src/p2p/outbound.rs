@@ -142,6 +142,7 @@ impl Outbound {
             Entry::Message(Queued {
                 send,
                 kind: Kind::Data,
+                is_traded: false,
                 offset: 0,
                 end,
                 mapping: None,

@@ -7,7 +7,7 @@ use super::descriptor::Send;
 use super::message::Filling;
 use super::outbound::Outbound;
 use super::packet::{Kind, Ticket};
-use super::select::{self, DataPath, Mode, Protocol, Way};
+use super::select::{self, DataPath, Mode, Protocol, Space, Way};
 use super::send_queue::Queued;
 use super::tickets::Tickets;
 use crate::config;
@@ -67,15 +67,16 @@ impl Outbox {
     /// `posted` counts the receives that wait on the message's channel.
     #[inline]
     pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode, posted: impl Fn() -> usize) -> Protocol {
-        let has_space = |bytes| match posted() < select::RECEIVES_OF_AN_EXCHANGE {
-            true => self.to(to).has_space_for(bytes),
-            false => self.to(to).may_trade(bytes),
+        let space = |bytes| match posted() < select::RECEIVES_OF_AN_EXCHANGE {
+            true if self.to(to).has_space_for(bytes) => Space::Enough,
+            false if self.to(to).may_trade(bytes) => Space::InExchange,
+            _ => Space::TooLittle,
         };
         let way = match self.transports.running_network().filter(|_| self.transports.is_remote(to)) {
             // It is staged in parts, and copied only once in a rendezvous.
             _ if data.is_on_device() => Way::Other,
             Some(network) => Way::Network(&network.abilities),
-            None => Way::Ring(&has_space),
+            None => Way::Ring(&space),
         };
         select::protocol(data.bytes(), mode, way)
     }
@@ -87,7 +88,7 @@ impl Outbox {
         let kind_of_memory = |start| self.transports.heap.kind_of(start as usize, data.bytes());
         let (kind, end, mapping) = match protocol {
             Protocol::Inject => (Kind::Whole, data.bytes(), None),
-            Protocol::Eager => (Kind::Start, data.bytes(), None),
+            Protocol::Eager | Protocol::Traded => (Kind::Start, data.bytes(), None),
             Protocol::Rendezvous if self.transports.is_remote(to) => (Kind::Rts, 0, None),
             Protocol::Rendezvous if data.is_on_device() => (Kind::Rts, 0, data.export().map(|it| it.as_bytes().into())),
             Protocol::Rendezvous => {
@@ -96,7 +97,9 @@ impl Outbox {
             }
         };
         let send = self.new_send(to, label, data, kind == Kind::Rts || mode == Mode::Synchronous);
-        let queued = Queued { send: send.clone(), kind, offset: 0, end, mapping, staging: Default::default() };
+        let is_traded = protocol == Protocol::Traded;
+        let queued =
+            Queued { send: send.clone(), kind, is_traded, offset: 0, end, mapping, staging: Default::default() };
         self.enqueue(to, |outbound| {
             let was_holding = outbound.is_holding();
             outbound.submit(queued);
@@ -205,6 +208,7 @@ impl Outbox {
         backlog.retain(|&peer| {
             let mut outbound = self.to(peer);
             let gets = outbound.gets.len();
+            outbound.queue.awaits_cells = false;
             moved |= outbound.flush() || outbound.gets.len() < gets;
             let stays = Self::relist(&mut outbound);
             if !stays {

@@ -164,7 +164,7 @@ impl<R: PacketReceiver> Reader<R> {
             (kind @ (Kind::Whole | Kind::Start | Kind::Rts), _) if kind == Kind::Whole || self.stream.is_in_order() => {
                 return self.match_message(matcher, packet, has_completed);
             }
-            (Kind::More, _) => return self.stream.append(matcher, packet.payload()),
+            (Kind::More, _) => return self.append_more(matcher, packet.payload()),
             (Kind::Data, _) => return self.append_data(matcher, packet.payload()),
             (Kind::Cts, _) => {
                 let [ticket, bytes] = packet.words();
@@ -323,6 +323,12 @@ impl<R: PacketReceiver> Reader<R> {
             Body::Arriving(assembly)
         };
         Message { envelope, sender: self.peer, ticket, body, is_taken: false, _charge: charge }
+    }
+
+    fn append_more(&mut self, matcher: &Matcher, part: Payload) -> Handled {
+        let handled = self.stream.append(matcher, part);
+        let could_stream = matcher.outbox.has_backlog() && matcher.outbox.to(self.peer).could_stream();
+        if could_stream { Handled::Pause } else { handled }
     }
 
     fn append_data(&mut self, matcher: &Matcher, part: Payload) -> Handled {

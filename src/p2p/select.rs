@@ -34,6 +34,8 @@ pub(super) enum Protocol {
     Inject,
     /// Several packets, without waiting for the receive.
     Eager,
+    /// The same, but mostly as the peer's own parts bring eager cells.
+    Traded,
     /// The envelope alone, until the receiver chooses a [`DataPath`].
     Rendezvous,
 }
@@ -57,11 +59,20 @@ pub(super) fn is_eager_allowed() -> bool {
     matches!(config::PROTOCOL.choice(), "auto" | "eager")
 }
 
+/// What a ring has for a long message.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Space {
+    TooLittle,
+    Enough,
+    /// As fast as the peer's messages come.
+    InExchange,
+}
+
 /// What a message goes by.
 #[derive(Clone, Copy)]
 pub(super) enum Way<'a> {
-    /// With a function that tells whether so many bytes could leave at once, or as fast as the peer's come.
-    Ring(&'a dyn Fn(usize) -> bool),
+    /// With a function that tells how so many bytes could leave.
+    Ring(&'a dyn Fn(usize) -> Space),
     Network(&'a Abilities),
     /// One that is never worth more than the shortest lengths.
     Other,
@@ -69,14 +80,17 @@ pub(super) enum Way<'a> {
 
 #[inline]
 pub(super) fn protocol(bytes: usize, mode: Mode, way: Way) -> Protocol {
-    let is_handshake_dearer = || match way {
-        Way::Ring(has_space) => bytes <= LONGEST_INTO_FREE_RING && mode == Mode::Standard && has_space(bytes),
-        Way::Network(abilities) => bytes <= LONGEST_THROUGH_KERNEL && abilities.uses_kernel,
-        Way::Other => false,
-    };
-    let is_eager = bytes as u64 <= config::EAGER_LIMIT.get()
-        || config::PROTOCOL.choice() == "eager"
-        || !config::EAGER_LIMIT.is_given() && is_handshake_dearer();
+    let mut is_eager = bytes as u64 <= config::EAGER_LIMIT.get() || config::PROTOCOL.choice() == "eager";
+    if !is_eager && !config::EAGER_LIMIT.is_given() && is_eager_allowed() {
+        is_eager = match way {
+            Way::Ring(space) if bytes <= LONGEST_INTO_FREE_RING && mode == Mode::Standard => match space(bytes) {
+                Space::InExchange => return Protocol::Traded,
+                space => space == Space::Enough,
+            },
+            Way::Network(abilities) => bytes <= LONGEST_THROUGH_KERNEL && abilities.uses_kernel,
+            _ => false,
+        };
+    }
     let is_whole = bytes <= WHOLE_LIMIT || matches!(way, Way::Network(abilities) if bytes <= abilities.largest_payload);
     match (mode, is_whole) {
         _ if !is_eager || !is_eager_allowed() => Protocol::Rendezvous,
@@ -172,8 +186,11 @@ pub fn describe() -> String {
     lengths.sort_unstable();
     lengths.dedup_by_key(|bytes| protocol(*bytes, Mode::Standard, Way::Other));
     let row = |bytes: usize| {
-        let name =
-            ["one packet", "eager, in parts", "rendezvous"][protocol(bytes, Mode::Standard, Way::Other) as usize];
+        let name = match protocol(bytes, Mode::Standard, Way::Other) {
+            Protocol::Inject => "one packet",
+            Protocol::Eager | Protocol::Traded => "eager, in parts",
+            Protocol::Rendezvous => "rendezvous",
+        };
         format!("  from {bytes} bytes: {name}\n")
     };
     let pipelined = match Policy::new(1).pipelines_below {
@@ -181,7 +198,7 @@ pub fn describe() -> String {
         bytes => format!("its sender is in MPI and it is below {bytes} bytes"),
     };
     let stretch = format!("  up to {LONGEST_INTO_FREE_RING} bytes: eager if the ring has space for all of it\n");
-    let is_stretched = protocol(LONGEST_INTO_FREE_RING, Mode::Standard, Way::Ring(&|_| true))
+    let is_stretched = protocol(LONGEST_INTO_FREE_RING, Mode::Standard, Way::Ring(&|_| Space::Enough))
         != protocol(LONGEST_INTO_FREE_RING, Mode::Standard, Way::Other);
     format!(
         "Messages on a node, with the CPU profile {:?}\n{}  A rendezvous is pipelined if it is strided, or on a node if {pipelined}.\n  \
@@ -200,13 +217,20 @@ mod tests {
     fn a_message_is_eager_for_longer_where_a_handshake_is_dear() {
         let network = |uses_kernel| Abilities { largest_payload: 64 << 10, uses_kernel, ..Default::default() };
         let (tcp, rdma) = (network(true), network(false));
-        let ways = [Way::Ring(&|_| true), Way::Ring(&|_| false), Way::Network(&tcp), Way::Network(&rdma), Way::Other];
+        let ways = [
+            Way::Ring(&|_| Space::Enough),
+            Way::Ring(&|_| Space::TooLittle),
+            Way::Ring(&|_| Space::InExchange),
+            Way::Network(&tcp),
+            Way::Network(&rdma),
+            Way::Other,
+        ];
         let letters =
-            |kib: usize, mode| ways.map(|way| ["i", "e", "r"][protocol(kib << 10, mode, way) as usize]).concat();
+            |kib: usize, mode| ways.map(|way| ["i", "e", "t", "r"][protocol(kib << 10, mode, way) as usize]).concat();
         assert_eq!(
             [4, 64, 128, 256, 257].map(|kib| letters(kib, Mode::Standard)),
-            ["iiiii", "eeiie", "ererr", "errrr", "rrrrr"]
+            ["iiiiii", "eeeiie", "erterr", "ertrrr", "rrrrrr"]
         );
-        assert_eq!([4, 64, 128].map(|kib| letters(kib, Mode::Synchronous)), ["eeeee", "rreer", "rrrrr"]);
+        assert_eq!([4, 64, 128].map(|kib| letters(kib, Mode::Synchronous)), ["eeeeee", "rrreer", "rrrrrr"]);
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Queued {
     pub send: Shared<Send>,
     /// The kind of its next packet.
     pub kind: Kind,
+    /// Its protocol is [`select::Protocol::Traded`].
+    pub is_traded: bool,
     pub offset: usize,
     pub end: usize,
     /// How the peer could map the data: a place in the shared heap, or an export of device memory.
@@ -39,7 +41,7 @@ impl Queued {
 
     /// Writes as many packets as fit. Returns whether it wrote any, and whether that was all. If data `is_coming` the
     /// other way, a pipeline writes one part for each that is read, into the eager cells that brought it.
-    fn advance(&mut self, sender: &mut impl PacketSender, is_coming: bool) -> (bool, bool) {
+    fn advance(&mut self, sender: &mut impl PacketSender, is_coming: bool, awaits_cells: &mut bool) -> (bool, bool) {
         let Send { data, ticket, label, .. } = &*self.send;
         let (part, mut wrote) = (select::part_bytes(sender, self.end), false);
         loop {
@@ -59,13 +61,21 @@ impl Queued {
             }
             let left = self.end - self.offset;
             // An eager message is too short for its reader to wait for two cells at a time.
-            let longest =
-                if self.kind == Kind::Data || sender.has_late_reader() { part } else { part.min(LARGEST_EAGER_CELL) };
+            let longest = if self.is_traded || self.kind == Kind::Data || sender.has_late_reader() {
+                part
+            } else {
+                part.min(LARGEST_EAGER_CELL)
+            };
             let mut lengths = [longest, LARGEST_EAGER_CELL].map(|most| left.min(most)).into_iter();
             let takes_turns = is_coming && self.kind == Kind::Data && sender.trades_eager_cells();
             let length = match lengths.find(|&length| sender.has_eager_cell(length)) {
-                Some(length) => length,
-                None if takes_turns && left >= LARGEST_EAGER_CELL => return (false, false),
+                Some(length) => {
+                    *awaits_cells |= self.is_traded && !sender.has_late_reader();
+                    length
+                }
+                None if (takes_turns || self.is_traded && *awaits_cells) && left >= LARGEST_EAGER_CELL => {
+                    return (wrote, false);
+                }
                 None => left.min(part),
             };
             let part = self.offset..self.offset + length;
@@ -98,6 +108,8 @@ pub(super) struct SendQueue {
     /// They overtake `entries`, so that a long stream one way does not hold up the other.
     pub answers: VecDeque<(Label, SmallVec<[u64; 4]>)>,
     pub entries: VecDeque<Entry>,
+    /// A traded message has found a cell in this turn of progress. It takes the ring only in a turn that brings none.
+    pub awaits_cells: bool,
     pub unanswered: FxHashMap<Ticket, Shared<Send>>,
 }
 
@@ -121,7 +133,7 @@ impl SendQueue {
         }
         while let Some(entry) = self.entries.front_mut() {
             let (wrote, is_out) = match entry {
-                Entry::Message(queued) => queued.advance(sender, is_coming),
+                Entry::Message(queued) => queued.advance(sender, is_coming, &mut self.awaits_cells),
                 Entry::Control(label, words) => [sender.try_send(*label, words, 0, |_| ()); 2].into(),
             };
             moved |= wrote;
