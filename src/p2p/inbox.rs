@@ -43,6 +43,8 @@ pub(super) struct Readers {
     /// The rings in which probes have left their messages, oldest first, and the places of those. A receive from any
     /// source has to find them in that order.
     probed: Vec<(usize, u32)>,
+    /// The last look at the rings was that of a probe, which found them quiet.
+    is_probing: bool,
     pub reception: Reception,
     remote: RemoteReaders,
 }
@@ -123,12 +125,14 @@ impl Readers {
         moved
     }
 
+    /// A test between two probes leaves a new message to the second, which spares it the queue.
     #[inline(always)]
-    fn poll_rings(&mut self, matcher: &Matcher) -> Activity {
+    fn poll_rings(&mut self, matcher: &Matcher, is_test: bool) -> Activity {
+        let leaves_unexpected = std::mem::take(&mut self.is_probing) && is_test;
         let mut moved = self.begin_look(matcher);
         for reader in &mut self.polled {
             if reader.receiver.has_packet() {
-                moved |= reader.drain_ring(matcher, Some(&mut self.reception));
+                moved |= reader.drain_ring(matcher, Some(&mut self.reception), leaves_unexpected);
             }
         }
         if matcher.is_throttling() {
@@ -209,17 +213,18 @@ impl Readers {
         self.polled.len() == 1
     }
 
-    /// Whether a look at the rings finds nothing to do.
+    /// Whether a probe's look at the rings finds nothing to do.
     #[inline(always)]
     pub fn is_quiet(&mut self, matcher: &Matcher) -> bool {
         self.count_look();
-        self.notified.is_empty()
+        self.is_probing = self.notified.is_empty()
             && !matcher.transports().control().has_news()
             && !matcher.is_throttling()
             && match &self.polled[..] {
                 [only] => !only.receiver.has_packet(),
                 all => !all.iter().any(|reader| reader.receiver.has_packet()),
-            }
+            };
+        self.is_probing
     }
 
     /// `from`, or whoever sends within `turns`. `None` if the others need a turn of progress. No receive is posted for
@@ -301,12 +306,12 @@ impl Readers {
 
 impl Inbox {
     #[inline(always)]
-    pub fn poll_rings(&self) -> Activity {
+    pub fn poll_rings(&self, is_test: bool) -> Activity {
         let Some(mut readers) = self.readers.try_lock() else { return Activity::Contended };
         if readers.may_lend(&self.matcher) {
             self.poll_beside_threads(readers)
         } else {
-            readers.poll_rings(&self.matcher)
+            readers.poll_rings(&self.matcher, is_test)
         }
     }
 
@@ -320,7 +325,7 @@ impl Inbox {
             let mut reader = readers.polled.swap_remove(place);
             readers.lent.push(reader.ring);
             drop(readers);
-            let has_read = reader.drain_ring(matcher, None);
+            let has_read = reader.drain_ring(matcher, None, false);
             readers = self.readers.lock();
             readers.lent.retain(|&ring| ring != reader.ring);
             moved |= has_read || reader.drain(matcher, Some(&mut readers.reception));

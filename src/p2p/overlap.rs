@@ -121,7 +121,7 @@ impl Endpoint {
             return Turn::Finished;
         }
         let network = self.transports().running_network().map(|network| self.inbox.poll_network(network));
-        let activities = [self.inbox.poll_rings(), self.outbox().flush_backlog(), self.tasks.poll_overlapping()];
+        let activities = [self.inbox.poll_rings(false), self.outbox().flush_backlog(), self.tasks.poll_overlapping()];
         if !activities.into_iter().chain(network).any(|activity| activity == Activity::Moved) {
             return Turn::Waits;
         }

@@ -84,11 +84,13 @@ enum Handled {
 impl Reader<RingReceiver> {
     /// As [`Reader::drain`], but quicker for a run of whole messages that come in the order of their receives.
     #[inline(always)]
-    pub fn drain_ring(&mut self, matcher: &Matcher, reception: Option<&mut Reception>) -> bool {
+    pub fn drain_ring(
+        &mut self, matcher: &Matcher, reception: Option<&mut Reception>, leaves_unexpected: bool,
+    ) -> bool {
         self.idle_reviews = 0;
         let whole = self.receiver.next_label().filter(|label| Kind::of(label) == Kind::Whole);
         whole.is_some_and(|label| self.drain_run(matcher, label.context, Lane::of(&label)))
-            || self.drain(matcher, reception)
+            || self.drain_leaving(matcher, reception, leaves_unexpected)
     }
 
     #[inline(never)]
@@ -135,15 +137,22 @@ impl<R: PacketReceiver> Reader<R> {
     }
 
     /// Returns whether it consumed anything. Without the `reception`, it stops at a packet that needs it.
+    #[inline(always)]
+    pub fn drain(&mut self, matcher: &Matcher, reception: Option<&mut Reception>) -> bool {
+        self.drain_leaving(matcher, reception, false)
+    }
+
+    /// After a completion it `leaves_unexpected` messages in any case: their receives are probably next.
     #[inline(never)]
-    pub fn drain(&mut self, matcher: &Matcher, mut reception: Option<&mut Reception>) -> bool {
-        let mut has_completed = false;
+    fn drain_leaving(
+        &mut self, matcher: &Matcher, mut reception: Option<&mut Reception>, mut leaves_unexpected: bool,
+    ) -> bool {
         for handled in 0..PACKETS_PER_TURN {
             let Some(mut packet) = self.receiver.peek() else { return handled > 0 };
             if handled > 0 {
                 self.receiver.prefetch();
             }
-            let outcome = self.handle(matcher, reception.as_deref_mut(), &mut packet, has_completed);
+            let outcome = self.handle(matcher, reception.as_deref_mut(), &mut packet, leaves_unexpected);
             if outcome == Handled::Left {
                 return handled > 0;
             }
@@ -151,18 +160,18 @@ impl<R: PacketReceiver> Reader<R> {
             if outcome == Handled::Pause {
                 break;
             }
-            has_completed |= outcome == Handled::Completed;
+            leaves_unexpected |= outcome == Handled::Completed;
         }
         true
     }
 
     #[inline(always)]
     fn handle(
-        &mut self, matcher: &Matcher, reception: Option<&mut Reception>, packet: &mut Packet, has_completed: bool,
+        &mut self, matcher: &Matcher, reception: Option<&mut Reception>, packet: &mut Packet, leaves_unexpected: bool,
     ) -> Handled {
         match (Kind::of(&packet.label), reception) {
             (kind @ (Kind::Whole | Kind::Start | Kind::Rts), _) if kind == Kind::Whole || self.stream.is_in_order() => {
-                return self.match_message(matcher, packet, has_completed);
+                return self.match_message(matcher, packet, leaves_unexpected);
             }
             (Kind::More, _) => return self.append_more(matcher, packet.payload()),
             (Kind::Data, _) => return self.append_data(matcher, packet.payload()),
@@ -225,17 +234,17 @@ impl<R: PacketReceiver> Reader<R> {
         }
     }
 
-    /// After a completion, an unexpected message is left where it is: its receive is probably next.
     #[inline(always)]
-    fn match_message(&mut self, matcher: &Matcher, packet: &mut Packet, has_completed: bool) -> Handled {
+    fn match_message(&mut self, matcher: &Matcher, packet: &mut Packet, leaves_unexpected: bool) -> Handled {
         let mut last_context = self.stream.last_context.take();
-        (self.match_in(&mut last_context, matcher, packet, has_completed), self.stream.last_context = last_context).0
+        (self.match_in(&mut last_context, matcher, packet, leaves_unexpected), self.stream.last_context = last_context)
+            .0
     }
 
     #[inline(always)]
     fn match_in(
         &mut self, last_context: &mut Option<Shared<Context>>, matcher: &Matcher, packet: &mut Packet,
-        has_completed: bool,
+        leaves_unexpected: bool,
     ) -> Handled {
         let label = &{ packet.label };
         let pattern = Pattern::exact(label.source, label.tag);
@@ -262,7 +271,7 @@ impl<R: PacketReceiver> Reader<R> {
                 }
                 return self.deliver(matcher, packet, receive);
             }
-            if has_completed {
+            if leaves_unexpected {
                 return Handled::Left;
             }
             queues.unexpected.push(pattern, self.keep(matcher, packet, Some(self.charge(packet))));

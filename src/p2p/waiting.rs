@@ -28,9 +28,14 @@ impl Endpoint {
         self.outbox().has_backlog() || !self.tasks.is_empty()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn turn(&self) -> Activity {
-        self.end_turn(self.inbox.poll_rings())
+        self.turn_of(false)
+    }
+
+    #[inline(never)]
+    fn turn_of(&self, is_test: bool) -> Activity {
+        self.end_turn(self.inbox.poll_rings(is_test))
     }
 
     /// All of a turn but the look at the rings, which has come to `activity`.
@@ -65,7 +70,7 @@ impl Endpoint {
     /// Acts on what has come, and runs no task.
     #[cold]
     pub(super) fn read_packets(&self) {
-        if self.inbox.poll_rings().max(self.poll_network()) == Activity::Moved {
+        if self.inbox.poll_rings(false).max(self.poll_network()) == Activity::Moved {
             self.transports().wake_threads();
         }
     }
@@ -90,7 +95,7 @@ impl Endpoint {
     /// The same for a caller that is present and has just looked. True if it need not look again.
     #[inline]
     pub fn polls_in_vain(&self) -> bool {
-        self.is_in_vain(self.turn())
+        self.is_in_vain(self.turn_of(!crate::sync::is_threaded()))
     }
 
     /// The same for one that has also found the rings quiet.
