@@ -57,6 +57,27 @@ static void receives(MPI_Datatype even) {
     if (rank == 0) MPI_Wait(requests, IGNORE), check_got(LONG, 2, 1);
 }
 
+/* The faces outgrow the eager cells, and in every third round rank 1's are too short to bring any back. */
+static void exchanges(void) {
+    enum { FACES = 8, FACE = 30001, ROUNDS = 12 };
+    for (int round = 0; round < ROUNDS; round++) {
+        int counts[] = {FACE, round % 3 == 2 ? 1 : FACE};
+        for (int k = 0; k < FACES && rank < 2; k++) {
+            MPI_Recv_init(got + k * FACE, FACE, MPI_INT, 1 - rank, k, WORLD, requests + k);
+            MPI_Send_init(sent + k * FACE + round, counts[rank], MPI_INT, 1 - rank, k, WORLD, requests + FACES + k);
+        }
+        if (rank < 2) MPI_Startall(2 * FACES, requests);
+        if (rank == 1) MPI_Waitall(2 * FACES, requests, MPI_STATUSES_IGNORE);
+        if (round % 2) away_until_others_are_done();
+        if (rank == 0) MPI_Waitall(2 * FACES, requests, MPI_STATUSES_IGNORE);
+        for (int k = 0; k < FACES && rank < 2; k++) {
+            for (int i = 0; i < counts[1 - rank]; i++) CHECK_EQ(got[k * FACE + i], k * FACE + round + i);
+            MPI_Request_free(requests + k), MPI_Request_free(requests + FACES + k);
+        }
+        MPI_Barrier(WORLD);
+    }
+}
+
 static void collectives(void) {
     for (int count = 1; count <= LONG; count *= 512) {
         MPI_Iallreduce(sent, got, count, MPI_INT, MPI_SUM, WORLD, requests);
@@ -157,6 +178,7 @@ int main(void) {
     MPI_Barrier(WORLD);
     sends(even);
     receives(even);
+    exchanges();
     collectives();
     own_operation();
     cancel_without_receiver();

@@ -10,6 +10,24 @@ static MPI_Status await(int source, int tag) {
     return status;
 }
 
+/* The tested receive's message comes behind one that the probes look for, or in every other round do not. */
+static void tests_between_probes(int rank) {
+    for (int round = 0; round < ROUNDS; round++) {
+        int first = -1, second = -1, found, done = 0;
+        MPI_Request request;
+        if (rank == 0) MPI_Irecv(&second, 1, MPI_INT, 1, 2, MPI_COMM_WORLD, &request);
+        MPI_Barrier(MPI_COMM_WORLD);
+        for (int tag = 1; rank == 1 && tag <= 2; tag++) MPI_Send(&round, 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
+        while (rank == 0 && !done) {
+            MPI_Iprobe(MPI_ANY_SOURCE, round % 2, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+            if (found) MPI_Recv(&first, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        }
+        if (rank == 0 && first < 0) MPI_Recv(&first, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK(rank > 0 || (first == round && second == round));
+    }
+}
+
 int main(void) {
     int data[LONGEST], count, flag;
     MPI_Status status;
@@ -32,6 +50,7 @@ int main(void) {
         CHECK(status.MPI_SOURCE == first.MPI_SOURCE && status.MPI_TAG == first.MPI_TAG);
         for (int i = 0; i < count; i++) CHECK_EQ(data[i], count + i);
     }
+    tests_between_probes(rank);
     /* Rank 0 learns of the cancellation without a call that would read its rings. */
     MPI_Win win;
     MPI_Aint bytes;
