@@ -11,6 +11,8 @@ use crate::platform::process;
 static HOLDER: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// A wait that has stood still for this long looks whether it waits for the dead.
 const STANDSTILL: Duration = Duration::from_millis(50);
+/// Between the further tries of a process that finds a lock taken. Together they are about a microsecond.
+const SPINS_BEFORE_QUEUING: [u32; 2] = [12, 24];
 
 /// Call before any lock is used.
 pub fn name_this_process() {
@@ -59,7 +61,7 @@ impl Backoff {
 
 /// A lock between processes; zeroed memory is an open one.
 ///
-/// Waiters get it in the order of their coming. The first of them keeps newcomers out only while it runs: a lock that
+/// Waiters that have tried a few times get it in the order of their coming. The first of them keeps newcomers out only while it runs: a lock that
 /// was kept for a process without a core would stand idle. A holder or a waiter that is killed is passed over.
 #[derive(Default)]
 #[repr(C, align(64))]
@@ -137,6 +139,13 @@ impl SpinLock {
 
     #[cold]
     fn queue(&self, meanwhile: &dyn Fn()) -> SpinGuard<'_> {
+        // A queue costs each holder several more moves of the line, which would keep it from ever emptying.
+        for spins in SPINS_BEFORE_QUEUING {
+            (0..spins).for_each(|_| spin_loop());
+            if let Some(guard) = self.try_lock() {
+                return guard;
+            }
+        }
         let (ticket, mut backoff) = (self.tickets.fetch_add(1, Relaxed), Backoff::SHORT);
         // Those far behind look seldom, and so leave the cache line to the holder.
         let mut last_ahead = 0;
