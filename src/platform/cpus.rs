@@ -36,6 +36,11 @@ pub fn allowed(pid: u32) -> CpuSet {
     (0..MOST_CPUS).filter(|cpu| mask.0[cpu / WORD] >> (cpu % WORD) & 1 == 1).map(|cpu| cpu as u32).collect()
 }
 
+/// Moves the calling thread to one of its `allowed` CPUs, and leaves it free to move on.
+pub fn move_to(cpu: u32, allowed: &CpuSet) -> io::Result<()> {
+    Mask::of(&[cpu].into()).bind_this_thread().and_then(|()| Mask::of(allowed).bind_this_thread())
+}
+
 /// Reads a list such as `0-3,8`.
 pub fn parse_list(text: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::cores::Cores;
+use super::cores::{Core, Cores};
 use crate::config;
 use crate::platform::clock;
 #[cfg(test)]
@@ -22,8 +22,21 @@ pub fn yield_now(cores: &Cores) {
     if let Some(rank) = virtual_time::current() {
         return rank.pause();
     }
-    cores.current().visit(clock::now());
+    let core = cores.current();
+    core.visit(clock::now());
+    yield_turn(cores, core);
+}
+
+#[inline]
+fn yield_turn(cores: &Cores, core: &Core) {
+    let ended = core.end_turn();
     std::thread::yield_now();
+    let (current, now) = (cores.current(), clock::now());
+    current.visit(now);
+    if std::ptr::eq(core, current) {
+        core.begin_turn(ended);
+        cores.even_out(core, now);
+    }
 }
 
 pub struct Pace {
@@ -81,8 +94,7 @@ impl Pace {
             return false;
         }
         let long_runs = core.long_runs();
-        std::thread::yield_now();
-        cores.current().visit(clock::now());
+        yield_turn(cores, core);
         SCHEDULER.note(core.long_runs() != long_runs);
         true
     }
