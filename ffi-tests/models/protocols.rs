@@ -73,6 +73,8 @@ macro_rules! protocol {
 // Nobody dies here.
 static HOLDER: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(1);
 const STANDSTILL: Duration = Duration::MAX;
+// In the model each spin lets the holder run, so no waiter would get as far as the queue.
+const SPINS_BEFORE_QUEUING: [u32; 0] = [];
 
 fn is_dead(_: usize) -> bool {
     false
