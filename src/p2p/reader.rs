@@ -237,8 +237,9 @@ impl<R: PacketReceiver> Reader<R> {
     #[inline(always)]
     fn match_message(&mut self, matcher: &Matcher, packet: &mut Packet, leaves_unexpected: bool) -> Handled {
         let mut last_context = self.stream.last_context.take();
-        (self.match_in(&mut last_context, matcher, packet, leaves_unexpected), self.stream.last_context = last_context)
-            .0
+        let handled = self.match_in(&mut last_context, matcher, packet, leaves_unexpected);
+        self.stream.last_context = last_context;
+        handled
     }
 
     #[inline(always)]

@@ -60,7 +60,7 @@ impl Queued {
                 return (is_sent, is_sent);
             }
             let left = self.end - self.offset;
-            // An eager message is too short for its reader to wait for two cells at a time.
+            // Outside an exchange, an eager message is too short for its reader to wait for two cells at a time.
             let longest = if self.is_traded || self.kind == Kind::Data || sender.has_late_reader() {
                 part
             } else {

@@ -61,8 +61,9 @@ impl Backoff {
 
 /// A lock between processes; zeroed memory is an open one.
 ///
-/// Waiters that have tried a few times get it in the order of their coming. The first of them keeps newcomers out only while it runs: a lock that
-/// was kept for a process without a core would stand idle. A holder or a waiter that is killed is passed over.
+/// Waiters that have tried a few times get it in the order of their coming. The first of them keeps newcomers out
+/// only while it runs: a lock that was kept for a process without a core would stand idle. A holder or a waiter that is
+/// killed is passed over.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct SpinLock {
