@@ -4,6 +4,7 @@ use super::on_device;
 use crate::datatype::{Buffer, Cursor, Predefined};
 use crate::op::{self, Builtin, Kernel};
 use crate::platform::bulk;
+use crate::transport::copy_bytes;
 
 /// Plain data, since another process may be asked to carry it out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -168,7 +169,7 @@ impl Action {
         unsafe {
             let mut packed = Vec::new();
             for (run, offset, bytes) in pieces.clone() {
-                reply.inspect(|reply| bulk::copy(run, reply.add(offset), bytes));
+                reply.inspect(|reply| copy_bytes(run, reply.add(offset), bytes));
                 match self.has_padding() {
                     true => packed.extend_from_slice(std::slice::from_raw_parts(run, bytes)),
                     false => self.apply(operand.wrapping_add(offset), run, bytes),

@@ -6,6 +6,7 @@ use super::command::{Command, MAX_RUNS, PAYLOAD_BYTES};
 use crate::datatype::Buffer;
 use crate::platform::bulk;
 use crate::rma::action::{Action, Operation};
+use crate::transport::copy_bytes;
 
 /// Beyond this, copying an operand twice costs more than a round trip.
 const LONGEST_BATCHED: usize = 512;
@@ -117,7 +118,7 @@ impl Batch {
         let covered = command.fill(action, action == Action::Keep, self.bytes, |_| *runs.next().expect("it has bytes"));
         assert_eq!(covered, self.bytes);
         // SAFETY: `fill` left room for the operands of all that it covers.
-        unsafe { command.operand().copy_from_nonoverlapping(self.operands.as_ptr(), self.operands.len()) };
+        unsafe { copy_bytes(self.operands.as_ptr(), command.operand(), self.operands.len()) };
     }
 
     /// Hands out the results of the command that [`Batch::fill`] made.

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
-use crate::platform::cpu_profile::prefetch;
+use crate::platform::cpu_profile::{CpuProfile, LINE, prefetch};
 use crate::platform::cross_memory::{self, Ranges, range};
 use crate::rma::action::Action;
 use crate::transport::Payload;
@@ -13,6 +13,8 @@ use crate::transport::Payload;
 /// Small enough that origin and target work on an operation at the same time. A multiple of every element's size.
 pub const PAYLOAD_BYTES: usize = 8 << 10;
 pub const MAX_RUNS: usize = 512;
+/// From this length on, a payload starts on a cache line of its own.
+const SHORTEST_ALIGNED: usize = 8 * LINE;
 /// The most that a command by reference copies, and the most that it combines, which is read into the cache first.
 const LONGEST_COPY: usize = 256 << 10;
 const LONGEST_COMBINATION: usize = 32 << 10;
@@ -52,7 +54,7 @@ pub struct Command {
     fetches: bool,
     location: Location,
     first_run: Run,
-    payload: [MaybeUninit<u8>; PAYLOAD_BYTES],
+    payload: [MaybeUninit<u8>; LINE / 2 + PAYLOAD_BYTES],
     further_runs: [Run; MAX_RUNS - 1],
 }
 
@@ -77,7 +79,7 @@ impl Command {
     ) -> usize {
         (self.action, self.fetches, self.location) = (action, action == Action::Keep, Location::Referred);
         // SAFETY: the payload is larger.
-        unsafe { self.operand().cast::<Reference>().write_unaligned(data) };
+        unsafe { self.payload.as_mut_ptr().cast::<Reference>().write_unaligned(data) };
         let room = if matches!(action, Action::Combine(..)) { LONGEST_COMBINATION } else { LONGEST_COPY };
         self.take_runs(limit.min(room), next_run)
     }
@@ -104,13 +106,22 @@ impl Command {
         self.run_count.into()
     }
 
+    #[inline]
     pub fn operand(&mut self) -> *mut u8 {
-        self.payload.as_mut_ptr().cast()
+        let start = if self.bytes() >= SHORTEST_ALIGNED { LINE / 2 } else { 0 };
+        self.payload[start..].as_mut_ptr().cast()
     }
 
+    #[inline]
     pub fn reply(&mut self) -> *mut u8 {
-        let operand_bytes = self.bytes() * self.action.operand_ratio();
-        self.payload[operand_bytes..].as_mut_ptr().cast()
+        self.operand().wrapping_add(self.bytes() * self.action.operand_ratio())
+    }
+
+    /// Ends the origin's reading of a reply.
+    pub fn spend_reply(&mut self) {
+        let is_overwritten = self.run_count == 1 && CpuProfile::this().overwrites(self.bytes());
+        // SAFETY: the reply is that long, and the next server writes it anew.
+        unsafe { Payload::new(self.reply(), self.bytes(), !is_overwritten) }.spend();
     }
 
     fn further_runs(&self) -> &[Run] {
@@ -127,7 +138,8 @@ impl Command {
 
     fn reference(&mut self) -> Option<Reference> {
         // SAFETY: `fill_by_reference` wrote it.
-        (self.location != Location::InPayload).then(|| unsafe { self.operand().cast::<Reference>().read_unaligned() })
+        (self.location != Location::InPayload)
+            .then(|| unsafe { self.payload.as_mut_ptr().cast::<Reference>().read_unaligned() })
     }
 
     /// Returns false, having combined nothing, if only the origin can serve it.
@@ -135,6 +147,8 @@ impl Command {
     /// # Safety
     /// The command's runs must be this process's window memory.
     pub unsafe fn execute(&mut self) -> bool {
+        // They come over while the first run is served.
+        self.further_runs().chunks(4).for_each(|runs| prefetch(runs.as_ptr()));
         // SAFETY: the caller's promise; `fill` left room in the payload, and the origin writes both ranges anew.
         unsafe {
             if let Some(data) = self.reference() {
@@ -145,8 +159,8 @@ impl Command {
             }
             let (operand, reply) = (self.operand(), self.reply());
             self.apply(operand, reply);
-            let further_runs = size_of_val(self.further_runs());
-            Payload::new(operand, reply.offset_from_unsigned(operand), true).spend();
+            let (operand_bytes, further_runs) = (reply.offset_from_unsigned(operand), size_of_val(self.further_runs()));
+            Payload::new(operand, operand_bytes, !CpuProfile::this().overwrites(operand_bytes)).spend();
             Payload::new(self.further_runs.as_mut_ptr().cast(), further_runs, true).spend();
         }
         true
@@ -168,8 +182,6 @@ impl Command {
                 Action::Keep => cross_memory::write(pid, &mut self.ranges(), remote),
                 Action::Replace => cross_memory::read(pid, &mut self.ranges(), remote),
                 _ => {
-                    // They come over while the kernel works.
-                    self.further_runs().iter().step_by(4).for_each(|run| prefetch(run));
                     let mut copy = Box::<[u8]>::new_uninit_slice(self.bytes());
                     cross_memory::read(pid, &mut [range(copy.as_mut_ptr() as usize, self.bytes())], remote)?;
                     self.apply(copy.as_ptr().cast(), std::ptr::null_mut());

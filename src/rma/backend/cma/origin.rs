@@ -25,7 +25,7 @@ use crate::rma::spin::Backoff;
 use crate::rma::ticket_lock::LockKind;
 use crate::rma::unflushed::Unflushed;
 use crate::sync::{Lock, Shared};
-use crate::transport::{Payload, copy_bytes};
+use crate::transport::{Payload, copy_bytes, pack_over};
 
 /// How long a target in MPI may need to notice a command. It outlasts a copy by the kernel: otherwise two origins that
 /// once found each other away would keep each other so.
@@ -308,7 +308,7 @@ impl Submission<'_> {
                     let covered = command.fill(action, result.is_some(), bytes - placed, |limit| runs.take(limit));
                     if ratio > 0 {
                         // SAFETY: `fill` left room for the operand, which the caller says is long enough.
-                        unsafe { operand.pack(placed * ratio, command.operand(), covered * ratio) };
+                        unsafe { pack_over(operand, placed * ratio, command.operand(), covered * ratio) };
                     }
                     (placed, self.runs) = (placed + covered, command.run_count());
                 });
@@ -321,10 +321,8 @@ impl Submission<'_> {
             self.collect(&mut producer, |command| {
                 if let Some(result) = result {
                     // SAFETY: the reply is that long, and the caller says so is the result.
-                    unsafe {
-                        result.unpack(collected, command.reply(), command.bytes());
-                        Payload::new(command.reply(), command.bytes(), true).spend();
-                    }
+                    unsafe { result.unpack(collected, command.reply(), command.bytes()) };
+                    command.spend_reply();
                 }
                 collected += command.bytes();
             });
