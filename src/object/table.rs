@@ -195,17 +195,20 @@ impl<T> Table<T> {
         Some(result)
     }
 
-    /// The same for `handles` from the first on, while `is_spent` accepts their values. Returns how many those are.
+    /// Gives `discard` the values of `handles` from the first on, while `is_spent` accepts them. Returns how many those are.
     #[inline(always)]
-    pub fn discard_while(&self, handles: impl Iterator<Item = Handle>, mut is_spent: impl FnMut(&T) -> bool) -> usize {
+    pub fn discard_while(
+        &self, handles: impl Iterator<Item = Handle>, mut is_spent: impl FnMut(&T) -> bool, discard: impl Fn(T),
+    ) -> usize {
         let (mut handles, mut count) = (handles.peekable(), 0);
         let Some(number) = handles.peek().map(|handle| handle.0 % STRIPES) else { return 0 };
         let mut stripe = self.stripe(number).lock();
         while let Some(handle) = handles.next_if(|handle| handle.0 % STRIPES == number)
             && let Some(slot) = stripe.slot(handle)
-            && slot.value.as_ref().is_some_and(&mut is_spent)
+            && let Some(value) = slot.value.take_if(|value| is_spent(value))
         {
-            (slot.value, slot.handle) = (None, handle.next_generation());
+            slot.handle = handle.next_generation();
+            discard(value);
             stripe.note_vacancy(handle);
             count += 1;
         }

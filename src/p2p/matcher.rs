@@ -85,18 +85,19 @@ impl Matcher {
     /// The place of the oldest message for `pattern`. Cancelled ones on the way are dropped.
     #[inline(always)]
     pub fn find_unexpected(&self, unexpected: &mut Queue<Message>, pattern: Pattern, takes: bool) -> Option<usize> {
-        loop {
-            let place = unexpected.find_message(pattern)?;
-            if !unexpected.get(place).is_some_and(|it| has_word(it.ticket)) || self.confirm(unexpected, place, takes) {
-                return Some(place);
-            }
-        }
+        if unexpected.is_empty() { None } else { self.search_unexpected(unexpected, pattern, takes) }
     }
 
     #[inline(never)]
-    fn confirm(&self, unexpected: &mut Queue<Message>, place: usize, takes: bool) -> bool {
-        let is_sent = |message: &Message| message.is_taken || self.is_still_sent(message.sender, message.ticket, takes);
-        unexpected.get(place).is_some_and(is_sent) || unexpected.take(place).is_none()
+    fn search_unexpected(&self, unexpected: &mut Queue<Message>, pattern: Pattern, takes: bool) -> Option<usize> {
+        let is_sent =
+            |it: &Message| !has_word(it.ticket) || it.is_taken || self.is_still_sent(it.sender, it.ticket, takes);
+        loop {
+            let place = unexpected.find_message(pattern)?;
+            if unexpected.get(place).is_some_and(is_sent) || unexpected.take(place).is_none() {
+                return Some(place);
+            }
+        }
     }
 
     /// Moves the data into the receive that matched, or arranges for that.

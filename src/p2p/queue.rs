@@ -156,11 +156,11 @@ impl<T> Queue<T> {
         self.entries.reserve_exact(self.entries.len() / 2 + 4);
     }
 
-    /// In a queue of receives, takes the oldest if it accepts `message` and `wanted` agrees.
+    /// In a queue of receives, takes the oldest that accepts `message` if `wanted` agrees.
     #[inline(always)]
-    pub fn take_oldest_if(&mut self, message: Pattern, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
-        let oldest = self.entries.get(self.first)?;
-        if oldest.pattern.accepts(message) && wanted(oldest.value.as_ref()?) { self.take(self.first) } else { None }
+    pub fn take_receive_if(&mut self, message: Pattern, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        let place = self.find_receive(message).filter(|&place| self.get(place).is_some_and(wanted))?;
+        self.take(place)
     }
 
     /// In a queue of messages, takes the oldest that `receive` accepts if `wanted` agrees.
@@ -247,6 +247,7 @@ impl<T> Queue<T> {
         self.entries[place].pattern
     }
 
+    #[inline(always)]
     pub fn get(&self, place: usize) -> Option<&T> {
         self.entries[place].value.as_ref()
     }

@@ -82,7 +82,7 @@ enum Handled {
 }
 
 impl Reader<RingReceiver> {
-    /// As [`Reader::drain`], but quicker for a run of whole messages that come in the order of their receives.
+    /// As [`Reader::drain`], but quicker for a run of whole messages whose receives are posted.
     #[inline(always)]
     pub fn drain_ring(
         &mut self, matcher: &Matcher, reception: Option<&mut Reception>, leaves_unexpected: bool,
@@ -109,7 +109,7 @@ impl Reader<RingReceiver> {
                 || self.receiver.peek().filter(is_whole),
             )
             && packet.label.context == context.id
-            && let Some(receive) = posted.take_oldest_if(
+            && let Some(receive) = posted.take_receive_if(
                 Pattern::exact(packet.label.source, packet.label.tag),
                 #[inline(always)]
                 |receive| packet.length <= receive.buffer.bytes() && receive.reduce.is_none(),

@@ -64,6 +64,18 @@ impl Transfer {
         if self.is_complete() { Some(self.result()) } else { None }
     }
 
+    /// As dropping it, in a third of the instructions for a receive.
+    #[inline(always)]
+    pub fn discard(self) {
+        if let State::Receiving(receive) = self.0
+            && let Some(Receive { completion, buffer, reduce, .. }) = Shared::into_inner(receive)
+        {
+            drop(completion);
+            drop(buffer);
+            drop(reduce);
+        }
+    }
+
     /// The one process that can end it, if that is known.
     #[inline]
     pub fn awaited(&self) -> Option<Peer> {

@@ -73,6 +73,19 @@ impl<T> Shared<T> {
         Some(unsafe { &mut this.0.as_mut().value })
     }
 
+    /// The value, if this was its last owner. Unlike a drop, this makes no call.
+    #[inline(always)]
+    pub fn into_inner(this: Self) -> Option<T> {
+        let this = std::mem::ManuallyDrop::new(this);
+        // SAFETY: that was the last owner.
+        this.is_last_to_leave().then(|| unsafe { (this.0.read().value, pool::release(this.0)).0 })
+    }
+
+    #[inline(always)]
+    fn is_last_to_leave(&self) -> bool {
+        Self::owners(self) == 1 || self.counted().owners.subtract(1) == 1
+    }
+
     #[inline(never)]
     unsafe fn destroy(block: NonNull<Counted<T>>) {
         // SAFETY: the caller was the last owner.
@@ -94,7 +107,7 @@ impl<T> Clone for Shared<T> {
 impl<T> Drop for Shared<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if Self::owners(self) == 1 || self.counted().owners.subtract(1) == 1 {
+        if self.is_last_to_leave() {
             // SAFETY: that was the last owner.
             unsafe { Self::destroy(self.0) };
         }

@@ -19,6 +19,9 @@ fn on_channel<T>(comm: MPI_Comm, body: impl FnOnce(&Engine, &Channel) -> Option<
 
 #[inline(always)]
 fn pattern(source: c_int, tag: c_int, channel: &Channel) -> Option<Pattern> {
+    if tag >= 0 && (source as Rank) < channel.fast_ranks() {
+        return Some(Pattern::exact(source as Rank, tag));
+    }
     let tag = if tag == MPI_ANY_TAG { None } else { Some(Some(tag).filter(|&tag| tag >= 0)?) };
     let source = match source == MPI_ANY_SOURCE && channel.fast_ranks() > 0 {
         true => None,

@@ -124,7 +124,16 @@ impl Batch<'_> {
         let names = &mut self.names[first..];
         let has_succeeded = |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if transfer.completion().is_some_and(Completion::has_succeeded));
         let handles = names.iter().map(|name| Handle(name.to_int() as u32));
-        let count = self.mpi.objects.requests.discard_while(handles, has_succeeded);
+        let count = self.mpi.objects.requests.discard_while(
+            handles,
+            has_succeeded,
+            #[inline(always)]
+            |it| {
+                if let Request::Transfer(transfer) = it.request {
+                    transfer.discard();
+                }
+            },
+        );
         names[..count].fill(MPI_REQUEST_NULL);
         count
     }
