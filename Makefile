@@ -120,7 +120,7 @@ test:
 	$(if $(ONLY),,ALL_ON_DEVICE=1 c-tests/run --abis $(firstword $(ABIS)) $(TRIAL) $(ON_DEVICE))
 
 # The programs that hold wherever their ranks are, with those dealt to two private hosts in turn. 77 means skipped.
-ACROSS_HOSTS ?= device_ file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention rma_network rma_requests
+ACROSS_HOSTS ?= device_ file_consistency flow_control p2p random_traffic send_buffers sessions rma_busy_target rma_contention rma_counters rma_network rma_requests
 cluster-tests:
 	@$(MAKE) install PREFIX=$(TRIAL) DESTDIR=
 	for network in ucx ofi; do TERCET_NETWORK=$$network TERCET_HOSTFILE="$$PWD/c-tests/hosts/two-hosts" \

@@ -62,12 +62,12 @@ impl<const PACK: bool> Mover<PACK> {
         let (base, mut packed) = (self.scattered.wrapping_offset(base), self.packed);
         // SAFETY: the walk gives only runs of the layout, and as many bytes as the packed side has.
         unsafe {
-            by_run_length!(bytes, |copy| offsets.for_each(|offset| {
+            by_run_length!(bytes, |copy| for offset in offsets {
                 let scattered = base.wrapping_offset(offset);
                 let (from, to): (*const u8, *mut u8) = if PACK { (scattered, packed) } else { (packed, scattered) };
                 copy(from, to);
                 packed = packed.wrapping_add(step);
-            }))
+            })
         }
     }
 
@@ -127,10 +127,15 @@ impl<const PACK: bool> Visitor for Mover<PACK> {
 ///
 /// # Safety
 /// The layout's runs at `scattered`, and `bytes` at `packed`, must be accessible and must not overlap.
+#[inline]
 pub(super) unsafe fn transfer<const PACK: bool>(
     layout: &Layout, scattered: *mut u8, skip: usize, packed: *mut u8, bytes: usize,
 ) {
-    let _ = layout.walk(0, skip, bytes, &mut Mover::<PACK> { scattered, packed });
+    let mover = &mut Mover::<PACK> { scattered, packed };
+    let _ = match layout.strip().filter(|_| bytes == layout.size()) {
+        Some(all) => mover.strip(all),
+        None => layout.walk(0, skip, bytes, mover),
+    };
 }
 
 impl Strip {
@@ -140,6 +145,22 @@ impl Strip {
         let last = first + self.stride as i128 * self.count.saturating_sub(1) as i128;
         assert!(first.min(last) >= 0 && first.max(last) <= scattered.len() as i128 - bytes);
         assert!(self.bytes.checked_mul(self.count).is_some_and(|size| size <= packed.len()));
+    }
+
+    /// Packs or unpacks its runs, which count from `scattered`.
+    ///
+    /// # Safety
+    /// As for a layout.
+    #[inline(always)]
+    pub unsafe fn transfer<const PACK: bool>(self, scattered: *mut u8, packed: *mut u8) {
+        let run = scattered.wrapping_offset(self.offset);
+        match self.count {
+            // SAFETY: the caller's promise.
+            1 => unsafe {
+                if PACK { bulk::copy(run, packed, self.bytes) } else { bulk::copy(packed, run, self.bytes) }
+            },
+            _ => _ = Mover::<PACK> { scattered, packed }.strip(self),
+        }
     }
 
     /// Copies its runs of `scattered` to the front of `packed`.

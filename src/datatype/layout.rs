@@ -82,7 +82,7 @@ pub(super) trait Visitor {
 
     #[inline(always)]
     fn run(&mut self, offset: isize, bytes: usize) -> ControlFlow<()> {
-        self.strip(Strip { offset, bytes, count: 1, stride: 0 })
+        self.strip(Strip::run(offset, bytes))
     }
 
     /// Takes `count` records at once, or returns false to get them run by run.
@@ -107,6 +107,11 @@ impl<F: FnMut(Strip)> Visitor for F {
 }
 
 impl Strip {
+    #[inline(always)]
+    pub fn run(offset: isize, bytes: usize) -> Self {
+        Self { offset, bytes, count: 1, stride: 0 }
+    }
+
     /// The packed size.
     #[inline]
     pub fn size(&self) -> usize {
@@ -158,6 +163,13 @@ impl Layout {
     #[inline]
     pub fn contiguous(&self) -> Option<isize> {
         (self.loops.is_empty() && self.list.is_none()).then_some(self.offset)
+    }
+
+    /// All of the data, if it is one loop of runs.
+    #[inline(always)]
+    pub(super) fn strip(&self) -> Option<Strip> {
+        let (&[Loop { count, stride, unit }], None) = (&self.loops[..], &self.list) else { return None };
+        Some(Strip { offset: self.offset, bytes: unit, count, stride })
     }
 
     /// How many runs a whole walk gives.

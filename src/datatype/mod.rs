@@ -9,6 +9,7 @@ mod join;
 mod layout;
 mod on_device;
 mod predefined;
+mod recent;
 mod recipe;
 mod section;
 mod shape;
@@ -23,6 +24,7 @@ pub use cursor::Cursor;
 pub use layout::{Layout, Strip};
 pub use on_device::Staging;
 pub use predefined::{Format, Kind, Number, Predefined};
+pub use recent::RecentTypes;
 use recipe::Constructor;
 pub use recipe::{Distributed, Distribution, FortranKind, Lengths, Order, Slice, Slices, Unit};
 use shape::Shape;
@@ -46,6 +48,14 @@ pub struct Datatype {
 unsafe impl Send for Datatype {}
 // SAFETY: as above.
 unsafe impl Sync for Datatype {}
+
+/// Whether both are the very same type, not just equal maps.
+impl PartialEq for Datatype {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape
+    }
+}
 
 #[derive(Debug)]
 struct Derived {
@@ -151,6 +161,7 @@ impl Datatype {
         self.shape().splits_elements
     }
 
+    #[inline]
     pub fn recipe(&self) -> Option<&Recipe> {
         self.derived.as_ref()?.recipe.as_ref()
     }
@@ -161,14 +172,9 @@ impl Datatype {
         if let Recipe::Fortran(kind) = self.recipe()? { Some(*kind) } else { None }
     }
 
+    #[inline]
     pub fn has_large_counts(&self) -> bool {
         self.derived.as_ref().is_some_and(|derived| derived.large_counts)
-    }
-
-    /// Whether both are the very same type, not just equal maps.
-    #[inline]
-    pub fn same(&self, other: &Self) -> bool {
-        self.shape == other.shape
     }
 
     #[inline(always)]
@@ -236,7 +242,23 @@ impl Datatype {
         }
     }
 
-    /// The same without a copy, where the type holds it already.
+    /// The same as one strip, if it is a derived type's and made of whole elements without gaps. With how many of which
+    /// basic type each run has.
+    #[inline(always)]
+    pub fn elements_in_strip(&self, count: u32) -> Option<(Strip, (usize, Predefined))> {
+        let Derived { map: Map { shape, layout }, .. } = &**self.derived.as_ref()?;
+        let (basic, shift) = shape.basic.map(|basic| (basic, basic.size_shift())).filter(|_| !shape.splits_elements)?;
+        let strip = match self.contiguous(count as usize) {
+            // So small that nothing overflows.
+            Some(offset) if (shape.size | offset as usize) >> 30 == 0 => {
+                Strip::run(offset, count as usize * shape.size)
+            }
+            _ => layout.strip().filter(|_| count == 1)?,
+        };
+        Some((strip, (strip.bytes >> shift?, basic)))
+    }
+
+    /// The places without a copy, where the type holds it already.
     #[inline(always)]
     fn with_layout<T>(&self, count: usize, visit: impl FnOnce(&Layout) -> T) -> T {
         let made;

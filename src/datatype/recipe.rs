@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Predefined;
 
 /// `T` is the datatype, which in turn holds one of these.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Constructor<T> {
     Dup(T),
     Contiguous { count: usize, of: T },
@@ -25,7 +25,7 @@ pub enum Unit {
     Bytes,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Lengths {
     Same(usize),
     Each(Vec<usize>),
@@ -40,7 +40,7 @@ pub enum Order {
 pub type Slices = SmallVec<[Slice; 3]>;
 
 /// One dimension of a subarray.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Slice {
     pub size: usize,
     pub subsize: usize,
@@ -48,7 +48,7 @@ pub struct Slice {
 }
 
 /// One dimension of a distributed array.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Distributed {
     pub size: usize,
     pub distribution: Distribution,

@@ -48,6 +48,21 @@ impl Predefined {
         Shape::of(self).extent as usize
     }
 
+    /// The logarithm of its size, if that is whole and it has no gaps.
+    #[inline(always)]
+    pub(super) fn size_shift(self) -> Option<u8> {
+        static ALL: [Option<u8>; Predefined::ALL.len()] = {
+            let (mut shifts, mut index) = ([None; _], 0);
+            while index < Predefined::ALL.len() {
+                let size = Predefined::ALL[index].run_size();
+                shifts[index] = if size.is_power_of_two() { Some(size.ilog2() as u8) } else { None };
+                index += 1;
+            }
+            shifts
+        };
+        ALL[self as usize]
+    }
+
     /// Its size, if any number of it is one run; otherwise zero.
     pub const fn run_size(self) -> usize {
         let shape = Shape::describe(self);

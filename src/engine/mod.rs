@@ -12,6 +12,7 @@ use crate::boot::Job;
 use crate::coll::Team;
 use crate::comm::Communicator;
 use crate::comm::dynamic::{Names, Ports};
+use crate::datatype::RecentTypes;
 use crate::error::Result;
 use crate::io::Representations;
 use crate::object::{Handle, PredefinedTypes};
@@ -30,6 +31,7 @@ pub struct Engine {
     pub ports: Ports,
     pub names: Names,
     pub predefined_types: PredefinedTypes,
+    pub recent_types: RecentTypes,
     pub representations: Representations,
     /// With its context, since the handle may be freed and, much later, given out again.
     parent: Lock<Option<(Handle, ContextId)>>,
@@ -60,6 +62,7 @@ impl Engine {
             ports: Ports::default(),
             names: Names::default(),
             predefined_types: PredefinedTypes::default(),
+            recent_types: RecentTypes::default(),
             representations: Representations::default(),
             parent: Lock::default(),
             send_buffer: SendBuffer::default(),

@@ -23,8 +23,12 @@ impl Heap {
     }
 
     /// Memory with any contents, aligned to `alignment` (a power of two) and at least to a cache line.
+    #[inline]
     pub fn allocate(&self, bytes: usize, alignment: usize) -> Result<Block> {
-        self.evicting(|| Block::allocate(&self.pool, bytes, alignment))
+        self.evicting(
+            #[inline(always)]
+            || Block::allocate(&self.pool, bytes, alignment),
+        )
     }
 
     pub fn kind_of(&self, address: usize, bytes: usize) -> MemoryKind {
@@ -40,8 +44,10 @@ impl Heap {
         self.evicting(|| self.views.lock().map(job, &file, place))
     }
 
+    #[inline(always)]
     fn evicting<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         attempt().or_else(|_| {
+            std::hint::cold_path();
             self.pool.lock().release_idle(0);
             self.views.lock().evict_unused();
             attempt()

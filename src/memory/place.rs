@@ -61,7 +61,8 @@ impl Place {
     pub fn of_slot(self) -> Option<SlotPlace> {
         let number = self.arena.start / GRANULE as u64 * SLOTS + (self.offset / SMALLEST_SLOT) as u64;
         let [bytes @ .., 0, 0] = number.to_le_bytes() else { return None };
-        Some(SlotPlace(bytes)).filter(|&short| Self::from(short) == self)
+        (self.arena.bytes == SLOTTED_ARENA as u64 && self.offset.is_multiple_of(SMALLEST_SLOT))
+            .then_some(SlotPlace(bytes))
     }
 
     pub fn advanced(self, bytes: usize) -> Self {

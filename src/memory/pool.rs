@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use memmap2::MmapRaw;
+use slab::Slab;
 
 use super::kind;
 use super::place::{GRANULE, Place, SLOTTED_ARENA, SMALLEST_SLOT, Span};
@@ -37,6 +38,10 @@ struct Arena {
 }
 
 impl Arena {
+    fn address(&self) -> usize {
+        self.mapping.as_ptr() as usize
+    }
+
     fn touched_bytes(&self) -> usize {
         self.untouched as usize * self.slot_bytes
     }
@@ -92,12 +97,13 @@ impl Backing {
     }
 }
 
-/// Arenas go by their addresses.
+/// Arenas go by their keys in the slab.
 #[derive(Default)]
 pub(super) struct Pool {
-    arenas: BTreeMap<usize, Arena>,
-    /// By slot size, the arenas that have a free slot.
-    with_room: BTreeMap<usize, Vec<usize>>,
+    arenas: Slab<Arena>,
+    by_address: BTreeMap<usize, usize>,
+    /// By [`class_of`] their slot size, the arenas that have a free slot.
+    with_room: Vec<Vec<usize>>,
     /// The arenas with no block, longest idle first, and the memory that they hold.
     idle: Vec<usize>,
     idle_bytes: usize,
@@ -111,28 +117,37 @@ fn slot_size(bytes: usize) -> Option<usize> {
     Some(if power <= GRANULE { power } else { bytes.next_multiple_of((power / 8).max(GRANULE)) })
 }
 
+/// A small number of its own for each slot size.
+#[inline]
+fn class_of(slot_bytes: usize) -> usize {
+    let power = slot_bytes.ilog2();
+    4 * (power - SMALLEST_SLOT.ilog2()) as usize + (slot_bytes >> (power - 2) & 3)
+}
+
 impl Pool {
     pub(super) fn new(file: Arc<MemoryFile>, used: u64) -> Self {
         let backing = Backing { file, start: used.next_multiple_of(GRANULE as u64), header: None, vacant: Vec::new() };
         Self { backing: Some(backing), ..Self::default() }
     }
 
-    /// Returns the arena's address, the slot, and its place.
-    fn take(&mut self, slot_bytes: usize) -> Result<(usize, u32, Place)> {
-        let address = match self.with_room.get(&slot_bytes).and_then(|arenas| arenas.last()) {
-            Some(&address) => address,
+    /// Returns the arena, the slot, and its address and place.
+    #[inline(always)]
+    fn take(&mut self, slot_bytes: usize) -> Result<(usize, u32, usize, Place)> {
+        let key = match self.with_room.get(class_of(slot_bytes)).and_then(|arenas| arenas.last()) {
+            Some(&key) => key,
             None => self.add_arena(slot_bytes)?,
         };
-        let arena = self.arenas.get_mut(&address).expect("a listed arena exists");
+        let arena = &mut self.arenas[key];
         if arena.is_idle() {
-            self.idle.retain(|&idle| idle != address);
+            self.idle.retain(|&idle| idle != key);
             self.idle_bytes -= arena.idle_bytes;
         }
         let slot = arena.take_slot();
         if arena.is_full() {
-            self.with_room.entry(slot_bytes).or_default().pop();
+            self.with_room[class_of(slot_bytes)].pop();
         }
-        Ok((address, slot, Place { arena: arena.span, offset: slot as usize * slot_bytes }))
+        let offset = slot as usize * slot_bytes;
+        Ok((key, slot, arena.address() + offset, Place { arena: arena.span, offset }))
     }
 
     #[cold]
@@ -142,10 +157,15 @@ impl Pool {
             let error = Error::from_os(format_args!("get {bytes} bytes of shared memory"), &cause);
             error!(NoMem, "{}", error.message())
         })?;
-        let address = arena.mapping.as_ptr() as usize;
-        self.arenas.insert(address, arena);
-        self.with_room.entry(slot_bytes).or_default().push(address);
-        Ok(address)
+        let (address, key) = (arena.address(), self.arenas.insert(arena));
+        self.by_address.insert(address, key);
+        self.with_room.resize_with(self.with_room.len().max(class_of(slot_bytes) + 1), Vec::new);
+        self.with_room[class_of(slot_bytes)].push(key);
+        Ok(key)
+    }
+
+    fn remove_arena(&mut self, key: usize) -> Option<Arena> {
+        self.arenas.try_remove(key).inspect(|arena| _ = self.by_address.remove(&arena.address()))
     }
 
     fn map_arena(&mut self, bytes: usize, slot_bytes: usize) -> io::Result<Arena> {
@@ -158,10 +178,10 @@ impl Pool {
         Ok(Arena { on_fork, mapping, span, slot_bytes, untouched: 0, returned: Vec::new(), idle_bytes: 0 })
     }
 
-    fn give_back(&mut self, address: usize, slot: u32) {
-        let Some(arena) = self.arenas.get_mut(&address) else { return };
+    fn give_back(&mut self, key: usize, slot: u32) {
+        let Some(arena) = self.arenas.get_mut(key) else { return };
         if arena.is_full() {
-            self.with_room.entry(arena.slot_bytes).or_default().push(address);
+            self.with_room[class_of(arena.slot_bytes)].push(key);
         }
         arena.returned.push(slot);
         if !arena.is_idle() {
@@ -173,16 +193,19 @@ impl Pool {
         }
         (arena.idle_bytes, self.idle_bytes) = (held, self.idle_bytes + held);
         // One that can never be kept goes first, so that it does not push the others out.
-        self.idle.insert(if held > IDLE_BUDGET { 0 } else { self.idle.len() }, address);
-        self.release_idle(if self.backing.is_some() { IDLE_BUDGET } else { 0 });
+        self.idle.insert(if held > IDLE_BUDGET { 0 } else { self.idle.len() }, key);
+        let budget = if self.backing.is_some() { IDLE_BUDGET } else { 0 };
+        if self.idle_bytes > budget {
+            self.release_idle(budget);
+        }
     }
 
     pub(super) fn release_idle(&mut self, budget: usize) {
         while self.idle_bytes > budget {
-            let address = self.idle.remove(0);
-            let arena = self.arenas.remove(&address).expect("an idle arena exists");
+            let key = self.idle.remove(0);
+            let arena = self.remove_arena(key).expect("an idle arena exists");
             self.idle_bytes -= arena.idle_bytes;
-            self.with_room.entry(arena.slot_bytes).or_default().retain(|&other| other != address);
+            self.with_room[class_of(arena.slot_bytes)].retain(|&other| other != key);
             if let Some(backing) = &mut self.backing {
                 // SAFETY: no block is left in the arena.
                 unsafe { kind::release(&arena.mapping, 0..arena.mapping.len(), true) };
@@ -192,15 +215,15 @@ impl Pool {
     }
 
     pub(super) fn place_of(&self, address: usize, bytes: usize) -> Option<Place> {
-        let (start, arena) = self.arenas.range(..=address).next_back()?;
-        let offset = address - start;
+        let (start, &key) = self.by_address.range(..=address).next_back()?;
+        let (arena, offset) = (&self.arenas[key], address - start);
         (offset.checked_add(bytes)? <= arena.mapping.len()).then_some(Place { arena: arena.span, offset })
     }
 
     /// Lets go of the file. Blocks that are still out live on as private memory.
     pub(super) fn retire(&mut self) {
         self.release_idle(0);
-        self.arenas.values_mut().filter_map(|arena| arena.on_fork.take()).for_each(CopyOnFork::make_private);
+        self.arenas.iter_mut().filter_map(|(_, arena)| arena.on_fork.take()).for_each(CopyOnFork::make_private);
         self.backing = None;
     }
 }
@@ -210,10 +233,12 @@ pub struct Block {
     pool: Shared<Lock<Pool>>,
     arena: usize,
     slot: u32,
+    address: usize,
     place: Place,
 }
 
 impl Block {
+    #[inline(always)]
     pub(super) fn allocate(pool: &Shared<Lock<Pool>>, bytes: usize, alignment: usize) -> Result<Self> {
         let padded = if alignment > NATURAL_ALIGNMENT { bytes.saturating_add(alignment) } else { bytes.max(alignment) };
         if padded > IDLE_BUDGET {
@@ -221,13 +246,13 @@ impl Block {
             ensure!(padded as u64 <= limit, NoMem, "{padded} bytes exceed the machine's memory and swap of {limit}");
         }
         let slot_bytes = slot_size(padded).ok_or_else(|| error!(NoMem, "{bytes} bytes exceed the address space"))?;
-        let (arena, slot, place) = pool.lock().take(slot_bytes)?;
-        let padding = (arena + place.offset).wrapping_neg() & (alignment - 1);
-        Ok(Self { pool: pool.clone(), arena, slot, place: place.advanced(padding) })
+        let (arena, slot, address, place) = pool.lock().take(slot_bytes)?;
+        let padding = address.wrapping_neg() & (alignment - 1);
+        Ok(Self { pool: pool.clone(), arena, slot, address: address + padding, place: place.advanced(padding) })
     }
 
     pub fn address(&self) -> usize {
-        self.arena + self.place.offset
+        self.address
     }
 
     pub fn place(&self) -> Place {
@@ -236,7 +261,7 @@ impl Block {
 
     /// Leaves the memory mapped for good, and frees only what keeps track of it.
     pub(super) fn abandon(self) {
-        let arena = self.pool.lock().arenas.remove(&self.arena);
+        let arena = self.pool.lock().remove_arena(self.arena);
         std::mem::forget(arena.map(|arena| arena.mapping));
     }
 }

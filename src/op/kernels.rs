@@ -22,10 +22,12 @@ pub fn packed_kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
 }
 
 /// An operation on a type with its packed kernel, looked for once.
-pub(super) struct Chosen {
+pub struct Chosen {
     pub op: Builtin,
     pub basic: Predefined,
     pub packed: Kernel,
+    /// Processors do that in one atomic instruction.
+    pub adds_integers: bool,
 }
 
 impl Chosen {
@@ -33,7 +35,10 @@ impl Chosen {
     pub fn of(op: Builtin, basic: Predefined) -> Option<&'static Self> {
         type Row = [OnceLock<Option<Chosen>>; Builtin::ALL.len()];
         static ALL: [Row; Predefined::ALL.len()] = [const { [const { OnceLock::new() }; _] }; _];
-        let choose = || select(op, basic, true, Instructions::best()).map(|packed| Self { op, basic, packed });
+        let choose = move || {
+            let adds_integers = op == Builtin::Sum && matches!(basic.kind(), Kind::Integer(_));
+            select(op, basic, true, Instructions::best()).map(|packed| Self { op, basic, packed, adds_integers })
+        };
         ALL[basic as usize][op as usize].get_or_init(choose).as_ref()
     }
 }

@@ -7,7 +7,7 @@ mod loops;
 mod on_device;
 mod reduction;
 
-pub use kernels::packed_kernel;
+pub use kernels::{Chosen, packed_kernel};
 pub use loops::Kernel;
 pub use reduction::Reduction;
 

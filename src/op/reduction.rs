@@ -128,7 +128,7 @@ impl Reduction {
     fn combine_in_general(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
         match &self.0 {
             _ if [left, right, out].into_iter().any(Buffer::is_on_device) => self.combine_on_device(left, right, out),
-            &How::Kernel(&Chosen { op, basic, packed }) => {
+            &How::Kernel(&Chosen { op, basic, packed, .. }) => {
                 let arrays = [left, right, out].iter().all(|buffer| buffer.datatype().predefined() == Some(basic));
                 match kernel(op, basic).filter(|_| arrays) {
                     // SAFETY: each buffer is an array of the kernel's type.

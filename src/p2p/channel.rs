@@ -34,7 +34,7 @@ pub struct Channel {
 impl Channel {
     /// Messages will say that they come from `rank`, and ranks in calls are those of `addressed`.
     pub fn open(endpoint: &Shared<Endpoint>, id: ContextId, rank: Rank, addressed: Group) -> Self {
-        Self::of_new_team(endpoint, rank, Health::new(id.0, [addressed, Group::empty()], 0))
+        Self::of_new_team(endpoint, id, rank, [addressed, Group::empty()], 0)
     }
 
     /// From this process's `local` group to a `remote` one.
@@ -42,12 +42,13 @@ impl Channel {
         let rank = local.rank_of(endpoint.me()).expect("a process is in its local group");
         let [ours, theirs] = [&local, &remote].map(|group| endpoint.peers().address_of(group.peer(0)));
         let (groups, own) = if ours < theirs { ([local, remote], 0) } else { ([remote, local], 1) };
-        Self::of_new_team(endpoint, rank, Health::new(id.0, groups, own))
+        Self::of_new_team(endpoint, id, rank, groups, own)
     }
 
     /// The same members, but apart from this channel's revocation.
     pub fn duplicate(&self, id: ContextId) -> Self {
-        Self::of_new_team(&self.endpoint, self.rank, Health::new(id.0, self.health.groups.clone(), self.health.own))
+        let [first, second] = &self.health.groups;
+        Self::of_new_team(&self.endpoint, id, self.rank, [first.clone(), second.clone()], self.health.own)
     }
 
     /// Another channel of the same team, among some of its members. It is revoked and interrupted with this one.
@@ -62,9 +63,12 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn of_new_team(endpoint: &Shared<Endpoint>, rank: Rank, health: Health) -> Self {
-        let (id, addressed) = (ContextId(health.id), health.groups[health.addressed].clone());
-        let channel = Self::new(endpoint, id, rank, addressed, Shared::new(health));
+    fn of_new_team(endpoint: &Shared<Endpoint>, id: ContextId, rank: Rank, groups: [Group; 2], own: usize) -> Self {
+        let health = Shared::new_with(
+            #[inline(always)]
+            || Health::new(id.0, groups, own),
+        );
+        let channel = Self::new(endpoint, id, rank, health.groups[health.addressed].clone(), health);
         if endpoint.matcher().trouble.has_begun() {
             endpoint.peers().failed().into_iter().for_each(|peer| channel.health.note_failure(peer));
             if endpoint.inbox.readers.lock().reception.recovery.is_revoked(id.0) {

@@ -80,18 +80,42 @@ pub(super) struct Context {
 
 /// Every context that is open, or has receives pending, or has messages that came before it was opened.
 #[derive(Default)]
-pub(super) struct Contexts(Lock<FxHashMap<u64, Shared<Context>>>);
+pub(super) struct Contexts(Lock<Directory>);
+
+#[derive(Default)]
+struct Directory {
+    by_id: FxHashMap<u64, Shared<Context>>,
+    /// The one that was retired last. Its queues have their space already, for programs that make a communicator or a
+    /// window for each step.
+    retired: Option<Shared<Context>>,
+}
+
+impl Context {
+    #[inline(always)]
+    fn reusing(id: u64, mut retired: Option<Shared<Self>>) -> Shared<Self> {
+        let Some(context) = retired.as_mut().and_then(Shared::get_mut) else {
+            return Shared::new_with(|| Self { id, matching: Lock::default() });
+        };
+        let Matching { lanes: _, channels: _, health: _, is_retired, is_lasting, partitioned, lingers_until } =
+            context.matching.get_mut();
+        (context.id, *is_retired, *is_lasting, *lingers_until) = (id, false, false, None);
+        partitioned.clear();
+        retired.expect("it was just changed")
+    }
+}
 
 impl Contexts {
-    fn entry(&self, id: u64, channels: u32) -> Shared<Context> {
-        let mut all = self.0.lock();
-        let context = all.entry(id).or_insert_with(|| Shared::new_with(|| Context { id, matching: Lock::default() }));
-        context.matching.lock().channels += channels;
+    /// The directory stays locked during `visit`, so that the context cannot be retired before.
+    #[inline(always)]
+    fn entry(&self, id: u64, visit: impl FnOnce(&Context)) -> Shared<Context> {
+        let Directory { by_id, retired } = &mut *self.0.lock();
+        let context = by_id.entry(id).or_insert_with(|| Context::reusing(id, retired.take()));
+        visit(context);
         context.clone()
     }
 
     pub fn find(&self, id: u64) -> Shared<Context> {
-        self.entry(id, 0)
+        self.entry(id, |_| ())
     }
 
     /// Visits a context that need not be open.
@@ -109,9 +133,11 @@ impl Contexts {
     }
 
     pub fn open(&self, id: u64, health: &Shared<Health>) -> Shared<Context> {
-        let context = self.entry(id, 1);
-        context.matching.lock().health = Some(health.clone());
-        context
+        self.entry(id, |context| {
+            let mut matching = context.matching.lock();
+            matching.channels += 1;
+            matching.health = Some(health.clone());
+        })
     }
 
     pub fn close(&self, context: &Context) {
@@ -129,7 +155,7 @@ impl Contexts {
     }
 
     pub fn retire_if_unused(&self, context: &Context) {
-        let mut all = self.0.lock();
+        let Directory { by_id: all, retired } = &mut *self.0.lock();
         let mut matching = context.matching.lock();
         let is_empty = matching.lanes.iter().all(|lane| lane.posted.is_empty() && lane.unexpected.is_empty());
         if is_empty
@@ -138,7 +164,7 @@ impl Contexts {
             && matching.lingers_until.is_none_or(|end| end <= clock::now())
         {
             (matching.is_retired, matching.health) = (true, None);
-            all.remove(&context.id);
+            *retired = all.remove(&context.id);
             if all.capacity() > 1024 && all.capacity() > 8 * all.len() {
                 all.shrink_to_fit();
             }
@@ -146,19 +172,19 @@ impl Contexts {
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(ContextId, &mut Matching)) {
-        self.0.lock().values().for_each(|context| visit(ContextId(context.id), &mut context.matching.lock()));
+        self.0.lock().by_id.values().for_each(|context| visit(ContextId(context.id), &mut context.matching.lock()));
     }
 
     /// Those of troubled teams.
     pub fn troubled(&self) -> Vec<(Shared<Context>, Shared<Health>)> {
         let health = |context: &Context| context.matching.lock().health.clone().filter(|health| health.is_troubled());
-        self.0.lock().values().filter_map(|context| Some((context.clone(), health(context)?))).collect()
+        self.0.lock().by_id.values().filter_map(|context| Some((context.clone(), health(context)?))).collect()
     }
 
     /// How many receives are posted, and how many messages wait for one.
     pub fn lengths(&self) -> (usize, usize) {
         let mut sums = (0, 0);
-        for context in self.0.lock().values() {
+        for context in self.0.lock().by_id.values() {
             for lane in &context.matching.lock().lanes {
                 sums = (sums.0 + lane.posted.len(), sums.1 + lane.unexpected.len());
             }
@@ -168,7 +194,7 @@ impl Contexts {
 
     /// Empties the directory. The result holds the messages that `keep` accepts, and no receive.
     pub fn salvage(&self, keep: impl Fn(&Message) -> bool) -> Self {
-        let mut all = std::mem::take(&mut *self.0.lock());
+        let mut all = std::mem::take(&mut *self.0.lock()).by_id;
         all.retain(|_, context| {
             let mut matching = context.matching.lock();
             (matching.health, matching.lingers_until) = (None, None);
@@ -179,6 +205,6 @@ impl Contexts {
             matching.lanes.iter().any(|lane| !lane.unexpected.is_empty())
         });
         all.shrink_to_fit();
-        Self(Lock::new(all))
+        Self(Lock::new(Directory { by_id: all, retired: None }))
     }
 }

@@ -46,11 +46,19 @@ struct State {
 }
 
 impl Health {
-    #[inline]
-    pub fn new(id: u64, groups: [Group; 2], own: usize) -> Self {
-        let addressed = if groups[1].size() == 0 { 0 } else { 1 - own };
-        let fast_ranks = groups[addressed].size().into();
-        Self { id, groups, own, addressed, fast_ranks, is_troubled: false.into(), state: Lock::default() }
+    #[inline(always)]
+    pub fn new(id: u64, [first, second]: [Group; 2], own: usize) -> Self {
+        let addressed = if second.size() == 0 { 0 } else { 1 - own };
+        let fast_ranks = if addressed == 0 { first.size() } else { second.size() }.into();
+        Self {
+            id,
+            groups: [first, second],
+            own,
+            addressed,
+            fast_ranks,
+            is_troubled: false.into(),
+            state: Lock::default(),
+        }
     }
 
     /// Members are numbered through both groups.

@@ -98,6 +98,7 @@ impl Peers {
     }
 
     /// Whether all members of `group` are on this process's node.
+    #[inline]
     pub fn holds(&self, group: &Group) -> bool {
         (!self.spans_nodes() && self.strangers().next().is_none()) || group.iter().all(|peer| self.is_local(peer))
     }

@@ -130,7 +130,13 @@ impl CpuProfile {
         if self == Self::RecentXeon { (0..lines.len()).min_by_key(median_trip).unwrap_or(0) } else { 0 }
     }
 
-    /// For a loop that watches one line.
+    /// How often a loop watches one line and nothing else: longer than its trip from the farthest core takes.
+    #[inline(always)]
+    pub fn undivided_looks(self) -> u32 {
+        if self == Self::RecentXeon { 512 } else { 2048 }
+    }
+
+    /// For such a loop.
     #[inline(always)]
     pub fn between_looks(self) {
         if self == Self::RecentXeon {

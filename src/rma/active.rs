@@ -45,7 +45,7 @@ impl Window {
             let has_posted = || self.targets.control.take_post(target).then_some(());
             self.team().channel().wait_unless_failed(None, Some(self.group().peer(target)), has_posted)?;
         }
-        targets.iter().for_each(|&target| self.epochs.on(target).set(Epoch::Started));
+        targets.iter().for_each(|&target| self.epochs.set_on(target, self.members(), Epoch::Started));
         self.epochs.all.set(Epoch::Closed);
         *self.epochs.started.lock() = Some(targets);
         Ok(())
@@ -55,7 +55,7 @@ impl Window {
         let targets = self.epochs.started.lock().take();
         let mut outcome = Ok(());
         for target in targets.ok_or_else(|| error!(RmaSync, "no MPI_Win_start is in force on {self}"))? {
-            self.epochs.on(target).set(Epoch::Closed);
+            self.epochs.set_on(target, self.members(), Epoch::Closed);
             outcome = outcome.and(self.signal(target, Signal::Complete).map(drop));
         }
         outcome.and(self.flush_remote(None, true))

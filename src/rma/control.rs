@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::regions::Directory;
+use super::single_word::SingleWord;
 use super::spin::{SpinGuard, SpinLock};
 use super::ticket_lock::{LockKind, Ticket, TicketLock};
 use crate::error::Result;
@@ -35,6 +36,14 @@ pub struct Exposure {
     /// The member's command queue, if others may have to reach host memory.
     pub queue: Option<Place>,
     pub export: Option<Export>,
+}
+
+impl Exposure {
+    /// An origin that does not map the memory could not change it in one step.
+    #[inline]
+    fn is_single_word(&self) -> bool {
+        self.kind.place().is_some() && SingleWord::holds(self.extent.base, self.extent.bytes)
+    }
 }
 
 /// What another member, whose rank it names, does to a control block.
@@ -116,6 +125,7 @@ pub struct Control {
     members: usize,
     zone_shift: u32,
     zones: u32,
+    is_single_word: bool,
     _kept: (Option<Shared<Block>>, Option<View>),
 }
 
@@ -131,15 +141,18 @@ impl Control {
             (address as *mut Header).write(Header { exposure, ..Header::default() });
             (address as *mut Header).add(1).cast::<u8>().write_bytes(0, rest);
         }
-        Ok((Self { address, members, zone_shift, zones, _kept: (Some(Shared::new(block)), None) }, place))
+        let (is_single_word, _kept) = (exposure.is_single_word(), (Some(Shared::new(block)), None));
+        Ok((Self { address, members, zone_shift, zones, is_single_word, _kept }, place))
     }
 
     /// # Safety
     /// `view` shows a block from [`Control::allocate`] for `members`, which its owner keeps while the result is used.
     pub unsafe fn of_peer(view: View, members: u32) -> Self {
         // SAFETY: the caller's promise.
-        let (zone_shift, zones) = unsafe { &*(view.address() as *const Header) }.exposure.extent.zones();
-        Self { address: view.address(), members: members as usize, zone_shift, zones, _kept: (None, Some(view)) }
+        let exposure = &unsafe { &*(view.address() as *const Header) }.exposure;
+        let ((zone_shift, zones), is_single_word) = (exposure.extent.zones(), exposure.is_single_word());
+        let (address, members) = (view.address(), members as usize);
+        Self { address, members, zone_shift, zones, is_single_word, _kept: (None, Some(view)) }
     }
 
     #[inline]
@@ -175,6 +188,16 @@ impl Control {
     fn zones(&self, offsets: Range<usize>) -> &[SpinLock] {
         let [first, last] = [offsets.start, offsets.end.saturating_sub(1)].map(|offset| offset >> self.zone_shift);
         self.all_zones().get(first..last.max(first) + 1).unwrap_or(self.all_zones())
+    }
+
+    /// Where there is one, all atomic operations go through it and not through the zones.
+    ///
+    /// # Safety
+    /// This process has the member's memory at `base`, if it can map that at all.
+    #[inline(always)]
+    pub unsafe fn single_word(&self, base: usize) -> Option<SingleWord<'_>> {
+        // SAFETY: the caller's promise; all mappings start on a page.
+        self.all_zones().first().filter(|_| self.is_single_word).map(|queue| unsafe { SingleWord::new(base, queue) })
     }
 
     /// Keeps other atomic operations off these offsets of the member's memory, and calls `meanwhile` while it waits.

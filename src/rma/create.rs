@@ -4,7 +4,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::control::{Control, Exposure, Extent};
 use super::epoch::Epochs;
-use super::hints::{Hints, SINGLE_ELEMENTS};
+use super::hints::SINGLE_ELEMENTS;
 use super::storage::{Flavor, Memory, Storage, agree};
 use super::targets::{Remote, Targets};
 use super::{Host, Window};
@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::memory::device::{self, Export};
 use crate::memory::{Place, SlotPlace};
 use crate::object::Info;
-use crate::sync::{Lock, Shared};
+use crate::sync::Shared;
 use crate::transport::OpenMemory;
 use crate::{ensure, error};
 
@@ -113,36 +113,39 @@ impl Window {
         let export = allocation.and_then(|allocation| Export::new(&allocation, storage.base, bytes));
         let exposure = Exposure { extent, kind: storage.kind, queue, export };
         let (control, place) = Control::allocate(&host.endpoint().transports().heap, members, exposure)?;
-        let epochs = (0..members).map(|_| Default::default()).collect();
         let (members, unflushed) = ((0..members).map(|_| Default::default()).collect(), Shared::default());
-        let mut hints = Hints::default();
-        hints.update(info);
-        let window = Shared::new_with(|| Self {
-            epochs: Epochs { each: epochs, ..Epochs::default() },
-            targets: Targets {
-                remote: None,
-                has_network_atomics: false,
-                unflushed,
-                members,
-                control,
-                is_contiguous: storage.is_contiguous,
-                has_helpers: false,
-                team,
-                host: host.clone(),
+        let window = Shared::new_with(
+            #[inline(always)]
+            || Self {
+                epochs: Epochs::default(),
+                targets: Targets {
+                    remote: None,
+                    has_network_atomics: false,
+                    unflushed,
+                    members,
+                    control,
+                    is_contiguous: storage.is_contiguous,
+                    has_helpers: false,
+                    team,
+                    host: host.clone(),
+                },
+                has_written: Default::default(),
+                polls: Default::default(),
+                attachments: Default::default(),
+                hints: Default::default(),
+                name: Default::default(),
+                flavor,
+                session: comm.session(),
+                size: bytes as isize,
+                disp_unit: disp_unit.try_into().unwrap_or(i32::MAX),
+                attributes: Default::default(),
+                error_handler: Default::default(),
+                storage,
             },
-            has_written: Default::default(),
-            polls: Default::default(),
-            attachments: Default::default(),
-            hints: Lock::new(hints),
-            name: Default::default(),
-            flavor,
-            session: comm.session(),
-            size: bytes as isize,
-            disp_unit: disp_unit.try_into().unwrap_or(i32::MAX),
-            attributes: Default::default(),
-            error_handler: Default::default(),
-            storage,
-        });
+        );
+        if !info.is_empty() {
+            window.set_info(info);
+        }
         Ok((window, place))
     }
 }

@@ -1,6 +1,7 @@
 //! Which epochs this process has open on a window, and which calls they allow.
 
 use std::fmt::Display;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -58,9 +59,10 @@ impl EpochCell {
 
 #[derive(Default)]
 pub struct Epochs {
-    /// The access epoch on all targets at once, and that on each.
+    /// The access epoch on all targets at once.
     pub all: EpochCell,
-    pub each: Box<[EpochCell]>,
+    /// That on each, once any has had one of its own.
+    each: OnceLock<Box<[EpochCell]>>,
     /// How many targets are locked one by one.
     pub locks: Counter,
     pub started: Lock<Option<Vec<Rank>>>,
@@ -74,20 +76,24 @@ pub struct Epochs {
 
 impl Epochs {
     #[inline(always)]
-    pub fn on(&self, rank: Rank) -> &EpochCell {
-        &self.each[rank as usize]
+    pub fn on(&self, rank: Rank) -> Epoch {
+        self.each.get().map_or(Epoch::Closed, |each| each[rank as usize].get())
+    }
+
+    #[inline]
+    pub fn set_on(&self, rank: Rank, members: u32, epoch: Epoch) {
+        self.each.get_or_init(|| (0..members).map(|_| EpochCell::default()).collect())[rank as usize].set(epoch);
     }
 
     #[inline(always)]
     pub fn has_access(&self, rank: Rank) -> bool {
-        self.all.get() != Epoch::Closed || self.on(rank).get() != Epoch::Closed
+        self.all.get() != Epoch::Closed || self.on(rank) != Epoch::Closed
     }
 
     /// With no `rank`, whether any target is.
     #[inline(always)]
     pub fn is_locked(&self, rank: Option<Rank>) -> bool {
-        self.all.get().is_passive()
-            || rank.map_or_else(|| self.locks.get() > 0, |rank| self.on(rank).get().is_passive())
+        self.all.get().is_passive() || rank.map_or_else(|| self.locks.get() > 0, |rank| self.on(rank).is_passive())
     }
 
     /// A fence's epoch does not count: only what follows a fence shows whether it opened one.

@@ -14,6 +14,7 @@ mod operations;
 mod passive;
 mod pieces;
 mod regions;
+mod single_word;
 mod spin;
 mod storage;
 mod targets;
@@ -23,6 +24,7 @@ mod window;
 mod word;
 
 pub use control::Extent;
+pub use fast_path::Patch;
 pub use hints::alignment;
 pub use host::Host;
 pub use operations::TargetBuffer;

@@ -214,7 +214,7 @@ impl Window {
     /// at the target's queue.
     #[inline]
     pub(super) fn may_post(&self, action: Action, atomic: bool, rank: Rank, target: &Target) -> bool {
-        let is_active = || self.epochs.all.get() == Epoch::Fenced || self.epochs.on(rank).get() == Epoch::Started;
+        let is_active = || self.epochs.all.get() == Epoch::Fenced || self.epochs.on(rank) == Epoch::Started;
         action == Action::Replace
             && !atomic
             && is_active()

@@ -30,19 +30,19 @@ impl Window {
     /// With no `kind`, the caller promises that no conflicting lock is held or asked for.
     pub fn lock(&self, rank: Rank, kind: Option<LockKind>) -> Result<()> {
         self.epochs.require_no_access_to_many(self)?;
-        ensure!(self.epochs.on(rank).get() == Epoch::Closed, RmaSync, "rank {rank} of {self} is already locked");
+        ensure!(self.epochs.on(rank) == Epoch::Closed, RmaSync, "rank {rank} of {self} is already locked");
         kind.map_or(Ok(()), |kind| self.acquire(rank, kind))?;
         self.order_accesses(true);
         self.epochs.all.set(Epoch::Closed);
-        self.epochs.on(rank).set(Epoch::locked(kind));
+        self.epochs.set_on(rank, self.members(), Epoch::locked(kind));
         self.epochs.locks.add(1);
         Ok(())
     }
 
     pub fn unlock(&self, rank: Rank) -> Result<()> {
-        let epoch = self.epochs.on(rank).get();
+        let epoch = self.epochs.on(rank);
         ensure!(epoch.is_passive(), RmaSync, "rank {rank} of {self} was not locked with MPI_Win_lock");
-        self.epochs.on(rank).set(Epoch::Closed);
+        self.epochs.set_on(rank, self.members(), Epoch::Closed);
         self.epochs.locks.subtract(1);
         self.release(Some(rank), epoch).and(self.check_member(rank))
     }
@@ -111,9 +111,8 @@ impl Window {
     /// For a report of what this process holds while it waits.
     pub fn locks_held(&self) -> impl Iterator<Item = Pending> {
         let on_all = self.epochs.all.get() == Epoch::Shared;
-        let is_held = move |&rank: &Rank| {
-            (on_all && self.has_shared_lock(rank)) || self.epochs.on(rank).get().lock_taken().is_some()
-        };
+        let is_held =
+            move |&rank: &Rank| (on_all && self.has_shared_lock(rank)) || self.epochs.on(rank).lock_taken().is_some();
         (0..self.members()).filter(is_held).map(|rank| self.about_lock(Role::HoldsLock, rank))
     }
 
@@ -206,11 +205,12 @@ impl Window {
     }
 
     /// Completes the operations on one member or all, as far as they wait in batches or are on other nodes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn flush_remote(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
-        if self.targets.unflushed.is_empty() {
-            return Ok(());
-        }
+        if self.targets.unflushed.is_empty() { Ok(()) } else { self.flush_listed(rank, locally) }
+    }
+
+    fn flush_listed(&self, rank: Option<Rank>, locally: bool) -> Result<()> {
         let flush = |rank| {
             let Some(target) = self.targets.if_used(rank) else { return Ok(()) };
             let outcome = target.backend.flush(locally);

@@ -90,7 +90,7 @@ fn handle_of_kind(mpi: &Engine, kind: FortranKind) -> Result<MPI_Datatype> {
 /// Gives a callback a valid handle for `datatype`: `original`, unless the program has freed that meanwhile.
 pub fn lend_handle<T>(datatype: &Datatype, original: MPI_Datatype, callback: impl FnOnce(MPI_Datatype) -> T) -> T {
     let Ok(mpi) = engine() else { return callback(original) };
-    if any_type(mpi, original).is_ok_and(|known| known.same(datatype)) {
+    if any_type(mpi, original).is_ok_and(|known| known == *datatype) {
         return callback(original);
     }
     let lent = handle_for(mpi, datatype).unwrap_or(original);
@@ -105,7 +105,7 @@ pub fn lend_handle<T>(datatype: &Datatype, original: MPI_Datatype, callback: imp
 #[inline(always)]
 fn construct<Count>(call: &str, newtype: Out<MPI_Datatype>, recipe: impl FnOnce(&Engine) -> Result<Recipe>) -> c_int {
     on_engine(call, |mpi| {
-        let datatype = Datatype::with_count_width(recipe(mpi)?, size_of::<Count>() > size_of::<c_int>())?;
+        let datatype = mpi.recent_types.make(recipe(mpi)?, size_of::<Count>() > size_of::<c_int>())?;
         mpi.give("newtype", newtype, DatatypeEntry::new(datatype, false))
     })
 }

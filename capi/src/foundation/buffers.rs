@@ -69,6 +69,13 @@ pub fn run_of(address: impl Pointer, count: i64, datatype: MPI_Datatype) -> Opti
     Some(unsafe { Run::new(address as *mut u8, count * size) })
 }
 
+/// So many bytes at an address that is no sentinel.
+#[inline(always)]
+pub fn run_at(address: usize, bytes: usize) -> Option<Run> {
+    // SAFETY: the caller's word (see `pointers`).
+    (address >= FIRST_PAGE && address != MPI_IN_PLACE).then(|| unsafe { Run::new(address as *mut u8, bytes) })
+}
+
 /// `MPI_BOTTOM` is null, and goes with a datatype of absolute addresses, none of which is in the first page.
 #[cold]
 fn check_sentinel(name: &str, address: usize, count: usize, datatype: &Datatype) -> Result<()> {

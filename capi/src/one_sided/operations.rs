@@ -7,7 +7,7 @@ use tercet::request::Request;
 use tercet::rma::{TargetBuffer, Window};
 use tercet::tool::Operands;
 
-use super::fast_path;
+use super::fast_path::{self, Basic, Regular};
 use crate::prelude::*;
 
 /// An address, a count and a datatype.
@@ -60,7 +60,18 @@ fn builtin(op: MPI_Op) -> Result<Builtin> {
 fn put<I: Integer>(
     call: &str, origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if fast_path::put(origin, target, win, request) {
+    if fast_path::put::<Basic, I>(origin, target, win, request) {
+        MPI_SUCCESS
+    } else {
+        put_anything(call, origin, target, win, request)
+    }
+}
+
+#[inline(never)]
+fn put_anything<I: Integer>(
+    call: &str, origin: Local<In<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
+) -> c_int {
+    if fast_path::put::<Regular, I>(origin, target, win, request) {
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
@@ -73,7 +84,18 @@ fn put<I: Integer>(
 fn get<I: Integer>(
     call: &str, origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if fast_path::get(origin, target, win, request) {
+    if fast_path::get::<Basic, I>(origin, target, win, request) {
+        MPI_SUCCESS
+    } else {
+        get_anything(call, origin, target, win, request)
+    }
+}
+
+#[inline(never)]
+fn get_anything<I: Integer>(
+    call: &str, origin: Local<Out<c_void>, I>, target: Target<I>, win: MPI_Win, request: Wanted,
+) -> c_int {
+    if fast_path::get::<Regular, I>(origin, target, win, request) {
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
@@ -82,40 +104,36 @@ fn get<I: Integer>(
     })
 }
 
+/// With a `result`, for the calls that fetch.
 #[inline(always)]
 fn accumulate<I: Integer>(
-    call: &str, origin: Local<In<c_void>, I>, target: Target<I>, op: MPI_Op, win: MPI_Win, request: Wanted,
-) -> c_int {
-    if fast_path::accumulate(origin, None, target, op, win, request) {
-        return MPI_SUCCESS;
-    }
-    operate(call, target, win, request, move |mpi, window, at| {
-        let op = builtin(op)?;
-        ensure!(op != Builtin::NoOp, Op, "op is MPI_NO_OP, which is only for calls that fetch");
-        let origin = mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?;
-        tool::operate(window, at, Operands::accumulate(&origin, None, op), |at| {
-            window.accumulate(&origin, None, at, op)
-        })
-    })
-}
-
-#[inline(always)]
-fn get_accumulate<I: Integer>(
-    call: &str, origin: Local<In<c_void>, I>, result: Local<Out<c_void>, I>, target: Target<I>, op: MPI_Op,
+    call: &str, origin: Local<In<c_void>, I>, result: Option<Local<Out<c_void>, I>>, target: Target<I>, op: MPI_Op,
     win: MPI_Win, request: Wanted,
 ) -> c_int {
-    if fast_path::accumulate(origin, Some(result), target, op, win, request) {
+    if fast_path::accumulate::<Basic, I>(origin, result, target, op, win, request) {
+        return MPI_SUCCESS;
+    }
+    accumulate_anything(call, origin, result, target, op, win, request)
+}
+
+#[inline(never)]
+fn accumulate_anything<I: Integer>(
+    call: &str, origin: Local<In<c_void>, I>, result: Option<Local<Out<c_void>, I>>, target: Target<I>, op: MPI_Op,
+    win: MPI_Win, request: Wanted,
+) -> c_int {
+    if fast_path::accumulate::<Regular, I>(origin, result, target, op, win, request) {
         return MPI_SUCCESS;
     }
     operate(call, target, win, request, move |mpi, window, at| {
         let op = builtin(op)?;
+        ensure!(op != Builtin::NoOp || result.is_some(), Op, "op is MPI_NO_OP, which is only for calls that fetch");
         let origin = match op {
             Builtin::NoOp => Buffer::empty(),
             _ => mpi.buffer("origin_addr", origin.0, origin.1, origin.2)?,
         };
-        let result = Some(&mpi.buffer("result_addr", result.0, result.1, result.2)?);
-        tool::operate(window, at, Operands::accumulate(&origin, result, op), |at| {
-            window.accumulate(&origin, result, at, op)
+        let result = result.map(|result| mpi.buffer("result_addr", result.0, result.1, result.2)).transpose()?;
+        tool::operate(window, at, Operands::accumulate(&origin, result.as_ref(), op), |at| {
+            window.accumulate(&origin, result.as_ref(), at, op)
         })
     })
 }
@@ -200,7 +218,7 @@ pub extern "C-unwind" fn PMPI_Accumulate(
     target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    accumulate("MPI_Accumulate", (origin_addr, origin_count, origin_datatype), target, op, win, None)
+    accumulate("MPI_Accumulate", (origin_addr, origin_count, origin_datatype), None, target, op, win, None)
 }
 
 #[unsafe(no_mangle)]
@@ -209,7 +227,7 @@ pub extern "C-unwind" fn PMPI_Accumulate_c(
     target_disp: MPI_Aint, target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    accumulate("MPI_Accumulate_c", (origin_addr, origin_count, origin_datatype), target, op, win, None)
+    accumulate("MPI_Accumulate_c", (origin_addr, origin_count, origin_datatype), None, target, op, win, None)
 }
 
 #[unsafe(no_mangle)]
@@ -219,7 +237,7 @@ pub extern "C-unwind" fn PMPI_Raccumulate(
     request: Out<MPI_Request>,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    accumulate("MPI_Raccumulate", (origin_addr, origin_count, origin_datatype), target, op, win, Some(request))
+    accumulate("MPI_Raccumulate", (origin_addr, origin_count, origin_datatype), None, target, op, win, Some(request))
 }
 
 #[unsafe(no_mangle)]
@@ -229,7 +247,7 @@ pub extern "C-unwind" fn PMPI_Raccumulate_c(
     request: Out<MPI_Request>,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    accumulate("MPI_Raccumulate_c", (origin_addr, origin_count, origin_datatype), target, op, win, Some(request))
+    accumulate("MPI_Raccumulate_c", (origin_addr, origin_count, origin_datatype), None, target, op, win, Some(request))
 }
 
 #[unsafe(no_mangle)]
@@ -239,8 +257,8 @@ pub extern "C-unwind" fn PMPI_Get_accumulate(
     target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    let result = (result_addr, result_count, result_datatype);
-    get_accumulate("MPI_Get_accumulate", (origin_addr, origin_count, origin_datatype), result, target, op, win, None)
+    let (origin, result) = ((origin_addr, origin_count, origin_datatype), (result_addr, result_count, result_datatype));
+    accumulate("MPI_Get_accumulate", origin, Some(result), target, op, win, None)
 }
 
 #[unsafe(no_mangle)]
@@ -250,8 +268,8 @@ pub extern "C-unwind" fn PMPI_Get_accumulate_c(
     target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    let result = (result_addr, result_count, result_datatype);
-    get_accumulate("MPI_Get_accumulate_c", (origin_addr, origin_count, origin_datatype), result, target, op, win, None)
+    let (origin, result) = ((origin_addr, origin_count, origin_datatype), (result_addr, result_count, result_datatype));
+    accumulate("MPI_Get_accumulate_c", origin, Some(result), target, op, win, None)
 }
 
 #[unsafe(no_mangle)]
@@ -261,16 +279,8 @@ pub extern "C-unwind" fn PMPI_Rget_accumulate(
     target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: Out<MPI_Request>,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    let result = (result_addr, result_count, result_datatype);
-    get_accumulate(
-        "MPI_Rget_accumulate",
-        (origin_addr, origin_count, origin_datatype),
-        result,
-        target,
-        op,
-        win,
-        Some(request),
-    )
+    let (origin, result) = ((origin_addr, origin_count, origin_datatype), (result_addr, result_count, result_datatype));
+    accumulate("MPI_Rget_accumulate", origin, Some(result), target, op, win, Some(request))
 }
 
 #[unsafe(no_mangle)]
@@ -280,16 +290,8 @@ pub extern "C-unwind" fn PMPI_Rget_accumulate_c(
     target_count: MPI_Count, target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win, request: Out<MPI_Request>,
 ) -> c_int {
     let target = (target_rank, target_disp, target_count, target_datatype);
-    let result = (result_addr, result_count, result_datatype);
-    get_accumulate(
-        "MPI_Rget_accumulate_c",
-        (origin_addr, origin_count, origin_datatype),
-        result,
-        target,
-        op,
-        win,
-        Some(request),
-    )
+    let (origin, result) = ((origin_addr, origin_count, origin_datatype), (result_addr, result_count, result_datatype));
+    accumulate("MPI_Rget_accumulate_c", origin, Some(result), target, op, win, Some(request))
 }
 
 #[unsafe(no_mangle)]
@@ -298,7 +300,7 @@ pub extern "C-unwind" fn PMPI_Fetch_and_op(
     target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
 ) -> c_int {
     let (origin, result) = ((origin_addr, 1, datatype), (result_addr, 1, datatype));
-    get_accumulate("MPI_Fetch_and_op", origin, result, (target_rank, target_disp, 1, datatype), op, win, None)
+    accumulate("MPI_Fetch_and_op", origin, Some(result), (target_rank, target_disp, 1, datatype), op, win, None)
 }
 
 #[unsafe(no_mangle)]

@@ -103,9 +103,9 @@ pub extern "C-unwind" fn PMPI_Win_free(win: Out<MPI_Win>) -> c_int {
     };
     on("MPI_Win_free", handle, |mpi, window| {
         // A failure may have cut an epoch short.
-        if window.team().channel().failed().size() == 0 {
-            window.require_no_epoch()?;
-        }
+        window
+            .require_no_epoch()
+            .or_else(|open| (window.team().channel().failed().size() > 0).then_some(()).ok_or(open))?;
         window.attributes.delete_all(handle.address())?;
         tool::in_order(window.team(), &**window).or_else(Error::unless_fault)?;
         window.take_leave()?;

@@ -22,8 +22,6 @@ use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
 use crate::sync::Lock;
 use crate::transport::ControlBlock;
 
-/// A few microseconds at most in which a rank watches a slot and nothing else.
-const UNDIVIDED_LOOKS: u32 = 512;
 /// A rank that never has to wait longer still gives its other transfers a turn this often.
 const EPOCHS_PER_TURN: u64 = 16;
 /// In a long run of one-way epochs, the ranks say how far they are this often.
@@ -477,7 +475,7 @@ impl<'a> Epoch<'a> {
         if !self.sched.channel.endpoint().oversubscribed() {
             allow_for_answer();
             let profile = CpuProfile::this();
-            for _ in 0..UNDIVIDED_LOOKS {
+            for _ in 0..profile.undivided_looks() {
                 match look() {
                     Some(code) => return Poll::Ready(code),
                     None => profile.between_looks(),

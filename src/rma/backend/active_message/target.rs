@@ -23,14 +23,22 @@ pub unsafe fn serve(control: &Control, request: Request, body: &[u8], answer: An
         Request::Operation { action, fetches, atomic, runs } => {
             let (runs, operand) = <[Unalign<Run>]>::ref_from_prefix_with_elems(body, runs.into()).ok()?;
             let bytes = length_inside(control, runs).filter(|bytes| operand.len() == bytes * action.operand_ratio())?;
-            let (base, _alone) =
-                (control.exposure().extent.base, atomic.then(|| control.exclude_others(span(runs), || ())));
-            let runs = runs.iter().map(Unalign::get).map(|[offset, bytes]| (base + offset, bytes));
+            let base = control.exposure().extent.base;
+            // SAFETY: the memory is this process's own.
+            let word = unsafe { control.single_word(base) }.filter(|_| atomic);
+            let _alone = (atomic && word.is_none()).then(|| control.exclude_others(span(runs), || ()));
             answer(if fetches { bytes } else { 0 }, &mut |reply| {
-                // SAFETY: the runs lie in the window, and the lengths were checked.
-                unsafe {
-                    action.apply_to_runs(runs.clone(), operand.as_ptr(), fetches.then_some(reply.as_mut_ptr().cast()))
+                let mut apply = |base| {
+                    let runs = runs.iter().map(Unalign::get).map(|[offset, bytes]| (base + offset, bytes));
+                    // SAFETY: the runs lie in the window or its copy, and the lengths were checked.
+                    unsafe {
+                        action.apply_to_runs(runs, operand.as_ptr(), fetches.then_some(reply.as_mut_ptr().cast()))
+                    }
                 };
+                match word {
+                    Some(word) => word.update(apply),
+                    None => apply(base),
+                }
                 // The origin's flush ends with the answer, and whatever it then does or tells others comes after this.
                 fence(AcqRel);
             });
