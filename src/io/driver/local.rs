@@ -20,13 +20,19 @@ impl Driver for Local {
     fn write(&self, disk: &DiskFile, group: &Group, data: &[u8], is_contended: bool) -> Result<()> {
         let (runs, span) = (group.strips.iter().map(|strip| strip.count).sum::<usize>(), group.span.clone());
         let saves_calls = group.has_gaps() && runs > CALLS_PER_MAPPING + span.len() / MAPPED_PER_CALL;
-        // New pages come far quicker by `write`.
-        let pays = saves_calls || is_contended && data.len() / runs >= CONTENDED_RUN && disk.is_cached(span.clone());
         let scatter = |into: &mut [u8]| group.within_span().for_each(|(strip, at)| strip.scatter(&data[at..], into));
-        if pays && disk.store(span, data[data.len() - 1], scatter) {
-            Ok(())
+        let is_stored = if saves_calls {
+            // A mapping cannot make the file longer, and setting its size could make it shorter.
+            disk.write_at(span.end - 1, &data[data.len() - 1..]).is_ok() && disk.store(span, scatter)
+        } else if !is_contended || data.len() / runs < CONTENDED_RUN {
+            false
+        } else if disk.is_cached(span.clone()) {
+            disk.store(span, scatter)
+        } else if !group.has_gaps() {
+            return disk.write_new_pages(span.start, data);
         } else {
-            Coherent::write_each(disk, group, data)
-        }
+            false
+        };
+        if is_stored { Ok(()) } else { Coherent::write_each(disk, group, data) }
     }
 }

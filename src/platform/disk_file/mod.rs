@@ -1,5 +1,7 @@
 //! Files on disk, with failures sorted into MPI's error classes.
 
+mod mapped;
+
 use std::ffi::c_int;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -8,9 +10,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use memmap2::{MmapOptions, MmapRaw};
+use mapped::Mappings;
 use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags, OFlags, StatxFlags};
 use rustix::fs::{fadvise, fallocate, fcntl_getfl, fcntl_setfl, fstatfs, statx};
 use rustix::io::{Errno, retry_on_intr};
@@ -18,9 +20,6 @@ use rustix::io::{Errno, retry_on_intr};
 use crate::error::{Class, Error, Result};
 
 pub(super) const LUSTRE_MAGIC: u32 = 0x0bd0_0bd0;
-
-/// A file is mapped in multiples of this.
-const WINDOW: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub enum FileSystem {
@@ -33,10 +32,7 @@ pub enum FileSystem {
 
 pub struct DiskFile {
     file: fs::File,
-    /// The same file, if `file` is for writing only: a mapping needs the right to read.
-    readable: OnceLock<Option<fs::File>>,
-    /// The last part that was mapped, and its offset. Its pages stay ready for the next write there.
-    window: Mutex<Option<(usize, MmapRaw)>>,
+    mappings: Mappings,
     path: PathBuf,
     unflushed: AtomicBool,
     /// The kernel's locks belong to the open file, so they do not keep this process's threads apart.
@@ -101,8 +97,7 @@ impl DiskFile {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         Ok(Self {
             file,
-            readable: OnceLock::new(),
-            window: Mutex::default(),
+            mappings: Mappings::default(),
             path,
             unflushed: AtomicBool::new(false),
             locking: Mutex::new(()),
@@ -191,58 +186,6 @@ impl DiskFile {
         let outcome = self.file.write_all_at(data, offset as u64);
         self.unflushed.store(true, Relaxed);
         self.checked("write", outcome)
-    }
-
-    /// Lets `fill` write some bytes of `span` through a mapping, among them its `last`, and so leaves the others alone.
-    /// Returns false if the file cannot be mapped, or lacks room: plain writes then tell why.
-    pub fn store(&self, span: Range<usize>, last: u8, fill: impl FnOnce(&mut [u8])) -> bool {
-        let store = |mapping: &MmapRaw, at| {
-            // Every page gets its room now, while the lack of it is an error and not a signal.
-            mapping.advise_range(memmap2::Advice::PopulateWrite, at, span.len()).ok()?;
-            // SAFETY: the span is mapped, and `fill` touches only bytes that the program has reserved for this access.
-            fill(unsafe { std::slice::from_raw_parts_mut(mapping.as_mut_ptr().add(at), span.len()) });
-            self.unflushed.store(true, Relaxed);
-            Some(())
-        };
-        // A mapping cannot make the file longer, and setting its size could make it shorter.
-        self.write_at(span.end - 1, &[last]).is_ok() && self.with_window(&span, store).is_some()
-    }
-
-    /// Whether all of `span` is in the page cache.
-    pub fn is_cached(&self, span: Range<usize>) -> bool {
-        let ask = |mapping: &MmapRaw, at: usize| {
-            let page = rustix::param::page_size();
-            let (start, bytes) = (mapping.as_mut_ptr().wrapping_add(at - at % page), at % page + span.len());
-            let mut pages = vec![0; bytes.div_ceil(page)];
-            // SAFETY: the range is mapped, and the vector has a byte for each of its pages. Rustix lacks this call.
-            super::checked(unsafe { libc::mincore(start.cast(), bytes, pages.as_mut_ptr()) }).ok()?;
-            Some(pages.iter().all(|page| page & 1 == 1))
-        };
-        self.size().is_ok_and(|size| span.end <= size) && self.with_window(&span, ask) == Some(true)
-    }
-
-    /// Gives `visit` a mapping that holds `span`, and where that starts in it.
-    fn with_window<T>(&self, span: &Range<usize>, visit: impl FnOnce(&MmapRaw, usize) -> Option<T>) -> Option<T> {
-        let window = || self.window.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = window().take().filter(|(start, mapping)| *start <= span.start && span.end - start <= mapping.len());
-        let (start, mapping) =
-            kept.or_else(|| self.map(span.start / WINDOW * WINDOW..span.end.next_multiple_of(WINDOW)))?;
-        let outcome = visit(&mapping, span.start - start);
-        *window() = Some((start, mapping)).filter(|(_, mapping)| mapping.len() <= 2 * WINDOW);
-        outcome
-    }
-
-    fn map(&self, range: Range<usize>) -> Option<(usize, MmapRaw)> {
-        let map = |file| MmapOptions::new().offset(range.start as u64).len(range.len()).map_raw(file);
-        let reopen =
-            || OpenOptions::new().read(true).write(true).open(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
-        let mapping = match map(&self.file) {
-            Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
-                map(self.readable.get_or_init(|| super::standard_streams::avoiding(reopen).ok()).as_ref()?)
-            }
-            outcome => outcome,
-        };
-        Some((range.start, mapping.ok()?))
     }
 
     /// Sends what this process wrote to the storage device.
