@@ -206,11 +206,10 @@ impl Control {
         SpinLock::lock_all(self.zones(offsets), meanwhile)
     }
 
-    /// The same, unless that takes a wait or several zones.
+    /// The same, unless that takes a wait.
     #[inline(always)]
     pub fn try_exclude_others(&self, offsets: Range<usize>) -> Option<SpinGuard<'_>> {
-        let zone = offsets.start >> self.zone_shift;
-        self.all_zones().get(zone).filter(|_| offsets.end.wrapping_sub(1) >> self.zone_shift == zone)?.try_lock()
+        SpinLock::try_lock_all(self.zones(offsets))
     }
 
     /// Runs `read`, which changes nothing there, and returns whether no atomic operation on these offsets came between.

@@ -116,6 +116,18 @@ impl SpinLock {
         guard
     }
 
+    /// All of them or none, without a wait.
+    #[inline(always)]
+    pub fn try_lock_all(locks: &[Self]) -> Option<SpinGuard<'_>> {
+        let (first, rest) = locks.split_first()?;
+        let mut guard = first.try_lock()?;
+        for (taken, lock) in rest.iter().enumerate() {
+            std::mem::forget(lock.try_lock()?);
+            guard.1 = &rest[..=taken];
+        }
+        Some(guard)
+    }
+
     /// Whether nobody held any of the `locks` while `read` ran, if it did. Readers so write no cache line, and do not
     /// wait for each other.
     #[inline(always)]
@@ -224,6 +236,18 @@ mod tests {
         let mut held = None;
         assert!(!SpinLock::stay_open(locks, || held = locks[0].try_lock()));
         assert!(!SpinLock::stay_open(locks, || panic!("it is held")) && SpinLock::stay_open(&locks[1..], || ()));
+    }
+
+    #[test]
+    fn a_failed_try_for_several_keeps_none() {
+        let locks = &[(); 4].map(|()| SpinLock::default());
+        let held = locks[2].try_lock();
+        assert!(SpinLock::try_lock_all(locks).is_none());
+        drop(held);
+        let all = SpinLock::try_lock_all(locks);
+        assert!(all.is_some() && locks.iter().all(|lock| lock.try_lock().is_none()));
+        drop(all);
+        assert!(SpinLock::stay_open(locks, || ()));
     }
 
     #[test]
