@@ -34,6 +34,8 @@ const PATIENT_MISFITS: u8 = 4;
 const MOST_MISFITS: u8 = 20;
 /// A reader that is behind in such a run asks for so many slots at once.
 const READ_TOGETHER: usize = 4;
+/// Up to this length, the reader of a one-way epoch asks for the data each time that it looks at the head.
+const LONGEST_WATCHED: usize = 128;
 
 #[cfg(test)]
 thread_local! {
@@ -416,8 +418,10 @@ impl<'a> Epoch<'a> {
     /// The code of `rank`'s slot, which is expected to hold `bytes`.
     #[inline(always)]
     pub fn hear(&self, rank: Rank, slot: Slot<'a>, bytes: usize) -> Poll<Code> {
+        // A reader that waits is mostly early, and would take the lines of longer data away while they are written.
+        let watched = if self.position >= EXCHANGES && bytes > LONGEST_WATCHED { 0 } else { bytes };
         let look = move || {
-            slot.prefetch(bytes);
+            slot.prefetch(watched);
             slot.published()
         };
         #[cfg(test)]
