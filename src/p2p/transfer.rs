@@ -64,7 +64,7 @@ impl Transfer {
         if self.is_complete() { Some(self.result()) } else { None }
     }
 
-    /// As dropping it, in a third of the instructions for a receive.
+    /// As dropping it, but without a call for a receive.
     #[inline(always)]
     pub fn discard(self) {
         if let State::Receiving(receive) = self.0

@@ -24,6 +24,7 @@ pub mod load_counter;
 pub mod loader;
 pub mod local_socket;
 pub mod lustre;
+mod mapped_file;
 pub mod memory_file;
 pub mod notice;
 pub mod poll;

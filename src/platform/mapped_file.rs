@@ -1,36 +1,26 @@
 //! Writing a file through mappings, which leaves the bytes between runs alone and takes no lock on the whole file.
 
-use std::fs::{self, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, SeekFrom, fallocate, fstatfs, seek};
 use rustix::io::Errno;
 use rustix::param::page_size;
 
-use super::DiskFile;
+use super::disk_file::DiskFile;
+use super::{checked, standard_streams};
 use crate::error::Result;
-use crate::platform::{checked, standard_streams};
 
 /// A file is mapped in multiples of this.
 const WINDOW: usize = 16 << 20;
 /// With more faults than these, a huge page has come in small pieces.
 const FAULTS_PER_HUGE_PAGE: i64 = 16;
-
-#[derive(Default)]
-pub(super) struct Mappings {
-    /// The same file, if it is open for writing only: a mapping needs the right to read.
-    readable: OnceLock<Option<fs::File>>,
-    /// The last part that was mapped, and its offset. Its pages stay ready for the next write there.
-    window: Mutex<Option<(usize, MmapRaw)>>,
-    /// Small new pages come quicker by `write`.
-    lacks_huge_pages: AtomicBool,
-}
 
 /// What one page of page table entries maps.
 fn huge_page_size() -> usize {
@@ -65,7 +55,7 @@ impl DiskFile {
     pub fn write_new_pages(&self, offset: usize, data: &[u8]) -> Result<()> {
         let (huge, span) = (huge_page_size(), offset..offset + data.len());
         let inner = span.start.next_multiple_of(huge)..span.end / huge * huge;
-        if inner.is_empty() || self.mappings.lacks_huge_pages.load(Relaxed) || !self.reserve_hole(&span) {
+        if inner.is_empty() || self.lacks_huge_pages.load(Relaxed) || !self.reserve_hole(&span) {
             return self.write_at(offset, data);
         }
         let stored = self.fill_huge_pages(inner.clone(), &data[inner.start - offset..]).unwrap_or(0);
@@ -88,10 +78,10 @@ impl DiskFile {
         // The second keeps the kernel from reading ahead into other writers' parts.
         [Advice::HugePage, Advice::Random].into_iter().try_for_each(|advice| mapping.advise(advice)).ok()?;
         let mut stored = 0;
-        while stored < span.len() && !self.mappings.lacks_huge_pages.load(Relaxed) {
+        while stored < span.len() && !self.lacks_huge_pages.load(Relaxed) {
             let (part, before) = (stored..stored + huge, page_faults());
             let fill = |into: &mut [u8]| {
-                self.mappings.lacks_huge_pages.fetch_or(page_faults() - before > FAULTS_PER_HUGE_PAGE, Relaxed);
+                self.lacks_huge_pages.fetch_or(page_faults() - before > FAULTS_PER_HUGE_PAGE, Relaxed);
                 into.copy_from_slice(&data[part.clone()]);
             };
             if self.store_in(&mapping, part.clone(), fill).is_none() {
@@ -117,7 +107,7 @@ impl DiskFile {
 
     /// Gives `visit` a mapping that holds `span`, and where that starts in it.
     fn with_window<T>(&self, span: &Range<usize>, visit: impl FnOnce(&MmapRaw, usize) -> Option<T>) -> Option<T> {
-        let window = || self.mappings.window.lock().unwrap_or_else(PoisonError::into_inner);
+        let window = || self.window.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = window().take().filter(|(start, mapping)| *start <= span.start && span.end - start <= mapping.len());
         let (start, mapping) =
             kept.or_else(|| self.map(span.start / WINDOW * WINDOW..span.end.next_multiple_of(WINDOW)))?;
@@ -132,7 +122,7 @@ impl DiskFile {
             || OpenOptions::new().read(true).write(true).open(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
         let mapping = match map(&self.file) {
             Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
-                map(self.mappings.readable.get_or_init(|| standard_streams::avoiding(reopen).ok()).as_ref()?)
+                map(self.readable.get_or_init(|| standard_streams::avoiding(reopen).ok()).as_ref()?)
             }
             outcome => outcome,
         };
@@ -142,6 +132,8 @@ impl DiskFile {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -1,7 +1,5 @@
 //! Files on disk, with failures sorted into MPI's error classes.
 
-mod mapped;
-
 use std::ffi::c_int;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -10,9 +8,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use mapped::Mappings;
+use memmap2::MmapRaw;
 use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags, OFlags, StatxFlags};
 use rustix::fs::{fadvise, fallocate, fcntl_getfl, fcntl_setfl, fstatfs, statx};
 use rustix::io::{Errno, retry_on_intr};
@@ -31,10 +29,15 @@ pub enum FileSystem {
 }
 
 pub struct DiskFile {
-    file: fs::File,
-    mappings: Mappings,
+    pub(super) file: fs::File,
+    /// The same file, if `file` is for writing only: a mapping needs the right to read.
+    pub(super) readable: OnceLock<Option<fs::File>>,
+    /// The last part that was mapped, and its offset. Its pages stay ready for the next write there.
+    pub(super) window: Mutex<Option<(usize, MmapRaw)>>,
+    /// Its new pages have turned out small, and those come quicker by `write`.
+    pub(super) lacks_huge_pages: AtomicBool,
     path: PathBuf,
-    unflushed: AtomicBool,
+    pub(super) unflushed: AtomicBool,
     /// The kernel's locks belong to the open file, so they do not keep this process's threads apart.
     locking: Mutex<()>,
 }
@@ -97,7 +100,9 @@ impl DiskFile {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         Ok(Self {
             file,
-            mappings: Mappings::default(),
+            readable: OnceLock::new(),
+            window: Mutex::default(),
+            lacks_huge_pages: AtomicBool::new(false),
             path,
             unflushed: AtomicBool::new(false),
             locking: Mutex::new(()),
