@@ -6,7 +6,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use once_cell::race::OnceBox;
 
 use super::agreement;
-use super::algorithms::Flat;
+use super::algorithms::{Flat, run_alone};
 use super::lengths::control_context;
 use super::modules::{Handled, InShm, Modules, ReleaseGather, Shm, Ticket, ucc};
 use super::prelude::*;
@@ -225,16 +225,23 @@ impl Team {
         }
     }
 
-    /// A short call in shared memory needs no future.
+    /// A call on one rank needs no future, and nor does a short one in shared memory.
     #[inline(always)]
     fn run_blocking(&self, collective: &(impl Flat + InShm)) -> Result<()> {
         // Each ends before the next begins, so their tags may come round. Counting down does so at once.
         let tag = Order::Blocking.tag(self.0.rounds[Order::Blocking as usize].subtract(1));
-        let (own, mut borrowed) = (&self.0.blocking, None);
+        let (own, mut borrowed, failure) = (&self.0.blocking, None, Failure::default());
+        if self.addressed_size() == 1
+            && let Some(traits) = self.0.traits.load().filter(|_| !self.is_inter())
+            && self.channel().check_collective(None).is_ok()
+            && run_alone(&self.schedule(tag, traits, Waiting::Blocks, &failure), collective.call())
+        {
+            return failure.into_result();
+        }
         if own.mapped().is_none() && own.suits(collective.call()) {
             borrowed = self.0.borrowed.lock().clone();
         }
-        let (memory, failure, mut handled) = (borrowed.as_deref().unwrap_or(own), Failure::default(), None);
+        let (memory, mut handled) = (borrowed.as_deref().unwrap_or(own), None);
         if let Some((shm, sched)) = self.within(memory.mapped(), tag, Waiting::Blocks, &failure)
             && let Poll::Ready(outcome) = collective.poll_in(shm, &sched)
         {

@@ -3,6 +3,7 @@
 mod allgather;
 mod allreduce;
 mod alltoall;
+mod alone;
 mod barrier;
 mod broadcast;
 mod bruck;
@@ -21,6 +22,7 @@ pub mod segments;
 mod tree;
 
 pub use allgather::Runs;
+pub use alone::run_alone;
 pub use folding::Folding;
 pub use tree::Tree;
 
