@@ -1,6 +1,6 @@
 //! Blocks that the program holds by their addresses.
 
-use std::collections::BTreeMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::pool::Block;
 use crate::error;
@@ -9,11 +9,11 @@ use crate::sync::Lock;
 
 /// May outlive the heaps that the blocks came from.
 #[derive(Default)]
-pub struct Allocations(Lock<BTreeMap<usize, Block>>);
+pub struct Allocations(Lock<FxHashMap<usize, Block>>);
 
 impl Allocations {
     pub const fn new() -> Self {
-        Self(Lock::new(BTreeMap::new()))
+        Self(Lock::new(FxHashMap::with_hasher(FxBuildHasher)))
     }
 
     pub fn insert(&self, block: Block) -> usize {

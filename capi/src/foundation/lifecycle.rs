@@ -3,8 +3,8 @@
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8};
 
 use tercet::boot::Job;
 use tercet::engine::{Carried, Engine};
@@ -19,7 +19,9 @@ static ENGINE: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
 /// Held while the engine starts or stops.
 static USERS: ProcessLock<Users> = ProcessLock::new(Users { count: 0, carried: None });
 static JOB: ProcessLock<Option<Arc<Job>>> = ProcessLock::new(None);
-static STAGE: ProcessLock<Stage> = ProcessLock::new(Stage::Before);
+/// Takes no lock, since some libraries ask for it before each of their calls, from every thread.
+static STAGE: AtomicU8 = AtomicU8::new(Stage::Before as u8);
+static WORLD: ProcessLock<Option<World>> = ProcessLock::new(None);
 
 struct Users {
     count: usize,
@@ -30,7 +32,7 @@ struct Users {
 #[derive(Clone, Copy)]
 pub enum Stage {
     Before,
-    Running(World),
+    Running,
     Finalized,
 }
 
@@ -62,15 +64,15 @@ pub fn not_running() -> Error {
 }
 
 pub fn stage() -> Stage {
-    *STAGE.lock()
+    [Stage::Before, Stage::Running, Stage::Finalized][usize::from(STAGE.load(Acquire))]
 }
 
 pub fn world() -> Option<World> {
-    if let Stage::Running(world) = stage() { Some(world) } else { None }
+    *WORLD.lock()
 }
 
 pub fn note_handler_of_self() {
-    if let Stage::Running(world) = &mut *STAGE.lock() {
+    if let Some(world) = &mut *WORLD.lock() {
         world.self_has_handler = true;
     }
 }
@@ -97,7 +99,7 @@ pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
     let users = &mut *USERS.lock();
     match stage() {
         Stage::Before => {}
-        Stage::Running(_) => return Err(error!(Other, "MPI is already initialised")),
+        Stage::Running => return Err(error!(Other, "MPI is already initialised")),
         Stage::Finalized => {
             return Err(error!(Other, "the world cannot start again after MPI_Finalize; a session can"));
         }
@@ -112,12 +114,14 @@ pub fn begin_world(thread_level: c_int) -> Result<&'static Engine> {
     }
     let name = THREAD_LEVELS.iter().find(|level| level.0 == thread_level).map_or("", |level| level.1);
     tool::set_thread_level(name, thread_level <= MPI_THREAD_FUNNELED);
-    *STAGE.lock() = Stage::Running(World { thread_level, main_thread: process::thread_id(), self_has_handler: false });
+    *WORLD.lock() = Some(World { thread_level, main_thread: process::thread_id(), self_has_handler: false });
+    STAGE.store(Stage::Running as u8, Release);
     Ok(mpi)
 }
 
 pub fn end_world() {
-    *STAGE.lock() = Stage::Finalized;
+    STAGE.store(Stage::Finalized as u8, Release);
+    *WORLD.lock() = None;
     USERS.lock().leave();
 }
 
@@ -177,7 +181,8 @@ fn connected_job() -> Result<Arc<Job>> {
         #[used]
         static ABANDONED: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
         ABANDONED.store(ENGINE.swap(ptr::null_mut(), Acquire), Release);
-        STAGE.try_lock().into_iter().for_each(|mut stage| *stage = Stage::Finalized);
+        STAGE.store(Stage::Finalized as u8, Release);
+        WORLD.try_lock().into_iter().for_each(|mut world| *world = None);
     });
     let job = Arc::new(Job::connect()?);
     logger::start(job.rank());
