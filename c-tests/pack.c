@@ -29,6 +29,10 @@ static void native(void) {
     MPI_Unpack_c(packed, 16, &large_position, out, 1, odd, MPI_COMM_SELF);
     CHECK(position == 4 && large_position == 16 && memcmp(out, (int[]){3, 1, 5, 0, 2}, 20) == 0);
     CHECK_ERROR(MPI_Unpack_c(packed, 16, &large_position, out, 1, MPI_INT, MPI_COMM_SELF), MPI_ERR_TRUNCATE);
+    CHECK_ERROR(MPI_Pack(in, 1, MPI_INT, packed, 16, &(int){-4}, MPI_COMM_SELF), MPI_ERR_ARG);
+    CHECK_ERROR(MPI_Pack(in, 1, MPI_INT, NULL, 1 << 20, &(int){8192}, MPI_COMM_SELF), MPI_ERR_ARG);
+    CHECK_ERROR(MPI_Unpack(packed, 16, &position, out, 1, MPI_INT, MPI_COMM_NULL), MPI_ERR_COMM);
+    CHECK_EQ(position, 4);
     MPI_Type_free(&odd);
     MPI_Type_free(&empty);
 }

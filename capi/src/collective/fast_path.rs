@@ -9,6 +9,7 @@ use tercet::op::Reduction;
 use super::modes::blocking;
 use super::reduction::Vectors;
 use crate::foundation::buffers::run_of;
+use crate::foundation::fast_paths::out_of_line;
 use crate::prelude::*;
 
 #[inline(always)]
@@ -30,10 +31,6 @@ pub fn reduction<C: Collective + tool::Described, N: Integer>(
     name: &'static str, comm: MPI_Comm, vectors: Vectors, count: N, make: impl FnOnce(Operands, Reduction) -> C,
     describe: impl FnOnce(&Engine, &Communicator, Vectors, N) -> Result<C>,
 ) -> c_int {
-    #[inline(never)]
-    fn out_of_line(body: impl FnOnce() -> c_int) -> c_int {
-        body()
-    }
     if let Some(mpi) = lifecycle::running().filter(|_| fast_paths::are_open())
         && let Ok(communicator) = mpi.get(comm)
         && !communicator.is_inter()

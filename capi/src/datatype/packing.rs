@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use tercet::datatype::{Buffer, Predefined};
+use tercet::transport::copy_bytes;
 
 use super::any_type;
-use crate::foundation::buffers::buffer_of;
+use crate::foundation::buffers::{buffer_of, run_at, run_of};
+use crate::foundation::fast_paths::out_of_line;
 use crate::prelude::*;
 
 /// Runs `transfer` on the next `bytes` of a packed buffer of `size` bytes, and moves `position` past them.
@@ -33,14 +35,60 @@ fn with_bytes(packed: Buffer, writes: bool, convert: impl FnOnce(*mut [u8]) -> R
     packed.with_host_copy(writes, |it| convert(std::ptr::slice_from_raw_parts_mut(it.address(), it.bytes())).map(drop))
 }
 
-fn pack<T: Integer>(data: Buffer, outbuf: Out<c_void>, outsize: T, position: Out<T>) -> Result<()> {
+/// Programs pack one variable after another, so a sound call with a predefined datatype takes a short way. Any other is
+/// declined before anything is done.
+#[inline(always)]
+fn try_plain<T: Integer, const PACKS: bool>(
+    (address, count, datatype): (impl Pointer, T, MPI_Datatype), (packed, size): (impl Pointer, T), position: Out<T>,
+    comm: MPI_Comm,
+) -> Option<()> {
+    let mpi = lifecycle::running().filter(|_| fast_paths::are_open() && !position.is_null())?;
+    let (data, start) = (run_of(address, count.wide(), datatype)?, position.get("position").ok()?.wide());
+    let end = start.checked_add(data.bytes() as i64).filter(|&end| start >= 0 && end <= size.wide())?;
+    let part = mpi.get(comm).ok().and(run_at(packed.address(), end as usize))?.start().wrapping_add(start as usize);
+    let (from, to) = if PACKS { (data.start(), part) } else { (part, data.start()) };
+    if from.addr().abs_diff(to.addr()) < data.bytes() {
+        return None;
+    }
+    // SAFETY: the caller's word (see `pointers`), and the two lie apart.
+    unsafe { copy_bytes(from, to, data.bytes()) };
+    position.set_number("position", end as usize).ok()
+}
+
+#[inline(always)]
+fn pack<T: Integer>(
+    call: &str, data: (In<c_void>, T, MPI_Datatype), (outbuf, outsize): (Out<c_void>, T), position: Out<T>,
+    comm: MPI_Comm,
+) -> c_int {
+    if try_plain::<T, true>(data, (outbuf, outsize), position, comm).is_some() {
+        return MPI_SUCCESS;
+    }
+    out_of_line(move || {
+        on(call, comm, |mpi, _| pack_anything(mpi.buffer("inbuf", data.0, data.1, data.2)?, outbuf, outsize, position))
+    })
+}
+
+#[inline(always)]
+fn unpack<T: Integer>(
+    call: &str, (inbuf, insize): (In<c_void>, T), position: Out<T>, data: (Out<c_void>, T, MPI_Datatype),
+    comm: MPI_Comm,
+) -> c_int {
+    if try_plain::<T, false>(data, (inbuf, insize), position, comm).is_some() {
+        return MPI_SUCCESS;
+    }
+    out_of_line(move || {
+        on(call, comm, |mpi, _| unpack_anything(inbuf, insize, position, mpi.buffer("outbuf", data.0, data.1, data.2)?))
+    })
+}
+
+fn pack_anything<T: Integer>(data: Buffer, outbuf: Out<c_void>, outsize: T, position: Out<T>) -> Result<()> {
     tool::given_buffer("inbuf", &data);
     advance(position, ("outsize", outsize), data.bytes(), |range| {
         packed("outbuf", outbuf.into(), range).map(|packed| _ = packed.copy_from(&data))
     })
 }
 
-fn unpack<T: Integer>(inbuf: In<c_void>, insize: T, position: Out<T>, data: Buffer) -> Result<()> {
+fn unpack_anything<T: Integer>(inbuf: In<c_void>, insize: T, position: Out<T>, data: Buffer) -> Result<()> {
     tool::given_buffer("outbuf", &data);
     advance(position, ("insize", insize), data.bytes(), |range| {
         packed("inbuf", inbuf, range).map(|packed| _ = data.copy_from(&packed))
@@ -93,7 +141,7 @@ pub extern "C-unwind" fn PMPI_Pack(
     inbuf: In<c_void>, incount: c_int, datatype: MPI_Datatype, outbuf: Out<c_void>, outsize: c_int,
     position: Out<c_int>, comm: MPI_Comm,
 ) -> c_int {
-    on("MPI_Pack", comm, |mpi, _| pack(mpi.buffer("inbuf", inbuf, incount, datatype)?, outbuf, outsize, position))
+    pack("MPI_Pack", (inbuf, incount, datatype), (outbuf, outsize), position, comm)
 }
 
 #[unsafe(no_mangle)]
@@ -101,7 +149,7 @@ pub extern "C-unwind" fn PMPI_Pack_c(
     inbuf: In<c_void>, incount: MPI_Count, datatype: MPI_Datatype, outbuf: Out<c_void>, outsize: MPI_Count,
     position: Out<MPI_Count>, comm: MPI_Comm,
 ) -> c_int {
-    on("MPI_Pack_c", comm, |mpi, _| pack(mpi.buffer("inbuf", inbuf, incount, datatype)?, outbuf, outsize, position))
+    pack("MPI_Pack_c", (inbuf, incount, datatype), (outbuf, outsize), position, comm)
 }
 
 #[unsafe(no_mangle)]
@@ -109,7 +157,7 @@ pub extern "C-unwind" fn PMPI_Unpack(
     inbuf: In<c_void>, insize: c_int, position: Out<c_int>, outbuf: Out<c_void>, outcount: c_int,
     datatype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
-    on("MPI_Unpack", comm, |mpi, _| unpack(inbuf, insize, position, mpi.buffer("outbuf", outbuf, outcount, datatype)?))
+    unpack("MPI_Unpack", (inbuf, insize), position, (outbuf, outcount, datatype), comm)
 }
 
 #[unsafe(no_mangle)]
@@ -117,9 +165,7 @@ pub extern "C-unwind" fn PMPI_Unpack_c(
     inbuf: In<c_void>, insize: MPI_Count, position: Out<MPI_Count>, outbuf: Out<c_void>, outcount: MPI_Count,
     datatype: MPI_Datatype, comm: MPI_Comm,
 ) -> c_int {
-    on("MPI_Unpack_c", comm, |mpi, _| {
-        unpack(inbuf, insize, position, mpi.buffer("outbuf", outbuf, outcount, datatype)?)
-    })
+    unpack("MPI_Unpack_c", (inbuf, insize), position, (outbuf, outcount, datatype), comm)
 }
 
 #[unsafe(no_mangle)]

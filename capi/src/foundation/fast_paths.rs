@@ -14,6 +14,12 @@ pub fn are_open() -> bool {
     OPEN.is_settled()
 }
 
+/// Keeps the general path's frame off a fast one.
+#[inline(never)]
+pub fn out_of_line<T>(body: impl FnOnce() -> T) -> T {
+    body()
+}
+
 /// Finds out which kind of memory the buffer is in, and opens the fast paths if they may be.
 #[cold]
 #[inline(never)]
