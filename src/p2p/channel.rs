@@ -446,8 +446,9 @@ impl Channel {
                 .send_to_self(&self.context, label, data, mode)
                 .map_or(Transfer::SENT, sending);
         }
-        let posted = || self.context.matching.lock().lane(Lane::of(&label)).posted.len();
-        let protocol = self.endpoint.outbox().protocol(to, data, mode, posted);
+        let lane = Lane::of(&label);
+        let is_exchange = || select::is_exchange(lane, self.context.matching.lock().lane(lane).posted.len());
+        let protocol = self.endpoint.outbox().protocol(to, data, mode, is_exchange);
         if (mode, protocol) == (Mode::Synchronous, Protocol::Eager)
             && let Some(send) = self.endpoint.outbox().inject_synchronous(to, label, data)
         {

@@ -64,12 +64,11 @@ impl Outbox {
         Some(send)
     }
 
-    /// `posted` counts the receives that wait on the message's channel.
     #[inline]
-    pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode, posted: impl Fn() -> usize) -> Protocol {
-        let space = |bytes| match posted() < select::RECEIVES_OF_AN_EXCHANGE {
-            true if self.to(to).has_space_for(bytes) => Space::Enough,
-            false if self.to(to).may_trade(bytes) => Space::InExchange,
+    pub fn protocol(&self, to: Peer, data: &Buffer, mode: Mode, is_exchange: impl Fn() -> bool) -> Protocol {
+        let space = |bytes| match is_exchange() {
+            false if self.to(to).has_space_for(bytes) => Space::Enough,
+            true if self.to(to).may_trade(bytes) => Space::InExchange,
             _ => Space::TooLittle,
         };
         let way = match self.transports.running_network().filter(|_| self.transports.is_remote(to)) {

@@ -1,6 +1,7 @@
 //! The one place that chooses how a message travels.
 
 use super::message::Rts;
+use super::packet::Lane;
 use crate::config;
 use crate::datatype::Buffer;
 use crate::group::Peer;
@@ -16,7 +17,7 @@ const LARGEST_NETWORK_PART: usize = 63 << 10;
 const LONGEST_INTO_FREE_RING: usize = 256 << 10;
 const LONGEST_THROUGH_KERNEL: usize = 128 << 10;
 /// With so many posted, the peers have probably posted theirs too, and long messages flow both ways.
-pub(super) const RECEIVES_OF_AN_EXCHANGE: usize = 3;
+const RECEIVES_OF_AN_EXCHANGE: usize = 3;
 /// Past this, the turns on a core that a pipeline needs cost more than the kernel's page-by-page copy.
 const PIPELINING_RANKS_PER_CORE: u32 = 4;
 
@@ -57,6 +58,11 @@ pub(super) enum DataPath {
 /// False if `TERCET_PROTOCOL` wants a rendezvous for everything.
 pub(super) fn is_eager_allowed() -> bool {
     matches!(config::PROTOCOL.choice(), "auto" | "eager")
+}
+
+/// Whether a send is part of an exchange, with so many receives `posted` beside it. One is enough in a collective.
+pub(super) fn is_exchange(lane: Lane, posted: usize) -> bool {
+    posted >= if lane == Lane::Internal { 1 } else { RECEIVES_OF_AN_EXCHANGE }
 }
 
 /// What a ring has for a long message.

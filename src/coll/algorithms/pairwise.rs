@@ -16,11 +16,12 @@ pub async fn exchange(
         if requests.len() >= WINDOW {
             requests.wait_all(sched).await;
         }
-        if let Some(to) = around(sched.rank + step) {
-            Some(send.get(to)).filter(counts).inspect(|block| requests.send(sched, block, to));
-        }
+        // The posted receive shows the send that it is part of an exchange.
         if let Some(from) = around(sched.rank + ring - step) {
             Some(receive.get(from)).filter(counts).inspect(|block| requests.receive(sched, block, from));
+        }
+        if let Some(to) = around(sched.rank + step) {
+            Some(send.get(to)).filter(counts).inspect(|block| requests.send(sched, block, to));
         }
     }
     // A long copy would keep this rank from answering, and so have its partners ask the kernel for their blocks.
