@@ -39,7 +39,7 @@ impl Queues {
     /// The oldest that accepts `message`.
     #[inline(always)]
     pub fn take_receive(&mut self, message: Pattern) -> Option<Shared<Receive>> {
-        self.posted.find_receive(message).and_then(|place| self.posted.take(place))
+        self.posted.take_receive_if(message, |_| true)
     }
 }
 

@@ -1,5 +1,5 @@
-//! Atomic operations on a member's memory that is one word, as a shared counter is. They hold no lock, so they move one
-//! cache line and never wait for a process that has lost its core.
+//! Atomic operations on a member's memory that is one word, as a shared counter is. A first try takes no lock, so
+//! it moves one cache line and waits for no process that has lost its core.
 
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
