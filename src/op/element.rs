@@ -1,11 +1,8 @@
 //! The arithmetic of each basic type.
 
-use std::cmp::Ordering;
-use std::marker::PhantomData;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
 
 use half::f16;
-use rustc_apfloat::{Float, StatusAnd, ieee};
 
 pub(super) trait Arithmetic: Copy {
     fn plus(self, other: Self) -> Self;
@@ -31,61 +28,6 @@ macro_rules! arithmetic {
 // Signed integers wrap to the same bits as unsigned ones.
 arithmetic!(u8, u16, u32, u64, u128: wrapping_add wrapping_mul);
 arithmetic!(f16, f32, f64: add mul);
-
-/// The bits of a float of 16 bytes, for which Rust has no type.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(super) struct Wide<F>(u128, PhantomData<F>);
-
-pub(super) type Extended = Wide<ieee::X87DoubleExtended>;
-pub(super) type Quad = Wide<ieee::Quad>;
-
-impl<F: Float> Wide<F> {
-    fn of(rounded: StatusAnd<F>) -> Self {
-        Self(rounded.value.to_bits(), PhantomData)
-    }
-
-    /// The x87's padding may hold anything.
-    fn value(self) -> F {
-        F::from_bits(self.0 & u128::MAX >> (128 - F::BITS))
-    }
-}
-
-impl<F: Float> From<u8> for Wide<F> {
-    fn from(number: u8) -> Self {
-        Self::of(F::from_u128(number.into()))
-    }
-}
-
-impl<F: Float> Arithmetic for Wide<F> {
-    fn plus(self, other: Self) -> Self {
-        Self::of(self.value() + other.value())
-    }
-
-    fn times(self, other: Self) -> Self {
-        Self::of(self.value() * other.value())
-    }
-}
-
-impl<F: Float> Sub for Wide<F> {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self::of(self.value() - other.value())
-    }
-}
-
-impl<F: Float> PartialEq for Wide<F> {
-    fn eq(&self, other: &Self) -> bool {
-        self.value() == other.value()
-    }
-}
-
-impl<F: Float> PartialOrd for Wide<F> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        self.value().partial_cmp(&other.value())
-    }
-}
 
 #[derive(Clone, Copy)]
 #[repr(C)]

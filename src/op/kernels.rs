@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 
 use half::f16;
 
-use super::element::{self, Arithmetic, Bits, Complex, Extended, Quad, Truth};
+use super::element::{self, Arithmetic, Bits, Complex, Truth};
 use super::loops::{Instructions, Kernel};
+use super::wide::{Extended, Quad};
 use super::{Builtin, located};
 use crate::datatype::{Format, Kind, Number, Predefined};
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::element::Extended;
+use super::wide::Extended;
 use super::{Builtin, Kernel};
 use crate::datatype::Predefined;
 
@@ -68,7 +68,7 @@ pub(super) fn kernel(op: Builtin, pair: Predefined, packed: bool) -> Option<Kern
         Predefined::TwoInteger8 => of_pair::<i64, i64>(op, packed),
         Predefined::ShortInt => of_pair::<i16, i32>(op, packed),
         Predefined::LongDoubleInt if cfg!(target_arch = "x86_64") => of_pair::<Extended, i32>(op, packed),
-        Predefined::LongDoubleInt => of_pair::<super::element::Quad, i32>(op, packed),
+        Predefined::LongDoubleInt => of_pair::<super::wide::Quad, i32>(op, packed),
         Predefined::TwoReal => of_pair::<f32, f32>(op, packed),
         Predefined::TwoDoublePrecision => of_pair::<f64, f64>(op, packed),
         _ => None,

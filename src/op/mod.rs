@@ -6,6 +6,7 @@ mod located;
 mod loops;
 mod on_device;
 mod reduction;
+mod wide;
 
 pub use kernels::{Chosen, packed_kernel};
 pub use loops::Kernel;
