@@ -36,8 +36,32 @@ impl Predefined {
     }
 }
 
+/// Converts in either direction, unless the elements change by more than the order of their bytes.
+fn try_swap(basic: Predefined, from: &[u8], to: &mut [u8]) -> bool {
+    let (numbers, format) = basic.numbers();
+    macro_rules! swap {
+        ($word:ty) => {
+            for (from, to) in from.as_chunks().0.iter().zip(to.as_chunks_mut().0) {
+                *to = <$word>::from_le_bytes(*from).to_be_bytes();
+            }
+        };
+    }
+    match basic.size() / numbers {
+        _ if basic.external_size() != basic.size() || format == Some(Format::Extended) => return false,
+        1 => to.copy_from_slice(from),
+        2 => swap!(u16),
+        4 => swap!(u32),
+        8 => swap!(u64),
+        _ => return false,
+    }
+    true
+}
+
 /// Fails for a value that the narrower external form cannot hold.
 fn to_external(basic: Predefined, native: &[u8], external: &mut [u8]) -> Result<()> {
+    if try_swap(basic, native, external) {
+        return Ok(());
+    }
     let (numbers, format) = basic.numbers();
     let pairs = native.chunks(basic.size() / numbers).zip(external.chunks_mut(basic.external_size() / numbers));
     for (from, to) in pairs {
@@ -60,6 +84,9 @@ fn to_external(basic: Predefined, native: &[u8], external: &mut [u8]) -> Result<
 
 /// Fails for a number beyond the range of the x87.
 fn to_native(basic: Predefined, external: &[u8], native: &mut [u8]) -> Result<()> {
+    if try_swap(basic, external, native) {
+        return Ok(());
+    }
     let (numbers, format) = basic.numbers();
     let pairs = external.chunks(basic.external_size() / numbers).zip(native.chunks_mut(basic.size() / numbers));
     for (from, to) in pairs {
