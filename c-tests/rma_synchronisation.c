@@ -38,6 +38,33 @@ static void locks(enum flavor flavor) {
     close_window(&w);
 }
 
+/* A window's first exclusive locks wait for an MPI_Win_lock_all from before them, and keep the next one out. */
+static void first_exclusive_locks(enum flavor flavor, int holder) {
+    struct window w = open_window(flavor, sizeof(int));
+    int seen = 0;
+    if (rank == holder) {
+        MPI_Win_lock_all(0, w.win);
+        MPI_Get(&seen, 1, MPI_INT, 0, w.starts[0], 1, MPI_INT, w.win), MPI_Win_flush(0, w.win);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == holder) {
+        usleep(20000);
+        MPI_Put(&(int){2}, 1, MPI_INT, 0, w.starts[0], 1, MPI_INT, w.win);
+        MPI_Win_unlock_all(w.win);
+        MPI_Win_lock_all(0, w.win);
+        MPI_Get(&seen, 1, MPI_INT, 0, w.starts[0], 1, MPI_INT, w.win);
+        MPI_Win_unlock_all(w.win);
+    } else {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w.win);
+        MPI_Fetch_and_op(&(int){1}, &seen, MPI_INT, 0, w.starts[0], MPI_REPLACE, w.win), MPI_Win_flush(0, w.win);
+        usleep(2000);
+        MPI_Put(&(int){2}, 1, MPI_INT, 0, w.starts[0], 1, MPI_INT, w.win);
+        MPI_Win_unlock(0, w.win);
+    }
+    CHECK_EQ(seen, 2);
+    close_window(&w);
+}
+
 static void post_and_start(enum flavor flavor) {
     struct window w = open_window(flavor, sizeof(int));
     MPI_Group origin = group_of(left), target = group_of(right);
@@ -135,6 +162,7 @@ int main(int argc, char **argv) {
     rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD), left = neighbour(-1), right = neighbour(1);
     for (enum flavor flavor = 0; flavor < FLAVORS; flavor++) {
         locks(flavor);
+        first_exclusive_locks(flavor, flavor % size);
         post_and_start(flavor);
         if (size > 1) polling(flavor);
         wrong_use(flavor);

@@ -86,6 +86,8 @@ impl Extent {
 #[repr(C)]
 struct Header {
     exposure: Exposure,
+    /// Of the whole window, in its first member's block.
+    marking: AtomicU8,
     epoch_lock: CachePadded<EpochLock>,
     signals: Signals,
     directory: Directory,
@@ -104,6 +106,8 @@ struct Signals {
     notifications: AtomicU32,
     /// How many origins have called `MPI_Win_complete`, wrapping.
     completions: AtomicU32,
+    /// The owner is in an [`Epoch::Marked`](super::epoch::Epoch::Marked).
+    is_marked: AtomicBool,
 }
 
 /// Written by one other member each; zeroed memory is an empty one.
@@ -216,6 +220,14 @@ impl Control {
     #[inline(always)]
     pub fn read_undisturbed(&self, offsets: Range<usize>, read: impl FnOnce()) -> bool {
         SpinLock::stay_open(self.zones(offsets), read)
+    }
+
+    pub fn marking(&self) -> &AtomicU8 {
+        &self.header().marking
+    }
+
+    pub fn is_marked(&self) -> &AtomicBool {
+        &self.header().signals.is_marked
     }
 
     pub fn directory(&self) -> &Directory {

@@ -19,6 +19,8 @@ pub enum Epoch {
     Started,
     /// Locked with `MPI_MODE_NOCHECK`, so that no lock was taken.
     Trusted,
+    /// By `MPI_Win_lock_all`, which has only left a mark: see `mark.rs`.
+    Marked,
     Shared,
     Exclusive,
 }
@@ -38,7 +40,7 @@ impl Epoch {
 
     #[inline]
     pub fn is_passive(self) -> bool {
-        matches!(self, Epoch::Trusted | Epoch::Shared | Epoch::Exclusive)
+        matches!(self, Epoch::Trusted | Epoch::Marked | Epoch::Shared | Epoch::Exclusive)
     }
 }
 

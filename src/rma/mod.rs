@@ -9,6 +9,7 @@ mod epoch;
 mod fast_path;
 mod hints;
 mod host;
+mod mark;
 mod on_device;
 mod operations;
 mod passive;

@@ -31,7 +31,12 @@ impl Window {
     pub fn lock(&self, rank: Rank, kind: Option<LockKind>) -> Result<()> {
         self.epochs.require_no_access_to_many(self)?;
         ensure!(self.epochs.on(rank) == Epoch::Closed, RmaSync, "rank {rank} of {self} is already locked");
+        let may_meet_marks = kind == Some(LockKind::Exclusive) && self.forbid_marks();
         kind.map_or(Ok(()), |kind| self.acquire(rank, kind))?;
+        if may_meet_marks {
+            let give_back = |_: &_| _ = self.release(Some(rank), Epoch::Exclusive);
+            self.outwait_marks(self.about_lock(Role::WantsLock, rank)).inspect_err(give_back)?;
+        }
         self.order_accesses(true);
         self.epochs.all.set(Epoch::Closed);
         self.epochs.set_on(rank, self.members(), Epoch::locked(kind));
@@ -49,7 +54,12 @@ impl Window {
 
     pub fn lock_all(&self, no_check: bool) -> Result<()> {
         self.epochs.require_no_access(self)?;
-        if !no_check {
+        let epoch = match no_check {
+            true => Epoch::Trusted,
+            false if self.try_mark() => Epoch::Marked,
+            false => Epoch::Shared,
+        };
+        if epoch == Epoch::Shared {
             // Mapping comes first because it can fail, and then no lock may be left behind.
             let unless_dead = |rank, outcome: Result<()>| {
                 outcome.or_else(|error| self.check_member(rank).map_or(Ok(()), |()| Err(error)))
@@ -62,7 +72,7 @@ impl Window {
             }
         }
         self.order_accesses(true);
-        self.epochs.all.set(if no_check { Epoch::Trusted } else { Epoch::Shared });
+        self.epochs.all.set(epoch);
         Ok(())
     }
 
@@ -95,7 +105,11 @@ impl Window {
         let epoch = self.epochs.all.get();
         ensure!(epoch.is_passive(), RmaSync, "{self} was not locked with MPI_Win_lock_all");
         self.epochs.all.set(Epoch::Closed);
-        self.release(None, epoch)
+        let outcome = self.release(None, epoch);
+        if epoch == Epoch::Marked {
+            self.unmark();
+        }
+        outcome
     }
 
     #[inline]
@@ -110,9 +124,11 @@ impl Window {
 
     /// For a report of what this process holds while it waits.
     pub fn locks_held(&self) -> impl Iterator<Item = Pending> {
-        let on_all = self.epochs.all.get() == Epoch::Shared;
-        let is_held =
-            move |&rank: &Rank| (on_all && self.has_shared_lock(rank)) || self.epochs.on(rank).lock_taken().is_some();
+        let on_all = move |rank| match self.epochs.all.get() {
+            Epoch::Shared => self.has_shared_lock(rank),
+            epoch => epoch == Epoch::Marked,
+        };
+        let is_held = move |&rank: &Rank| on_all(rank) || self.epochs.on(rank).lock_taken().is_some();
         (0..self.members()).filter(is_held).map(|rank| self.about_lock(Role::HoldsLock, rank))
     }
 
