@@ -1,5 +1,6 @@
 /* ranks: 1 2 4. Many short operations before one synchronisation keep their order and all arrive, whether the target
    waits in MPI or sleeps outside it; and atomic updates that span several locks of a window lose nothing. */
+/* env: TERCET_SINGLE_COPY=off */
 #include "check.h"
 
 enum { CELLS = 3000, UPDATES = 2000, SPAN = 700 };
@@ -76,6 +77,41 @@ static void across_locks(MPI_Win win, const long *own) {
     MPI_Win_free(&win);
 }
 
+/* Seeded bursts of all kinds and lengths, some adjacent and some overlapping, against a local model of the target. */
+static void mixed_bursts(MPI_Win win) {
+    enum { BURST = 60, LONGEST = 1100 };
+    static long model[CELLS], operands[BURST][LONGEST], fetched[BURST][LONGEST], expected[BURST][LONGEST];
+    const MPI_Op ops[] = {MPI_SUM, MPI_REPLACE, MPI_NO_OP};
+    unsigned seed = rank;
+    memset(cells, 0, sizeof cells);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_lock_all(0, win);
+    for (int round = 0, at = 0, count = 0, kind = 0; round < 60; round++) {
+        if (rank % 2 && round % 10 == 0) usleep(2000);
+        memset(fetched, 0, sizeof fetched), memset(expected, 0, sizeof expected);
+        for (int k = 0; k < BURST; k++) {
+            at = (rand_r(&seed) % 2 ? at + count : rand_r(&seed) % (round % 3 ? CELLS : 9)) % (CELLS - LONGEST);
+            count = 1 + rand_r(&seed) % (round % 2 ? LONGEST : 3);
+            if (rand_r(&seed) % 4 == 0) kind = rand_r(&seed) % 5;
+            long *operand = operands[k];
+            for (int i = 0; i < count; i++) operand[i] = rand_r(&seed);
+            MPI_Op op = ops[kind % 3];
+            if (kind < 3) MPI_Get_accumulate(operand, count, MPI_LONG, fetched[k], count, MPI_LONG, next, at, count, MPI_LONG, op, win);
+            else MPI_Accumulate(operand, count, MPI_LONG, next, at, count, MPI_LONG, op, win);
+            if (kind < 3) memcpy(expected[k], model + at, count * sizeof *model);
+            for (int i = 0; i < count && op != MPI_NO_OP; i++) model[at + i] = operand[i] + (op == MPI_SUM ? model[at + i] : 0);
+        }
+        MPI_Win_flush(next, win);
+        CHECK(!memcmp(fetched, expected, sizeof fetched));
+        for (int at = 0; at < CELLS; at += 500) MPI_Get(seen + at, 500, MPI_LONG, next, at, 500, MPI_LONG, win);
+        MPI_Win_flush(next, win);
+        CHECK(!memcmp(seen, model, sizeof seen));
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    memset(cells, 0, sizeof cells);
+}
+
 /* Each request stands for its own operation, whichever is tested first, and one may outlive the window. */
 static void with_requests(MPI_Win win, long *own) {
     enum { PIECES = 12, PIECE = CELLS / PIECES };
@@ -111,6 +147,7 @@ int main(void) {
     for (int k = 0; k < SPAN; k++) ones[k] = 1;
     MPI_Win_create(cells, sizeof cells, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     in_every_epoch(win);
+    mixed_bursts(win);
     across_locks(win, cells);
     MPI_Win_allocate(sizeof cells, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD, &allocated, &win);
     memset(allocated, 0, sizeof cells);

@@ -7,7 +7,7 @@ use std::ptr::{NonNull, null};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::action::Action;
-use super::backend::cma::{Kind, Short};
+use super::backend::cma::{Command, Kind, Short};
 use super::backend::{Backend, Mapped};
 use super::operations::{LARGEST_INTEGER, is_comparable};
 use super::targets::Target;
@@ -76,7 +76,10 @@ impl Window {
         else {
             return false;
         };
-        if bytes > Short::LONGEST || sync::concurrent() || (result.is_some() && !self.try_note_poll()) {
+        if !Command::holds(action, result.is_some(), bytes)
+            || sync::concurrent()
+            || (result.is_some() && !self.try_note_poll())
+        {
             return false;
         }
         if action != Action::Keep {

@@ -69,8 +69,18 @@ impl Command {
         &mut self, action: Action, fetches: bool, limit: usize, next_run: impl FnMut(usize) -> (usize, usize),
     ) -> usize {
         (self.action, self.fetches, self.location) = (action, fetches, Location::InPayload);
-        let room = PAYLOAD_BYTES / (action.operand_ratio() + usize::from(fetches)).next_power_of_two();
-        self.take_runs(limit.min(room).min(action.longest_piece()), next_run)
+        self.take_runs(limit.min(Self::room(action, fetches)).min(action.longest_piece()), next_run)
+    }
+
+    #[inline(always)]
+    fn room(action: Action, fetches: bool) -> usize {
+        PAYLOAD_BYTES / (action.operand_ratio() + usize::from(fetches)).next_power_of_two()
+    }
+
+    /// Whether one command takes a run of so many `bytes` as they lie.
+    #[inline(always)]
+    pub fn holds(action: Action, fetches: bool, bytes: usize) -> bool {
+        bytes <= Self::room(action, fetches) && !action.has_padding()
     }
 
     /// The same for a get, a put or an accumulation whose data stays at the origin.
@@ -100,6 +110,10 @@ impl Command {
 
     pub fn bytes(&self) -> usize {
         self.bytes as usize
+    }
+
+    pub fn fetches(&self) -> bool {
+        self.fetches
     }
 
     pub fn run_count(&self) -> u32 {

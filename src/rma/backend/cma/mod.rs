@@ -13,5 +13,6 @@ mod target_service;
 mod transfer;
 
 pub use batch::{Kind, Short};
+pub use command::Command;
 pub use origin::Origin;
 pub use target_service::TargetService;

@@ -170,14 +170,14 @@ impl Origin {
         // SAFETY: the caller's promise, and a command has room for so few bytes.
         let outcome = self.exchange(
             atomic.then_some((target, target + bytes)),
-            is_posted,
+            (is_posted, bytes),
             #[inline(always)]
-            |command| unsafe {
+            |_, command| unsafe {
                 command.fill(action, result.is_some(), bytes, |_| (target, bytes));
                 copy_bytes(operand, command.operand(), bytes * action.operand_ratio());
             },
             #[inline(always)]
-            |command| unsafe {
+            |_, command| unsafe {
                 if let Some(result) = result {
                     Payload::new(command.reply(), bytes, bytes > LINE).spend_into(result.as_ptr(), bytes, bytes)
                 }
@@ -191,23 +191,18 @@ impl Origin {
         self.failure.lock().get_or_insert_with(|| (self.unflushed.add(self.rank), cause).1);
     }
 
-    /// Has one command served, with other atomic operations kept off the `span` of addresses.
+    /// As [`Submission::pass`], with other atomic operations kept off the `span` of addresses.
     #[inline(always)]
     fn exchange(
-        &self, span: Option<(usize, usize)>, posts: bool, fill: impl FnOnce(&mut Command),
-        read: impl FnOnce(&mut Command),
+        &self, span: Option<(usize, usize)>, (posts, bytes): (bool, usize), fill: impl FnMut(usize, &mut Command),
+        read: impl FnMut(usize, &mut Command),
     ) -> io::Result<()> {
         // The target may be an origin too, and be deciding whether this process is away.
         let serve = || self.mapped.host.serve();
         serve();
         let _alone =
             span.map(|(start, end)| self.mapped.control.exclude_others(start - self.base()..end - self.base(), serve));
-        let (mut submission, mut producer) = (self.submission(posts), self.producer());
-        if producer.has_room() || submission.wait(|| producer.has_room()) {
-            producer.place(|command| (fill(command), submission.runs = command.run_count()).0);
-            if posts { producer.post() } else { submission.collect(&mut producer, read) }
-        }
-        submission.outcome
+        self.submission(posts).pass(bytes, fill, read)
     }
 
     /// # Safety
@@ -233,12 +228,8 @@ impl Origin {
         if batch.is_empty() {
             return;
         }
-        let outcome = self.exchange(
-            batch.atomic_span(),
-            batch.is_posted(),
-            |command| batch.fill(command),
-            |command| batch.deliver(command),
-        );
+        let outcome =
+            self.exchange(batch.atomic_span(), (batch.is_posted(), batch.bytes()), batch.filler(), batch.reader());
         batch.clear();
         outcome.unwrap_or_else(|cause| self.keep_failure(cause));
         self.unflushed.remove(self.rank);
@@ -297,20 +288,37 @@ struct Submission<'a> {
 }
 
 impl Submission<'_> {
-    unsafe fn run(mut self, operation: Operation, target: &Buffer, bytes: usize) -> io::Result<()> {
+    unsafe fn run(self, operation: Operation, target: &Buffer, bytes: usize) -> io::Result<()> {
         let Operation { action, operand, result, .. } = operation;
-        let (mut runs, ratio, mut producer) = (Pieces::of(target), action.operand_ratio(), self.origin.producer());
-        let (mut placed, mut collected) = (0, 0);
+        let (mut runs, ratio) = (Pieces::of(target), action.operand_ratio());
+        let fill = |placed: usize, command: &mut Command| {
+            let covered = command.fill(action, result.is_some(), bytes - placed, |limit| runs.take(limit));
+            if ratio > 0 {
+                // SAFETY: `fill` left room for the operand, which the caller says is long enough.
+                unsafe { pack_over(operand, placed * ratio, command.operand(), covered * ratio) };
+            }
+        };
+        self.pass(bytes, fill, |collected, command| {
+            if let Some(result) = result {
+                // SAFETY: the reply is that long, and the caller says so is the result.
+                unsafe { result.unpack(collected, command.reply(), command.bytes()) };
+                command.spend_reply();
+            }
+        })
+    }
+
+    /// Keeps the queue full until commands for so many `bytes` of the target are served or posted. Both functions are
+    /// told how many the commands before theirs have covered.
+    #[inline(always)]
+    fn pass(
+        mut self, bytes: usize, mut fill: impl FnMut(usize, &mut Command), mut read: impl FnMut(usize, &mut Command),
+    ) -> io::Result<()> {
+        let (mut placed, mut collected, mut producer) = (0, 0, self.origin.producer());
         while collected < bytes && (self.outcome.is_ok() || !self.origin.is_dead()) {
-            let has_room = if placed == collected { self.wait(|| producer.has_room()) } else { producer.has_room() };
-            if placed < bytes && has_room {
+            if placed < bytes && (producer.has_room() || placed == collected && self.wait(|| producer.has_room())) {
                 producer.place(|command| {
-                    let covered = command.fill(action, result.is_some(), bytes - placed, |limit| runs.take(limit));
-                    if ratio > 0 {
-                        // SAFETY: `fill` left room for the operand, which the caller says is long enough.
-                        unsafe { pack_over(operand, placed * ratio, command.operand(), covered * ratio) };
-                    }
-                    (placed, self.runs) = (placed + covered, command.run_count());
+                    fill(placed, command);
+                    (placed, self.runs) = (placed + command.bytes(), command.run_count());
                 });
                 if self.posts {
                     producer.post();
@@ -319,11 +327,7 @@ impl Submission<'_> {
                 continue;
             }
             self.collect(&mut producer, |command| {
-                if let Some(result) = result {
-                    // SAFETY: the reply is that long, and the caller says so is the result.
-                    unsafe { result.unpack(collected, command.reply(), command.bytes()) };
-                    command.spend_reply();
-                }
+                read(collected, command);
                 collected += command.bytes();
             });
         }
