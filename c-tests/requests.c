@@ -51,6 +51,32 @@ static void any_some_all(void) {
 #endif
 }
 
+/* A long array of persistent receives: some never started, some restarted after their message has come. */
+static void many_persistent(void) {
+    enum { MANY = 100 };
+    MPI_Request r[MANY];
+    int got[MANY], indices[MANY], flag, index, count;
+    for (int i = 0; i < MANY; i++) MPI_Recv_init(got + i, 1, MPI_INT, 0, i, SELF, r + i);
+    MPI_Testany(MANY, r, &index, &flag, MPI_STATUS_IGNORE), CHECK(flag && index == MPI_UNDEFINED);
+    for (int started = MANY / 2; started <= MANY; started += MANY / 2) {
+        MPI_Startall(MANY / 2, r + started - MANY / 2);
+        for (int tag = 3; tag < started; tag += 7) {
+            for (int again = 0; again < 2; again++) MPI_Testsome(MANY, r, &count, indices, MPI_STATUSES_IGNORE), CHECK_EQ(count, 0);
+            satisfy(tag);
+            MPI_Waitany(MANY, r, &index, MPI_STATUS_IGNORE), CHECK(index == tag && got[tag] == 10 * tag);
+            satisfy(tag);
+            MPI_Testany(MANY, r, &index, &flag, MPI_STATUS_IGNORE), CHECK(!flag);
+            MPI_Start(r + tag);
+            MPI_Testany(MANY, r, &index, &flag, MPI_STATUS_IGNORE), CHECK(flag && index == tag);
+            MPI_Start(r + tag);
+        }
+    }
+    for (int i = 0; i < MANY; i++) MPI_Cancel(r + i);
+    MPI_Waitsome(MANY, r, &count, indices, MPI_STATUSES_IGNORE), CHECK_EQ(count, MANY);
+    MPI_Waitany(MANY, r, &index, MPI_STATUS_IGNORE), CHECK_EQ(index, MPI_UNDEFINED);
+    for (int i = 0; i < MANY; i++) MPI_Request_free(r + i);
+}
+
 static int was_cancelled(MPI_Request request) {
     MPI_Status status;
     int flag;
@@ -127,6 +153,6 @@ int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN), MPI_Comm_set_errhandler(SELF, MPI_ERRORS_RETURN);
     next = (rank_in(WORLD) + 1) % size_of(WORLD);
-    any_some_all(), cancelling(), generalized(), partitioned();
+    any_some_all(), many_persistent(), cancelling(), generalized(), partitioned();
     return MPI_Finalize();
 }

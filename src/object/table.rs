@@ -139,12 +139,12 @@ impl<T> Table<T> {
 
     /// How many of `handles`, from the first on, are here with a value that is `wanted`. That runs as `visit` does.
     #[inline(always)]
-    pub fn count_while(&self, handles: impl Iterator<Item = Handle>, wanted: impl Fn(&T) -> bool) -> usize {
+    pub fn count_while(&self, handles: impl Iterator<Item = Handle>, mut wanted: impl FnMut(&T) -> bool) -> usize {
         let (mut handles, mut count) = (handles.peekable(), 0);
         while let Some(number) = handles.peek().map(|handle| handle.0 % STRIPES) {
             let mut stripe = self.stripe(number).lock();
             while let Some(handle) = handles.next_if(|handle| handle.0 % STRIPES == number) {
-                if !stripe.slot(handle).is_some_and(|slot| slot.value.as_ref().is_some_and(&wanted)) {
+                if !stripe.slot(handle).is_some_and(|slot| slot.value.as_ref().is_some_and(&mut wanted)) {
                     return count;
                 }
                 count += 1;

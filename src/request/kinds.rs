@@ -39,6 +39,12 @@ impl Request {
         Self::Transfer(Transfer::completed(status))
     }
 
+    /// One that has no status to report.
+    #[inline(always)]
+    pub fn ended(outcome: Result<()>) -> Self {
+        Self::Transfer(outcome.map_or_else(Transfer::failed, |()| Transfer::SENT))
+    }
+
     pub fn task(task: Task) -> Self {
         Self::Task(task)
     }
@@ -70,6 +76,20 @@ impl Request {
             Self::Task(task) if task.is_complete() => State::Complete,
             Self::Task(_) => State::Pending(None),
             _ => self.rarer_state(),
+        }
+    }
+
+    /// True for a send or receive that is not done, false if it is inactive, and `None` for all else.
+    #[inline(always)]
+    pub fn is_transferring(&self) -> Option<bool> {
+        match self {
+            Self::Transfer(transfer) if !transfer.is_complete() => Some(true),
+            Self::Persistent(persistent) => match &*persistent.active.lock() {
+                Some(Self::Transfer(transfer)) if !transfer.is_complete() => Some(true),
+                Some(_) => None,
+                None => Some(false),
+            },
+            _ => None,
         }
     }
 

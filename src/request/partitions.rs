@@ -43,6 +43,10 @@ impl Partitions {
     /// The runs of partitions that have become ready, if any have.
     pub(super) fn take_ready(&self) -> Option<Vec<Range<usize>>> {
         let mut runs = std::mem::take(&mut self.round.lock().ready);
+        if runs.len() > 1 && runs.iter().map(Range::len).sum::<usize>() == self.count {
+            runs.truncate(1);
+            runs[0] = 0..self.count;
+        }
         runs.sort_unstable_by_key(|run| run.start);
         runs.dedup_by(|next, run| (run.end == next.start).then(|| run.end = next.end).is_some());
         (!runs.is_empty()).then_some(runs)

@@ -15,6 +15,7 @@ use crate::prelude::*;
 
 /// Up to so many requests are looked at one by one.
 const FEW: usize = 7;
+const MANY: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
@@ -22,6 +23,14 @@ pub enum Manner {
     Test,
     /// Like a test that leaves the requests as they are.
     Inspect,
+}
+
+/// A stretch of requests that have nothing to report.
+#[derive(Clone, Copy, PartialEq)]
+struct Skipped {
+    end: usize,
+    has_pending: bool,
+    has_inactive: bool,
 }
 
 pub struct Batch<'a> {
@@ -245,38 +254,52 @@ impl Batch<'_> {
         if waits { Some(endpoint.wait_for(awaited, ready)) } else { endpoint.poll(ready) }.transpose()
     }
 
-    /// Skips the unfinished sends and receives from `index` on, and null handles. Returns where that ends, and whether
-    /// there were any but null ones.
     #[inline(always)]
-    fn skip_pending(&self, mut index: usize) -> (usize, bool) {
-        let is_pending =
-            |it: &TrackedRequest| matches!(&it.request, Request::Transfer(transfer) if !transfer.is_complete());
-        let mut has_pending = false;
+    fn skip_null(&self, mut index: usize) -> usize {
+        // Whole chunks are compared in vector registers.
+        let difference = |name: &MPI_Request| name.address() ^ MPI_REQUEST_NULL.address();
+        let is_null = |chunk: &&[MPI_Request; 16]| chunk.iter().fold(0, |any, name| any | difference(name)) == 0;
+        if self.names.get(index).is_some_and(|name| name.is_null()) {
+            index += 16 * self.names[index..].as_chunks().0.iter().take_while(is_null).count();
+            index += self.names[index..].iter().take_while(|name| name.is_null()).count();
+        }
+        index
+    }
+
+    /// Skips the unfinished sends and receives from `index` on, inactive requests and null handles.
+    #[inline(always)]
+    fn skip_pending(&self, mut index: usize) -> Skipped {
+        let (mut requests, mut inactive) = (0, 0);
         loop {
-            // Whole chunks are compared in vector registers.
-            let difference = |name: &MPI_Request| name.address() ^ MPI_REQUEST_NULL.address();
-            let is_null = |chunk: &&[MPI_Request; 16]| chunk.iter().fold(0, |any, name| any | difference(name)) == 0;
-            if self.names.get(index).is_some_and(|name| name.is_null()) {
-                index += 16 * self.names[index..].as_chunks().0.iter().take_while(is_null).count();
-                index += self.names[index..].iter().take_while(|name| name.is_null()).count();
-            }
+            index = self.skip_null(index);
             let handles = self.names[index..].iter().map_while(|name| name.dynamic());
-            match self.mpi.objects.requests.count_while(handles, is_pending) {
-                0 => return (index, has_pending),
-                pending => (index, has_pending) = (index + pending, true),
+            let count = self.mpi.objects.requests.count_while(
+                handles,
+                #[inline(always)]
+                |it| {
+                    let is_transferring = it.request.is_transferring();
+                    inactive += usize::from(is_transferring == Some(false));
+                    is_transferring.is_some()
+                },
+            );
+            match count {
+                0 => return Skipped { end: index, has_pending: requests > inactive, has_inactive: inactive > 0 },
+                more => (index, requests) = (index + more, requests + more),
             }
         }
     }
 
-    /// The same from the start. An array that was idle is not looked at again until something has happened.
+    /// The same from the `first` that is not null. An array that was idle is not looked at again until something has happened.
     #[inline(always)]
-    fn skip_idle(&self) -> (usize, bool) {
-        let mut found = (self.names.len(), true);
+    fn skip_idle(&self, first: usize) -> Skipped {
+        // A start is no event, so an inactive request may change unnoticed.
+        let idle = Skipped { end: self.names.len(), has_pending: true, has_inactive: false };
+        let mut found = idle;
         // SAFETY: a handle is an integer or an address.
         let handles = unsafe { std::slice::from_raw_parts(self.names.as_ptr().cast(), size_of_val(self.names)) };
         self.mpi.idle_requests.unless_known(&self.mpi.endpoint, handles, || {
-            found = self.skip_pending(0);
-            found == (self.names.len(), true)
+            found = self.skip_pending(first);
+            found == idle
         });
         found
     }
@@ -294,15 +317,25 @@ impl Batch<'_> {
                 state => return Ok(Some((state == State::Complete).then_some(0))),
             }
         }
+        let first = self.skip_null(0);
+        // A turn costs less than a look at so many, and messages tend to come in the order of their receives.
+        if self.manner == Manner::Wait && self.names.len() - first > MANY {
+            if matches!(self.state(first)?, State::Pending(_)) {
+                self.mpi.endpoint.progress();
+            }
+            if self.state(first)? == State::Complete {
+                return Ok(Some(Some(first)));
+            }
+        }
         self.attempt(awaited, |batch| {
-            let (mut index, mut is_active) = batch.skip_idle();
+            let Skipped { end: mut index, has_pending: mut is_active, .. } = batch.skip_idle(first);
             while index < batch.names.len() {
                 match batch.state(index)? {
                     State::Complete => return Ok(Some(Some(index))),
                     state => is_active |= state != State::Inactive,
                 }
                 let skipped = batch.skip_pending(index + 1);
-                (index, is_active) = (skipped.0, is_active || skipped.1);
+                (index, is_active) = (skipped.end, is_active || skipped.has_pending);
             }
             Ok(if is_active { batch.interrupted(0..index).map(|(index, _)| Some(index)) } else { Some(None) })
         })
@@ -432,7 +465,7 @@ impl Batch<'_> {
             if report.written > written {
                 indices[written] = index as c_int;
             }
-            index = if self.mpi.endpoint.peers().has_failures() { index + 1 } else { self.skip_pending(index + 1).0 };
+            index = if self.mpi.endpoint.peers().has_failures() { index + 1 } else { self.skip_pending(index + 1).end };
         }
         count.set_number("outcount", report.written)?;
         report.finish()
