@@ -10,11 +10,11 @@ use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use crate::datatype::Buffer;
-use crate::error;
 use crate::error::{Error, Result};
 use crate::group::{Peer, Rank};
 use crate::p2p::{Channel, Outcome, ReceiveReduce, Source, Transfer};
 use crate::sync::{Lock, Shared};
+use crate::{ensure, error};
 
 /// Marks the steps that an operation between two groups takes within one, apart from that group's own collectives.
 pub const LOCAL_STEP: i32 = 1 << 30;
@@ -243,10 +243,8 @@ impl<'a> Schedule<'a> {
     /// A rank's message to itself.
     #[inline]
     pub(super) fn copy(&self, data: &Buffer, into: &Buffer) {
-        into.copy_from(data);
-        let (sent, capacity) = (data.bytes(), into.bytes());
-        if sent > capacity {
-            self.note(error!(Truncate, "this rank sends itself {sent} bytes, but receives only {capacity}"));
+        if let Err(error) = copy_to_self(data, into) {
+            self.note(error);
         }
     }
 
@@ -292,6 +290,14 @@ impl<'a> Schedule<'a> {
         }
         &self.failure.0.get_or_init(|| Box::new((error, Lock::default()))).1
     }
+}
+
+#[inline(always)]
+pub(super) fn copy_to_self(data: &Buffer, into: &Buffer) -> Result<()> {
+    into.copy_from(data);
+    let (sent, capacity) = (data.bytes(), into.bytes());
+    ensure!(sent <= capacity, Truncate, "this rank sends itself {sent} bytes, but receives only {capacity}");
+    Ok(())
 }
 
 /// Transfers that are under way together, each with the bytes that it is expected to bring.

@@ -82,6 +82,7 @@ pub struct Team(Shared<Members>);
 struct Members {
     channel: Channel,
     local: Option<Team>,
+    is_alone: bool,
     /// This rank's own view, until a collective takes it to the others.
     proposal: Lock<Option<Traits>>,
     traits: AtomicCell<Option<Traits>>,
@@ -130,6 +131,7 @@ impl Team {
             spans_nodes: !endpoint.peers().holds(local.as_ref().map_or(&channel, Team::channel).addressed()),
         };
         Self(Shared::new_with(|| Members {
+            is_alone: local.is_none() && channel.addressed().size() == 1,
             channel,
             local,
             proposal: Lock::new(Some(proposal)),
@@ -211,9 +213,15 @@ impl Team {
     }
 
     /// Runs the next blocking collective to its end.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
-        collective.run_now(self)
+        self.run_if_alone(collective).unwrap_or_else(|| collective.run_now(self))
+    }
+
+    /// Ends a collective of any form at once if this rank has no other to keep an order with.
+    #[inline(always)]
+    pub fn run_if_alone(&self, collective: &impl Collective) -> Option<Result<()>> {
+        (self.0.is_alone && self.channel().check_collective(None).is_ok()).then(|| run_alone(collective.call()))?
     }
 
     /// The barrier before memory that other members reach into is freed. In a fault-tolerant job it waits for all that
@@ -225,19 +233,12 @@ impl Team {
         }
     }
 
-    /// A call on one rank needs no future, and nor does a short one in shared memory.
+    /// A short call in shared memory needs no future.
     #[inline(always)]
     fn run_blocking(&self, collective: &(impl Flat + InShm)) -> Result<()> {
         // Each ends before the next begins, so their tags may come round. Counting down does so at once.
         let tag = Order::Blocking.tag(self.0.rounds[Order::Blocking as usize].subtract(1));
         let (own, mut borrowed, failure) = (&self.0.blocking, None, Failure::default());
-        if self.addressed_size() == 1
-            && let Some(traits) = self.0.traits.load().filter(|_| !self.is_inter())
-            && self.channel().check_collective(None).is_ok()
-            && run_alone(&self.schedule(tag, traits, Waiting::Blocks, &failure), collective.call())
-        {
-            return failure.into_result();
-        }
         if own.mapped().is_none() && own.suits(collective.call()) {
             borrowed = self.0.borrowed.lock().clone();
         }

@@ -128,7 +128,7 @@ impl Buffer {
     }
 
     /// A range of whole elements.
-    #[inline]
+    #[inline(always)]
     pub fn elements(&self, first: usize, count: usize) -> Self {
         assert!(first <= self.count && count <= self.count - first, "elements outside the buffer");
         let address = self.address.wrapping_offset(self.datatype.extent().wrapping_mul(first as isize));

@@ -303,7 +303,10 @@ pub fn start_collective(comm: &Communicator, collective: impl Collective + Descr
     if_on(|| count_collective(comm, &collective));
     let tracked = restarting(comm.team(), &collective);
     let Some(claim) = tracked.0.as_ref().map(|duties| duties.claim.clone()) else {
-        return Ok(Request::task(comm.team().start(collective)));
+        return Ok(match comm.team().run_if_alone(&collective) {
+            Some(outcome) => Request::ended(outcome),
+            None => Request::task(comm.team().start(collective)),
+        });
     };
     let agreement = checks().then(|| collectives::agree(comm.team(), comm, &collective)).transpose()?;
     let round = comm.team().begin();

@@ -67,7 +67,7 @@ impl<N: Integer> BlockArguments for Even<N> {
         self.0
     }
 
-    #[inline]
+    #[inline(always)]
     fn blocks(&self, mpi: &Engine, side: &Side, number: usize) -> Result<Blocks> {
         let count = count_of(side.count, self.1)?;
         Ok(Blocks::Even { all: mpi.buffer(side.buffer, self.0, count.saturating_mul(number), self.2)?, count })

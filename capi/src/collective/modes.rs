@@ -50,9 +50,13 @@ pub fn persistent<C: Collective + tool::Described>(
 fn standing_request(comm: &Communicator, collective: impl Collective + tool::Described) -> Request {
     let (standing, endpoint) = (Shared::new((comm.team().reserve(), collective)), comm.endpoint().clone());
     Request::persistent(move || {
-        let (tracked, standing) = (tool::restarting(standing.0.team(), &standing.1), standing.clone());
-        let overlaps = standing.1.overlaps();
-        let run = async move { standing.0.run(&standing.1).await.map(|()| tercet::p2p::Status::EMPTY) };
-        Ok(tracked.guard(&endpoint, Request::task(endpoint.spawn_overlapping(overlaps, run))))
+        let (team, collective) = (standing.0.team(), &standing.1);
+        let tracked = tool::restarting(team, collective);
+        let request = team.run_if_alone(collective).map(Request::ended).unwrap_or_else(|| {
+            let standing = standing.clone();
+            let run = async move { standing.0.run(&standing.1).await.map(|()| tercet::p2p::Status::EMPTY) };
+            Request::task(endpoint.spawn_overlapping(collective.overlaps(), run))
+        });
+        Ok(tracked.guard(&endpoint, request))
     })
 }

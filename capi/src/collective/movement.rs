@@ -21,6 +21,7 @@ pub fn broadcast(mpi: &Engine, comm: &Communicator, data: Even<impl Integer>, ro
 }
 
 /// A rank's own block and the root's blocks, as far as this rank's arguments count.
+#[inline(always)]
 fn rooted(
     mpi: &Engine, comm: &Communicator, root: Root, (own, own_side): (Even<impl Integer>, &Side),
     (all, root_side): (impl BlockArguments, &Side),
@@ -40,6 +41,7 @@ fn rooted(
     }
 }
 
+#[inline(always)]
 pub fn gather<B: BlockArguments>(
     mpi: &Engine, comm: &Communicator, send: Even<impl Integer>, receive: B, root: c_int,
 ) -> Result<Gather> {
@@ -48,6 +50,7 @@ pub fn gather<B: BlockArguments>(
     Ok(Gather { send, receive, root, even: B::EVEN })
 }
 
+#[inline(always)]
 pub fn scatter<B: BlockArguments>(
     mpi: &Engine, comm: &Communicator, send: B, receive: Even<impl Integer>, root: c_int,
 ) -> Result<Scatter> {
@@ -56,6 +59,7 @@ pub fn scatter<B: BlockArguments>(
     Ok(Scatter { send, receive, root, even: B::EVEN })
 }
 
+#[inline(always)]
 pub fn allgather(
     mpi: &Engine, comm: &Communicator, send: Even<impl Integer>, receive: impl BlockArguments,
 ) -> Result<Allgather> {
@@ -70,6 +74,7 @@ pub fn allgather(
     Ok(Allgather { send: Some(send), receive })
 }
 
+#[inline(always)]
 pub fn alltoall<B: BlockArguments>(mpi: &Engine, comm: &Communicator, send: B, receive: B) -> Result<Alltoall> {
     let receive = receive.blocks(mpi, RECEIVE, addressed(comm))?;
     if send.is_in_place(comm) {

@@ -42,7 +42,7 @@ fn try_plain<T: Integer, const PACKS: bool>(
     (address, count, datatype): (impl Pointer, T, MPI_Datatype), (packed, size): (impl Pointer, T), position: Out<T>,
     comm: MPI_Comm,
 ) -> Option<()> {
-    let mpi = lifecycle::running().filter(|_| fast_paths::are_open() && !position.is_null())?;
+    let mpi = lifecycle::running().filter(|_| fast_paths::are_open())?;
     let (data, start) = (run_of(address, count.wide(), datatype)?, position.get("position").ok()?.wide());
     let end = start.checked_add(data.bytes() as i64).filter(|&end| start >= 0 && end <= size.wide())?;
     let part = mpi.get(comm).ok().and(run_at(packed.address(), end as usize))?.start().wrapping_add(start as usize);

@@ -14,12 +14,32 @@ use crate::abi::constants::MPI_IN_PLACE;
 /// Where a null pointer ends up, also after a block's displacement is added to it.
 const FIRST_PAGE: usize = 4096;
 
+#[inline(always)]
+fn is_sentinel(address: usize) -> bool {
+    address < FIRST_PAGE || address == MPI_IN_PLACE
+}
+
 pub trait Buffers {
     /// A datatype that is fit for communication.
     fn datatype(&self, handle: MPI_Datatype) -> Result<Datatype>;
 
     #[inline(always)]
     fn buffer(&self, name: &str, address: impl Pointer, count: impl Integer, datatype: MPI_Datatype) -> Result<Buffer> {
+        if let Some(element) = datatype.as_predefined()
+            && let Ok(count) = u32::try_from(count.wide())
+            && !is_sentinel(address.address())
+            && fast_paths::are_open()
+        {
+            // SAFETY: the caller's word (see `pointers`), and so few elements do not overflow.
+            return Ok(unsafe { Buffer::new(address.address() as *mut u8, count as usize, element.into()) });
+        }
+        self.any_buffer(name, address, count, datatype)
+    }
+
+    #[inline(never)]
+    fn any_buffer(
+        &self, name: &str, address: impl Pointer, count: impl Integer, datatype: MPI_Datatype,
+    ) -> Result<Buffer> {
         let count = count_of("count", count)?;
         match self.datatype(datatype) {
             Ok(datatype) => buffer_of(name, address, count, datatype),
@@ -49,7 +69,7 @@ fn committed(mpi: &Engine, handle: MPI_Datatype) -> Result<Datatype> {
 #[inline(always)]
 pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Datatype) -> Result<Buffer> {
     let (address, bytes) = (address.address(), datatype.bytes_of(count)?);
-    if (address < FIRST_PAGE || address == MPI_IN_PLACE) && bytes > 0 {
+    if is_sentinel(address) && bytes > 0 {
         check_sentinel(name, address, count, &datatype)?;
     }
     // SAFETY: the caller's word (see `pointers`), and the size does not overflow.
@@ -61,7 +81,7 @@ pub fn buffer_of(name: &str, address: impl Pointer, count: usize, datatype: Data
 #[inline(always)]
 pub fn run_of(address: impl Pointer, count: i64, datatype: MPI_Datatype) -> Option<Run> {
     let (address, size, count) = (address.address(), datatype.run_size()?, u32::try_from(count).ok()? as usize);
-    if address < FIRST_PAGE || address == MPI_IN_PLACE {
+    if is_sentinel(address) {
         std::hint::cold_path();
         (count == 0).then_some(())?;
     }
@@ -73,7 +93,7 @@ pub fn run_of(address: impl Pointer, count: i64, datatype: MPI_Datatype) -> Opti
 #[inline(always)]
 pub fn run_at(address: usize, bytes: usize) -> Option<Run> {
     // SAFETY: the caller's word (see `pointers`).
-    (address >= FIRST_PAGE && address != MPI_IN_PLACE).then(|| unsafe { Run::new(address as *mut u8, bytes) })
+    (!is_sentinel(address)).then(|| unsafe { Run::new(address as *mut u8, bytes) })
 }
 
 /// `MPI_BOTTOM` is null, and goes with a datatype of absolute addresses, none of which is in the first page.
