@@ -2,6 +2,8 @@
 /* env: TERCET_CROWDING=off */
 #include "check.h"
 
+#include <stddef.h>
+
 enum { WARM_UP = 520, LONGEST = 70001, COMMUNICATORS = 10 };
 static const int LENGTHS[] = {1, 2, 7, 8, 255, 256, 5000, 12001, LONGEST};
 static int rank, size;
@@ -23,6 +25,32 @@ static void padded_pairs(MPI_Comm comm, int length) {
     for (int i = 0; i < length; i++) pairs[i].value = (i + rank) % size, pairs[i].index = rank;
     MPI_Allreduce(MPI_IN_PLACE, pairs, length, MPI_DOUBLE_INT, MPI_MINLOC, comm);
     for (int i = 0; i < length; i++) CHECK(pairs[i].value == 0 && (i + pairs[i].index) % size == 0);
+}
+
+struct digits { int unsent; long value; short places; };
+
+static void append(void *in, void *inout, int *count, MPI_Datatype *type) {
+    struct digits *left = in, *right = inout;
+    (void)type;
+    for (int i = 0; i < *count; i++) right[i].value |= left[i].value << right[i].places, right[i].places += left[i].places;
+}
+
+/* A user's operation that does not commute, on structs with gaps, which keep what they hold. */
+static void own_structs(MPI_Comm comm, int length) {
+    static struct digits all[LONGEST];
+    const MPI_Aint fields[] = {offsetof(struct digits, value), offsetof(struct digits, places)};
+    MPI_Datatype sent, type;
+    MPI_Op op;
+    MPI_Type_create_struct(2, (int[]){1, 1}, fields, (MPI_Datatype[]){MPI_LONG, MPI_SHORT}, &sent);
+    MPI_Type_create_resized(sent, 0, sizeof *all, &type), MPI_Type_commit(&type), MPI_Op_create(append, 0, &op);
+    for (int i = 0; i < length; i++) all[i] = (struct digits){rank, (rank + i) % 8, 3};
+    MPI_Allreduce(MPI_IN_PLACE, all, length, type, op, comm);
+    for (int i = 0; i < length; i++) {
+        long expected = 0;
+        for (int r = 0; r < size; r++) expected = expected << 3 | (r + i) % 8;
+        CHECK(all[i].value == expected && all[i].places == 3 * size && all[i].unsent == rank);
+    }
+    MPI_Op_free(&op), MPI_Type_free(&type), MPI_Type_free(&sent);
 }
 
 /* Several segments and a part of one, with gaps at every other rank, between allreduces that use the same memory. */
@@ -98,6 +126,7 @@ int main(void) {
         CHECK(MPI_Allreduce(operand, result, rank ? 2 : 3, MPI_DOUBLE, MPI_SUM, comm) != MPI_SUCCESS);
         CHECK(MPI_Allreduce(operand, result, rank < size - 1 ? 2 : 1, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS || made > 1);
         for (int i = 0; i < COUNT(LENGTHS); i++) same_bits_as_nonblocking(comm, LENGTHS[i]), padded_pairs(comm, LENGTHS[i]);
+        for (int i = 0; i < COUNT(LENGTHS) && made < 2; i++) own_structs(comm, LENGTHS[i]);
         if (made < 2) long_broadcasts(comm), transposes_and_scattered_sums(comm);
         nobody_leaves_before_the_last_comes(comm);
         if (made == 0 && size < 12) count_comes_round(comm);

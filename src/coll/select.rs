@@ -100,7 +100,7 @@ table! { |sched, call, n|
         _ => Direct;
     }
     scan(Scan) -> ScanBy {
-        Chain if n > short_scan(sched), "n/P > {SLICE} (between nodes: {CHAIN_SEGMENT})";
+        Chain if n > short_scan(sched), "n/P > {SLICE} (between nodes, or P = 2: {CHAIN_SEGMENT})";
         _ => Doubling;
     }
 }
@@ -118,7 +118,7 @@ fn short_vector(sched: &Schedule) -> usize {
 
 #[inline(always)]
 fn short_scan(sched: &Schedule) -> usize {
-    sched.size as usize * if sched.traits.spans_nodes { CHAIN_SEGMENT } else { SLICE }
+    sched.size as usize * if sched.traits.spans_nodes || sched.size == 2 { CHAIN_SEGMENT } else { SLICE }
 }
 
 /// Whether a vector is long enough to be shared out among the ranks.

@@ -1,5 +1,5 @@
 use super::Flat;
-use super::fold::{copy_unless_same, landing};
+use super::fold::{copy_unless_same, landing, receive_combined};
 use super::scratch::Slots;
 use super::segments::{elements_in, part, segments};
 use crate::coll::prelude::*;
@@ -21,13 +21,18 @@ impl Scan {
         let (mut partial, out) = (&self.operands.input, &self.operands.output);
         let first = u32::from(self.exclusive);
         let mut scratch = Slots::new(sched);
-        scratch.reserve_like(partial, usize::from(sched.rank > 0))?;
+        scratch.reserve_like(partial, usize::from(sched.rank > 1 || sched.rank == 1 && self.operands.is_in_place()))?;
         let moving = self.exclusive.then_some((1, true));
         let doubling = (0..sched.size.next_power_of_two().ilog2()).map(|step| (1 << step, false));
         for (distance, moves) in moving.into_iter().chain(doubling.filter(|_| sched.rank >= first)) {
             let send = (sched.rank + distance < sched.size).then(|| sched.send(partial, sched.rank + distance));
             let lowest = if moves { 0 } else { first };
             let lower = (sched.rank >= lowest + distance).then(|| landing(partial, out, &scratch));
+            if let (Some(lower), None, false) = (&lower, &send, moves) {
+                receive_combined(sched, &self.op, sched.rank - distance, partial, lower, out).await;
+                partial = out;
+                continue;
+            }
             if let Some(lower) = &lower {
                 sched.receive_whole(lower, sched.rank - distance).await;
             }

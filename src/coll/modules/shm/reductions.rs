@@ -11,6 +11,7 @@ use super::release_gather::{Epoch, Family, Handled, Part, Place, Rule, code_of, 
 use super::segment::{Code, DISPUTED, LONG};
 use crate::coll::algorithms::segments::{segments, share};
 use crate::coll::prelude::*;
+use crate::datatype::Scratch;
 use crate::op::Kernel;
 use crate::transport::{copy_bytes, pack, pack_over, unpack};
 
@@ -44,10 +45,10 @@ impl<'a> Reducer<'a> {
     /// The same for an exchange, from which a rank can send all back to messages.
     #[inline(always)]
     fn code_if_fit(&self, limit: usize) -> Code {
-        let datatype = self.input.datatype();
-        let is_packed = || datatype.contiguous(2) == Some(0) && self.element <= BLOCK && datatype.lower_bound() == 0;
+        let is_small = || self.input.datatype().span(self.input.count()).is_some_and(|span| span.len() <= BLOCK);
+        let suits_user = || self.element <= BLOCK && (self.is_packed() || is_small());
         let is_for_device = self.input.bytes() > SLICE && (self.input.is_on_device() || self.output.is_on_device());
-        if (self.op.is_builtin() || is_packed()) && !is_for_device { self.code(limit) } else { DISPUTED }
+        if (self.op.is_builtin() || suits_user()) && !is_for_device { self.code(limit) } else { DISPUTED }
     }
 
     /// # Safety
@@ -55,13 +56,38 @@ impl<'a> Reducer<'a> {
     #[inline(always)]
     unsafe fn combine(&self, [left, right, out]: [*mut u8; 3], bytes: usize) {
         let count = if bytes == self.element { 1 } else { (bytes as u32 / self.element as u32) as usize };
-        // SAFETY: the caller's promise. A user's datatype is its own packed form here.
+        // SAFETY: the caller's promise.
         unsafe {
-            let view = |start| Buffer::new(start, count, self.input.datatype().clone());
             match self.kernel {
                 Some(kernel) => kernel(left, right, out, count),
-                None => self.op.combine(&view(left), &view(right), &view(out)),
+                None => self.clone().combine_by_user([left, right, out], count),
             }
+        }
+    }
+
+    /// Whether the datatype is its own packed form.
+    fn is_packed(&self) -> bool {
+        self.input.datatype().contiguous(2) == Some(0) && self.input.datatype().lower_bound() == 0
+    }
+
+    /// # Safety
+    /// All three hold `count` packed elements.
+    #[inline(never)]
+    unsafe fn combine_by_user(self, [left, right, out]: [*mut u8; 3], count: usize) {
+        let (datatype, bytes) = (self.input.datatype(), count * self.input.datatype().size());
+        // SAFETY: the caller's promise. Each copy is filled first, and outlives the user's function.
+        unsafe {
+            if self.is_packed() {
+                let view = |start| Buffer::new(start, count, datatype.clone());
+                return self.op.combine(&view(left), &view(right), &view(out));
+            }
+            let [input, inout] = [left, right].map(|packed| {
+                let copy = Scratch::new(count, datatype).expect("memory for a short operand");
+                copy.buffer().unpack(0, packed, bytes);
+                copy
+            });
+            self.op.apply(input.buffer(), inout.buffer());
+            inout.buffer().pack(0, out, bytes);
         }
     }
 
