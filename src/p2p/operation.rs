@@ -1,6 +1,6 @@
 //! The program's own sends and receives, whose other end may be MPI_PROC_NULL.
 
-use super::{Channel, Mode, Outcome, Pattern, Status, Task, Transfer};
+use super::{Channel, Mode, Outcome, Pattern, Status, Transfer};
 use crate::datatype::{Buffer, Scratch};
 use crate::error::Result;
 use crate::group::Rank;
@@ -76,12 +76,5 @@ impl Incoming {
     pub fn receive_before(&self, channel: &Channel, outgoing: &Outgoing) -> Outcome {
         let (receive, send) = (self.start(channel), outgoing.start(channel, Mode::Standard));
         channel.endpoint().wait(&receive).or_failure_of(channel.endpoint().wait(&send))
-    }
-
-    /// As [`Incoming::receive_beside`], in the background.
-    pub fn start_beside(&self, channel: &Channel, send: Transfer) -> Task {
-        let receive = self.start(channel);
-        let both = crate::progress::until(move || Some(receive.outcome()?.or_failure_of(send.outcome()?)));
-        channel.endpoint().spawn_overlapping(true, both)
     }
 }

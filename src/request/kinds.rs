@@ -12,6 +12,8 @@ use crate::{ensure, error};
 #[derive(Clone)]
 pub enum Request {
     Transfer(Transfer),
+    /// A receive and a send.
+    Exchange(Shared<[Transfer; 2]>),
     Task(Task),
     Persistent(Shared<Persistent>),
     Generalized(Shared<Generalized>),
@@ -97,6 +99,7 @@ impl Request {
         match self {
             Self::Persistent(persistent) => persistent.active.lock().as_ref().map_or(State::Inactive, Self::state),
             Self::Observed(observed) => observed.request.state(),
+            Self::Exchange(both) if both.iter().all(Transfer::is_complete) => State::Complete,
             Self::Generalized(generalized) if generalized.is_complete() => State::Complete,
             _ => State::Pending(None),
         }
@@ -130,7 +133,7 @@ impl Request {
             Self::Transfer(transfer) => Some(transfer.clone()),
             Self::Task(task) => Some(task.into()),
             Self::Persistent(persistent) => persistent.active.lock().as_ref()?.ending(),
-            Self::Generalized(_) | Self::Observed(_) => None,
+            Self::Exchange(_) | Self::Generalized(_) | Self::Observed(_) => None,
         }
     }
 
@@ -140,7 +143,7 @@ impl Request {
             Self::Transfer(transfer) => endpoint.interruption(transfer),
             Self::Persistent(persistent) => { persistent.active.lock().clone() }?.interruption(endpoint),
             Self::Observed(observed) => observed.request.interruption(endpoint),
-            Self::Task(_) | Self::Generalized(_) => None,
+            Self::Exchange(_) | Self::Task(_) | Self::Generalized(_) => None,
         }
     }
 
@@ -149,6 +152,7 @@ impl Request {
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Transfer(transfer) => transfer.outcome(),
+            Self::Exchange(both) => both[0].outcome().zip(both[1].outcome()).map(|(got, sent)| got.or_failure_of(sent)),
             Self::Task(task) => task.outcome(),
             Self::Persistent(persistent) => persistent.active.lock().as_ref().map(Self::outcome),
             Self::Generalized(generalized) => Some(generalized.query()),
@@ -162,7 +166,7 @@ impl Request {
     pub fn conclude(&self) -> Outcome {
         let mut outcome = self.outcome();
         match self {
-            Self::Transfer(_) | Self::Task(_) => {}
+            Self::Transfer(_) | Self::Exchange(_) | Self::Task(_) => {}
             Self::Persistent(persistent) => *persistent.active.lock() = None,
             Self::Observed(observed) => observed.conclude(),
             Self::Generalized(generalized) => outcome.error = generalized.release().err().or(outcome.error),
@@ -184,7 +188,9 @@ impl Request {
     pub fn cancel(&self, endpoint: &Endpoint) -> Result<()> {
         match self {
             Self::Transfer(transfer) => transfer.cancel(endpoint),
-            Self::Task(_) => return Err(error!(Request, "only plain sends and receives can be cancelled")),
+            Self::Exchange(_) | Self::Task(_) => {
+                return Err(error!(Request, "only plain sends and receives can be cancelled"));
+            }
             Self::Generalized(generalized) => return generalized.cancel(),
             Self::Observed(observed) => return observed.request.cancel(endpoint),
             Self::Persistent(persistent) => {
@@ -199,6 +205,7 @@ impl Request {
     pub fn abandon(&self, scope: Option<u32>) {
         match self {
             Self::Transfer(transfer) => transfer.entrust(scope),
+            Self::Exchange(both) => both[1].entrust(scope),
             Self::Persistent(persistent) => persistent.active.lock().iter().for_each(|active| active.abandon(scope)),
             Self::Observed(observed) => Observed::abandon(observed, scope),
             Self::Task(_) | Self::Generalized(_) => {}

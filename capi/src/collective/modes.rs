@@ -50,13 +50,12 @@ pub fn persistent<C: Collective + tool::Described>(
 fn standing_request(comm: &Communicator, collective: impl Collective + tool::Described) -> Request {
     let (standing, endpoint) = (Shared::new((comm.team().reserve(), collective)), comm.endpoint().clone());
     Request::persistent(move || {
-        let (team, collective) = (standing.0.team(), &standing.1);
-        let tracked = tool::restarting(team, collective);
-        let request = team.run_if_alone(collective).map(Request::ended).unwrap_or_else(|| {
-            let standing = standing.clone();
-            let run = async move { standing.0.run(&standing.1).await.map(|()| tercet::p2p::Status::EMPTY) };
-            Request::task(endpoint.spawn_overlapping(collective.overlaps(), run))
-        });
-        Ok(tracked.guard(&endpoint, request))
+        let tracked = tool::restarting(standing.0.team(), &standing.1);
+        if let Some(outcome) = standing.0.team().run_if_alone(&standing.1) {
+            return Ok(tracked.guard(&endpoint, Request::ended(outcome)));
+        }
+        let (overlaps, standing) = (standing.1.overlaps(), standing.clone());
+        let run = async move { standing.0.run(&standing.1).await.map(|()| tercet::p2p::Status::EMPTY) };
+        Ok(tracked.guard(&endpoint, Request::task(endpoint.spawn_overlapping(overlaps, run))))
     })
 }

@@ -45,8 +45,13 @@ fn exchange(
                 report(outcome, status)
             }
             Ending::Request(request) => {
-                let sending = start()?;
-                let both = tool::start_receive(comm, &incoming, |it| Request::task(it.start_beside(channel, sending)));
+                let sending = mpi.endpoint.overlap(start()?, outgoing.data.bytes());
+                let both = tool::start_receive(comm, &incoming, |it| {
+                    Request::Exchange(Shared::new([
+                        mpi.endpoint.overlap(it.start(channel), it.buffer.bytes()),
+                        sending,
+                    ]))
+                });
                 give_request(mpi, request, handle, sent.guard(&mpi.endpoint, both))
             }
         }
