@@ -40,7 +40,7 @@ static void blocking_and_nonblocking_cross(void) {
 }
 
 static void many_overlap(void) {
-    enum { N = 200 };
+    enum { N = 2000 };
     MPI_Request requests[N];
     int values[N];
     for (int i = 0; i < N; i++) values[i] = i + rank;

@@ -14,7 +14,7 @@ use super::schedule::{Failure, LOCAL_STEP, Traits};
 use super::select;
 use crate::config;
 use crate::p2p::{ContextId, Endpoint, Status, Task};
-use crate::progress::until;
+use crate::progress::{Sequence, until};
 use crate::sync::{Counter, Lock, Shared};
 
 /// Internal tags below this one are free for other modules.
@@ -272,7 +272,12 @@ impl Team {
 
     /// Starts the next nonblocking collective.
     pub fn start(&self, collective: impl Collective) -> Task {
-        self.round(Order::Nonblocking).start(collective)
+        self.round(Order::Nonblocking).start(self.sequence(), collective)
+    }
+
+    /// For tasks that all members spawn in one order. UCC takes its calls in an order of its own.
+    pub fn sequence(&self) -> Option<Sequence> {
+        (!config::UCC.is_on()).then(|| Sequence(self.channel().id().0, u64::MAX))
     }
 
     /// A place for a persistent collective. Ranks may start these in any order, and for as long as they like.
@@ -391,9 +396,9 @@ impl Round {
     }
 
     /// Runs `collective` as a task.
-    pub fn start(self, collective: impl Collective) -> Task {
+    pub fn start(self, sequence: Option<Sequence>, collective: impl Collective) -> Task {
         let team = self.team.clone();
-        team.endpoint().spawn_overlapping(collective.overlaps(), async move {
+        team.endpoint().spawn_in(sequence, collective.overlaps(), async move {
             self.run(&collective).await.map(|()| Status::EMPTY)
         })
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::endpoint::Endpoint;
 use super::{Outcome, Task, Transfer};
-use crate::progress::{Activity, Turn};
+use crate::progress::{Activity, Sequence, Turn};
 use crate::transport::LARGEST_EAGER_CELL;
 
 /// While it lasts, the program makes progress itself.
@@ -46,8 +46,15 @@ impl Endpoint {
     pub fn spawn_overlapping(
         &self, overlaps: bool, future: impl Future<Output: Into<Outcome>> + Send + 'static,
     ) -> Task {
+        self.spawn_in(None, overlaps, future)
+    }
+
+    /// The same for one of a `sequence`, which may grow long without slowing a turn of progress.
+    pub fn spawn_in(
+        &self, sequence: Option<Sequence>, overlaps: bool, future: impl Future<Output: Into<Outcome>> + Send + 'static,
+    ) -> Task {
         let _presence = self.presence();
-        let task = self.tasks.spawn(overlaps, future);
+        let task = self.tasks.spawn(overlaps, sequence, future);
         self.transports().wake_threads();
         if overlaps && !task.is_complete() {
             self.leave();

@@ -13,5 +13,5 @@ pub use completion::{Completion, Outcome, Source, Status};
 pub use cores::Cores;
 pub use pace::Pace;
 pub use services::{Service, Services};
-pub use tasks::{Task, Tasks, poll_once, until};
+pub use tasks::{Sequence, Task, Tasks, poll_once, until};
 pub use thread::{ProgressThread, Turn};

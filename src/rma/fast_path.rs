@@ -244,6 +244,7 @@ impl Window {
         let is_complete = is_locked && self.targets.unflushed.is_empty() && self.try_note_poll();
         if is_complete {
             self.order_accesses(locally);
+            self.serve_commands();
         }
         is_complete
     }

@@ -7,12 +7,12 @@ use std::sync::atomic::fence;
 use super::backend::active_message;
 use super::control::Signal;
 use super::epoch::Epoch;
-use super::{LockKind, Window};
+use super::{Flavor, LockKind, Window};
 use crate::boot::stall::Role;
 use crate::error::{Error, Result};
 use crate::group::{Peer, Rank};
 use crate::p2p::{Endpoint, Pending};
-use crate::progress::{Status, Task};
+use crate::progress::{Sequence, Status, Task};
 use crate::{ensure, sync};
 
 /// How many calls that a program may poll with go by between turns of progress, and between offers of the core.
@@ -209,7 +209,8 @@ impl Window {
             return self.flush(Some(rank), true).map(|()| None);
         };
         let (host, peer) = (self.targets.host.clone(), self.group().peer(rank));
-        Ok(Some(self.endpoint().spawn_overlapping(true, async move {
+        let sequence = Sequence(self.team().channel().id().0, rank.into());
+        Ok(Some(self.endpoint().spawn_in(Some(sequence), true, async move {
             let blame = |error| at_target(host.endpoint(), peer, error, format_args!("rank {rank}"));
             accepted.await.map(|()| Status::EMPTY).map_err(blame)
         })))
@@ -240,8 +241,22 @@ impl Window {
 
     #[inline]
     pub fn sync(&self) {
+        self.serve_commands();
         self.note_poll();
         fence(SeqCst);
+    }
+
+    /// What the program polls for may be waiting in this process's queue.
+    #[inline(always)]
+    pub(super) fn serve_commands(&self) {
+        if matches!(self.flavor, Flavor::Create | Flavor::Dynamic) {
+            self.serve_now();
+        }
+    }
+
+    #[inline(never)]
+    fn serve_now(&self) {
+        self.targets.host.serve();
     }
 
     /// Keeps later accesses from overtaking earlier ones, but if `locally`, reads may still overtake writes.

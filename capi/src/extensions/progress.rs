@@ -69,7 +69,7 @@ fn start(call: &str, poll_fn: PollFunction, state: Out<c_void>, stream: MPIX_Str
         };
         match stream {
             None => poll_in_background(mpi, Box::new(is_complete)),
-            Some(stream) => drop(stream.tasks.spawn(false, async move {
+            Some(stream) => drop(stream.tasks.spawn(false, None, async move {
                 next_turn().await;
                 until(|| is_complete().then_some(Ok(Status::EMPTY))).await
             })),

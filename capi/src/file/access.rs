@@ -52,7 +52,7 @@ impl<P: Pointer, C: Integer> Access<P, C> {
             request.check("request")?;
             let tracked = self.tracked(mpi);
             let access = File::access_together(file, self.0, self.1, self.data(mpi), true);
-            let task = mpi.endpoint.spawn_overlapping(file.overlaps(), access);
+            let task = mpi.endpoint.spawn_in(file.team().sequence(), file.overlaps(), access);
             give_request(mpi, request, fh, tracked.guard(&mpi.endpoint, Request::task(task)))
         })
     }

@@ -185,7 +185,8 @@ fn rounds_never_share_a_tag() {
         );
         let mut rounds = Vec::from_iter(vectors.iter().map(|vector| (team.reserve(), vector.buffer())));
         fastrand::Rng::with_seed(team.rank().into()).shuffle(&mut rounds);
-        for task in Vec::from_iter(rounds.into_iter().map(|(round, data)| round.start(Broadcast { data, root }))) {
+        for task in Vec::from_iter(rounds.into_iter().map(|(round, data)| round.start(None, Broadcast { data, root })))
+        {
             crate::progress::until(|| task.outcome()).await.into_result().unwrap();
         }
         assert!((0..).zip(&vectors).all(|(value, vector)| vector.holds(vec![value])));

@@ -13,7 +13,7 @@ use crate::datatype::Buffer;
 use crate::ensure;
 use crate::error::Result;
 use crate::group::{Peer, Rank};
-use crate::progress::{Status, until};
+use crate::progress::{Sequence, Status, until};
 use crate::rma::action::{Deferred, Operation};
 use crate::rma::backend::interface::{LocalCompletion, RmaBackend};
 use crate::rma::control::{Control, Signal};
@@ -113,7 +113,9 @@ impl Origin {
     pub fn in_turn(&self, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
         self.connection()?;
         let (this, turn) = (self.clone(), self.counters.started.fetch_add(1, Relaxed));
-        self.host.endpoint().spawn_overlapping(true, async move {
+        // Threads may spawn theirs in another order than that of their turns.
+        let sequence = (!crate::sync::is_threaded()).then_some(Sequence(!self.window, self.peer.0.into()));
+        self.host.endpoint().spawn_in(sequence, true, async move {
             until(|| (this.counters.sent.load(Acquire) == turn).then_some(())).await;
             let outcome = async {
                 until(|| this.locked()).await?;
