@@ -6,6 +6,7 @@ use tercet::object::DatatypeEntry;
 use tercet::request::{Observed, Observer, Request};
 
 use crate::prelude::*;
+use crate::request::SENT;
 
 type Step = unsafe extern "C" fn(copies: usize);
 
@@ -40,13 +41,15 @@ impl Drop for Copies {
     }
 }
 
-/// Hands the copies to a request that was just made. One that was done at once has no entry, and needs them no more.
+/// Hands the copies to a request that was just made. One that was done at once has no entry, and its results go back now.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tercet_fortran_follow_request(
     request: MPI_Fint, fill: Step, write_back: Step, release: Step, list: usize,
 ) {
     let observer = Box::new(Copies { fill, write_back, release, list });
-    let (Ok(mpi), Some(handle)) = (engine(), MPI_Request::from_int(request).dynamic()) else { return };
+    let (Ok(mpi), Some(handle)) = (engine(), MPI_Request::from_int(request).dynamic().filter(|&it| it != SENT)) else {
+        return observer.completed();
+    };
     mpi.objects.requests.with(handle, |tracked| {
         let observed = Observed { request: tracked.request.clone(), observer, endpoint: mpi.endpoint.clone() };
         tracked.request = Request::Observed(Shared::new(observed));
