@@ -8,6 +8,9 @@ use super::cpu_profile::{CpuProfile, LINE};
 /// The lengths for which the C library may choose that instruction.
 const STRING_COPIES: std::ops::RangeInclusive<usize> = 2 << 10..=1 << 20;
 
+/// Payloads that start so far into a page suit both aligned memory and that from `malloc`, in both directions.
+pub const SKEW: usize = 4 * LINE;
+
 #[inline(always)]
 pub fn suits_string_copy(from: *const u8, to: *mut u8) -> bool {
     !(1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))

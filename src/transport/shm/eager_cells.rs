@@ -8,7 +8,9 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::primitives::AtomicU64;
+use crate::platform::bulk::SKEW;
 
+const PAGE: usize = 4096;
 const SMALLEST: usize = 256;
 /// How many there are of each size, which doubles. A payload takes only the size that it nearly fills, since lines
 /// that the last one left unused may be in either cache.
@@ -36,8 +38,9 @@ const LAYOUT: Layout = {
         layout.bytes += SMALLEST << size;
         cell += 1;
         if layout.sizes[size].count_ones() == COUNTS[size] {
-            layout.bytes = layout.bytes.next_multiple_of(SMALLEST << 4);
             size += 1;
+            let is_skewed = size < COUNTS.len() && SMALLEST << size >= PAGE;
+            layout.bytes = layout.bytes.next_multiple_of(PAGE) + if is_skewed { SKEW } else { 0 };
         }
     }
     layout

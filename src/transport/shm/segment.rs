@@ -17,6 +17,7 @@ use super::slot::Slot;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::peers::Address;
+use crate::platform::bulk::SKEW;
 use crate::platform::cpu_profile::{CpuProfile, allow_for_answer};
 use crate::platform::file_server;
 use crate::platform::memory_file::MemoryFile;
@@ -78,11 +79,11 @@ impl Place {
     }
 
     fn data_offset(self) -> usize {
-        (size_of::<Head>() + self.slot_count as usize * size_of::<Slot>()).next_multiple_of(ALIGNMENT)
+        (size_of::<Head>() + self.slot_count as usize * size_of::<Slot>()).next_multiple_of(SKEW)
     }
 
     fn bytes(self) -> usize {
-        self.data_offset() + self.data_bytes as usize
+        (self.data_offset() + self.data_bytes as usize).next_multiple_of(ALIGNMENT)
     }
 
     /// # Safety

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::platform::bulk::SKEW;
 use crate::sync::Lock;
 
 pub const LARGEST_BLOCK: usize = 16 << 10;
@@ -20,7 +21,7 @@ const BUSY_PEERS: usize = 8;
 
 /// Where each block starts, and the last one ends.
 const OFFSETS: [u32; BLOCKS + 1] = {
-    let (mut offsets, mut block, mut size) = ([size_of::<Head>() as u32; _], 0, 0);
+    let (mut offsets, mut block, mut size) = ([(size_of::<Head>() + SKEW) as u32; _], 0, 0);
     while block < BLOCKS {
         size += (block == SIZES[size].1.end as usize) as usize;
         offsets[block + 1] = offsets[block] + SIZES[size].0 as u32;
@@ -62,7 +63,7 @@ pub struct SendPool {
 }
 
 impl SendPool {
-    pub const BYTES: usize = OFFSETS[BLOCKS] as usize;
+    pub const BYTES: usize = (OFFSETS[BLOCKS] as usize).next_multiple_of(align_of::<Head>());
 
     /// # Safety
     /// `memory` starts a page, has [`SendPool::BYTES`] that were zero at first, and outlives this. One process lends.
