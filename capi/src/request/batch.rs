@@ -15,6 +15,7 @@ use crate::prelude::*;
 
 /// Up to so many requests are looked at one by one.
 const FEW: usize = 7;
+/// Looking at more costs more than a turn of progress.
 const MANY: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -289,7 +290,8 @@ impl Batch<'_> {
         }
     }
 
-    /// The same from the `first` that is not null. An array that was idle is not looked at again until something has happened.
+    /// The same from the `first` that is not null. An array that was idle is not looked at again until something has
+    /// happened.
     #[inline(always)]
     fn skip_idle(&self, first: usize) -> Skipped {
         // A start is no event, so an inactive request may change unnoticed.
@@ -318,7 +320,7 @@ impl Batch<'_> {
             }
         }
         let first = self.skip_null(0);
-        // A turn costs less than a look at so many, and messages tend to come in the order of their receives.
+        // Messages tend to come in the order of their receives.
         if self.manner == Manner::Wait && self.names.len() - first > MANY {
             if matches!(self.state(first)?, State::Pending(_)) {
                 self.mpi.endpoint.progress();
